@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(rdmasio VERSION 0.1.0 DESCRIPTION "RDMA for Boost.Asio" LANGUAGES CXX)
+
+option(RDMASIO_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
+option(RDMASIO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RDMASIO_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT DEFINED CMAKE_CXX_STANDARD OR CMAKE_CXX_STANDARD MATCHES "^(98|11|14|17)$")
+  set(CMAKE_CXX_STANDARD 20)
+endif()
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(GNUInstallDirs)
+include(RdmasioWarnings)
+
+set(RDMASIO_MINIMUM_BOOST 1.81)
+find_package(Boost ${RDMASIO_MINIMUM_BOOST} CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(RdmaCore REQUIRED)
+
+add_subdirectory(src)
+include(RdmasioInstall)
+
+if(RDMASIO_BUILD_SAMPLES)
+  add_subdirectory(samples)
+endif()
+
+if(RDMASIO_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
