@@ -1,0 +1,121 @@
+// Controls for the simulated fabric, which replaces librdmacm and libibverbs at link time.
+// Every function may be called from any thread. One that is given an unknown call, device,
+// address or object throws std::invalid_argument. docs/simulated-fabric.md describes the devices.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rdmasio::fabric {
+
+// ---- Verdicts ----
+
+/// Takes the list of what would have hung, crashed or lost data on a real stack.
+[[nodiscard]] std::vector<std::string> violations();
+
+/// What the program holds now.
+struct object_counts {
+  std::size_t ids = 0;
+  std::size_t channels = 0;  ///< CM event channels and completion channels
+  std::size_t pds = 0;       ///< without librdmacm's default domains
+  std::size_t mrs = 0;
+  std::size_t cqs = 0;
+  std::size_t qps = 0;
+  std::size_t ahs = 0;
+  std::size_t memberships = 0;     ///< multicast joins plus queue-pair attachments
+  std::size_t unacked_events = 0;  ///< CM, completion and async events fetched but not acknowledged
+
+  friend bool operator==(const object_counts&, const object_counts&) = default;
+};
+std::ostream& operator<<(std::ostream& out, const object_counts& counts);
+[[nodiscard]] object_counts live_objects();
+
+/// Restores the default devices, ends every fault, hook, hold, silence and limit, unmarks all
+/// threads and zeroes the counts of calls and traffic. Live objects and violations stay.
+void reset();
+
+// ---- Failing and counting calls ----
+// A call is named as in the source ("ibv_reg_mr", "ibv_post_send"). Only the program's own calls
+// count, not those that librdmacm would make inside. A failed call has no effect and reports in its
+// own convention. Destroys, frees, leaves, detaches and acks are counted but cannot be failed.
+
+/// Fails the `nth` call of `name` from now (1 is the next), once.
+void fail_call(std::string_view name, std::size_t nth, int error);
+/// Fails the `nth` fallible call of any name from now, once. 0 cancels it.
+void fail_nth_call(std::size_t nth, int error = ENOMEM);
+/// The call that was failed since `fail_call` or `fail_nth_call` was last used, if any.
+[[nodiscard]] std::optional<std::string> failed_call();
+[[nodiscard]] std::size_t call_count(std::string_view name);
+
+struct traffic_counts {
+  std::uint64_t posted_sends = 0;  ///< every request on a send queue, whatever its opcode
+  std::uint64_t signalled_sends = 0;
+  std::uint64_t posted_receives = 0;
+  std::uint64_t completions = 0;  ///< added to a CQ, whether polled yet or not
+};
+[[nodiscard]] traffic_counts traffic();
+
+// ---- Event order ----
+
+/// Until released, posted requests stay with the device. Moving a QP to error still flushes them.
+void hold_data_path();
+void release_data_path();
+
+/// Until released, CM events of this type stay out of their channel; others overtake them.
+void hold_cm_events(rdma_cm_event_type type);
+void release_cm_events(rdma_cm_event_type type);
+
+/// Queues an event, whose type may be one that the headers lack. The id's state does not change.
+/// CONNECT_REQUEST is refused, because it needs a peer.
+void inject_cm_event(rdma_cm_id* id, int type, int status = 0);
+
+/// Queues an async event. The three fatal QP events also move the QP to error, and PORT_ERR and
+/// PORT_ACTIVE change what ibv_query_port reports.
+void inject_async_event(ibv_qp* qp, ibv_event_type type);
+void inject_async_event(ibv_cq* cq, ibv_event_type type);
+/// A port or device event. Every device has one port, number 1.
+void inject_async_event(std::string_view device, ibv_event_type type);
+
+/// Runs `hook` once, on the calling thread, just before the next call of `name`. The hook may call
+/// rdma-core and these controls.
+void before_next_call(std::string_view name, std::function<void()> hook);
+
+// ---- Peers that do not answer ----
+
+/// Nothing reaches or leaves `address`: connects get no answer (on iwarp0, rdma_connect blocks
+/// until `unsilence` or a signal) and requests on connections never complete.
+void silence(std::string_view address);
+/// Lets everything that waited for `address` carry on.
+void unsilence(std::string_view address);
+/// How many calls are blocked on a silent address now.
+[[nodiscard]] std::size_t blocked_calls();
+
+/// From now on, a call from this thread that can block on a real stack is a violation.
+void mark_loop_thread();
+void unmark_loop_thread();
+
+// ---- The machine ----
+
+/// Registrations beyond `bytes` in all, counted in whole pages, fail with ENOMEM.
+void limit_locked_memory(std::size_t bytes);
+
+/// Unplugs a device: its ids get DEVICE_REMOVAL.
+void remove_device(std::string_view name);
+/// Whether a removed device's context has been closed, which `rdma link delete` waits for.
+[[nodiscard]] bool removal_finished(std::string_view name);
+/// Plugs a removed device in again, with a new context.
+void add_device(std::string_view name);
+/// A machine without RDMA: removes every device, and closes at once the contexts nobody holds.
+void remove_all_devices();
+
+}  // namespace rdmasio::fabric
