@@ -2,9 +2,9 @@
 # The guest's interfaces, RDMA devices and the variables that name their addresses.
 
 export_addresses() {
-  local suffix=$1 node=$2
-  export "ROCE_$suffix=192.0.2.$node" "ROCE_${suffix}6=2001:db8::$node"
-  export "IWARP_$suffix=198.51.100.$node" "IWARP_${suffix}6=2001:db8:1::$node"
+  local suffix=$1 host=$2
+  export "ROCE_$suffix=192.0.2.$host" "ROCE_${suffix}6=2001:db8::$host"
+  export "IWARP_$suffix=198.51.100.$host" "IWARP_${suffix}6=2001:db8:1::$host"
 }
 
 set_up_network() {

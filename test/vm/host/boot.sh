@@ -19,7 +19,7 @@ check_host() {
 }
 
 make_initrd() (
-  mkdir -p "$rig/initrd.d/bin" && cd "$rig/initrd.d"
+  mkdir -p "$rig/initrd.d/bin" && cd "$rig/initrd.d" || exit
   cp -r "$kernel/modules" "$vm_dir"/guest/* .
   cp "$(command -v busybox)" bin/
   find . | cpio -o -H newc --quiet >"$rig/initrd"

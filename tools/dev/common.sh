@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Sourced first by every command.
+set -euo pipefail
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+
+say() { echo "dev: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+# configure PRESET BUILD_DIR [CMAKE-ARG...]
+configure() { cmake -S "$root" --preset "$1" -B "$2" --log-level=WARNING "${@:3}"; }
+
+# shellcheck source=tools/dev/packages.sh
+source "$root/tools/dev/packages.sh"

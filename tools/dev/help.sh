@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+cat <<'HELP'
+usage: ./dev COMMAND
+
+  demo                           run the echo samples, on an RDMA device or else in a guest
+  test [CTEST-ARG...]            build and test; `-LE guest` leaves out what needs a guest
+  vm [--pair|--count] COMMAND... run a command in a guest with Soft-RoCE and Soft-iWARP
+  bench [ARG...]                 measure the library beside raw verbs
+  lint [FILE...]                 check with clang-format, clang-tidy and shellcheck
+  format [FILE...]               apply clang-format
+  help                           show this text
+
+Each command first names and installs the Debian 12 packages that it lacks.
+RDMASIO_PRESET=asan (or tsan, release) chooses the build for `test`.
+HELP

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Builds everything and runs CTest with the given arguments.
+# shellcheck source=tools/dev/common.sh
+source "$(dirname "$0")/common.sh"
+
+preset=${RDMASIO_PRESET:-default}
+install_missing "${test_packages[@]}" "${guest_packages[@]}"
+cd "$root" || exit
+configure "$preset" "build/$preset"
+cmake --build --preset "$preset" --parallel "$(nproc)"
+ctest --preset "$preset" "$@"

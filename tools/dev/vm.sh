@@ -1,0 +1,7 @@
+# shellcheck shell=bash
+# Runs a command in a guest, from the folder that the caller is in.
+# shellcheck source=tools/dev/common.sh
+source "$(dirname "$0")/common.sh"
+
+if (($#)); then install_missing "${guest_packages[@]}"; fi
+exec "$root/test/vm/run" "$@"
