@@ -1,7 +1,7 @@
-rdmasio_add_guest_test(NAME vm.devices_carry_data TIMEOUT 60
-  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/ping-devices")
+rdmasio_add_guest_test(NAME vm.devices_connect TIMEOUT 60
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/connect-devices")
 rdmasio_add_guest_test(NAME vm.pair_reach_each_other PAIR TIMEOUT 60
-  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/ping-devices")
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/connect-devices")
 
 function(add_verdict_test mode name)
   rdmasio_guest_fixture_command(fixture ${mode})
