@@ -1,0 +1,26 @@
+add_library(rdmasio_bench_harness STATIC
+  harness/allocations.cpp
+  harness/command_line.cpp
+  harness/meter.cpp
+  harness/payload.cpp
+  harness/start_up.cpp)
+target_include_directories(rdmasio_bench_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(rdmasio_bench_harness PUBLIC cxx_std_20)
+rdmasio_strict_warnings(rdmasio_bench_harness)
+
+add_executable(bench_raw
+  raw/completions.cpp
+  raw/handshake.cpp
+  raw/main.cpp
+  raw/phase_run.cpp
+  raw/queue_pair.cpp
+  raw/receive_queue.cpp
+  raw/send_queue.cpp
+  raw/waiting.cpp)
+target_link_libraries(bench_raw PRIVATE
+  rdmasio_bench_harness RdmaCore::rdmacm RdmaCore::ibverbs Boost::headers Threads::Threads)
+rdmasio_strict_warnings(bench_raw)
+
+# Everything that `run` starts.
+add_custom_target(rdmasio_benchmarks)
+add_dependencies(rdmasio_benchmarks bench_raw)

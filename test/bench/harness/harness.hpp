@@ -1,0 +1,41 @@
+// What every contestant shares, so that all of them do the same work and are timed alike.
+//
+// A contestant is one program, started twice: PROGRAM server|client ADDRESS PORT WORKLOAD.
+//
+// Set-up
+//   1. The server listens, calls announce_listening() and accepts one reliable connection.
+//   2. Before it connects or accepts, each end posts `receive_depth` buffers of `message_size`.
+//      It posts each again after use, and may put that off for up to `receive_depth / 2` of them.
+//   3. For `write` and `read`, each end registers `bulk_memory_size` bytes, and the source of the
+//      data calls fill_bulk(). The server names its memory in the private data of its accept.
+//   4. Once connected, the client calls let_accept_finish(). It always sends first.
+//
+// Phases
+//   Each end runs the exchange for `workload::warm_up`, constructs a `meter`, runs the exchange for
+//   `workload::measured`, and stops the meter. In each phase an end numbers its messages from 0;
+//   stamp_message() writes a message and check_message() checks every one that arrives.
+//
+// Exchanges, for a phase of N = `phase::count`
+//   ping-pong  N times: the client sends message i, and the server answers with message i.
+//   send       The client sends N messages. After every `credit_interval` of them the server sends
+//              one, a credit. With c credits received, the client may have sent
+//              `send_depth + c * credit_interval` messages. It finishes on the last credit.
+//   write      The client writes N blocks of `block_size`, at most `bulk_depth` at a time. Block i
+//              lies at block_offset(phase, i) on both ends. When all have completed it sends
+//              message 0, the server answers with message 0, and the client finishes on that.
+//   read       The same, with the client reading.
+//
+// Ending
+//   The client disconnects, and the server waits for that: the two may share a processor, where
+//   anything else that the server did would be on the client's clock. Then the destination of bulk
+//   data calls check_bulk(), and each end calls report().
+//
+// Both ends sleep whenever they have nothing to do. How requests are chained and signalled is the
+// contestant's own business.
+#pragma once
+
+#include "harness/command_line.hpp"
+#include "harness/meter.hpp"
+#include "harness/payload.hpp"
+#include "harness/start_up.hpp"
+#include "harness/workload.hpp"

@@ -1,0 +1,55 @@
+// The baseline: librdmacm and verbs with nothing on top.
+//
+//   bench_raw [--asio] server|client ADDRESS PORT WORKLOAD
+#include "harness/harness.hpp"
+#include "raw/handshake.hpp"
+#include "raw/phase_run.hpp"
+#include "raw/queue_pair.hpp"
+#include "raw/waiting.hpp"
+
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <span>
+#include <string_view>
+
+namespace rdmasio::bench::raw {
+namespace {
+
+void run(std::span<char* const> arguments) {
+  const bool in_asio = !arguments.empty() && std::string_view(arguments.front()) == "--asio";
+  const command_line command = parse_command_line(arguments.subspan(in_asio ? 1 : 0));
+  const workload& work = command.work;
+  const bool is_source = (work.kind == exchange::write) == (command.side == role::client);
+
+  handshake connection(command);
+  queue_pair pair(connection.id(), work);
+  if (work.is_bulk() && is_source) {
+    fill_bulk(pair.bulk().bytes());
+  }
+  const remote_memory server_memory = connection.establish(pair.bulk().for_peer());
+
+  const phase_run warm_up(pair, command, server_memory, work.warm_up);
+  const phase_run measured(pair, command, server_memory, work.measured);
+  const measurement result = in_asio ? run_in_asio(pair.channel(), warm_up, measured)
+                                     : run_blocking(pair.channel(), warm_up, measured);
+
+  connection.finish();
+  if (work.is_bulk() && !is_source) {
+    check_bulk(pair.bulk().bytes());
+  }
+  report(command, result);
+}
+
+}  // namespace
+}  // namespace rdmasio::bench::raw
+
+int main(int argc, char** argv) {
+  try {
+    rdmasio::bench::raw::run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << "bench_raw: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}
