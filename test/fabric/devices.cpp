@@ -1,0 +1,365 @@
+#include "fabric/devices.hpp"
+
+#include <ifaddrs.h>
+#include <infiniband/ib.h>
+#include <net/if.h>
+
+#include <cstring>
+
+#include "fabric/call.hpp"
+
+// The macro of this name wraps the function that is defined here.
+#undef ibv_query_port
+
+namespace rdmasio::fabric {
+namespace {
+
+// clang-format off
+constexpr auto models = std::to_array<device_model>({
+  {.name = "roce0", .interface = "eth0", .ipv4 = "192.0.2.1", .ipv6 = "2001:db8::1",
+   .kind = transport::roce, .soft = true, .vendor = 0xffffff,
+   .max_inline = 512, .max_sge = 32, .max_reads = 128, .mtu = IBV_MTU_1024},
+  {.name = "roce1", .interface = "eth1", .ipv4 = "192.0.3.1",
+   .kind = transport::roce, .soft = true, .vendor = 0xffffff,
+   .max_inline = 64, .max_sge = 32, .max_reads = 128, .mtu = IBV_MTU_1024},
+  {.name = "iwarp0", .interface = "eth2", .ipv4 = "198.51.100.1",
+   .kind = transport::iwarp, .soft = true, .vendor = 0x626d74,
+   .max_inline = 80, .max_sge = 6, .max_reads = 128, .mtu = IBV_MTU_1024},
+  {.name = "iwarp1", .interface = "eth3", .ipv4 = "198.51.101.1",
+   .kind = transport::iwarp, .soft = false, .vendor = 0x1425,
+   .max_inline = 80, .max_sge = 6, .max_reads = 32, .mtu = IBV_MTU_1024},
+  {.name = "ib0", .interface = "ib0", .ipv4 = "192.0.4.1", .native_gid = "fe80::2:c903:0:1",
+   .kind = transport::infiniband, .soft = false, .vendor = 0x2c9,
+   .max_inline = 512, .max_sge = 30, .max_reads = 16, .mtu = IBV_MTU_4096,
+   .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | IBV_QP_CREATE_PCI_WRITE_END_PADDING},
+});
+// clang-format on
+
+constexpr const char* plain_address = "203.0.113.1";
+
+void close_if_unused(device& dev) {
+  if (!dev.removal_noticed || dev.references != 0 || dev.closed) return;
+  if (dev.objects != 0) {
+    violation(std::string(dev.model.name) + "'s context was closed under live verbs objects");
+  }
+  dev.closed = true;
+  dev.async_bell.close();
+}
+
+void unplug(device& dev) {
+  dev.present = false;
+  remove_ids_of(dev);
+  for (const auto& [number, qp] : world().qp_numbers) {
+    if (qp->dev != &dev) continue;
+    if (dev.is(transport::iwarp)) enter_error(*qp);
+    wake_waiter(*qp);
+  }
+  if (!dev.opened) {
+    dev.removal_noticed = true;
+    close_if_unused(dev);
+  } else if (dev.is(transport::infiniband)) {
+    raise_async_event(dev, {.element = {}, .event_type = IBV_EVENT_DEVICE_FATAL});
+  }
+}
+
+template <class Predicate>
+device* find_present(Predicate wanted) {
+  for (device& dev : world().devices) {
+    if (dev.present && wanted(dev)) return &dev;
+  }
+  return nullptr;
+}
+
+/// The device for a query, or an errno.
+int begin_query(const call& c, const ibv_context* context, const device*& out) {
+  out = c.find(context);
+  if (!out) return EINVAL;
+  return !out->present && !out->model.soft ? EIO : c.fault();
+}
+
+/// One entry of getifaddrs' list, which owns the rest.
+struct interface_entry : ifaddrs {
+  std::string name;
+  sockaddr_storage own_address{};
+  sockaddr_storage netmask{};
+  std::unique_ptr<interface_entry> rest;
+};
+
+void prepend(std::unique_ptr<interface_entry>& list, const char* name, const char* text) {
+  const host where = host::parse(text);
+  address value(where.is_v4() ? AF_INET : AF_INET6);
+  auto entry = std::make_unique<interface_entry>();
+  entry->name = name;
+  value.set_host(where);
+  entry->own_address = value.storage();
+  value.set_host(host::parse(where.is_v4() ? "255.255.255.0" : "ffff:ffff:ffff:ffff::"));
+  entry->netmask = value.storage();
+  entry->ifa_name = entry->name.data();
+  entry->ifa_flags = IFF_UP | IFF_RUNNING | (where.is_loopback() ? IFF_LOOPBACK : IFF_MULTICAST);
+  entry->ifa_addr = reinterpret_cast<sockaddr*>(&entry->own_address);
+  entry->ifa_netmask = reinterpret_cast<sockaddr*>(&entry->netmask);
+  entry->ifa_next = list.get();
+  entry->rest = std::move(list);
+  list = std::move(entry);
+}
+
+}  // namespace
+
+device::device(const device_model& description, std::uint64_t serial)
+    : ibv_context{}, model(description), guid(0x0002c90300000000 + serial) {
+  const bool iwarp = is(transport::iwarp);
+  identity.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
+  identity.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+  std::string_view(model.name).copy(identity.name, sizeof identity.name - 1);
+  ibv_context::device = &identity;
+  ops.poll_cq = poll_cq;
+  ops.req_notify_cq = req_notify_cq;
+  ops.post_send = post_send;
+  ops.post_recv = post_recv;
+  cmd_fd = -1;
+  async_fd = async_bell.fd();
+  num_comp_vectors = 2;
+
+  addresses.push_back(host::parse(model.ipv4));
+  if (model.ipv6) addresses.push_back(host::parse(model.ipv6));
+  gids = model.native_gid ? std::vector{host::parse(model.native_gid)} : addresses;
+}
+
+bool device::owns(const host& where) const {
+  return std::ranges::count(addresses, where) != 0 || std::ranges::count(gids, where) != 0;
+}
+
+host device::address_for(int family) const {
+  if (family == AF_IB) return gids.front();
+  const auto found = std::ranges::find(addresses, family == AF_INET, &host::is_v4);
+  return found == addresses.end() ? host{} : *found;
+}
+
+host device::gid_for(const host& where) const {
+  return is(transport::infiniband) && (owns(where) || where.is_wildcard()) ? gids.front() : where;
+}
+
+void restore_devices(std::deque<device>& devices) {
+  for (device& dev : devices) dev.port_active = true;
+  for (const device_model& model : models) {
+    const auto is_it = [&](const device& dev) { return dev.present && &dev.model == &model; };
+    if (std::ranges::none_of(devices, is_it)) devices.emplace_back(model, devices.size() + 1);
+  }
+}
+
+device* first_device() {
+  // By model, so that the order survives unplugging.
+  for (const device_model& model : models) {
+    if (device* dev = find_present([&](const device& d) { return &d.model == &model; })) return dev;
+  }
+  return nullptr;
+}
+
+device& device_named(std::string_view name) {
+  device* latest = nullptr;
+  for (device& dev : world().devices) {
+    if (dev.model.name == name) latest = &dev;
+  }
+  if (!latest) throw std::invalid_argument("the fabric has no device " + std::string(name));
+  return *latest;
+}
+
+device* owner_of(const host& where) {
+  return find_present([&](const device& dev) { return dev.owns(where); });
+}
+
+device* route_to(const host& where) {
+  return find_present([&](const device& dev) {
+    return std::ranges::any_of(dev.addresses,
+                               [&](const host& a) { return a.shares_subnet(where); });
+  });
+}
+
+bool is_plain_interface(const host& where) {
+  return where == host::parse(plain_address) ||
+         std::ranges::any_of(world().devices, [&](const device& dev) { return dev.owns(where); });
+}
+
+bool is_plain_subnet(const host& where) {
+  return host::parse(plain_address).shares_subnet(where) || is_plain_interface(where);
+}
+
+void hold_for_id(device& dev) {
+  dev.opened = true;
+  ++dev.references;
+  if (dev.default_pd) return;
+  dev.default_pd = &make_domain(dev);
+  dev.default_pd->is_default = true;
+}
+
+void release_for_id(device& dev) {
+  if (--dev.references != 0) return;
+  if (dev.default_pd->users != 0) {
+    violation("the default protection domain died with the device's last id while in use");
+  } else {
+    world().pds.retire(*std::exchange(dev.default_pd, nullptr));
+  }
+  close_if_unused(dev);
+}
+
+void remove_device(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  if (device& dev = device_named(name); dev.present) unplug(dev);
+}
+
+bool removal_finished(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  const device_model& model = device_named(name).model;
+  const device* removed = nullptr;
+  for (const device& dev : world().devices) {
+    if (&dev.model == &model && !dev.present) removed = &dev;
+  }
+  return removed && removed->closed;
+}
+
+void add_device(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  const device& dev = device_named(name);
+  if (!dev.present) world().devices.emplace_back(dev.model, world().devices.size() + 1);
+}
+
+void remove_all_devices() {
+  const std::scoped_lock lock(world().mutex);
+  for (device& dev : world().devices) {
+    if (dev.present) unplug(dev);
+    if (dev.objects == 0) dev.removal_noticed = true;
+    close_if_unused(dev);
+  }
+}
+
+extern "C" {
+
+ibv_context** rdma_get_devices(int* num_devices) {
+  const call c("rdma_get_devices");
+  if (num_devices) *num_devices = 0;
+  if (c.fault()) return null_with(c.fault());
+  std::vector<ibv_context*> list;
+  for (device& dev : world().devices) {
+    if (dev.present) {
+      dev.opened = true;
+      ++dev.references;
+      list.push_back(&dev);
+    } else {
+      dev.removal_noticed = true;
+      close_if_unused(dev);
+    }
+  }
+  if (list.empty()) return null_with(ENODEV);
+  if (num_devices) *num_devices = static_cast<int>(list.size());
+  list.push_back(nullptr);
+  ibv_context** result = list.data();
+  world().device_lists.emplace(result, std::move(list));
+  return result;
+}
+
+void rdma_free_devices(ibv_context** list) {
+  const call c("rdma_free_devices");
+  const auto held = world().device_lists.extract(list);
+  if (!held) {
+    c.violate("use of a freed or unknown device list");
+    return;
+  }
+  for (ibv_context* context : held.mapped()) {
+    if (!context) break;
+    auto& dev = static_cast<device&>(*context);
+    --dev.references;
+    close_if_unused(dev);
+  }
+}
+
+const char* ibv_get_device_name(ibv_device* device) { return device->name; }
+
+__be64 ibv_get_device_guid(ibv_device* device) {
+  const std::scoped_lock lock(world().mutex);
+  for (const auto& dev : world().devices) {
+    if (&dev.identity == device && !dev.closed) return htobe64(dev.guid);
+  }
+  violation("ibv_get_device_guid: use of a closed or unknown device");
+  return 0;
+}
+
+int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  const call c("ibv_query_device");
+  const device* dev = nullptr;
+  if (const int error = begin_query(c, context, dev)) return errno_value(error);
+  const bool iwarp = dev->is(transport::iwarp);
+  ibv_device_attr& attr = *device_attr = {};
+  attr.node_guid = attr.sys_image_guid = htobe64(dev->guid);
+  attr.vendor_id = dev->model.vendor;
+  attr.max_mr_size = ~0ULL;
+  attr.page_size_cap = 4096;
+  attr.max_qp = attr.max_cq = attr.max_mr = attr.max_pd = 1 << 20;
+  attr.max_qp_wr = most_requests;
+  attr.max_cqe = most_completions;
+  attr.max_sge = static_cast<int>(dev->model.max_sge);
+  attr.max_sge_rd = iwarp ? 1 : attr.max_sge;
+  attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = dev->model.max_reads;
+  attr.max_res_rd_atom = 1 << 20;
+  attr.atomic_cap = iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA;
+  attr.max_ah = attr.max_mcast_grp = attr.max_mcast_qp_attach = iwarp ? 0 : 8192;
+  attr.max_pkeys = attr.phys_port_cnt = 1;
+  return 0;
+}
+
+int ibv_query_port(ibv_context* context, std::uint8_t port_num, _compat_ibv_port_attr* port_attr) {
+  const call c("ibv_query_port");
+  const device* dev = nullptr;
+  if (const int error = begin_query(c, context, dev)) return errno_value(error);
+  if (port_num != 1) return errno_value(EINVAL);
+  const bool native = dev->is(transport::infiniband);
+  // The header's wrapper passes a whole, zeroed ibv_port_attr.
+  auto& attr = *reinterpret_cast<ibv_port_attr*>(port_attr);
+  attr.state = dev->port_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+  attr.max_mtu = IBV_MTU_4096;
+  attr.active_mtu = dev->model.mtu;
+  attr.gid_tbl_len = static_cast<int>(dev->gids.size());
+  attr.max_msg_sz = 1U << 30;
+  attr.pkey_tbl_len = 1;
+  attr.lid = native ? infiniband_lid : 0;
+  attr.link_layer = native ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
+  return 0;
+}
+
+int ibv_query_gid(ibv_context* context, std::uint8_t port_num, int index, ibv_gid* gid) {
+  const call c("ibv_query_gid");
+  const device* dev = nullptr;
+  if (const int error = begin_query(c, context, dev)) return minus_one_if(error);
+  const auto position = static_cast<std::size_t>(index);
+  if (port_num != 1 || position >= dev->gids.size()) return minus_one_if(EINVAL);
+  *gid = dev->gids[position].gid();
+  return 0;
+}
+
+// These two share a file with code that is always linked: alone in the archive, they would lose to
+// a sanitizer's definitions.
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's name is reserved
+int getifaddrs(ifaddrs** list) noexcept {
+  const call c("getifaddrs");
+  if (c.fault()) return minus_one_if(c.fault());
+  std::unique_ptr<interface_entry> entries;
+  prepend(entries, "eth4", plain_address);
+  for (std::size_t i = models.size(); i-- != 0;) {
+    if (models[i].ipv6) prepend(entries, models[i].interface, models[i].ipv6);
+    prepend(entries, models[i].interface, models[i].ipv4);
+  }
+  prepend(entries, "lo", "::1");
+  prepend(entries, "lo", "127.0.0.1");
+  *list = entries.release();
+  return 0;
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's name is reserved
+void freeifaddrs(ifaddrs* list) noexcept {
+  const call c("freeifaddrs");
+  const std::unique_ptr<interface_entry> entries(static_cast<interface_entry*>(list));
+}
+
+}  // extern "C"
+
+}  // namespace rdmasio::fabric

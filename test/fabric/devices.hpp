@@ -1,0 +1,92 @@
+// The devices, and the lifetime that librdmacm gives their contexts.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string_view>
+#include <vector>
+
+#include "fabric/address.hpp"
+#include "fabric/doorbell.hpp"
+
+namespace rdmasio::fabric {
+
+struct protection_domain;
+
+enum class transport { roce, iwarp, infiniband };
+
+inline constexpr std::uint32_t most_sges = 32;
+inline constexpr std::uint32_t most_requests = 16384;
+inline constexpr int most_completions = 32767;
+inline constexpr std::uint16_t infiniband_lid = 1;
+
+struct device_model {
+  const char* name;
+  const char* interface;
+  const char* ipv4;
+  const char* ipv6 = nullptr;
+  const char* native_gid = nullptr;
+  transport kind;
+  bool soft;  ///< has the habits of rxe or siw
+  std::uint32_t vendor;
+  std::uint32_t max_inline;
+  std::uint32_t max_sge;
+  std::uint8_t max_reads;
+  ibv_mtu mtu;
+  std::uint32_t create_flags = 0;
+};
+
+/// One plugging-in of a model. Never freed: inline verbs read `ops` before any check can run.
+struct device : ibv_context {
+  device(const device_model& description, std::uint64_t serial);
+
+  bool is(transport kind) const { return model.kind == kind; }
+  bool is_siw() const { return is(transport::iwarp) && model.soft; }
+  bool owns(const host& where) const;
+  /// Its address of that family, or the wildcard if it has none.
+  host address_for(int family) const;
+  /// What names `where` on the wire: itself, except on native InfiniBand.
+  host gid_for(const host& where) const;
+
+  const device_model& model;
+  ibv_device identity{};
+  std::uint64_t guid;
+  std::vector<host> addresses;
+  std::vector<host> gids;
+
+  bool present = true;
+  bool port_active = true;
+  bool opened = false;
+  bool removal_noticed = false;  ///< by rdma_get_devices
+  bool closed = false;
+  std::size_t references = 0;  ///< ids and device lists
+  std::size_t objects = 0;     ///< the program's PDs, CQs and completion channels
+  protection_domain* default_pd = nullptr;
+
+  doorbell async_bell;
+  std::deque<ibv_async_event> async_events;
+};
+
+/// Plugs in every model that is absent.
+void restore_devices(std::deque<device>& devices);
+device* first_device();
+/// The latest device of that name, present or not. Throws std::invalid_argument.
+device& device_named(std::string_view name);
+device* owner_of(const host& where);
+device* route_to(const host& where);
+/// Whether an interface has this address, or its subnet, though no RDMA device does.
+bool is_plain_interface(const host& where);
+bool is_plain_subnet(const host& where);
+
+/// An id starts or stops using the device.
+void hold_for_id(device& dev);
+void release_for_id(device& dev);
+
+void raise_async_event(device& dev, const ibv_async_event& event);
+/// Discards the unfetched events of a QP or CQ that is being destroyed.
+void discard_async_events(device& dev, const void* object);
+
+}  // namespace rdmasio::fabric

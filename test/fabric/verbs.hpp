@@ -1,0 +1,176 @@
+// The objects behind the verbs handles. Every function here needs the world's lock held.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "fabric/devices.hpp"
+
+namespace rdmasio::fabric {
+
+class call;
+struct cm_id;
+struct completion_queue;
+struct queue_pair;
+
+inline constexpr std::uint32_t multicast_qp_num = 0xffffff;
+
+struct protection_domain : ibv_pd {
+  device* dev = nullptr;
+  std::size_t users = 0;
+  bool is_default = false;
+};
+
+struct memory_region : ibv_mr {
+  std::uint64_t iova = 0;
+  unsigned access = 0;
+  std::size_t locked = 0;
+};
+
+struct address_handle : ibv_ah {
+  ibv_ah_attr attr{};
+};
+
+struct completion_channel : ibv_comp_channel {
+  doorbell bell;
+  std::vector<completion_queue*> events;
+};
+
+struct completion {
+  ibv_wc wc{};
+  /// The count of freed slots that polling this entry advances; null once the QP is gone.
+  std::uint64_t* freed = nullptr;
+  std::uint64_t frees_up_to = 0;
+};
+
+enum class arming { none, solicited, any };
+
+struct completion_queue : ibv_cq {
+  completion& at(std::size_t position) { return ring[(first + position) % ring.size()]; }
+
+  device* dev = nullptr;
+  std::vector<completion> ring;
+  std::size_t first = 0;
+  std::size_t count = 0;
+  arming armed = arming::none;
+  bool overrun = false;
+  std::size_t users = 0;
+  std::size_t unacked_completion_events = 0;
+  std::size_t unacked_async_events = 0;
+};
+
+/// A ring of requests, each with room for its scatter list. freed <= finished <= posted.
+template <class Request>
+struct work_queue {
+  void allocate(std::size_t depth, std::size_t sges_each) {
+    requests.resize(depth);
+    sges.resize(depth * sges_each);
+    width = sges_each;
+  }
+  bool full() const { return posted - freed == requests.size(); }
+  bool pending() const { return finished != posted; }
+  std::size_t next_slot() const { return posted % requests.size(); }
+  std::size_t oldest_slot() const { return finished % requests.size(); }
+  const Request& oldest() const { return requests[oldest_slot()]; }
+
+  std::vector<Request> requests;
+  std::vector<ibv_sge> sges;
+  std::size_t width = 0;
+  std::uint64_t posted = 0;
+  std::uint64_t finished = 0;
+  std::uint64_t freed = 0;
+};
+
+struct queue_pair : ibv_qp {
+  device* dev = nullptr;
+  /// The true state and attributes. `ibv_qp::state` is only what the program last set or asked.
+  ibv_qp_attr attr{};
+  bool signal_all = false;
+  std::uint32_t create_flags = 0;
+  ibv_ece ece{};
+
+  work_queue<ibv_send_wr> sends;
+  work_queue<ibv_recv_wr> receives;
+  std::vector<std::byte> inline_data;
+
+  host here;
+  host there;
+  std::uint32_t waiter = 0;  ///< the QP whose oldest request waits for this one
+  cm_id* stream = nullptr;   ///< on iWARP, the id whose TCP connection carries it
+  std::vector<host> groups;
+  std::size_t unacked_async_events = 0;
+};
+
+// ---- memory.cpp ----
+
+/// Checked pieces of the program's memory.
+struct segments {
+  void add(std::byte* data, std::size_t size);
+
+  std::array<std::span<std::byte>, most_sges + 1> pieces;  // one more for a datagram's header
+  std::size_t count = 0;
+  std::size_t total = 0;
+};
+
+protection_domain& make_domain(device& dev);
+/// Appends the list's memory; false if a key, bound, domain or access flag is wrong.
+bool add_local(segments& to, const ibv_pd* pd, const ibv_sge* list, int count, unsigned access);
+bool add_remote(segments& to, const ibv_pd* pd, std::uint32_t rkey, std::uint64_t start,
+                std::size_t size, unsigned access);
+void copy(const segments& from, const segments& to);
+
+// ---- completions.cpp ----
+
+int poll_cq(ibv_cq* handle, int most, ibv_wc* out);
+int req_notify_cq(ibv_cq* handle, int solicited_only);
+void add_completion(ibv_cq* handle, const completion& entry, bool solicited);
+/// Cuts the CQ's entries loose from a QP that is being reset or destroyed.
+void forget_queue_pair(ibv_cq* handle, const queue_pair& qp);
+
+// ---- queue_pairs.cpp; those returning int give 0 or an errno ----
+
+queue_pair* find_queue_pair(std::uint32_t number);
+int create_queue_pair(call& c, ibv_qp_init_attr_ex& init, queue_pair*& out);
+int modify_queue_pair(call& c, queue_pair& qp, const ibv_qp_attr& attr, int mask);
+int destroy_queue_pair(call& c, ibv_qp* handle);
+void negotiate_ece(queue_pair& qp, const ibv_ece& offer);
+
+// ---- work_queues.cpp ----
+
+int post_send(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad);
+int post_recv(ibv_qp* handle, ibv_recv_wr* wr, ibv_recv_wr** bad);
+/// Executes the QP's requests until one has to wait.
+void progress(queue_pair& qp);
+void progress_all();
+/// Lets the sender that waits for `qp` try again.
+void wake_waiter(queue_pair& qp);
+void enter_error(queue_pair& qp);
+void flush_receives(queue_pair& qp);
+/// Completes the oldest receive.
+void finish_receive(queue_pair& qp, ibv_wc wc, bool solicited);
+/// The local memory of the oldest request; false if it fails the checks.
+bool add_payload(segments& to, queue_pair& qp);
+
+// ---- transfer.cpp and datagrams.cpp ----
+
+/// What became of the oldest request on a send queue.
+struct outcome {
+  ibv_wc_status status = IBV_WC_SUCCESS;
+  bool waits = false;
+  queue_pair* breaks = nullptr;  ///< the peer, if the request puts it in error
+};
+
+outcome transfer(queue_pair& qp);
+outcome send_datagram(queue_pair& qp);
+/// The completion for a message that `wr` delivers.
+ibv_wc arrival(const queue_pair& sender, const ibv_send_wr& wr, std::size_t size);
+/// The attributes that lead from `here` on `dev` to `there`.
+ibv_ah_attr path_to(const device& dev, const host& here, const host& there);
+bool is_valid_path(const device& dev, const ibv_ah_attr& attr);
+
+}  // namespace rdmasio::fabric
