@@ -6,6 +6,6 @@ source "$(dirname "$0")/common.sh"
 install_missing "${test_packages[@]}" "${guest_packages[@]}" valgrind
 build=$root/build/release
 # Standard output is kept for the results.
-configure release "$build" >&2
+configure release "$build"
 cmake --build "$build" --parallel "$(nproc)" --target rdmasio_benchmarks >&2
 exec "$root/test/bench/run" "$build" "$@"

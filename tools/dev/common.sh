@@ -12,7 +12,8 @@ fail() {
 }
 
 # configure PRESET BUILD_DIR [CMAKE-ARG...]
-configure() { cmake -S "$root" --preset "$1" -B "$2" --log-level=WARNING "${@:3}"; }
+# CMake writes its warnings and errors to standard error.
+configure() { cmake -S "$root" --preset "$1" -B "$2" "${@:3}" >/dev/null; }
 
 # shellcheck source=tools/dev/packages.sh
 source "$root/tools/dev/packages.sh"

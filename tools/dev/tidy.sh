@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 # A configuration of its own, because Clang cannot read GCC's precompiled headers.
 build=$root/build/lint
-configure default "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DRDMASIO_WERROR=OFF >/dev/null
+configure default "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DRDMASIO_WERROR=OFF
 
 # clang-tidy would check a file once for each target that compiles it.
 python3 - "$build/compile_commands.json" <<'PYTHON'
