@@ -36,7 +36,8 @@ thread_local std::size_t this_threads_marking = 0;
 
 int due_fault(call_record& record) {
   call_records& all = records();
-  const bool nth_is_due = all.calls_until_fault != 0 && --all.calls_until_fault == 0;
+  const bool nth_is_due = all.calls_until_fault == 1;
+  if (all.calls_until_fault != 0) --all.calls_until_fault;
   if (const auto due = record.faults.extract(record.count)) return due.mapped();
   return nth_is_due ? all.error : 0;
 }

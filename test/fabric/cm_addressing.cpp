@@ -50,7 +50,8 @@ int device_for_binding(const address& local, device*& out) {
   const host where = local.where();
   if (where.is_wildcard()) return 0;
   out = owner_of(where);
-  const bool is_native_gid = out && out->is(transport::infiniband) && where == out->gids.front();
+  const bool is_native_gid =
+      out != nullptr && out->is(transport::infiniband) && where == out->gids.front();
   if (local.family() == AF_IB) return is_native_gid ? 0 : ENODEV;
   if (is_native_gid) return EADDRNOTAVAIL;
   if (out) return 0;
@@ -96,12 +97,10 @@ int resolve_address(cm_id& id, const address& remote) {
   if (id.state != phase::bound || id.local.family() != remote.family()) return EINVAL;
   const host to = remote.where();
   device* dev = nullptr;
-  if (to.is_wildcard()) {
-    dev = id.dev ? id.dev : first_device();
+  if (to.is_wildcard() || to.is_multicast()) {
+    dev = id.dev ? id.dev : first_device();  // as if it had the default route
   } else if (remote.family() == AF_IB) {
     dev = device_for_gid(id, to);
-  } else if (to.is_multicast()) {
-    dev = id.dev ? id.dev : first_device();  // as if it had the default route
   } else if (const int error = look_up_neighbour(id, to, dev)) {
     report(make_event(id, RDMA_CM_EVENT_ADDR_ERROR, -error));
     return 0;

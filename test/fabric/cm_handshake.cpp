@@ -150,8 +150,8 @@ int connect_tcp(call& c, cm_id& id) {
 /// The QP that an iWARP id names, if it can still be connected.
 queue_pair* unconnected_qp(const cm_id& id) {
   queue_pair* qp = find_queue_pair(id.qp_num);
-  const bool usable = qp && qp->dev == id.dev && qp->attr.qp_state <= IBV_QPS_RTR &&
-                      (!qp->stream || qp->stream == &id);
+  const bool usable = qp != nullptr && qp->dev == id.dev && qp->attr.qp_state <= IBV_QPS_RTR &&
+                      (qp->stream == nullptr || qp->stream == &id);
   return usable ? qp : nullptr;
 }
 

@@ -9,7 +9,8 @@ namespace {
 bool has_handshake(const cm_id& id) { return id.state >= phase::connecting; }
 
 int infiniband_attributes(const cm_id& id, ibv_qp_attr& attr, int& mask) {
-  const bool ended = id.state > phase::established || (id.state == phase::requested && !id.peer);
+  const bool ended =
+      id.state > phase::established || (id.state == phase::requested && id.peer == nullptr);
   if (ended || (id.state == phase::connecting && attr.qp_state != IBV_QPS_INIT)) return EINVAL;
   switch (attr.qp_state) {
     case IBV_QPS_INIT:

@@ -9,7 +9,7 @@ namespace {
 /// Restarts whatever a hold or a silence had stopped.
 void resume() {
   for (const auto& [handle, id] : world().ids) {
-    if (id->stall && !is_silent(id->remote.where())) id->stall->ring();
+    if (id->stall != nullptr && !is_silent(id->remote.where())) id->stall->ring();
   }
   retry_requests();
   report_parked_events();

@@ -214,7 +214,7 @@ bool removal_finished(std::string_view name) {
   for (const device& dev : world().devices) {
     if (&dev.model == &model && !dev.present) removed = &dev;
   }
-  return removed && removed->closed;
+  return removed != nullptr && removed->closed;
 }
 
 void add_device(std::string_view name) {

@@ -98,7 +98,7 @@ bool add_remote(segments& to, const ibv_pd* pd, std::uint32_t rkey, std::uint64_
                 std::size_t size, unsigned access) {
   if (size == 0) return true;  // touches no memory, so its key is not looked at
   const memory_region* mr = region_with(rkey);
-  return mr && mr->rkey == rkey && add_checked(to, *mr, pd, start, size, access);
+  return mr != nullptr && mr->rkey == rkey && add_checked(to, *mr, pd, start, size, access);
 }
 
 void copy(const segments& from, const segments& to) {

@@ -28,7 +28,7 @@ int join(cm_id& id, const rdma_cm_join_mc_attr_ex& attr, void* context) {
   if (attr.comp_mask != needed || attr.join_flags >= RDMA_MC_JOIN_FLAG_RESERVED) return EINVAL;
   const auto requested = address::copy_of(attr.addr);
   const bool in_time = id.state == phase::bound || id.state == phase::address_resolved;
-  if (!requested || !requested->where().is_multicast() || !id.is_datagram() || !id.dev ||
+  if (!requested || !requested->where().is_multicast() || !id.is_datagram() || id.dev == nullptr ||
       !in_time) {
     return EINVAL;
   }

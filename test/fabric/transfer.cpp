@@ -29,7 +29,9 @@ class exchange {
 
  private:
   bool iwarp() const { return qp_.dev->is(transport::iwarp); }
-  bool allows(unsigned access) const { return iwarp() || (peer_.attr.qp_access_flags & access); }
+  bool allows(unsigned access) const {
+    return iwarp() || (peer_.attr.qp_access_flags & access) != 0;
+  }
 
   /// The receiver refuses. On iWARP a send or write has succeeded by then: TCP took it.
   outcome refused(ibv_wc_status status) const {
