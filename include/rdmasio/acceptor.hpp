@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <rdmasio/cm_id.hpp>
+#include <rdmasio/connection_request.hpp>
+#include <rdmasio/endpoint.hpp>
+
+namespace rdmasio {
+
+struct acceptor_options {
+  /// Beyond this many clients that are waiting or in mid-handshake, new ones are rejected.
+  std::size_t max_pending = cm_id::default_max_pending;
+
+  /// Where datagram sockets look up their peer, rather than where connections connect.
+  port_space space = port_space::reliable;
+};
+
+/// Listens, and hands out requests. Each is then accepted on its own, so a slow client delays no
+/// other. Distinct objects are thread-safe, a shared one is not.
+///
+/// A wildcard address serves every device, later ones too. A loopback address stands for this
+/// machine's first RDMA address, and admits only clients of this machine.
+class acceptor {
+ public:
+  using executor_type = cm_id::executor_type;
+
+  explicit acceptor(const executor_argument& executor) : id_(executor) {}
+
+  /// Listens at once; see `listen`.
+  acceptor(const executor_argument& executor, const endpoint& local,
+           const acceptor_options& options = {})
+      : id_(executor) {
+    listen(local, options);
+  }
+
+  /// Synchronous. Fails with `address_in_use`, `no_device`, `no_device_for_address` or
+  /// `already_open`, and can then be tried again. Port 0 picks a free port.
+  void listen(const endpoint& local, const acceptor_options& options = {});
+  void listen(const endpoint& local, const acceptor_options& options, error_code& ec);
+
+  /// Completes with `(error_code, connection_request)`. Any cancellation loses nothing.
+  template <token_for<connection_request> Token = default_token>
+  auto async_next_request(Token&& token = {}) {
+    return id_.async_next_request(std::forward<Token>(token));
+  }
+
+  void cancel() { id_.cancel(); }
+
+  /// Also rejects the clients that were not handed out yet.
+  void close() { id_.close(); }
+
+  [[nodiscard]] bool is_open() const { return id_.state() == cm_state::listening; }
+  [[nodiscard]] endpoint local_endpoint() const { return id_.local_endpoint(); }
+  [[nodiscard]] rdmasio::diagnostics diagnostics() const { return id_.diagnostics(); }
+  [[nodiscard]] executor_type get_executor() const noexcept { return id_.get_executor(); }
+  [[nodiscard]] rdma_cm_id* native_handle() const { return id_.native_handle(); }
+
+ private:
+  cm_id id_;
+};
+
+}  // namespace rdmasio

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <rdmasio/counters.hpp>
+
+namespace spdlog {
+class logger;
+}
+
+namespace rdmasio {
+
+/// How a context waits for completions. In every mode its timers and sockets keep their turn.
+enum class wait_mode : std::uint8_t {
+  event,     ///< Sleep at once.
+  adaptive,  ///< Spin for up to `spin_limit`, but only while spinning has been paying off.
+  busy,      ///< Spin until there has been no traffic for `busy_limit`.
+};
+
+/// Settings shared by every rdmasio object on one execution context.
+struct context_options {
+  wait_mode waiting = wait_mode::adaptive;
+  std::chrono::microseconds spin_limit{50};
+  std::chrono::microseconds busy_limit{100'000};
+
+  /// Gets connection events and failures, never single transfers. Its sinks run under the
+  /// library's lock, so they must not call rdmasio.
+  std::shared_ptr<spdlog::logger> logger{};
+};
+
+/// Applies `options` to the executor's context. May be called at any time, from any thread.
+void configure(const boost::asio::any_io_executor& executor, context_options options);
+
+/// The totals of the executor's context. May be called from any thread.
+context_counters counters_of(const boost::asio::any_io_executor& executor);
+
+}  // namespace rdmasio

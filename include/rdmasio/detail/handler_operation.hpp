@@ -1,0 +1,176 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <boost/asio/associated_allocator.hpp>
+#include <boost/asio/associated_cancellation_slot.hpp>
+#include <boost/asio/associated_executor.hpp>
+#include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/dispatch.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/version.hpp>
+#include <memory>
+#include <optional>
+#include <rdmasio/detail/operation.hpp>
+#include <rdmasio/detail/recycler.hpp>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#if BOOST_ASIO_VERSION >= 102800
+#include <boost/asio/associated_immediate_executor.hpp>
+#endif
+
+namespace rdmasio::detail {
+
+/// An I/O object's executor, and whether the loop itself runs on it.
+struct bound_executor {
+  boost::asio::any_io_executor executor;
+  bool runs_loop = false;
+};
+
+/// A fallback that tells, by its type, that a handler names no executor of its own.
+struct no_executor {
+  template <class Function>
+  void execute(Function function) const;
+  friend bool operator==(const no_executor&, const no_executor&) = default;
+};
+
+template <class Handler>
+concept names_executor =
+    !std::is_same_v<boost::asio::associated_executor_t<Handler, no_executor>, no_executor>;
+
+#if BOOST_ASIO_VERSION >= 102800
+template <class Handler>
+concept names_immediate_executor = !std::is_same_v<
+    boost::asio::associated_immediate_executor_t<Handler, boost::asio::any_io_executor>,
+    boost::asio::associated_immediate_executor_t<void (*)(), boost::asio::any_io_executor>>;
+#else
+template <class Handler>
+concept names_immediate_executor = false;
+#endif
+
+template <class Handler, class... Results>
+class handler_operation final : public operation_for<Results...> {
+  using executor_type = boost::asio::associated_executor_t<Handler, boost::asio::any_io_executor>;
+  using work_guard = boost::asio::executor_work_guard<executor_type>;
+  using bound_allocator = boost::asio::associated_allocator_t<Handler, recycler<void>>;
+
+  // Adapters such as `as_tuple` may report the standard allocator where none was bound.
+  static constexpr bool uses_recycler = std::is_same_v<bound_allocator, std::allocator<void>>;
+  using allocator_type = typename std::allocator_traits<std::conditional_t<
+      uses_recycler, recycler<void>, bound_allocator>>::template rebind_alloc<handler_operation>;
+  using allocator_traits = std::allocator_traits<allocator_type>;
+
+ public:
+  template <class From>
+  static operation_for<Results...>& create(From&& handler, const bound_executor& io) {
+    allocator_type allocator = allocator_of(handler);
+    auto release = [&allocator](handler_operation* block) {
+      allocator_traits::deallocate(allocator, block, 1);
+    };
+    std::unique_ptr<handler_operation, decltype(release)> block(
+        allocator_traits::allocate(allocator, 1), release);
+    new (block.get()) handler_operation(std::forward<From>(handler), io);
+    return *block.release();
+  }
+
+  void finish(operation::fate how) override {
+    if constexpr (names_immediate_executor<Handler>) {
+      if (how == operation::fate::invoke_immediately) {
+        finish_immediately();
+        return;
+      }
+    }
+    if (work_ && how == operation::fate::invoke) {
+      const work_guard work(std::move(*work_));
+      finish_on(work.get_executor());
+      return;
+    }
+    upcall call = take_upcall();
+    if (how == operation::fate::invoke) {
+      call();
+    }
+  }
+
+ private:
+  struct upcall {
+    void operator()() {
+      std::apply(
+          [this](Results&... result) { std::move(handler)(outcome, std::move(result)...); },
+          results);
+    }
+
+    Handler handler;
+    error_code outcome;
+    std::tuple<Results...> results;
+  };
+
+  template <class From>
+  handler_operation(From&& handler, const bound_executor& io)
+      : handler_(std::forward<From>(handler)) {
+    if (!runs_on_loop(io)) {
+      work_.emplace(boost::asio::get_associated_executor(handler_, io.executor));
+    }
+    if constexpr (names_immediate_executor<Handler>) {
+      this->has_immediate_executor = true;
+      io_ = &io.executor;
+    }
+    auto slot = boost::asio::get_associated_cancellation_slot(handler_);
+    if (slot.is_connected()) {
+      this->link = &slot.template emplace<cancel_link>(*this);
+    }
+  }
+
+  ~handler_operation() = default;
+
+  static allocator_type allocator_of([[maybe_unused]] const Handler& handler) {
+    if constexpr (uses_recycler) {
+      return {};
+    } else {
+      return allocator_type(boost::asio::get_associated_allocator(handler, recycler<void>()));
+    }
+  }
+
+  [[nodiscard]] bool runs_on_loop(const bound_executor& io) const {
+    if constexpr (!names_executor<Handler>) {
+      return io.runs_loop;
+    } else if constexpr (std::is_same_v<executor_type, boost::asio::any_io_executor> ||
+                         std::is_same_v<executor_type, boost::asio::io_context::executor_type>) {
+      const boost::asio::any_io_executor& named =
+          boost::asio::get_associated_executor(handler_, io.executor);
+      return io.runs_loop && named == io.executor;
+    } else {
+      return false;
+    }
+  }
+
+  /// Frees the operation first, so that the handler can reuse its memory.
+  upcall take_upcall() {
+    upcall call{std::move(handler_), this->outcome, std::move(this->results)};
+    allocator_type allocator = allocator_of(call.handler);
+    this->~handler_operation();
+    allocator_traits::deallocate(allocator, this, 1);
+    return call;
+  }
+
+  template <class Executor>
+  void finish_on(const Executor& executor) {
+    upcall call = take_upcall();
+    const allocator_type allocator = allocator_of(call.handler);
+    boost::asio::dispatch(executor, boost::asio::bind_allocator(allocator, std::move(call)));
+  }
+
+  void finish_immediately() {
+#if BOOST_ASIO_VERSION >= 102800
+    const auto executor = boost::asio::get_associated_immediate_executor(handler_, *io_);
+    finish_on(executor);
+#endif
+  }
+
+  Handler handler_;
+  std::optional<work_guard> work_;
+  const boost::asio::any_io_executor* io_ = nullptr;  // Valid during initiation only.
+};
+
+}  // namespace rdmasio::detail

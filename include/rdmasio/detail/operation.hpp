@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <boost/asio/cancellation_type.hpp>
+#include <boost/intrusive/slist_hook.hpp>
+#include <cstdint>
+#include <rdmasio/error.hpp>
+#include <tuple>
+
+namespace rdmasio::detail {
+
+class cancel_link;
+class loop;
+class operation_owner;
+
+using queue_hook =
+    boost::intrusive::slist_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+
+/// A pending operation, whatever its handler. It waits in one queue at a time.
+class operation : public queue_hook {
+ public:
+  enum class fate : std::uint8_t { invoke, invoke_immediately, discard };
+
+  operation(const operation&) = delete;
+  operation& operator=(const operation&) = delete;
+
+  /// Frees the operation, then deals with its handler.
+  virtual void finish(fate how) = 0;
+
+  error_code outcome;
+  operation_owner* owner = nullptr;
+  cancel_link* link = nullptr;
+  bool has_immediate_executor = false;
+
+ protected:
+  operation() = default;
+  ~operation() = default;
+};
+
+/// An operation whose handler takes `(error_code, Results...)`.
+template <class... Results>
+class operation_for : public operation {
+ public:
+  std::tuple<Results...> results;
+
+ protected:
+  ~operation_for() = default;
+};
+
+/// Sits in a handler's cancellation slot. It and its operation each sever the link when they end,
+/// under the loop's lock, so a signal may come late or from another thread.
+class cancel_link {
+ public:
+  explicit cancel_link(operation& target) noexcept : target_(&target) {}
+  cancel_link(const cancel_link&) = delete;
+  cancel_link& operator=(const cancel_link&) = delete;
+  ~cancel_link();
+
+  void operator()(boost::asio::cancellation_type type);
+
+  void attach(loop& where) noexcept { loop_.store(&where, std::memory_order_release); }
+  void sever() noexcept { loop_.store(nullptr, std::memory_order_release); }
+
+ private:
+  operation* target_;
+  std::atomic<loop*> loop_ = nullptr;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <boost/system/error_code.hpp>
+#include <type_traits>
+
+namespace rdmasio {
+
+using error_code = boost::system::error_code;
+
+/// Situations that only RDMA has. Where TCP has the same situation, the code is Asio's own:
+/// `connection_refused`, `eof`, `broken_pipe`, `timed_out`, `operation_aborted` and so on.
+enum class error {
+  rejected = 1,             ///< The peer refused the connection; see `rejection`.
+  malformed_address,        ///< The text is not an endpoint.
+  no_device,                ///< This machine has no RDMA device.
+  no_device_for_address,    ///< No RDMA device serves the address.
+  private_data_too_long,    ///< The handshake cannot carry that many bytes.
+  unregistered_buffer,      ///< The transfer needs registered memory.
+  foreign_buffer,           ///< The memory belongs to another protection domain.
+  foreign_domain,           ///< The protection domain belongs to another device.
+  out_of_range,             ///< A range does not fit the buffer that it refers to.
+  misaligned,               ///< An atomic's target is not on an 8-byte boundary.
+  too_many_buffers,         ///< More slices than one transfer can take.
+  malformed_remote_buffer,  ///< The bytes are not an encoded `remote_buffer`.
+  locked_memory_limit,      ///< Registering would exceed `RLIMIT_MEMLOCK`.
+  invalid_option,           ///< An option or argument has a value that can never work.
+  exceeds_device_limit,     ///< A size is above what the device allows.
+  not_supported,            ///< The device, or this connection, lacks the feature.
+  wrong_state,              ///< The object cannot do that now.
+  remote_access_denied,     ///< The peer has not opened that memory for that access.
+  message_too_long,         ///< A message did not fit the buffer that was lent for it.
+  refused_by_peer,          ///< The peer's device could not carry out the transfer.
+  receiver_not_ready,       ///< The peer lent no buffer, and the retries ran out.
+  undelivered,              ///< The connection ended before the device had finished every send.
+  device_removed,           ///< The device is gone.
+  device_failure,           ///< The device reported a fault.
+};
+
+const boost::system::error_category& error_category() noexcept;
+
+inline error_code make_error_code(error value) noexcept {
+  return {static_cast<int>(value), error_category()};
+}
+
+}  // namespace rdmasio
+
+template <>
+struct boost::system::is_error_code_enum<rdmasio::error> : std::true_type {};

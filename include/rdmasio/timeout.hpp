@@ -1,0 +1,49 @@
+#pragma once
+
+#include <boost/asio/async_result.hpp>
+#include <boost/asio/deferred.hpp>
+#include <chrono>
+#include <rdmasio/detail/timed_handler.hpp>
+#include <type_traits>
+#include <utility>
+
+namespace rdmasio {
+
+/// The completion token that `timeout` returns.
+template <class Token>
+class timeout_token {
+ public:
+  template <class From>
+  timeout_token(std::chrono::steady_clock::duration duration, From&& inner)
+      : limit(duration), token(std::forward<From>(inner)) {}
+
+  std::chrono::steady_clock::duration limit;
+  Token token;
+};
+
+/// Gives an operation a time limit, counted from its launch. At the limit the operation gets
+/// terminal cancellation. The handler sees its result if it has one, and otherwise `timed_out`.
+///
+/// Adapters go inside: `timeout(5s, as_tuple(deferred))`. Asio's own operations take this token
+/// too; for those, a context with several threads needs a strand, as with any cancellation.
+template <class Token = boost::asio::deferred_t>
+timeout_token<std::decay_t<Token>> timeout(std::chrono::steady_clock::duration limit,
+                                           Token&& token = {}) {
+  return {limit, std::forward<Token>(token)};
+}
+
+}  // namespace rdmasio
+
+template <class Token, class... Results>
+class boost::asio::async_result<rdmasio::timeout_token<Token>,
+                                void(boost::system::error_code, Results...)> {
+ public:
+  template <class Initiation, class... Args>
+  static auto initiate(Initiation&& initiation, rdmasio::timeout_token<Token> timed,
+                       Args&&... args) {
+    return boost::asio::async_initiate<Token, void(boost::system::error_code, Results...)>(
+        rdmasio::detail::timed_initiation<std::decay_t<Initiation>>{
+            std::forward<Initiation>(initiation), timed.limit},
+        timed.token, std::forward<Args>(args)...);
+  }
+};

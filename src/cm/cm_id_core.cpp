@@ -1,0 +1,163 @@
+#include "cm/cm_id_core.hpp"
+
+#include <utility>
+
+#include "cm/transitions.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::size_t most_events_kept = 64;
+
+}  // namespace
+
+cm_id_core::cm_id_core(loop& where, port_space space)
+    : cm_id_core(where, std::make_unique<managed_id>(where, space)) {}
+
+cm_id_core::cm_id_core(loop& where, std::unique_ptr<managed_id> child)
+    : core(where), id_(std::move(child)) {
+  id_->observe(this);
+}
+
+void cm_id_core::require_no_step() const {
+  if (step_ != nullptr) {
+    fail(asio::error::already_started, "start a step", id_->facts().device_name(),
+         "another step is pending");
+  }
+}
+
+void cm_id_core::listen(const bound_executor& io, std::size_t max_pending) {
+  if (max_pending == 0) {
+    fail(error::invalid_option, "listen", {}, "max_pending must be at least 1");
+  }
+  id_->listen();
+  requests_.emplace(where(), io, max_pending);
+}
+
+void cm_id_core::next_request(request_queue::request_operation& op) {
+  if (!requests_) {
+    const bool removed = device_removed_ && id_->state() == cm_state::closed;
+    fail(removed ? error::device_removed : error::wrong_state, "wait for a request",
+         id_->facts().device_name(), "it is not listening");
+  }
+  requests_->take(op);
+}
+
+void cm_id_core::next_event(event_operation& op) {
+  if (events_.empty() && id_->state() == cm_state::closed) {
+    fail(error::wrong_state, "wait for an event", {}, "the id is closed");
+  }
+  event_waits_.push_back(op);
+  hand_out_events();
+}
+
+void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters) {
+  constexpr std::string_view step = "make the queue pair ready";
+  require_no_step();
+  id_->require({cm_state::requested, cm_state::responded, cm_state::established}, step);
+  check_parameters(parameters);
+  const id_facts& facts = id_->facts();
+  if (qp == nullptr || qp->context != id_->native()->verbs) {
+    fail(error::invalid_option, step, facts.device_name(), "it is null, or of another device");
+  }
+  if (id_->state() == cm_state::established) {
+    where().complete(op);
+    return;
+  }
+  const readiness wanted = readiness_for(facts, parameters);
+  // The handler must not run while the helper uses the caller's queue pair.
+  complete_after(op, where(), id_->lane(),
+                 [id = id_->native(), qp, wanted, name = facts.device_name()] {
+                   detail::make_ready(*id, *qp, wanted, name);
+                 });
+}
+
+void cm_id_core::migrate(loop& other) {
+  if (!event_waits_.empty()) {
+    fail(error::wrong_state, "move to another context", id_->facts().device_name(),
+         "an operation is pending");
+  }
+  id_->migrate(other);
+  move_to(other);
+}
+
+void cm_id_core::finish_step(const diagnostics& outcome) {
+  if (outcome.code) {
+    record(outcome);
+  }
+  where().complete(*std::exchange(step_, nullptr), outcome.code);
+  if (id_->state() == cm_state::closed) {
+    fail_waits(outcome.code);
+  }
+}
+
+void cm_id_core::on_later_event(const received_event& event, const diagnostics& ending) {
+  if (events_.size() == most_events_kept) {
+    events_.pop_front();
+  }
+  events_.push_back({event.type, event.status});
+  hand_out_events();
+  if (ending.code) {
+    record(ending);
+  }
+  if (id_->state() == cm_state::closed) {
+    device_removed_ = true;
+    fail_waits(ending.code);
+  }
+}
+
+void cm_id_core::on_request(std::unique_ptr<managed_id> child) {
+  if (requests_) {
+    requests_->offer(std::move(child));
+  }
+}
+
+void cm_id_core::hand_out_events() {
+  while (!event_waits_.empty() && !events_.empty()) {
+    auto& op = static_cast<event_operation&>(event_waits_.front());
+    event_waits_.pop_front();
+    op.results = {events_.front()};
+    events_.pop_front();
+    where().complete(op);
+  }
+}
+
+void cm_id_core::fail_waits(const error_code& cause) {
+  where().complete_all(event_waits_, cause);
+  if (requests_) {
+    requests_->fail_waiting(cause);
+  }
+  if (id_->state() == cm_state::closed) {
+    requests_.reset();
+  }
+}
+
+void cm_id_core::cancel(operation& op, asio::cancellation_type type) {
+  if (&op == step_) {
+    if (is_terminal(type)) {
+      close();
+    }
+  } else if (!where().abort_if_in(event_waits_, op) && requests_) {
+    requests_->cancel(op);
+  }
+}
+
+void cm_id_core::cancel_all() {
+  if (step_ != nullptr) {
+    close();
+  } else {
+    fail_waits(asio::error::operation_aborted);
+  }
+}
+
+void cm_id_core::close() {
+  id_->close();
+  if (step_ != nullptr) {
+    where().complete(*std::exchange(step_, nullptr), asio::error::operation_aborted);
+  }
+  fail_waits(asio::error::operation_aborted);
+  events_.clear();
+  device_removed_ = false;
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "cm/managed_id.hpp"
+#include "cm/request_queue.hpp"
+#include "core/core.hpp"
+
+namespace rdmasio::detail {
+
+/// Turns the steps and events of a `managed_id` into the operations of a `cm_id`.
+class cm_id_core final : public core, private id_observer {
+ public:
+  using event_operation = operation_for<cm_event>;
+
+  cm_id_core(loop& where, port_space space);
+  cm_id_core(loop& where, std::unique_ptr<managed_id> child);
+
+  /// Takes the lock and starts the step that `begin(id, continuation)` names.
+  template <class Begin>
+  void start_step(operation& op, Begin&& begin) {
+    start(op, [&] {
+      require_no_step();
+      step_ = &op;
+      try {
+        std::forward<Begin>(begin)(*id_, [this](const diagnostics& end) { finish_step(end); });
+      } catch (...) {
+        step_ = nullptr;
+        throw;
+      }
+    });
+  }
+
+  void listen(const bound_executor& io, std::size_t max_pending);
+  void next_request(request_queue::request_operation& op);
+  void next_event(event_operation& op);
+  void make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters);
+
+  /// Needs the locks of both loops.
+  void migrate(loop& other);
+
+  void cancel(operation& op, asio::cancellation_type type) override;
+  void cancel_all();
+  void close() override;
+  void require_no_step() const;
+
+  [[nodiscard]] managed_id& id() const noexcept { return *id_; }
+
+ private:
+  void on_later_event(const received_event& event, const diagnostics& ending) override;
+  void on_request(std::unique_ptr<managed_id> child) override;
+  void finish_step(const diagnostics& outcome);
+  void fail_waits(const error_code& cause);
+  void hand_out_events();
+
+  std::unique_ptr<managed_id> id_;
+  operation* step_ = nullptr;
+  std::optional<request_queue> requests_;
+  std::deque<cm_event> events_;
+  fifo<operation> event_waits_;
+  bool device_removed_ = false;
+};
+
+}  // namespace rdmasio::detail

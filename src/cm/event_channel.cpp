@@ -1,0 +1,109 @@
+#include "cm/event_channel.hpp"
+
+#include <cerrno>
+#include <cstring>
+#include <span>
+
+#include "core/log.hpp"
+#include "verbs/device_registry.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// Events for one wakeup, so that a storm of requests leaves others their turn.
+constexpr int read_budget = 64;
+
+static_assert(static_cast<int>(cm_event_type::established) == RDMA_CM_EVENT_ESTABLISHED);
+static_assert(static_cast<int>(cm_event_type::timewait_exit) == RDMA_CM_EVENT_TIMEWAIT_EXIT);
+
+std::shared_ptr<rdma_event_channel> create_channel() {
+  if (!device_registry::is_warm() && device_registry::scan().empty()) {
+    fail(error::no_device, "open the connection manager");
+  }
+  rdma_event_channel* const channel = rdma_create_event_channel();
+  if (channel == nullptr) {
+    const error_code cause = system_error_from(-1);
+    const bool is_absent = errno == ENOENT || errno == ENODEV;
+    fail(is_absent ? error::no_device : cause, "open the connection manager", {},
+         is_absent || errno == EACCES
+             ? "it needs the rdma_ucm module, and access to /dev/infiniband/rdma_cm"
+             : "");
+  }
+  return own<rdma_destroy_event_channel>(channel);
+}
+
+struct acknowledger {
+  void operator()(rdma_cm_event* event) const { rdma_ack_cm_event(event); }
+};
+
+received_event copy_of(const rdma_cm_event& event, int errno_after_fetch) {
+  received_event copy;
+  // Not through the C enumeration, whose range a newer kernel exceeds.
+  std::memcpy(&copy.type, &event.event, sizeof copy.type);
+  // librdmacm's own failures are -1 with errno set, or a positive errno.
+  const bool may_be_reason_code =
+      copy.type == cm_event_type::rejected || copy.type == cm_event_type::unreachable;
+  copy.status = event.status;
+  if (event.status == -1 && errno_after_fetch != 0) {
+    copy.status = -errno_after_fetch;
+  } else if (event.status > 0 && !may_be_reason_code) {
+    copy.status = -event.status;
+  }
+  if (event.id->qp_type == IBV_QPT_UD) {
+    copy.datagram = event.param.ud;
+  } else {
+    copy.reliable = event.param.conn;
+  }
+  if (event.param.conn.private_data != nullptr) {
+    const std::span bytes(static_cast<const std::byte*>(event.param.conn.private_data),
+                          event.param.conn.private_data_len);
+    copy.private_data.assign(bytes.begin(), bytes.end());
+  }
+  return copy;
+}
+
+}  // namespace
+
+event_channel::event_channel(loop& where)
+    : loop_(where), native_(create_channel()), readable_(where, native_->fd, [this] { read(); }) {}
+
+shared_id event_channel::create_id(port_space space) {
+  rdma_cm_id* id = nullptr;
+  check(rdma_create_id(native_.get(), &id, nullptr,
+                       space == port_space::datagram ? RDMA_PS_UDP : RDMA_PS_TCP),
+        "create a connection id");
+  return {id, id_deleter{native_}};
+}
+
+void event_channel::adopt(const shared_id& id) {
+  check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
+  std::get_deleter<id_deleter>(id)->channel = native_;
+}
+
+void event_channel::read() {
+  for (int left = read_budget; left > 0; --left) {
+    rdma_cm_event* fetched = nullptr;
+    errno = 0;
+    if (rdma_get_cm_event(native_.get(), &fetched) != 0) {
+      if (errno != EAGAIN) {
+        log(loop_, log_level::warning, "read an event: {}", system_error_from(-1).message());
+      }
+      return;
+    }
+    std::unique_ptr<rdma_cm_event, acknowledger> unacknowledged(fetched);
+    received_event event = copy_of(*fetched, errno);
+    rdma_cm_id* const id = fetched->id;
+    const bool is_request = event.type == cm_event_type::connect_request;
+    // Not by `context`: a helper thread may be destroying an id whose owner has gone.
+    const auto sink = sinks_.find(is_request ? fetched->listen_id : id);
+    unacknowledged.reset();
+    if (is_request) {
+      event.child = {id, id_deleter{native_}};
+    }
+    if (sink != sinks_.end()) {
+      sink->second->on_event(std::move(event));
+    }
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <rdmasio/endpoint.hpp>
+#include <string>
+#include <string_view>
+
+#include "cm/event_channel.hpp"
+
+/// Which of this machine's addresses have an RDMA device behind them.
+namespace rdmasio::detail {
+
+/// librdmacm only reads the addresses that it is given, but does not say so.
+inline sockaddr* native_address(const endpoint& where) noexcept {
+  return const_cast<sockaddr*>(where.data());
+}
+
+bool is_loopback(const endpoint& where);
+
+/// The kernel takes a loopback address for a wildcard, and Soft-RoCE cannot reach one. This returns
+/// `where` with the first RDMA address of its family in place of loopback, or throws with advice.
+endpoint without_loopback(event_channel& channel, const endpoint& where, std::string_view step);
+
+/// Whether an id can be bound to the address of `where`, on any port.
+bool is_bindable(event_channel& channel, endpoint where);
+
+/// Names the addresses that would work.
+std::string usable_addresses_advice(event_channel& channel);
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <rdmasio/cm_id.hpp>
+#include <string>
+#include <vector>
+
+#include "cm/event_channel.hpp"
+#include "cm/id_facts.hpp"
+#include "core/blocking_call.hpp"
+
+namespace rdmasio::detail {
+
+class managed_id;
+
+/// Hears what answers no step. It may close the id, but must not destroy it.
+class id_observer {
+ public:
+  virtual ~id_observer() = default;
+
+  /// `ending.code` is set if the event has ended the connection or closed the id.
+  virtual void on_later_event(const received_event& event, const diagnostics& ending) = 0;
+  virtual void on_request(std::unique_ptr<managed_id> /*child*/) {}
+};
+
+/// One `rdma_cm_id` and its handshake: what `cm_id` and every kind of connection are built on.
+///
+/// A step that throws has changed nothing. Otherwise its continuation is called later, unless the
+/// id is closed first; if the step failed, the id has been closed.
+class managed_id final : private event_sink {
+ public:
+  managed_id(loop& where, port_space space);
+
+  /// The child of a connect request.
+  managed_id(loop& where, port_space space, received_event request);
+
+  managed_id(const managed_id&) = delete;
+  managed_id& operator=(const managed_id&) = delete;
+  ~managed_id() override { close(); }
+
+  void observe(id_observer* observer) noexcept { observer_ = observer; }
+
+  void set_option(int name, std::uint8_t value);
+  void set_option(int name, bool value);
+  void bind(const endpoint& local);
+  void listen();
+
+  /// Binds to `local` first, if given.
+  void resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
+                       continuation then);
+  void resolve_route(continuation then);
+  void set_route(const ibv_sa_path_rec& path, continuation then);
+
+  /// `companion` is kept for as long as the kernel may be using the queue pair.
+  void connect(std::uint32_t qp_number, asio::const_buffer data,
+               const connection_parameters& parameters, std::shared_ptr<void> companion,
+               continuation then);
+  void accept(std::uint32_t qp_number, asio::const_buffer data,
+              const connection_parameters& parameters, std::shared_ptr<void> companion,
+              continuation then);
+  void establish();
+  void notify() noexcept;
+  void reject(asio::const_buffer data);
+  void disconnect(continuation then);
+
+  /// Needs the locks of both loops.
+  void migrate(loop& other);
+
+  /// Never blocks. `facts` stay until the id is next used.
+  void close() noexcept;
+  void forget_facts() { facts_ = {.space = facts_.space}; }
+
+  /// Held until the handshake ends, one way or the other.
+  void hold_during_handshake(std::shared_ptr<void> ticket) { ticket_ = std::move(ticket); }
+
+  /// Throws unless the id is in one of the `allowed` states.
+  void require(std::initializer_list<cm_state> allowed, std::string_view step) const;
+
+  [[nodiscard]] cm_state state() const noexcept { return state_; }
+  [[nodiscard]] const id_facts& facts() const noexcept { return facts_; }
+  [[nodiscard]] const shared_id& native() const noexcept { return id_; }
+
+  /// Helper jobs for one peer share a lane.
+  [[nodiscard]] std::string lane() const { return facts_.addresses.remote.to_string(); }
+
+ private:
+  event_channel& channel() { return loop_->part<event_channel>(); }
+  void open();
+  void set_native_option(int level, int name, void* value, std::size_t size);
+  void start_resolving(const endpoint& remote, const std::optional<endpoint>& local);
+  void begin_step(cm_state state, std::string name, continuation then);
+  void call_on_helper(std::function<int(rdma_cm_id*)> call);
+  void shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
+                   asio::const_buffer data, const connection_parameters& parameters);
+
+  void on_event(received_event event) override;
+  void on_call_returned(const diagnostics& outcome);
+  void learn_from(const received_event& event);
+  void finish_step(const received_event& event, cm_state next);
+  void fail_step(diagnostics cause);
+  void end_connection(const received_event& event);
+  void admit(received_event request);
+  void lose_device(const received_event& event);
+  void tell_observer(const received_event& event, const diagnostics& ending);
+  diagnostics explain(const received_event& event);
+  diagnostics explain_refused_call(diagnostics cause);
+  diagnostics explain_missing_device(std::string step);
+
+  loop* loop_;
+  id_observer* observer_ = nullptr;
+  shared_id id_;
+  cm_state state_ = cm_state::closed;
+  id_facts facts_;
+  bool local_clients_only_ = false;
+
+  std::string step_;
+  continuation then_;
+  blocking_call call_;
+  std::vector<received_event> held_events_;  // Those that came before `call_` returned.
+  std::shared_ptr<void> companion_;
+  std::shared_ptr<void> ticket_;
+};
+
+}  // namespace rdmasio::detail

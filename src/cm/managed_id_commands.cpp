@@ -1,0 +1,312 @@
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "cm/handshake.hpp"
+#include "cm/local_addresses.hpp"
+#include "cm/managed_id.hpp"
+#include "cm/path_record.hpp"
+#include "core/helper_pool.hpp"
+#include "verbs/device_registry.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// The kernel's limit on each try at finding a neighbour or a path.
+constexpr int resolve_timeout_ms = 2000;
+
+/// Members go in reverse order: destroying the id is what waits for the handshake.
+struct id_in_use {
+  std::shared_ptr<void> companion;
+  shared_id id;
+};
+
+}  // namespace
+
+managed_id::managed_id(loop& where, port_space space) : loop_(&where) { facts_.space = space; }
+
+managed_id::managed_id(loop& where, port_space space, received_event request)
+    : managed_id(where, space) {
+  id_ = std::move(request.child);
+  state_ = cm_state::requested;
+  facts_.route.emplace();
+  facts_.update_from(*id_);
+  facts_.peer_data = std::move(request.private_data);
+  facts_.offered = {request.reliable.initiator_depth, request.reliable.responder_resources};
+  channel().add(*id_, *this);
+}
+
+void managed_id::require(std::initializer_list<cm_state> allowed, std::string_view step) const {
+  if (std::ranges::find(allowed, state_) == allowed.end()) {
+    fail(then_ ? error_code(asio::error::already_started) : error::wrong_state, step,
+         facts_.device_name(), fmt::format("the id is {}", name_of(state_)));
+  }
+}
+
+void managed_id::open() {
+  if (!id_) {
+    shared_id created = channel().create_id(facts_.space);
+    channel().add(*created, *this);
+    id_ = std::move(created);
+  }
+  if (state_ == cm_state::closed) {
+    forget_facts();
+    state_ = cm_state::idle;
+  }
+}
+
+void managed_id::set_native_option(int level, int name, void* value, std::size_t size) {
+  open();
+  if (rdma_set_option(id_.get(), level, name, value, size) != 0) {
+    const error_code cause = system_error_from(-1);
+    fail(cause == asio::error::invalid_argument ? error::invalid_option : cause, "set an option",
+         facts_.device_name(),
+         fmt::format("the kernel refused it for an id that is {}", name_of(state_)));
+  }
+}
+
+void managed_id::set_option(int name, std::uint8_t value) {
+  set_native_option(RDMA_OPTION_ID, name, &value, sizeof value);
+}
+
+void managed_id::set_option(int name, bool value) {
+  int native = value ? 1 : 0;
+  set_native_option(RDMA_OPTION_ID, name, &native, sizeof native);
+}
+
+void managed_id::bind(const endpoint& local) {
+  const std::string step = "bind to " + local.to_string();
+  if (!then_) {
+    require({cm_state::closed, cm_state::idle}, step);
+  }
+  open();
+  const endpoint actual = without_loopback(channel(), local, step);
+  if (rdma_bind_addr(id_.get(), native_address(actual)) != 0) {
+    const error_code cause = system_error_from(-1);
+    if (cause.value() != ENODEV && cause.value() != EADDRNOTAVAIL) {
+      fail(cause, step);
+    }
+    // A clash with a wildcard listener is EADDRNOTAVAIL as well.
+    if (is_bindable(channel(), actual)) {
+      fail(asio::error::address_in_use, step);
+    }
+    facts_.addresses.remote = actual;
+    throw diagnosed_error(explain_missing_device(step));
+  }
+  local_clients_only_ = is_loopback(local);
+  facts_.update_from(*id_);
+}
+
+void managed_id::listen() {
+  require({cm_state::closed, cm_state::idle}, "listen");
+  open();
+  if (rdma_listen(id_.get(), 0) != 0) {
+    const error_code cause = system_error_from(-1);
+    fail(cause, "listen on " + facts_.addresses.local.to_string(), facts_.device_name(),
+         cause == asio::error::address_in_use ? "iWARP devices share their ports with TCP" : "");
+  }
+  state_ = cm_state::listening;
+  facts_.update_from(*id_);
+}
+
+void managed_id::begin_step(cm_state state, std::string name, continuation then) {
+  state_ = state;
+  step_ = std::move(name);
+  then_ = std::move(then);
+}
+
+void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
+  call_.start(
+      *loop_, lane(),
+      [call = std::move(call), held = id_in_use{companion_, id_}] { check(call(held.id.get()), {}); },
+      [this](const diagnostics& outcome) { on_call_returned(outcome); },
+      facts_.over == transport::iwarp ? blocking_call::if_abandoned::interrupt
+                                      : blocking_call::if_abandoned::let_finish);
+}
+
+void managed_id::resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
+                                 continuation then) {
+  std::string step = "resolve " + remote.to_string();
+  require({cm_state::closed, cm_state::idle}, step);
+  if (remote.family() != address_family::infiniband && remote.address().is_unspecified()) {
+    fail(error::malformed_address, step, {}, "a wildcard names no host to connect to");
+  }
+  if (state_ == cm_state::closed) {
+    forget_facts();
+  }
+  if (device_registry::is_warm()) {
+    start_resolving(remote, local);
+  } else {
+    call_.start(*loop_, "device scan", device_registry::scan,
+                [this, remote, local](diagnostics outcome) {
+                  if (!outcome.code && !device_registry::is_warm()) {
+                    outcome = {error::no_device, step_};
+                  }
+                  if (!outcome.code) {
+                    outcome = attempt([&] { start_resolving(remote, local); });
+                  }
+                  if (outcome.code) {
+                    fail_step(std::move(outcome));
+                  }
+                });
+  }
+  begin_step(cm_state::resolving_address, std::move(step), std::move(then));
+}
+
+void managed_id::start_resolving(const endpoint& remote, const std::optional<endpoint>& local) {
+  const std::string step = "resolve " + remote.to_string();
+  open();
+  if (local) {
+    bind(*local);
+  }
+  facts_.addresses.remote = without_loopback(channel(), remote, step);
+  if (rdma_resolve_addr(id_.get(), nullptr, native_address(facts_.addresses.remote),
+                        resolve_timeout_ms) != 0) {
+    const error_code cause = system_error_from(-1);
+    throw diagnosed_error(explain_refused_call({cause, step}));
+  }
+}
+
+void managed_id::resolve_route(continuation then) {
+  std::string step = "resolve the route to " + facts_.addresses.remote.to_string();
+  require({cm_state::address_resolved}, step);
+  const auto call = [](rdma_cm_id* id) { return rdma_resolve_route(id, resolve_timeout_ms); };
+  if (facts_.over == transport::iwarp) {
+    check(call(id_.get()), step, facts_.device_name());
+  } else {
+    call_on_helper(call);  // librdmacm may ask the ibacm daemon, without a time limit.
+  }
+  begin_step(cm_state::resolving_route, std::move(step), std::move(then));
+}
+
+void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
+  std::string step = "set the route to " + facts_.addresses.remote.to_string();
+  require({cm_state::address_resolved}, step);
+  ibv_path_data data = to_wire(path);
+  if (facts_.over != transport::infiniband) {
+    fail(error::not_supported, step, facts_.device_name(),
+         fmt::format("{} takes no path records; resolve the route", to_string(facts_.over)));
+  }
+  set_native_option(RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data, sizeof data);
+  begin_step(cm_state::resolving_route, std::move(step), std::move(then));
+}
+
+void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
+                             asio::const_buffer data, const connection_parameters& parameters) {
+  check_parameters(parameters);
+  const read_depths depths = facts_.depths_for(parameters);
+  facts_.outgoing_reads = depths.outgoing;
+  private_bytes bytes(data.size());
+  asio::buffer_copy(asio::buffer(bytes), data);
+  const auto with_parameters = [=](rdma_cm_id* id) {
+    rdma_conn_param native{.private_data = bytes.data(),
+                           .private_data_len = static_cast<std::uint8_t>(bytes.size()),
+                           .responder_resources = depths.incoming,
+                           .initiator_depth = depths.outgoing,
+                           .flow_control = 1,
+                           .retry_count = parameters.retries,
+                           .rnr_retry_count = parameters.not_ready_retries,
+                           .srq = 0,
+                           .qp_num = qp_number};
+    return call(id, &native);
+  };
+  if (facts_.over == transport::iwarp) {
+    call_on_helper(with_parameters);
+  } else if (with_parameters(id_.get()) != 0) {
+    const error_code cause = system_error_from(-1);
+    // Told later, as on iWARP: the kernel's id is spent, so this is a step that failed.
+    call_.start(*loop_, lane(), [cause] { fail(cause, {}); },
+                [this](const diagnostics& outcome) { on_call_returned(outcome); });
+  }
+}
+
+void managed_id::connect(std::uint32_t qp_number, asio::const_buffer data,
+                         const connection_parameters& parameters, std::shared_ptr<void> companion,
+                         continuation then) {
+  std::string step = "connect to " + facts_.addresses.remote.to_string();
+  require({cm_state::route_resolved}, step);
+  facts_.check_private_data(data, &private_data_limits::connect, step);
+  companion_ = std::move(companion);
+  shake_hands(rdma_connect, qp_number, data, parameters);
+  begin_step(cm_state::connecting, std::move(step), std::move(then));
+}
+
+void managed_id::accept(std::uint32_t qp_number, asio::const_buffer data,
+                        const connection_parameters& parameters, std::shared_ptr<void> companion,
+                        continuation then) {
+  std::string step = "accept " + facts_.addresses.remote.to_string();
+  require({cm_state::requested}, step);
+  facts_.check_private_data(data, &private_data_limits::accept, step);
+  companion_ = std::move(companion);
+  shake_hands(rdma_accept, qp_number, data, parameters);
+  begin_step(cm_state::accepting, std::move(step), std::move(then));
+  if (facts_.space == port_space::datagram && !call_.is_running()) {
+    finish_step({}, cm_state::established);  // A lookup is answered without an event.
+  }
+}
+
+void managed_id::establish() {
+  const std::string step = "connect to " + facts_.addresses.remote.to_string();
+  if (state_ != cm_state::established) {
+    require({cm_state::responded}, step);
+    check(rdma_establish(id_.get()), step, facts_.device_name());
+    state_ = cm_state::established;
+  }
+}
+
+void managed_id::notify() noexcept {
+  if (state_ == cm_state::accepting && facts_.over != transport::iwarp) {
+    rdma_notify(id_.get(), IBV_EVENT_COMM_EST);  // It fails if the confirmation has come after all.
+  }
+}
+
+void managed_id::reject(asio::const_buffer data) {
+  const std::string step = "reject " + facts_.addresses.remote.to_string();
+  require({cm_state::requested}, step);
+  facts_.check_private_data(data, &private_data_limits::reject, step);
+  // It fails if the client has left, which is the outcome that was asked for.
+  rdma_reject(id_.get(), data.data(), static_cast<std::uint8_t>(data.size()));
+  close();
+}
+
+void managed_id::disconnect(continuation then) {
+  std::string step = "disconnect from " + facts_.addresses.remote.to_string();
+  require({cm_state::established}, step);
+  check(rdma_disconnect(id_.get()), step, facts_.device_name());
+  begin_step(cm_state::disconnecting, std::move(step), std::move(then));
+}
+
+void managed_id::migrate(loop& other) {
+  if (then_ || state_ == cm_state::listening) {
+    fail(error::wrong_state, "move to another context", facts_.device_name(),
+         fmt::format("the id is {}", name_of(state_)));
+  }
+  if (id_ && &other != loop_) {
+    auto& target = other.part<event_channel>();
+    target.adopt(id_);
+    target.add(*id_, *this);
+    channel().remove(*id_);
+  }
+  loop_ = &other;
+}
+
+void managed_id::close() noexcept {
+  const bool would_block = facts_.over == transport::iwarp &&
+                           (state_ == cm_state::connecting || state_ == cm_state::accepting);
+  call_.abandon();
+  id_in_use doomed{std::exchange(companion_, nullptr), std::exchange(id_, nullptr)};
+  if (doomed.id) {
+    channel().remove(*doomed.id);
+    if (would_block) {
+      // Without a thread it is destroyed here after all, which is slow but safe.
+      attempt([&] { run_on_helper("close " + lane(), [last = std::move(doomed)] {}); });
+    }
+  }
+  state_ = cm_state::closed;
+  then_ = nullptr;
+  held_events_.clear();
+  ticket_.reset();
+  local_clients_only_ = false;
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,214 @@
+#include <cerrno>
+#include <utility>
+
+#include "cm/handshake.hpp"
+#include "cm/local_addresses.hpp"
+#include "cm/managed_id.hpp"
+#include "core/log.hpp"
+#include "verbs/device_registry.hpp"
+#include "verbs/device_watch.hpp"
+
+namespace rdmasio::detail {
+
+void managed_id::on_event(received_event event) {
+  if (call_.is_running() && event.type != cm_event_type::device_removal) {
+    held_events_.push_back(std::move(event));
+    return;
+  }
+  log(*loop_, log_level::debug, "event {} with status {} while {}", static_cast<int>(event.type),
+      event.status, name_of(state_));
+  const auto [what, next] = react(state_, event.type);
+  switch (what) {
+    case effect::step_succeeded:
+      finish_step(event, next);
+      break;
+    case effect::step_failed: {
+      diagnostics cause = explain(event);
+      state_ = cm_state::disconnected;  // The kernel's handshake is over, so closing cannot block.
+      fail_step(std::move(cause));
+      break;
+    }
+    case effect::accepted_ended:
+      finish_step(event, cm_state::established);
+      if (state_ == cm_state::established) {
+        end_connection(event);
+      }
+      break;
+    case effect::ended:
+      end_connection(event);
+      break;
+    case effect::new_request:
+      admit(std::move(event));
+      break;
+    case effect::device_removed:
+      lose_device(event);
+      break;
+    case effect::notice:
+      if (event.type == cm_event_type::address_change && facts_.device) {
+        device_watch::announce(*facts_.device, {.what = device_notice::kind::address_change,
+                                                .port = facts_.addresses.port});
+      }
+      tell_observer(event, {});
+      break;
+  }
+}
+
+void managed_id::on_call_returned(const diagnostics& outcome) {
+  if (outcome.code) {
+    diagnostics cause = explain_refused_call({outcome.code, step_});
+    state_ = cm_state::disconnected;
+    fail_step(std::move(cause));
+    return;
+  }
+  // One at a time, as any of them may close the id or start another call.
+  while (!held_events_.empty() && !call_.is_running()) {
+    received_event event = std::move(held_events_.front());
+    held_events_.erase(held_events_.begin());
+    on_event(std::move(event));
+  }
+}
+
+void managed_id::admit(received_event request) {
+  // A request that is dropped here is rejected by destroying its id.
+  const diagnostics failure = attempt([&] {
+    auto child = std::make_unique<managed_id>(*loop_, facts_.space, std::move(request));
+    const address_info& ends = child->facts().addresses;
+    if (local_clients_only_ && !is_bindable(channel(), ends.remote)) {
+      log(*loop_, log_level::warning, "{} is not a client of this machine; rejected",
+          ends.remote.to_string());
+    } else if (observer_ != nullptr) {
+      observer_->on_request(std::move(child));
+    }
+  });
+  if (failure.code) {
+    log(*loop_, log_level::warning, "a request was dropped: {}", failure.message());
+  }
+}
+
+void managed_id::learn_from(const received_event& event) {
+  if (state_ == cm_state::resolving_route) {
+    facts_.route.emplace();
+  }
+  facts_.update_from(*id_);
+  if (state_ != cm_state::connecting) {
+    return;
+  }
+  facts_.peer_data = event.private_data;
+  facts_.lookup = event.datagram;
+  // Soft-iWARP swaps the two depths, and other iWARP devices need not report them.
+  if (facts_.device->is_soft_iwarp()) {
+    facts_.outgoing_reads = event.reliable.responder_resources;
+  } else if (facts_.over != transport::iwarp) {
+    facts_.outgoing_reads = event.reliable.initiator_depth;
+  }
+}
+
+void managed_id::finish_step(const received_event& event, cm_state next) {
+  diagnostics outcome;
+  if (state_ != cm_state::disconnecting) {
+    outcome = attempt([&] { learn_from(event); });
+  } else if (event.status == -ETIMEDOUT) {
+    outcome = {asio::error::timed_out, step_, facts_.device_name(), "the peer did not answer"};
+  }
+  state_ = next;
+  if (outcome.code && next != cm_state::disconnected) {
+    fail_step(std::move(outcome));
+    return;
+  }
+  companion_.reset();
+  ticket_.reset();
+  std::exchange(then_, nullptr)(outcome);
+}
+
+void managed_id::fail_step(diagnostics cause) {
+  const continuation then = std::exchange(then_, nullptr);
+  close();
+  then(cause);
+}
+
+void managed_id::end_connection(const received_event& event) {
+  step_ = "keep the connection to " + facts_.addresses.remote.to_string();
+  const diagnostics ending = explain(event);
+  state_ = cm_state::disconnected;
+  rdma_disconnect(id_.get());  // The peer waits for this answer. It fails if none is needed.
+  tell_observer(event, ending);
+}
+
+void managed_id::lose_device(const received_event& event) {
+  const diagnostics cause{error::device_removed, then_ ? step_ : "use the device",
+                          facts_.device_name()};
+  if (facts_.device) {
+    facts_.device->mark_removed();
+  }
+  if (then_) {
+    fail_step(cause);
+  } else {
+    close();
+    tell_observer(event, cause);
+  }
+  attempt(device_registry::scan_later);
+}
+
+void managed_id::tell_observer(const received_event& event, const diagnostics& ending) {
+  if (observer_ != nullptr) {
+    observer_->on_later_event(event, ending);
+  }
+}
+
+diagnostics managed_id::explain(const received_event& event) {
+  diagnostics cause{code_for(state_, event), step_, facts_.device_name()};
+  const bool is_lookup_refusal = facts_.space == port_space::datagram &&
+                                 event.type == cm_event_type::unreachable && event.status > 0;
+  if (event.type == cm_event_type::rejected || is_lookup_refusal) {
+    const rejection refusal(facts_.over,
+                            is_lookup_refusal ? rejection::source::lookup : rejection::source::reply,
+                            event.status, asio::buffer(event.private_data));
+    cause.detail = refusal.message();
+    if (state_ == cm_state::connecting) {
+      facts_.rejection = refusal;
+      cause.code = refusal.nobody_listens() ? error_code(asio::error::connection_refused)
+                                            : error::rejected;
+    }
+  } else if (cause.code == error::no_device_for_address) {
+    cause = explain_missing_device(step_);
+  } else if (cause.code == asio::error::eof) {
+    cause.detail = "the peer disconnected";
+  } else {
+    cause.detail = fmt::format(
+        "{} with status {}", rdma_event_str(static_cast<rdma_cm_event_type>(event.type)), event.status);
+  }
+  return cause;
+}
+
+diagnostics managed_id::explain_refused_call(diagnostics cause) {
+  cause.device = facts_.device_name();
+  const int number = cause.code.value();
+  if (state_ == cm_state::connecting && number == ECONNREFUSED) {
+    facts_.rejection = {facts_.over, rejection::source::tcp_connect, -ECONNREFUSED};
+    cause.detail = facts_.rejection.message();
+  } else if (state_ == cm_state::accepting &&
+             (number == EINVAL || number == ECONNRESET || number == EPIPE)) {
+    cause.code = asio::error::connection_aborted;
+    cause.detail = "the client has left";
+  } else if (state_ < cm_state::connecting && (number == ENODEV || number == EADDRNOTAVAIL)) {
+    cause = explain_missing_device(std::move(cause.step));
+  }
+  return cause;
+}
+
+diagnostics managed_id::explain_missing_device(std::string step) {
+  if (facts_.addresses.remote.family() != address_family::infiniband) {
+    return {error::no_device_for_address, std::move(step), facts_.device_name(),
+            usable_addresses_advice(channel())};
+  }
+  if (facts_.over == transport::roce) {
+    return {error::not_supported, std::move(step), facts_.device_name(),
+            "on RoCE a native InfiniBand address can listen and resolve, but not connect; use the "
+            "peer's IP address"};
+  }
+  return {error::no_device_for_address, std::move(step), facts_.device_name(),
+          "this needs an InfiniBand port on that subnet; RoCE listens only on the GID ::, and iWARP "
+          "has no native addresses"};
+}
+
+}  // namespace rdmasio::detail

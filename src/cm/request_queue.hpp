@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <rdmasio/connection_request.hpp>
+
+#include "cm/managed_id.hpp"
+
+namespace rdmasio::detail {
+
+/// A listener's clients, from their arrival until the end of their handshake.
+class request_queue {
+ public:
+  using request_operation = operation_for<connection_request>;
+
+  request_queue(loop& where, bound_executor io, std::size_t max_pending)
+      : loop_(where), io_(std::move(io)), max_pending_(max_pending) {}
+
+  /// Rejects `child` if too many are pending.
+  void offer(std::unique_ptr<managed_id> child);
+
+  void take(request_operation& op);
+  bool cancel(operation& op) { return loop_.abort_if_in(waiting_, op); }
+  void fail_waiting(const error_code& cause) { loop_.complete_all(waiting_, cause); }
+
+ private:
+  void hand_out();
+
+  loop& loop_;
+  bound_executor io_;
+  std::size_t max_pending_;
+  std::shared_ptr<void> ticket_ = std::make_shared<char>();  // Each pending client holds a copy.
+  std::deque<std::unique_ptr<managed_id>> arrived_;
+  fifo<operation> waiting_;
+};
+
+}  // namespace rdmasio::detail

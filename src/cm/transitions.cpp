@@ -1,0 +1,43 @@
+#include "cm/transitions.hpp"
+
+namespace rdmasio::detail {
+
+queue_pair_attributes attributes_for(rdma_cm_id& id, ibv_qp_state target, std::string_view device) {
+  queue_pair_attributes found;
+  found.attributes.qp_state = target;
+  check(rdma_init_qp_attr(&id, &found.attributes, &found.mask), "get queue pair attributes",
+        device);
+  return found;
+}
+
+readiness readiness_for(const id_facts& facts, const connection_parameters& parameters) {
+  return {.depths = facts.offered ? std::optional(facts.depths_for(parameters)) : std::nullopt,
+          .not_ready_timer = parameters.not_ready_timer};
+}
+
+void make_ready(rdma_cm_id& id, ibv_qp& qp, const readiness& wanted, std::string_view device) {
+  // INIT again, because the access flags depend on what the handshake has agreed since.
+  for (const ibv_qp_state target : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    auto [attributes, mask] = attributes_for(id, target, device);
+    attributes.min_rnr_timer = wanted.not_ready_timer;
+    if (wanted.depths) {
+      attributes.max_rd_atomic = wanted.depths->outgoing;
+      attributes.max_dest_rd_atomic = wanted.depths->incoming;
+    }
+    check(ibv_modify_qp(&qp, &attributes, mask), "make the queue pair ready", device);
+  }
+}
+
+void apply_agreed_ece(rdma_cm_id& id, ibv_qp& qp, std::string_view device) {
+  ibv_ece offered{};
+  if (ibv_query_ece(&qp, &offered) != 0 || offered.vendor_id == 0) {
+    return;
+  }
+  constexpr std::string_view step = "apply the agreed vendor options";
+  ibv_ece answer{};
+  check(rdma_get_remote_ece(&id, &answer), step, device);
+  offered.options = answer.vendor_id == offered.vendor_id ? answer.options : 0;
+  check(ibv_set_ece(&qp, &offered), step, device);
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,112 @@
+#include "core/blocking_call.hpp"
+
+#include <unistd.h>
+
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "core/helper_pool.hpp"
+#include "core/interruption.hpp"
+
+namespace rdmasio::detail {
+
+/// Guarded by the loop's lock.
+struct blocking_call::job {
+  std::shared_ptr<loop> where;
+  blocking_call* caller = nullptr;
+  std::function<void()> work;
+  continuation then;
+  if_abandoned policy = if_abandoned::let_finish;
+  std::optional<pid_t> interruptible_thread;
+  std::optional<interruption> interrupting;
+};
+
+void blocking_call::start(loop& where, std::string lane, std::function<void()> work,
+                          continuation then, if_abandoned policy) {
+  auto state = std::make_shared<job>();
+  state->where = where.shared_from_this();
+  state->work = std::move(work);
+  state->then = std::move(then);
+  state->policy = policy;
+  run_on_helper(std::move(lane), [state] { run(*state); });
+  state->caller = this;
+  job_ = std::move(state);
+}
+
+void blocking_call::abandon() noexcept {
+  if (const auto state = std::exchange(job_, nullptr)) {
+    state->caller = nullptr;
+    state->work = nullptr;
+    state->then = nullptr;
+    if (state->interruptible_thread) {
+      state->interrupting.emplace(*state->interruptible_thread);
+    }
+  }
+}
+
+void blocking_call::run(job& state) {
+  loop::guard held = state.where->lock();
+  std::function<void()> work = std::exchange(state.work, nullptr);
+  if (!work) {
+    return;
+  }
+  std::optional<interruptible_scope> interruptible;
+  if (state.policy == if_abandoned::interrupt) {
+    interruptible.emplace();
+    state.interruptible_thread = gettid();
+  }
+  held.unlock();
+  const diagnostics outcome = attempt(work);
+  interruptible.reset();
+
+  held.lock();
+  state.interruptible_thread.reset();
+  state.interrupting.reset();
+  if (state.caller == nullptr) {
+    held.unlock();  // `work` now holds the last references, and releasing them may block too.
+    return;
+  }
+  work = nullptr;
+  state.caller->job_ = nullptr;
+  std::exchange(state.then, nullptr)(outcome);
+}
+
+namespace {
+
+/// Owns itself until its operation completes.
+class orphan_call final : public operation_owner, public resident {
+ public:
+  orphan_call(operation& op, loop& where) : op_(op), loop_(where) {}
+
+  void start(std::string lane, std::function<void()> work) {
+    call_.start(loop_, std::move(lane), std::move(work),
+                [this](const diagnostics& outcome) { finish(outcome.code); });
+    op_.owner = this;
+    loop_.enlist(*this);
+  }
+
+  void shut_down() override { finish(asio::error::operation_aborted); }
+  void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
+  void record(const diagnostics& /*cause*/) override {}
+
+ private:
+  void finish(const error_code& outcome) {
+    const std::unique_ptr<orphan_call> self(this);
+    loop_.complete(op_, outcome);
+  }
+
+  operation& op_;
+  loop& loop_;
+  blocking_call call_;
+};
+
+}  // namespace
+
+void complete_after(operation& op, loop& where, std::string lane, std::function<void()> work) {
+  auto call = std::make_unique<orphan_call>(op, where);
+  call->start(std::move(lane), std::move(work));
+  std::ignore = call.release();
+}
+
+}  // namespace rdmasio::detail

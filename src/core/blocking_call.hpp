@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/loop.hpp"
+
+namespace rdmasio::detail {
+
+/// What follows a step, under the loop's lock. The step succeeded if `outcome.code` is clear.
+using continuation = std::function<void(const diagnostics& outcome)>;
+
+/// One call that may block, made on a helper thread for an object on a loop.
+class blocking_call {
+ public:
+  enum class if_abandoned : std::uint8_t { let_finish, interrupt };
+
+  blocking_call() = default;
+  blocking_call(const blocking_call&) = delete;
+  blocking_call& operator=(const blocking_call&) = delete;
+  ~blocking_call() { abandon(); }
+
+  /// `work` runs without the lock, must own all that it uses, and reports failure by throwing.
+  void start(loop& where, std::string lane, std::function<void()> work, continuation then,
+             if_abandoned policy = if_abandoned::let_finish);
+
+  /// `then` will not be called. Work that has not begun is dropped at once.
+  void abandon() noexcept;
+
+  [[nodiscard]] bool is_running() const noexcept { return job_ != nullptr; }
+
+ private:
+  struct job;
+  static void run(job& state);
+
+  std::shared_ptr<job> job_;
+};
+
+/// Takes `op` over from its I/O object, and completes it when `work` has returned on a helper
+/// thread. Nothing but the context's shutdown ends it sooner.
+void complete_after(operation& op, loop& where, std::string lane, std::function<void()> work);
+
+}  // namespace rdmasio::detail

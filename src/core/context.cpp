@@ -1,0 +1,34 @@
+#include <rdmasio/context.hpp>
+#include <utility>
+
+#include "core/loop.hpp"
+
+namespace rdmasio {
+
+void configure(const boost::asio::any_io_executor& executor, context_options options) {
+  const auto loop = detail::loop::of(executor);
+  const auto held = loop->lock();
+  loop->configure(std::move(options));
+}
+
+context_counters counters_of(const boost::asio::any_io_executor& executor) {
+  const auto loop = detail::loop::of(executor);
+  const auto held = loop->lock();
+  return loop->current_totals();
+}
+
+counters& counters::operator+=(const counters& other) noexcept {
+  sends += other.sends;
+  receives += other.receives;
+  writes += other.writes;
+  reads += other.reads;
+  atomics += other.atomics;
+  bytes_sent += other.bytes_sent;
+  bytes_received += other.bytes_received;
+  send_posts += other.send_posts;
+  send_completions += other.send_completions;
+  full_queue_waits += other.full_queue_waits;
+  return *this;
+}
+
+}  // namespace rdmasio

@@ -1,0 +1,22 @@
+#include "core/core.hpp"
+
+namespace rdmasio::detail {
+
+void core_deleter::operator()(core* doomed) const noexcept {
+  const std::shared_ptr<loop> where = doomed->where().shared_from_this();
+  const auto held = where->lock();
+  doomed->close();
+  doomed->add_traffic_to(where->totals().traffic);
+  delete doomed;
+}
+
+void complete_at_once(const bound_executor& io, operation& op, const error_code& outcome) {
+  static struct stateless_owner final : operation_owner {
+    void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
+    void record(const diagnostics& /*cause*/) override {}
+  } owner;
+  const std::shared_ptr<loop> where = loop::of(io.executor);
+  where->start(op, owner, [&] { where->complete(op, outcome); });
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <rdmasio/detail/io_object.hpp>
+#include <utility>
+
+#include "core/loop.hpp"
+
+namespace rdmasio::detail {
+
+/// The state behind an I/O object. Its members need the loop's lock.
+class core : public operation_owner, public resident {
+ public:
+  explicit core(loop& where) : loop_(where.shared_from_this()) { where.enlist(*this); }
+  core(const core&) = delete;
+  core& operator=(const core&) = delete;
+  ~core() override = default;
+
+  /// Aborts every operation and releases every native object.
+  virtual void close() = 0;
+
+  void shut_down() final { close(); }
+  void record(const diagnostics& cause) override { last_failure_ = cause; }
+
+  [[nodiscard]] const diagnostics& last_failure() const noexcept { return last_failure_; }
+  [[nodiscard]] loop& where() const noexcept { return *loop_; }
+
+  /// Takes the lock and runs `body`; see `loop::start`.
+  template <class Body>
+  void start(operation& op, Body&& body) {
+    loop_->start(op, *this, std::forward<Body>(body));
+  }
+
+  /// Takes the lock and runs a synchronous call, recording what it throws.
+  template <class Call>
+  decltype(auto) locked(Call&& call) {
+    const auto held = loop_->lock();
+    try {
+      return std::forward<Call>(call)();
+    } catch (const diagnosed_error& failure) {
+      record(failure.diagnostics());
+      throw;
+    }
+  }
+
+ protected:
+  /// Needs the locks of both loops.
+  void move_to(loop& other) {
+    resident::unlink();
+    loop_ = other.shared_from_this();
+    other.enlist(*this);
+  }
+
+ private:
+  std::shared_ptr<loop> loop_;
+  diagnostics last_failure_;
+};
+
+/// Takes the lock and makes a `Core` on the executor's loop.
+template <class Core, class... Args>
+[[gnu::noinline]] core_pointer make_core(const asio::any_io_executor& executor, Args&&... args) {
+  const std::shared_ptr<loop> where = loop::of(executor);
+  const auto held = where->lock();
+  return core_pointer(new Core(*where, std::forward<Args>(args)...));
+}
+
+/// The `Core` behind a handle, made on first use.
+template <class Core, class... Args>
+Core& core_of(core_pointer& slot, const bound_executor& io, Args&&... args) {
+  if (!slot) {
+    slot = make_core<Core>(io.executor, std::forward<Args>(args)...);
+  }
+  return static_cast<Core&>(*slot);
+}
+
+/// For an operation whose outcome is known at its start. Takes the lock.
+void complete_at_once(const bound_executor& io, operation& op, const error_code& outcome);
+
+inline bool is_terminal(asio::cancellation_type type) noexcept {
+  return (type & asio::cancellation_type::terminal) != asio::cancellation_type::none;
+}
+
+}  // namespace rdmasio::detail

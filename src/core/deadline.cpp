@@ -1,0 +1,68 @@
+#include "core/deadline.hpp"
+
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <boost/intrusive/set.hpp>
+#include <utility>
+
+#include "core/descriptor_watch.hpp"
+#include "core/unique_descriptor.hpp"
+
+namespace rdmasio::detail {
+
+/// All the deadlines of one loop, on one timer descriptor.
+class deadline_queue {
+ public:
+  explicit deadline_queue(loop& where)
+      : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "create a timer"),
+        watch_(where, timer_.get(), [this] { fire(); }) {}
+
+  void add(deadline& entry) {
+    entries_.insert(entry);
+    if (entry.when_ < alarm_) {
+      set_alarm(entry.when_);
+    }
+  }
+
+ private:
+  using clock = deadline::clock;
+  static constexpr clock::time_point never = clock::time_point::max();
+
+  void fire() {
+    const clock::time_point now = clock::now();
+    while (!entries_.empty() && entries_.begin()->when_ <= now) {
+      deadline& due = *entries_.begin();
+      due.cancel();
+      std::exchange(due.on_expiry_, nullptr)();
+    }
+    set_alarm(entries_.empty() ? never : entries_.begin()->when_);
+  }
+
+  /// Setting the timer also makes it unreadable again.
+  void set_alarm(clock::time_point when) {
+    alarm_ = when;
+    itimerspec setting{};
+    if (when != never) {
+      const auto seconds = std::chrono::floor<std::chrono::seconds>(when.time_since_epoch());
+      setting.it_value.tv_sec = seconds.count();
+      setting.it_value.tv_nsec = std::chrono::nanoseconds(when.time_since_epoch() - seconds).count();
+    }
+    check(timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr), "set a timer");
+  }
+
+  boost::intrusive::multiset<deadline, boost::intrusive::constant_time_size<false>> entries_;
+  clock::time_point alarm_ = never;
+  unique_descriptor timer_;
+  descriptor_watch watch_;
+};
+
+void deadline::set(loop& where, clock::duration delay, std::function<void()> on_expiry) {
+  cancel();
+  const clock::time_point now = clock::now();
+  when_ = now + std::clamp(delay, clock::duration::zero(), clock::time_point::max() - now);
+  on_expiry_ = std::move(on_expiry);
+  where.part<deadline_queue>().add(*this);
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,87 @@
+#include <rdmasio/error.hpp>
+#include <string>
+
+namespace rdmasio {
+namespace {
+
+const char* describe(error value) {
+  switch (value) {
+    case error::rejected:
+      return "the peer rejected the connection; rejection() says why";
+    case error::malformed_address:
+      return "malformed address; write it as 192.0.2.1:7471 or [2001:db8::1]:7471";
+    case error::no_device:
+      return "this machine has no usable RDMA device; load its driver, or add a soft one with "
+             "'rdma link add rxe0 type rxe netdev <interface>'";
+    case error::no_device_for_address:
+      return "no RDMA device serves this address; use an address of an interface that 'rdma "
+             "link' lists";
+    case error::private_data_too_long:
+      return "too much private data; send the rest once connected";
+    case error::unregistered_buffer:
+      return "the buffer is not registered; use a slice of a region from domain().allocate()";
+    case error::foreign_buffer:
+      return "the buffer belongs to another protection domain; allocate it from this "
+             "connection's domain()";
+    case error::foreign_domain:
+      return "the protection domain belongs to another device; use one of the device that "
+             "serves the address";
+    case error::out_of_range:
+      return "the range does not fit the buffer; check its offset and length";
+    case error::misaligned:
+      return "the target of an atomic is misaligned; use a multiple of 8 bytes";
+    case error::too_many_buffers:
+      return "too many slices for one transfer; raise max_buffers, or split the transfer";
+    case error::malformed_remote_buffer:
+      return "the bytes are not a remote buffer; the peer should send remote_buffer::encode()";
+    case error::locked_memory_limit:
+      return "the locked-memory limit is reached; raise it with 'ulimit -l' or LimitMEMLOCK";
+    case error::invalid_option:
+      return "an option or argument has an invalid value";
+    case error::exceeds_device_limit:
+      return "the size is above the device's limit; ask for less";
+    case error::not_supported:
+      return "the device or connection lacks this feature; ask capabilities() first";
+    case error::wrong_state:
+      return "the object cannot do this in its present state";
+    case error::remote_access_denied:
+      return "the peer has not opened this memory for this access; check the key, range and "
+             "access flags";
+    case error::message_too_long:
+      return "a message did not fit its receive buffer; lend larger buffers";
+    case error::refused_by_peer:
+      return "the peer's device refused the transfer; most often its receive buffer is too small";
+    case error::receiver_not_ready:
+      return "the peer lent no receive buffer in time; it should call post_receive earlier";
+    case error::undelivered:
+      return "the connection ended before everything was sent; some data may not have arrived";
+    case error::device_removed:
+      return "the RDMA device was removed";
+    case error::device_failure:
+      return "the RDMA device reported a fault; the kernel log may say more";
+  }
+  return "unknown rdmasio error";
+}
+
+// The base's destructor is protected, and this one is never called through it.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wnon-virtual-dtor"
+class category final : public boost::system::error_category {
+ public:
+  constexpr category() noexcept : error_category(0x7264'6d61'7369'6f01) {}
+
+  [[nodiscard]] const char* name() const noexcept override { return "rdmasio"; }
+  [[nodiscard]] std::string message(int value) const override {
+    return describe(static_cast<error>(value));
+  }
+};
+#pragma GCC diagnostic pop
+
+}  // namespace
+
+const boost::system::error_category& error_category() noexcept {
+  static const category instance;
+  return instance;
+}
+
+}  // namespace rdmasio

@@ -1,0 +1,40 @@
+#include "core/failure.hpp"
+
+#include <cerrno>
+#include <cstdlib>
+#include <new>
+#include <system_error>
+#include <utility>
+
+namespace rdmasio::detail {
+
+void fail(error_code code, std::string_view step, std::string_view device, std::string detail) {
+  throw diagnosed_error({code, std::string(step), std::string(device), std::move(detail)});
+}
+
+error_code system_error_from(int status) noexcept {
+  const int value = status == -1 ? errno : std::abs(status);
+  return {value == 0 ? EIO : value, boost::system::system_category()};
+}
+
+void check(int status, std::string_view step, std::string_view device) {
+  if (status != 0) {
+    fail(system_error_from(status), step, device);
+  }
+}
+
+diagnostics current_failure() {
+  try {
+    throw;
+  } catch (const diagnosed_error& failure) {
+    return failure.diagnostics();
+  } catch (const boost::system::system_error& failure) {
+    return {.code = failure.code(), .detail = failure.what()};
+  } catch (const std::system_error& failure) {
+    return {.code = system_error_from(failure.code().value()), .detail = failure.what()};
+  } catch (const std::bad_alloc&) {
+    return {.code = asio::error::no_memory};
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,134 @@
+#include "core/helper_pool.hpp"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::chrono::seconds idle_lifetime{2};
+
+/// A new thread inherits this mask, and so never takes one of the application's signals.
+class all_signals_blocked {
+ public:
+  all_signals_blocked() noexcept {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  all_signals_blocked(const all_signals_blocked&) = delete;
+  all_signals_blocked& operator=(const all_signals_blocked&) = delete;
+  ~all_signals_blocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+class helper_pool {
+ public:
+  void submit(std::string name, std::function<void()> job) {
+    const std::scoped_lock lock(mutex_);
+    if (idle_threads_ <= runnable_.size() && threads_ < most_helper_threads &&
+        has_room(name)) {
+      add_thread();
+    }
+    const auto where = lanes_.try_emplace(std::move(name)).first;
+    if (where->second.admitted == most_jobs_per_lane) {
+      where->second.held_back.push_back(std::move(job));
+      return;
+    }
+    ++where->second.admitted;
+    runnable_.push_back({where, std::move(job)});
+    wakeup_.notify_one();
+  }
+
+ private:
+  struct lane {
+    std::size_t admitted = 0;
+    std::deque<std::function<void()>> held_back;
+  };
+  using lane_map = std::map<std::string, lane>;
+
+  struct runnable {
+    lane_map::iterator where;
+    std::function<void()> job;
+  };
+
+  [[nodiscard]] bool has_room(const std::string& name) const {
+    const auto where = lanes_.find(name);
+    return where == lanes_.end() || where->second.admitted < most_jobs_per_lane;
+  }
+
+  void add_thread() {
+    try {
+      const all_signals_blocked blocked;
+      std::thread([this] { work(); }).detach();
+      ++threads_;
+      ++idle_threads_;
+    } catch (const std::system_error&) {
+      if (threads_ == 0) {
+        throw;
+      }
+    }
+  }
+
+  void work() {
+    pthread_setname_np(pthread_self(), "rdmasio-helper");
+    std::unique_lock lock(mutex_);
+    while (wakeup_.wait_for(lock, idle_lifetime, [this] { return !runnable_.empty(); })) {
+      runnable next = std::move(runnable_.front());
+      runnable_.pop_front();
+      --idle_threads_;
+      lock.unlock();
+      std::exchange(next.job, nullptr)();
+      lock.lock();
+      ++idle_threads_;
+      admit_next(next.where);
+    }
+    --idle_threads_;
+    --threads_;
+  }
+
+  void admit_next(lane_map::iterator where) {
+    auto& [admitted, held_back] = where->second;
+    if (!held_back.empty()) {
+      runnable_.push_back({where, std::move(held_back.front())});
+      held_back.pop_front();
+    } else if (--admitted == 0) {
+      lanes_.erase(where);
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wakeup_;
+  lane_map lanes_;
+  std::deque<runnable> runnable_;
+  std::size_t threads_ = 0;
+  std::size_t idle_threads_ = 0;
+};
+
+helper_pool& the_pool() {
+  // Never destroyed, as its threads may outlive main. A forked child has none of them.
+  static helper_pool* pool = [] {
+    pthread_atfork(nullptr, nullptr, [] { new (&the_pool()) helper_pool; });
+    return new helper_pool;
+  }();
+  return *pool;
+}
+
+}  // namespace
+
+void run_on_helper(std::string lane, std::function<void()> job) {
+  the_pool().submit(std::move(lane), std::move(job));
+}
+
+}  // namespace rdmasio::detail

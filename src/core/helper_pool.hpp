@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace rdmasio::detail {
+
+/// Threads at most, for the whole process.
+inline constexpr std::size_t most_helper_threads = 64;
+
+/// Jobs of one lane that run at once, so that a stuck peer cannot take every thread.
+inline constexpr std::size_t most_jobs_per_lane = 4;
+
+/// Runs a job that may block on a helper thread. Threads start on demand and end when idle. Nothing
+/// ever joins them: a job owns all that it uses.
+void run_on_helper(std::string lane, std::function<void()> job);
+
+}  // namespace rdmasio::detail

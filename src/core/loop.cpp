@@ -1,0 +1,272 @@
+#include "core/loop.hpp"
+
+#include <algorithm>
+#include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/post.hpp>
+#include <rdmasio/detail/recycler.hpp>
+#include <utility>
+
+namespace rdmasio::detail {
+namespace {
+
+/// Handlers in one turn, before timers and sockets get theirs.
+constexpr std::size_t turn_budget = 256;
+
+/// Polls between two readings of the clock.
+constexpr int polls_per_spin = 16;
+
+}  // namespace
+
+loop::loop(asio::any_io_executor executor, asio::io_context* context)
+    : executor_(std::move(executor)), context_(context) {}
+
+void loop::complete_all(fifo<operation>& waiting, const error_code& outcome) {
+  while (!waiting.empty()) {
+    operation& op = waiting.front();
+    waiting.pop_front();
+    complete(op, outcome);
+  }
+}
+
+bool loop::abort_if_in(fifo<operation>& waiting, operation& op) {
+  if (std::ranges::none_of(waiting, [&op](const operation& each) { return &each == &op; })) {
+    return false;
+  }
+  waiting.erase(waiting.iterator_to(op));
+  complete(op, asio::error::operation_aborted);
+  return true;
+}
+
+void loop::keep_waiting(background_wait& wait) {
+  wait.unlink();
+  idle_waits_.push_back(wait);
+  request_turn();
+}
+
+void loop::configure(context_options options) {
+  spin_policy_ = spin_policy(options.waiting, options.spin_limit, options.busy_limit);
+  logger_ = std::move(options.logger);
+}
+
+context_counters loop::current_totals() const {
+  context_counters totals = totals_;
+  for (const resident& member : residents_) {
+    member.add_traffic_to(totals.traffic);
+  }
+  return totals;
+}
+
+void loop::shut_down() {
+  guard held(mutex_);
+  shut_down_ = true;
+  // Destroying a handler may destroy an I/O object, which aborts further operations.
+  while (!residents_.empty() || !ready_.empty()) {
+    if (!residents_.empty()) {
+      resident& newest = residents_.back();
+      residents_.pop_back();
+      newest.shut_down();
+    } else {
+      operation& op = ready_.front();
+      ready_.pop_front();
+      held.unlock();
+      op.finish(operation::fate::discard);
+      held.lock();
+    }
+  }
+  // Parts that only hold memory stay, for objects that outlive the context.
+  std::erase_if(parts_, [](const auto& entry) { return entry.second.needs_context; });
+  work_.reset();
+  executor_ = nullptr;
+}
+
+void loop::fail_to_start(operation& op) {
+  const diagnostics cause = current_failure();
+  op.owner->record(cause);
+  complete(op, cause.code);
+}
+
+void loop::finish_if_immediate(guard& held) {
+  operation& op = *std::exchange(starting_, nullptr);
+  if (op.owner == nullptr) {
+    release_work();
+    held.unlock();
+    op.finish(operation::fate::invoke_immediately);
+  }
+}
+
+void loop::begin_work() {
+  if (!shut_down_) {
+    work_ = asio::prefer(executor_, asio::execution::outstanding_work_t::tracked);
+    if (!idle_waits_.empty()) {
+      request_turn();
+    }
+  }
+}
+
+void loop::post_turn() {
+  if (shut_down_) {
+    return;
+  }
+  auto turn = asio::bind_allocator(recycler<void>(), [this] {
+    guard held(mutex_);
+    turn_coming_ = false;
+    take_turn(held);
+  });
+  if (context_ != nullptr) {
+    asio::post(*context_, turn);
+  } else {
+    asio::post(executor_, turn);
+  }
+  turn_coming_ = true;
+}
+
+void loop::take_turn(guard& held) {
+  if (in_turn_) {
+    return;  // Another thread is in a handler, and will see what is new.
+  }
+  in_turn_ = true;
+  try {
+    serve(held);
+  } catch (...) {
+    end_turn();
+    throw;
+  }
+  end_turn();
+}
+
+void loop::serve(guard& held) {
+  spin_policy_.begin_turn();
+  poll_all();
+  for (std::size_t spent = 0; spent < turn_budget;) {
+    if (!ready_.empty()) {
+      spent += run_ready(held, turn_budget - spent);
+      continue;
+    }
+    do_chores();
+    if (!ready_.empty()) {
+      continue;
+    }
+    ++spent;
+    if (poll_all()) {
+      continue;
+    }
+    const spin_policy::verdict verdict = spin(held);
+    if (verdict == spin_policy::verdict::yield ||
+        (verdict == spin_policy::verdict::sleep && settle_pollers() && ready_.empty())) {
+      return;
+    }
+  }
+}
+
+void loop::end_turn() {
+  do_chores();
+  start_background_waits();
+  in_turn_ = false;
+  if (!ready_.empty() || !pollers_.empty()) {
+    request_turn();
+  }
+  if (pending_ == 0) {
+    work_.reset();
+  }
+}
+
+std::size_t loop::run_ready(guard& held, std::size_t budget) {
+  fifo<operation> batch;
+  batch.swap(ready_);
+  std::size_t ran = 0;
+  const auto relock = [&] {
+    held.lock();
+    pending_ -= ran;
+    if (!batch.empty()) {
+      ready_.splice_after(ready_.before_begin(), batch);
+    }
+  };
+  held.unlock();
+  try {
+    while (!batch.empty() && ran < budget) {
+      operation& op = batch.front();
+      batch.pop_front();
+      ++ran;
+      op.finish(operation::fate::invoke);
+    }
+  } catch (...) {
+    relock();
+    throw;
+  }
+  relock();
+  return ran;
+}
+
+void loop::do_chores() {
+  while (!chores_.empty()) {
+    chore& task = chores_.front();
+    chores_.pop_front();
+    task.do_chore();
+  }
+  ++burst_;
+}
+
+bool loop::poll_all() {
+  bool any = false;
+  for (poller& source : pollers_) {
+    any |= source.poll();
+  }
+  if (any) {
+    spin_policy_.saw_traffic();
+  }
+  return any;
+}
+
+bool loop::settle_pollers() {
+  for (poller& source : pollers_) {
+    source.request_wakeup();
+  }
+  // A wakeup covers only later completions, so look once more.
+  if (poll_all()) {
+    return false;
+  }
+  pollers_.clear();
+  return true;
+}
+
+spin_policy::verdict loop::spin(guard& held) {
+  using verdict = spin_policy::verdict;
+  if (pending_ == 0 || pollers_.empty() || !spin_policy_.begin_spin(spin_policy::clock::now)) {
+    return verdict::sleep;
+  }
+  ++totals_.spins;
+  for (;;) {
+    bool found = false;
+    for (int i = 0; i < polls_per_spin && !found; ++i) {
+      found = poll_all();
+    }
+    held.unlock();  // Lets other threads start operations.
+    const auto now = spin_policy::clock::now();
+    held.lock();
+    const verdict next = spin_policy_.judge(now, found || !ready_.empty() || !chores_.empty());
+    if (next != verdict::spin) {
+      return next;
+    }
+  }
+}
+
+void loop::start_background_waits() {
+  if (context_ == nullptr && pending_ == 0) {
+    // Only an io_context can discount a wait; elsewhere it would keep the context running.
+    for (background_wait& wait : running_waits_) {
+      wait.cancel_wait();
+    }
+    return;
+  }
+  while (!idle_waits_.empty()) {
+    background_wait& wait = idle_waits_.front();
+    wait.start_wait();
+    idle_waits_.pop_front();
+    running_waits_.push_back(wait);
+    if (context_ != nullptr) {
+      context_->get_executor().on_work_finished();
+    }
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,274 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/slist.hpp>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <rdmasio/context.hpp>
+#include <rdmasio/detail/operation.hpp>
+#include <typeindex>
+
+#include "core/failure.hpp"
+#include "core/spin_policy.hpp"
+
+namespace rdmasio::detail {
+
+template <class T>
+using fifo = boost::intrusive::slist<T, boost::intrusive::cache_last<true>,
+                                     boost::intrusive::constant_time_size<false>>;
+
+/// Membership of one of the loop's lists, which ends with the member.
+template <class Role>
+using role_hook =
+    boost::intrusive::list_base_hook<boost::intrusive::tag<Role>,
+                                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+template <class Role>
+using role_list = boost::intrusive::list<Role, boost::intrusive::base_hook<role_hook<Role>>,
+                                         boost::intrusive::constant_time_size<false>>;
+
+/// Holds pending operations or descriptors, which must go when the context does.
+class resident : public role_hook<resident> {
+ public:
+  virtual ~resident() = default;
+  virtual void shut_down() = 0;
+  virtual void add_traffic_to(counters& /*total*/) const {}
+};
+
+class operation_owner {
+ public:
+  virtual ~operation_owner() = default;
+
+  /// Called only while `op` is pending with this owner.
+  virtual void cancel(operation& op, asio::cancellation_type type) = 0;
+
+  /// Starting an operation threw; the operation completes with `cause.code`.
+  virtual void record(const diagnostics& cause) = 0;
+};
+
+/// A source of completions that the loop polls until it has gone quiet.
+class poller : public role_hook<poller> {
+ public:
+  virtual ~poller() = default;
+
+  /// Returns whether anything had completed.
+  virtual bool poll() = 0;
+
+  /// Asks to be woken by the next completion.
+  virtual void request_wakeup() = 0;
+};
+
+/// Work put off until the handlers that are ready have run, so that it is done once for them all.
+class chore : public role_hook<chore> {
+ public:
+  virtual ~chore() = default;
+  virtual void do_chore() = 0;
+};
+
+/// An Asio wait that must not count as work. The loop starts it from inside a handler, the only
+/// place where its work can be discounted.
+class background_wait : public role_hook<background_wait> {
+ public:
+  virtual ~background_wait() = default;
+  virtual void start_wait() = 0;
+  virtual void cancel_wait() = 0;
+};
+
+/// All that rdmasio keeps for one execution context. One lock guards it and every object on it;
+/// members need that lock unless they say otherwise. User code never runs under it.
+class loop : public std::enable_shared_from_this<loop> {
+ public:
+  using guard = std::unique_lock<std::mutex>;
+
+  /// The loop of the executor's context. Needs no lock.
+  static std::shared_ptr<loop> of(const asio::any_io_executor& executor);
+
+  /// `context` is the `io_context` behind `executor`, if it is one.
+  loop(asio::any_io_executor executor, asio::io_context* context);
+
+  [[nodiscard]] guard lock() { return guard(mutex_); }
+  [[nodiscard]] std::mutex& mutex() noexcept { return mutex_; }
+
+  /// Takes the lock and runs `body`, which queues `op` with `owner`, completes it, or throws.
+  template <class Body>
+  void start(operation& op, operation_owner& owner, Body&& body) {
+    guard held(mutex_);
+    admit(op, owner);
+    try {
+      std::forward<Body>(body)();
+    } catch (const std::exception&) {
+      fail_to_start(op);
+    }
+    if (starting_ != nullptr) {
+      finish_if_immediate(held);
+    }
+  }
+
+  void complete(operation& op) {
+    op.owner = nullptr;
+    if (op.link != nullptr) {
+      op.link->sever();
+    }
+    if (&op != starting_) {
+      ready_.push_back(op);
+    }
+    request_turn();
+  }
+
+  void complete(operation& op, const error_code& outcome) {
+    op.outcome = outcome;
+    complete(op);
+  }
+
+  void complete_all(fifo<operation>& waiting, const error_code& outcome);
+
+  /// Aborts `op` if it is in `waiting`.
+  bool abort_if_in(fifo<operation>& waiting, operation& op);
+
+  /// Keeps `run()` alive for work that has no operation.
+  void hold_work() {
+    ++pending_;
+    if (!work_) {
+      begin_work();
+    }
+  }
+  void release_work() {
+    --pending_;
+    request_turn();
+  }
+
+  void enlist(resident& member) { add_once(residents_, member); }
+  void keep_polling(poller& source) {
+    add_once(pollers_, source);
+    request_turn();
+  }
+  /// A completion is due from `source`, which may be worth spinning for.
+  void expect(poller& source) {
+    if (spin_policy_.may_spin()) {
+      keep_polling(source);
+    }
+  }
+  void defer(chore& task) {
+    add_once(chores_, task);
+    request_turn();
+  }
+  void keep_waiting(background_wait& wait);
+
+  /// Takes the lock for the handler of a background wait, runs `on_ready`, and takes a turn.
+  template <class OnReady>
+  void wake(OnReady&& on_ready) {
+    if (context_ != nullptr) {
+      context_->get_executor().on_work_started();  // Asio counts this handler as finished work.
+    }
+    guard held(mutex_);
+    const bool already_posted = std::exchange(turn_coming_, true);
+    std::forward<OnReady>(on_ready)();
+    turn_coming_ = already_posted;
+    take_turn(held);
+  }
+
+  /// The one `Part` of this loop, made on first use. One that is constructed from the loop goes
+  /// when the context shuts down.
+  template <class Part>
+  Part& part() {
+    part_slot& slot = parts_[typeid(Part)];
+    if (!slot.object) {
+      if constexpr (std::is_constructible_v<Part, loop&>) {
+        slot = {std::make_shared<Part>(*this), true};
+      } else {
+        slot = {std::make_shared<Part>(), false};
+      }
+    }
+    return *static_cast<Part*>(slot.object.get());
+  }
+
+  /// Changes whenever the chores have been done: work that sees the same value came back to back.
+  [[nodiscard]] std::uint64_t burst() const noexcept { return burst_; }
+  [[nodiscard]] bool in_turn() const noexcept { return in_turn_; }
+  [[nodiscard]] bool is_shut_down() const noexcept { return shut_down_; }
+  [[nodiscard]] const asio::any_io_executor& executor() const noexcept { return executor_; }
+
+  void configure(context_options options);
+  [[nodiscard]] spdlog::logger* logger() const noexcept { return logger_.get(); }
+  [[nodiscard]] context_counters& totals() noexcept { return totals_; }
+  [[nodiscard]] context_counters current_totals() const;
+
+  /// Closes every object and destroys the pending handlers. Takes the lock.
+  void shut_down();
+
+ private:
+  struct part_slot {
+    std::shared_ptr<void> object;
+    bool needs_context = false;
+  };
+
+  template <class Role>
+  static void add_once(role_list<Role>& list, std::type_identity_t<Role>& member) {
+    if (!static_cast<role_hook<Role>&>(member).is_linked()) {
+      list.push_back(member);
+    }
+  }
+
+  void admit(operation& op, operation_owner& owner) {
+    hold_work();
+    op.owner = &owner;
+    if (op.link != nullptr) {
+      op.link->attach(*this);
+    }
+    if (op.has_immediate_executor) {
+      starting_ = &op;
+    }
+  }
+
+  void request_turn() {
+    if (!in_turn_ && !turn_coming_) {
+      post_turn();
+    }
+  }
+
+  void fail_to_start(operation& op);
+  void finish_if_immediate(guard& held);
+  void begin_work();
+  void post_turn();
+  void take_turn(guard& held);
+  void serve(guard& held);
+  void end_turn();
+  std::size_t run_ready(guard& held, std::size_t budget);
+  void do_chores();
+  bool poll_all();
+  bool settle_pollers();
+  spin_policy::verdict spin(guard& held);
+  void start_background_waits();
+
+  std::mutex mutex_;
+  asio::any_io_executor executor_;
+  asio::io_context* const context_;
+
+  fifo<operation> ready_;
+  operation* starting_ = nullptr;  // Being initiated, with an immediate executor.
+  std::size_t pending_ = 0;
+  std::optional<asio::any_io_executor> work_;
+
+  role_list<resident> residents_;
+  role_list<poller> pollers_;
+  role_list<chore> chores_;
+  role_list<background_wait> idle_waits_;
+  role_list<background_wait> running_waits_;
+  std::map<std::type_index, part_slot> parts_;
+
+  std::uint64_t burst_ = 1;
+  bool in_turn_ = false;
+  bool turn_coming_ = false;
+  bool shut_down_ = false;
+
+  spin_policy spin_policy_;
+  std::shared_ptr<spdlog::logger> logger_;
+  context_counters totals_;
+};
+
+}  // namespace rdmasio::detail

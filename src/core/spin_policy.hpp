@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <rdmasio/context.hpp>
+#include <utility>
+
+namespace rdmasio::detail {
+
+/// Decides whether a loop that has run out of work spins or sleeps. It does no I/O.
+class spin_policy {
+ public:
+  using clock = std::chrono::steady_clock;
+
+  enum class verdict : std::uint8_t {
+    spin,   ///< Keep polling.
+    work,   ///< There is something to do.
+    yield,  ///< Give timers and sockets their turn, then come back.
+    sleep,  ///< Wait for a wakeup.
+  };
+
+  /// The longest that spinning keeps other handlers waiting.
+  static constexpr std::chrono::microseconds turn_limit{250};
+
+  /// After repeated failures, adaptive mode tries once in this many sleeps.
+  static constexpr unsigned longest_pause = 255;
+
+  spin_policy() : spin_policy(context_options()) {}
+  spin_policy(wait_mode mode, clock::duration spin_limit, clock::duration busy_limit)
+      : mode_(mode), patience_(mode == wait_mode::busy ? busy_limit : spin_limit) {}
+
+  [[nodiscard]] bool may_spin() const noexcept { return mode_ != wait_mode::event; }
+  void begin_turn() noexcept { turn_ends_.reset(); }
+  void saw_traffic() noexcept { traffic_ = true; }
+
+  /// Returns whether to spin at all. `now` is called only if so.
+  template <class Clock>
+  bool begin_spin(Clock now) {
+    if (!may_spin()) {
+      return false;
+    }
+    if (pause_left_ > 0) {
+      --pause_left_;
+      return false;
+    }
+    const clock::time_point started = now();
+    if (std::exchange(traffic_, false) || !gives_up_) {
+      gives_up_ = started + patience_;
+    }
+    if (!turn_ends_) {
+      turn_ends_ = started + turn_limit;
+    }
+    return true;
+  }
+
+  verdict judge(clock::time_point now, bool found_work) noexcept {
+    if (found_work) {
+      pause_ = 0;
+      return now >= turn_ends_ ? verdict::yield : verdict::work;
+    }
+    if (now >= gives_up_) {
+      gives_up_.reset();
+      if (mode_ == wait_mode::adaptive) {
+        pause_ = std::min((2 * pause_) + 1, longest_pause);
+        pause_left_ = pause_;
+      }
+      return verdict::sleep;
+    }
+    return now >= turn_ends_ ? verdict::yield : verdict::spin;
+  }
+
+ private:
+  explicit spin_policy(const context_options& options)
+      : spin_policy(options.waiting, options.spin_limit, options.busy_limit) {}
+
+  wait_mode mode_;
+  clock::duration patience_;
+  std::optional<clock::time_point> gives_up_;
+  std::optional<clock::time_point> turn_ends_;
+  bool traffic_ = false;
+  unsigned pause_ = 0;
+  unsigned pause_left_ = 0;
+};
+
+}  // namespace rdmasio::detail

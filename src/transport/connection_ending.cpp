@@ -1,0 +1,277 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/log.hpp"
+#include "transport/connection_core.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// A queue pair in the error state flushes at once. This bounds a device that does not.
+constexpr std::chrono::seconds settling_limit{1};
+
+bool is_device_fault(const error_code& code) {
+  return code == error::device_removed || code == error::device_failure;
+}
+
+}  // namespace
+
+diagnostics connection_core::local_cause(error_code code, std::string detail) const {
+  return {code, "end the connection to " + id_->facts().addresses.remote.to_string(),
+          std::string(queues_.link.device_name()), std::move(detail)};
+}
+
+error_code connection_core::code_for_transfers() const {
+  return !cause_.code || cause_.code == asio::error::eof ? asio::error::broken_pipe : cause_.code;
+}
+
+error_code connection_core::verdict() const {
+  if (cause_.code != asio::error::eof) {
+    return cause_.code;
+  }
+  return queues_.sends.has_unfinished() ? error::undelivered : error_code();
+}
+
+void connection_core::flush(operation& op) {
+  if (phase_ < phase::connected) {
+    refuse("flush", {});
+  }
+  if (phase_ == phase::ended) {
+    where().complete(op, queues_.sends.has_unfinished() ? verdict() : error_code());
+  } else {
+    queues_.sends.flush(&op);
+  }
+}
+
+void connection_core::wait_disconnect(operation& op) {
+  if (phase_ == phase::closed) {
+    refuse("wait for a disconnect", {});
+  }
+  if (phase_ == phase::ended) {
+    where().complete(op, cause_.code == asio::error::eof ? error_code() : cause_.code);
+  } else {
+    end_waits_.push_back(op);
+  }
+}
+
+void connection_core::disconnect(operation& op) {
+  if (phase_ < phase::connected) {
+    refuse("disconnect", {});
+  }
+  if (phase_ == phase::connected) {
+    limit_.set(where(), options_.disconnect_timeout, [this] { on_disconnect_overdue(); });
+    send_queue& sends = queues_.sends;
+    sends.flush(nullptr);
+    // On iWARP a finished send may be only in TCP's buffer, which a close can lose. The answer to
+    // a read shows that it has arrived.
+    if (queues_.link.is_iwarp && queues_.link.limits.reads && sends.has_posted()) {
+      sends.post_marker(IBV_WR_RDMA_READ);
+    }
+    if (phase_ == phase::connected) {
+      phase_ = phase::draining;
+      sends.report_when_settled();
+    }
+  }
+  const bool is_first = disconnects_.empty();
+  disconnects_.push_back(op);
+  if (phase_ == phase::ended && is_first) {
+    report_verdict();
+  }
+}
+
+void connection_core::on_later_event(const received_event& /*event*/, const diagnostics& ending) {
+  if (!ending.code) {
+    return;
+  }
+  if (phase_ >= phase::connected) {
+    queues_.catch_up();  // A failed completion came first, and names the cause better.
+    begin_ending(ending);
+  } else if (ending.code == asio::error::eof) {
+    fail_handshake({asio::error::connection_reset, handshake_step_, ending.device, ending.detail});
+  } else {
+    fail_handshake(ending);
+  }
+}
+
+void connection_core::on_fault(const diagnostics& cause) {
+  if (phase_ >= phase::connected) {
+    begin_ending(cause);
+  } else if (!early_fault_.code) {
+    early_fault_ = cause;
+    where().defer(*this);
+  }
+}
+
+void connection_core::on_sends_settled() {
+  if (phase_ == phase::draining) {
+    begin_ending(local_cause(asio::error::eof, "this side disconnected"));
+  }
+  settling_.cancel();
+  where().defer(*this);
+}
+
+void connection_core::on_first_contact() {
+  peer_spoke_ = true;
+  nudge_.cancel();
+  id_->notify();
+}
+
+void connection_core::begin_ending(const diagnostics& cause) {
+  if (phase_ < phase::ending) {
+    phase_ = phase::ending;
+    cause_ = cause;
+    queues_.sends.stop();
+    where().defer(*this);
+  }
+}
+
+void connection_core::do_chore() {
+  if (phase_ == phase::ending) {
+    if (settle_sends()) {
+      finish_ending();
+    }
+  } else if (phase_ < phase::connected && early_fault_.code &&
+             (is_device_fault(early_fault_.code) || phase_ != phase::shaking_hands)) {
+    // Otherwise the handshake's own event is on its way, and says more than a flush does.
+    fail_handshake(early_fault_);
+  }
+}
+
+/// After a peer's disconnect, finds out whether the sends that asked for no completion arrived.
+/// Returns whether there is nothing more to learn.
+bool connection_core::settle_sends() {
+  queues_.catch_up();
+  if (cause_.code != asio::error::eof || queues_.link.is_iwarp ||
+      !queues_.sends.has_posted_unfinished()) {
+    return true;
+  }
+  if (!std::exchange(probed_, true)) {
+    settling_.set(where(), settling_limit, [this] { where().defer(*this); });
+    queues_.halt();
+    queues_.sends.probe_after_error();
+    where().keep_polling(*queues_.link.completions);
+  }
+  return !settling_.is_set();
+}
+
+void connection_core::finish_ending() {
+  // Before the halt, which on iWARP would reset the connection instead of closing it.
+  if (id_->state() != cm_state::established ||
+      attempt([this] {
+        id_->disconnect([this](const diagnostics& outcome) { on_disconnect_answered(outcome); });
+      }).code) {
+    id_->close();
+  }
+  queues_.release();
+  phase_ = phase::ended;
+  chore::unlink();
+  nudge_.cancel();
+  settling_.cancel();
+
+  const bool is_orderly = cause_.code == asio::error::eof;
+  queues_.sends.fail_all(code_for_transfers(), is_orderly ? error::undelivered : cause_.code);
+  queues_.receives.release_lent();
+  queues_.receives.fail_waiting(cause_.code);
+  where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
+  const bool lost = queues_.sends.has_unfinished();
+  const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
+  log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause_.message(),
+      lost ? "; some transfers were not known to have finished" : "");
+  if (verdict() || id_->state() == cm_state::closed) {
+    report_verdict();
+  }
+}
+
+void connection_core::report_verdict() {
+  limit_.cancel();
+  where().complete_all(disconnects_, verdict());
+}
+
+void connection_core::on_disconnect_answered(const diagnostics& outcome) {
+  id_->close();
+  if (outcome.code && !disconnects_.empty()) {
+    cause_.detail += "; every transfer had finished, but the peer did not answer";
+    where().complete_all(disconnects_, outcome.code);
+  }
+  report_verdict();
+}
+
+void connection_core::on_disconnect_overdue() {
+  if (phase_ == phase::ended) {
+    on_disconnect_answered({.code = asio::error::timed_out});
+    return;
+  }
+  begin_ending(local_cause(error::undelivered,
+                           fmt::format("the peer did not take it within disconnect_timeout, {} ms",
+                                       options_.disconnect_timeout.count())));
+  finish_ending();
+  report_verdict();
+}
+
+/// Ends the connection now, because the device must let go of a cancelled operation's memory.
+void connection_core::abort(const std::function<bool(const operation&)>& chosen) {
+  queues_.sends.mark_aborted(chosen);
+  begin_ending(local_cause(asio::error::connection_aborted,
+                           "an operation was cancelled while the device held its work"));
+  if (phase_ == phase::ending) {
+    finish_ending();
+  }
+}
+
+void connection_core::cancel(operation& op, asio::cancellation_type type) {
+  if (queues_.receives.cancel(op) || where().abort_if_in(end_waits_, op)) {
+    return;
+  }
+  const auto is_it = [&op](const operation& each) { return &each == &op; };
+  if (&op == handshake_) {
+    if (is_terminal(type)) {
+      fail_handshake({asio::error::operation_aborted, handshake_step_});
+    }
+  } else if (std::ranges::any_of(disconnects_, is_it)) {
+    if (is_terminal(type)) {
+      where().abort_if_in(disconnects_, op);
+      abort(is_it);
+    }
+  } else if (queues_.sends.withdraw(is_it) && is_terminal(type)) {
+    abort(is_it);
+  }
+}
+
+void connection_core::cancel_all() {
+  queues_.receives.fail_waiting(asio::error::operation_aborted);
+  where().complete_all(end_waits_, asio::error::operation_aborted);
+  if (handshake_ != nullptr) {
+    cancel(*handshake_, asio::cancellation_type::terminal);
+  }
+  const auto every = [](const operation& /*each*/) { return true; };
+  const bool was_disconnecting = !disconnects_.empty();
+  where().complete_all(disconnects_, asio::error::operation_aborted);
+  if (queues_.sends.withdraw(every) || was_disconnecting) {
+    abort(every);
+  }
+}
+
+void connection_core::close() {
+  const error_code aborted = asio::error::operation_aborted;
+  where().complete_all(disconnects_, aborted);
+  if (phase_ >= phase::connected && phase_ != phase::ended) {
+    // Small sends have completed already, so give them their chance.
+    queues_.sends.withdraw([](const operation& /*each*/) { return true; });
+    queues_.sends.post_waiting();
+    queues_.receives.fail_waiting(aborted);
+    phase_ = phase::ending;
+    cause_ = local_cause(aborted, "it was closed");
+    finish_ending();
+  }
+  drop_native_objects();
+  finish_handshake(aborted);
+  queues_.receives.fail_waiting(aborted);
+  where().complete_all(end_waits_, aborted);
+  queues_.forget();
+  id_->forget_facts();
+  phase_ = phase::closed;
+  cause_ = {};
+  probed_ = false;
+}
+
+}  // namespace rdmasio::detail

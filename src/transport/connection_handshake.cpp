@@ -1,0 +1,285 @@
+#include <utility>
+
+#include "cm/transitions.hpp"
+#include "core/log.hpp"
+#include "transport/connection_core.hpp"
+#include "verbs/queue_pair_factory.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto first_nudge = 100ms;
+constexpr auto last_nudge = 6400ms;
+
+private_bytes copy_of(asio::const_buffer data) {
+  private_bytes bytes(data.size());
+  asio::buffer_copy(asio::buffer(bytes), data);
+  return bytes;
+}
+
+}  // namespace
+
+connection_core::connection_core(loop& where, const connection_options& options,
+                                 std::shared_ptr<domain_state> domain)
+    : core(where),
+      options_(options),
+      chosen_domain_(std::move(domain)),
+      id_(std::make_unique<managed_id>(where, port_space::reliable)),
+      queues_(where, *this) {
+  check_queue_options(options.queues);
+  check_parameters(options.parameters);
+  id_->observe(this);
+}
+
+connection_core::connection_core(loop& where, const connection_options& options,
+                                 std::shared_ptr<domain_state> domain,
+                                 std::unique_ptr<managed_id>& child)
+    : connection_core(where, options, std::move(domain)) {
+  if (child->facts().space != port_space::reliable) {
+    fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
+  }
+  if (options_.parameters.ack_timeout) {
+    child->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
+  }
+  open_queues(*child);
+  id_ = std::move(child);
+  id_->observe(this);
+  phase_ = phase::requested;
+}
+
+const queue_link& connection_core::known_link() const {
+  if (!queues_.link.domain) {
+    fail(error::wrong_state, "ask about the device", {},
+         "there is none until the server's address is resolved; call async_resolve first");
+  }
+  return queues_.link;
+}
+
+std::shared_ptr<domain_state> connection_core::domain() const {
+  return chosen_domain_ ? chosen_domain_ : known_link().domain;
+}
+
+void connection_core::refuse(std::string_view step, const error_code& code) const {
+  fail(phase_ < phase::connected ? asio::error::not_connected : code, step,
+       queues_.link.device_name());
+}
+
+void connection_core::require_unconnected(std::string_view step) {
+  const std::string_view device = queues_.link.device_name();
+  if (handshake_ != nullptr) {
+    fail(asio::error::already_started, step, device);
+  }
+  if (phase_ == phase::requested) {
+    fail(error::wrong_state, step, device, "this is a server's side; call async_accept");
+  }
+  if (phase_ == phase::ended && !queues_.receives.has_messages() && disconnects_.empty()) {
+    close();
+  }
+  if (phase_ == phase::ended) {
+    fail(error::wrong_state, step, device, "the last connection is not done with; close() first");
+  }
+  if (phase_ >= phase::connected) {
+    fail(asio::error::already_connected, step, device);
+  }
+}
+
+/// Runs `next` if the step succeeded; the first failure of either ends the handshake.
+continuation connection_core::then(std::function<void()> next) {
+  return [this, next = std::move(next)](const diagnostics& outcome) {
+    if (const diagnostics failure = outcome.code ? outcome : attempt(next); failure.code) {
+      fail_handshake(failure);
+    }
+  };
+}
+
+void connection_core::begin_handshake(operation& op, std::string step) {
+  limit_.set(where(), options_.handshake_timeout, [this] {
+    fail_handshake({asio::error::timed_out, handshake_step_, id_->facts().device_name(),
+                    fmt::format("no answer within handshake_timeout, {} ms",
+                                options_.handshake_timeout.count())});
+  });
+  handshake_ = &op;
+  handshake_step_ = std::move(step);
+}
+
+void connection_core::resolve(operation& op, const endpoint& server) {
+  std::string step = "resolve " + server.to_string();
+  require_unconnected(step);
+  begin_handshake(op, std::move(step));
+  then([&] { start_resolving(server); })({});
+}
+
+void connection_core::connect(operation& op, const endpoint& server,
+                              asio::const_buffer private_data) {
+  std::string step = "connect to " + server.to_string();
+  require_unconnected(step);
+  private_bytes data = copy_of(private_data);
+  begin_handshake(op, std::move(step));
+  private_data_ = std::move(data);
+  const bool is_resolved = phase_ == phase::resolved && server == server_;
+  then([&] { is_resolved ? start_connecting() : start_resolving(server); })({});
+}
+
+void connection_core::start_resolving(const endpoint& server) {
+  drop_native_objects();
+  server_ = server;
+  phase_ = phase::resolving;
+  id_->resolve_address(server, options_.local, then([this] { on_address_resolved(); }));
+}
+
+void connection_core::on_address_resolved() {
+  if (const auto type = options_.parameters.type_of_service) {
+    id_->set_option(RDMA_OPTION_ID_TOS, *type);
+  }
+  if (const auto timeout = options_.parameters.ack_timeout) {
+    id_->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *timeout);
+  }
+  id_->resolve_route(then([this] { on_route_resolved(); }));
+}
+
+void connection_core::on_route_resolved() {
+  open_queues(*id_);
+  phase_ = phase::resolved;
+  if (private_data_) {
+    start_connecting();
+  } else {
+    finish_handshake({});
+  }
+}
+
+void connection_core::open_queues(managed_id& id) {
+  queues_.open(*id.native(), domain_for(id.facts().known_device(), chosen_domain_),
+               options_.queues);
+}
+
+void connection_core::start_connecting() {
+  const asio::const_buffer data = asio::buffer(private_data_.value());
+  const diagnostics refusal = attempt([&] {
+    id_->facts().check_private_data(data, &private_data_limits::connect, handshake_step_);
+  });
+  if (refusal.code) {
+    record(refusal);
+    finish_handshake(refusal.code);  // Still resolved, so that the limit can be asked.
+    return;
+  }
+  phase_ = phase::shaking_hands;
+  id_->connect(queues_.native()->qp_num, data, options_.parameters, queues_.native(),
+               then([this] { on_response(); }));
+}
+
+void connection_core::on_response() {
+  if (id_->state() == cm_state::established) {
+    on_established();
+    return;
+  }
+  make_ready_then([this] {
+    id_->establish();
+    on_established();
+  });
+}
+
+void connection_core::accept(operation& op, asio::const_buffer private_data) {
+  std::string step = "accept " + id_->facts().addresses.remote.to_string();
+  if (phase_ == phase::closed && last_failure().code == error::device_removed) {
+    throw diagnosed_error(last_failure());
+  }
+  if (phase_ != phase::requested) {
+    fail(handshake_ != nullptr ? error_code(asio::error::already_started) : error::wrong_state,
+         "accept", queues_.link.device_name(), "there is no request that waits for an answer");
+  }
+  id_->facts().check_private_data(private_data, &private_data_limits::accept, step);
+  private_bytes data = copy_of(private_data);
+  begin_handshake(op, std::move(step));
+  private_data_ = std::move(data);
+  phase_ = phase::shaking_hands;
+  then([this] {
+    make_ready_then([this] {
+      id_->accept(queues_.native()->qp_num, asio::buffer(private_data_.value()),
+                  options_.parameters, queues_.native(), then([this] { on_established(); }));
+    });
+  })({});
+}
+
+void connection_core::make_ready_then(std::function<void()> next) {
+  const id_facts& facts = id_->facts();
+  const readiness wanted = readiness_for(facts, options_.parameters);
+  auto work = [qp = queues_.native(), id = id_->native(), wanted, name = facts.device_name()] {
+    if (!wanted.depths) {
+      apply_agreed_ece(*id, *qp, name);
+    }
+    make_ready(*id, *qp, wanted, name);
+  };
+  if (queues_.link.is_iwarp) {
+    work();  // There is no neighbour to wait for.
+    next();
+  } else {
+    transitions_.start(where(), id_->lane(), std::move(work), then(std::move(next)));
+  }
+}
+
+void connection_core::on_established() {
+  phase_ = phase::connected;
+  capabilities& limits = queues_.link.limits;
+  limits.reads = id_->facts().outgoing_reads > 0;
+  limits.atomics = limits.atomics && limits.reads;
+  ++where().totals().connections;
+  log(where(), log_level::info, "{} on {}: connected", handshake_step_, queues_.link.device_name());
+  finish_handshake({});
+  queues_.receives.start_delivering();
+  if (early_fault_.code) {
+    begin_ending(std::exchange(early_fault_, {}));
+  } else if (queues_.link.is_iwarp && !id_->facts().offered) {
+    nudge_later(first_nudge);
+  }
+}
+
+/// Soft-iWARP's server does not read what arrives during its accept until more follows.
+void connection_core::nudge_later(std::chrono::milliseconds delay) {
+  if (peer_spoke_ || delay > last_nudge) {
+    return;
+  }
+  nudge_.set(where(), delay, [this, delay] {
+    queues_.catch_up();
+    if (phase_ == phase::connected && !peer_spoke_ && queues_.sends.has_posted()) {
+      queues_.sends.post_marker(IBV_WR_RDMA_WRITE);
+      nudge_later(4 * delay);
+    }
+  });
+}
+
+void connection_core::finish_handshake(const error_code& outcome) {
+  limit_.cancel();
+  private_data_.reset();
+  if (handshake_ != nullptr) {
+    where().complete(*std::exchange(handshake_, nullptr), outcome);
+  }
+}
+
+void connection_core::fail_handshake(const diagnostics& cause) {
+  const diagnostics kept = cause;  // It may be a member that the next lines clear.
+  drop_native_objects();
+  phase_ = phase::closed;
+  record(kept);
+  if (kept.code != asio::error::operation_aborted) {
+    ++where().totals().failed_handshakes;
+    log(where(), log_level::info, "{}", kept.message());
+  }
+  finish_handshake(kept.code);
+  queues_.receives.fail_waiting(kept.code);
+  where().complete_all(end_waits_, kept.code);
+}
+
+void connection_core::drop_native_objects() {
+  transitions_.abandon();
+  queues_.halt();
+  id_->close();
+  queues_.release();
+  queues_.receives.take_all_back();
+  early_fault_ = {};
+  peer_spoke_ = false;
+  chore::unlink();
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,69 @@
+#include "verbs/completion_channel.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "verbs/completion_queue.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+// Queues cannot be resized on every device, so each new one is twice the last, up to a point.
+constexpr std::uint32_t first_queue_size = 1023;
+constexpr std::size_t most_doublings = 5;
+
+std::shared_ptr<ibv_comp_channel> create_channel(const device_state& device) {
+  const std::shared_ptr<ibv_context> context = device.context();
+  return own<ibv_destroy_comp_channel>(
+      check(ibv_create_comp_channel(context.get()), "create a completion channel", device.name()),
+      context);
+}
+
+}  // namespace
+
+completion_channel::completion_channel(loop& where, std::shared_ptr<device_state> device)
+    : loop_(where),
+      device_(std::move(device)),
+      events_(device_watch::of(where, device_)),
+      native_(create_channel(*device_)),
+      readable_(where, native_->fd, [this] { read(); }) {}
+
+std::shared_ptr<completion_queue> completion_channel::queue_with_room(std::uint32_t entries) {
+  for (const entry& each : queues_) {
+    if (!each.queue->retired_ && each.queue->room_ >= entries) {
+      return each.owner.lock();
+    }
+  }
+  const std::uint32_t usual = first_queue_size << std::min(queues_.size(), most_doublings);
+  const auto limit = static_cast<std::uint32_t>(device_->attributes().max_cqe);
+  auto queue = std::make_shared<completion_queue>(loop_, shared_from_this(),
+                                                  std::max(entries, std::min(usual, limit)));
+  queues_.push_back({queue.get(), queue});
+  return queue;
+}
+
+void completion_channel::forget(const completion_queue& queue) {
+  std::erase_if(queues_, [&queue](const entry& each) { return each.queue == &queue; });
+}
+
+void completion_channel::read() {
+  // A queue has one event at a time, so a lone queue needs no second read to learn of EAGAIN. If
+  // anything is left, the next wait ends at once.
+  for (std::size_t left = queues_.size(); left > 0; --left) {
+    ibv_cq* woken = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(native_.get(), &woken, &context) != 0) {
+      return;
+    }
+    ++loop_.totals().wakeups;
+    const auto found = std::ranges::find(
+        queues_, woken, [](const entry& each) { return each.queue->native().get(); });
+    if (found != queues_.end()) {
+      found->queue->on_wakeup();
+    } else {
+      ibv_ack_cq_events(woken, 1);  // A helper thread is waiting to destroy it.
+    }
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/descriptor_watch.hpp"
+#include "verbs/device_watch.hpp"
+
+namespace rdmasio::detail {
+
+class completion_queue;
+
+/// The descriptor through which one device's completion queues wake one loop.
+class completion_channel : public std::enable_shared_from_this<completion_channel> {
+ public:
+  completion_channel(loop& where, std::shared_ptr<device_state> device);
+
+  std::shared_ptr<completion_queue> queue_with_room(std::uint32_t entries);
+
+  [[nodiscard]] const std::shared_ptr<ibv_comp_channel>& native() const noexcept { return native_; }
+  [[nodiscard]] const device_state& device() const noexcept { return *device_; }
+  [[nodiscard]] device_watch& events() const noexcept { return *events_; }
+
+  void forget(const completion_queue& queue);
+
+ private:
+  struct entry {
+    completion_queue* queue;
+    std::weak_ptr<completion_queue> owner;
+  };
+
+  void read();
+
+  loop& loop_;
+  std::shared_ptr<device_state> device_;
+  std::shared_ptr<device_watch> events_;
+  std::shared_ptr<ibv_comp_channel> native_;
+  std::vector<entry> queues_;
+  descriptor_watch readable_;
+};
+
+}  // namespace rdmasio::detail

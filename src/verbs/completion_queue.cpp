@@ -1,0 +1,129 @@
+#include "verbs/completion_queue.hpp"
+
+#include <array>
+#include <span>
+#include <utility>
+
+#include "verbs/completion_channel.hpp"
+#include "verbs/locked_memory.hpp"
+#include "verbs/per_device.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr int poll_batch_size = 32;
+constexpr unsigned acknowledgement_batch = 128;
+constexpr std::uint32_t one_generation = 1U << 16U;
+
+constexpr std::uint16_t index_of(std::uint32_t tag) { return static_cast<std::uint16_t>(tag); }
+
+std::shared_ptr<ibv_cq> create_queue(const completion_channel& channel, std::uint32_t entries,
+                                     object_serial serial) {
+  ibv_cq* const queue = ibv_create_cq(channel.native()->context, static_cast<int>(entries),
+                                      to_context(serial), channel.native().get(), 0);
+  if (queue == nullptr) {
+    fail_to_pin(entries * sizeof(ibv_wc), "create a completion queue", channel.device().name());
+  }
+  return own<ibv_destroy_cq>(queue, channel.native());
+}
+
+}  // namespace
+
+completion_queue::seat::seat(loop& where, const std::shared_ptr<device_state>& device,
+                             std::uint32_t entries, completion_sink& sink)
+    : queue_(where.part<per_device<completion_channel>>().get(device)->queue_with_room(entries)),
+      entries_(entries) {
+  auto& places = queue_->places_;
+  auto& free_places = queue_->free_places_;
+  if (free_places.empty()) {
+    free_places.reserve(places.size() + 1);  // So that leaving cannot fail.
+    places.push_back({.tag = static_cast<std::uint32_t>(places.size())});
+    free_places.push_back(index_of(places.back().tag));
+    // Only a queue made for one huge pair, and since left to small ones, could run out of tags.
+    queue_->retired_ = places.size() == one_generation;
+  }
+  place& mine = places[free_places.back()];
+  free_places.pop_back();
+  mine.sink = &sink;
+  tag_ = mine.tag;
+  queue_->room_ -= entries;
+}
+
+completion_queue::seat::~seat() {
+  queue_->places_[index_of(tag_)] = {.tag = tag_ + one_generation};
+  queue_->free_places_.push_back(index_of(tag_));
+  queue_->room_ += entries_;
+}
+
+completion_queue::completion_queue(loop& where, std::shared_ptr<completion_channel> channel,
+                                   std::uint32_t entries)
+    : loop_(where),
+      channel_(std::move(channel)),
+      native_(create_queue(*channel_, entries, serial_)),
+      room_(entries) {
+  events().add(*this);
+  loop_.keep_polling(*this);
+}
+
+completion_queue::~completion_queue() {
+  ibv_ack_cq_events(native_.get(), unacknowledged_);
+  channel_->forget(*this);
+}
+
+device_watch& completion_queue::events() const noexcept { return channel_->events(); }
+
+int completion_queue::poll_batch() {
+  std::array<ibv_wc, poll_batch_size> batch;
+  const int count = ibv_poll_cq(native_.get(), poll_batch_size, batch.data());
+  if (count < 0) {
+    report_failure();
+    return 0;
+  }
+  for (const ibv_wc& completion : std::span(batch.data(), static_cast<std::size_t>(count))) {
+    const auto tag = static_cast<std::uint32_t>(completion.wr_id >> 32U);
+    // The bounds check is for work that a user posted through the native handle.
+    if (index_of(tag) < places_.size()) {
+      const place& owner = places_[index_of(tag)];
+      if (owner.tag == tag && owner.sink != nullptr) {
+        owner.sink->on_completion(completion);
+      }
+    }
+  }
+  return count;
+}
+
+bool completion_queue::poll() { return poll_batch() > 0; }
+
+void completion_queue::drain() {
+  while (poll_batch() == poll_batch_size) {
+  }
+}
+
+void completion_queue::request_wakeup() {
+  if (!std::exchange(armed_, true) && ibv_req_notify_cq(native_.get(), 0) != 0) {
+    report_failure();
+  }
+}
+
+void completion_queue::on_wakeup() {
+  armed_ = false;
+  if (++unacknowledged_ == acknowledgement_batch) {
+    ibv_ack_cq_events(native_.get(), std::exchange(unacknowledged_, 0));
+  }
+  loop_.keep_polling(*this);
+}
+
+void completion_queue::on_notice(const device_notice& notice) {
+  if (notice.subject == serial_) {
+    retire();
+  }
+}
+
+/// A queue that cannot be polled or armed is as good as overrun.
+void completion_queue::report_failure() {
+  if (!std::exchange(failed_, true)) {
+    events().deliver({.type = IBV_EVENT_CQ_ERR, .subject = serial_});
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/loop.hpp"
+#include "verbs/device_watch.hpp"
+
+namespace rdmasio::detail {
+
+class completion_channel;
+
+class completion_sink {
+ public:
+  virtual ~completion_sink() = default;
+
+  /// Must neither poll nor give up a seat: leave that to a chore.
+  virtual void on_completion(const ibv_wc& completion) = 0;
+};
+
+/// A completion queue that the queue pairs of one device share on one loop.
+class completion_queue final : public poller, private device_listener {
+ public:
+  /// Room for all the completions of one queue pair.
+  class seat {
+   public:
+    /// Finds a queue with room for `entries`, or makes one.
+    seat(loop& where, const std::shared_ptr<device_state>& device, std::uint32_t entries,
+         completion_sink& sink);
+    seat(const seat&) = delete;
+    seat& operator=(const seat&) = delete;
+    ~seat();
+
+    [[nodiscard]] completion_queue& queue() const noexcept { return *queue_; }
+
+    /// The upper half of every `wr_id`; the lower half is the sink's own.
+    [[nodiscard]] std::uint64_t tag() const noexcept { return std::uint64_t{tag_} << 32U; }
+
+   private:
+    std::shared_ptr<completion_queue> queue_;
+    std::uint32_t entries_;
+    std::uint32_t tag_;
+  };
+
+  completion_queue(loop& where, std::shared_ptr<completion_channel> channel, std::uint32_t entries);
+  completion_queue(const completion_queue&) = delete;
+  completion_queue& operator=(const completion_queue&) = delete;
+  ~completion_queue() override;
+
+  bool poll() override;
+  void request_wakeup() override;
+
+  /// Delivers everything that has completed.
+  void drain();
+
+  /// Seats nobody new: some room may still be in use without a seat.
+  void retire() noexcept { retired_ = true; }
+
+  [[nodiscard]] const std::shared_ptr<ibv_cq>& native() const noexcept { return native_; }
+  [[nodiscard]] object_serial serial() const noexcept { return serial_; }
+  [[nodiscard]] device_watch& events() const noexcept;
+
+ private:
+  friend completion_channel;
+
+  struct place {
+    completion_sink* sink = nullptr;
+    std::uint32_t tag = 0;  // Generation, then index: a destroyed pair can leave stale entries.
+  };
+
+  int poll_batch();
+  void on_wakeup();
+  void on_notice(const device_notice& notice) override;
+  void report_failure();
+
+  loop& loop_;
+  std::shared_ptr<completion_channel> channel_;
+  object_serial serial_ = next_serial();
+  std::shared_ptr<ibv_cq> native_;
+  std::vector<place> places_;
+  std::vector<std::uint16_t> free_places_;
+  std::uint32_t room_;
+  unsigned unacknowledged_ = 0;
+  bool armed_ = false;
+  bool retired_ = false;
+  bool failed_ = false;
+};
+
+}  // namespace rdmasio::detail

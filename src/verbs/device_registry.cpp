@@ -1,0 +1,87 @@
+#include "verbs/device_registry.hpp"
+
+#include <rdma/rdma_cma.h>
+
+#include <algorithm>
+#include <mutex>
+#include <span>
+
+#include "core/helper_pool.hpp"
+
+namespace rdmasio::detail::device_registry {
+namespace {
+
+using device_states = std::vector<std::shared_ptr<device_state>>;
+
+struct registry {
+  std::mutex scanning;
+  std::mutex reading;  // Never held across a call that can block.
+  device_states present;
+};
+
+registry& the_registry() {
+  static auto* const instance = new registry;  // Helper threads may outlive main.
+  return *instance;
+}
+
+device_states known() {
+  const std::scoped_lock lock(the_registry().reading);
+  return the_registry().present;
+}
+
+std::shared_ptr<device_state> find_in(const device_states& states, const ibv_context* context) {
+  const auto found = std::ranges::find(states, context, &device_state::context_or_null);
+  return found == states.end() ? nullptr : *found;
+}
+
+}  // namespace
+
+device_states scan() {
+  const std::scoped_lock one_at_a_time(the_registry().scanning);
+  const device_states before = known();
+  int count = 0;
+  ibv_context** const contexts = rdma_get_devices(&count);
+  const device_list list = contexts != nullptr ? own<rdma_free_devices>(contexts) : nullptr;
+  if (!list && errno != ENODEV && errno != EPERM && errno != ENOSYS && errno != ENOENT) {
+    check(-1, "list the RDMA devices");
+  }
+
+  device_states now;
+  for (ibv_context* context : std::span(contexts, list ? static_cast<std::size_t>(count) : 0)) {
+    auto state = find_in(before, context);
+    now.push_back(state ? std::move(state) : std::make_shared<device_state>(context, list));
+    now.back()->keep_open_through(list);
+  }
+  {
+    const std::scoped_lock lock(the_registry().reading);
+    the_registry().present = now;
+  }
+  for (const auto& state : before) {
+    if (std::ranges::find(now, state) == now.end()) {
+      state->mark_removed();
+    }
+  }
+  return now;
+}
+
+bool is_warm() {
+  const std::scoped_lock lock(the_registry().reading);
+  return !the_registry().present.empty();
+}
+
+std::shared_ptr<device_state> find(ibv_context* context) {
+  std::shared_ptr<device_state> state = find_in(known(), context);
+  if (!state) {
+    state = find_in(scan(), context);
+  }
+  if (!state) {
+    fail(error::device_removed, "look up the device");
+  }
+  return state;
+}
+
+void scan_later() {
+  run_on_helper("device scan", [] { attempt(scan); });
+}
+
+}  // namespace rdmasio::detail::device_registry

@@ -1,0 +1,129 @@
+#include "verbs/device_state.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "verbs/device_watch.hpp"
+#include "verbs/domain_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+transport transport_of(const ibv_context& context, const ibv_port_attr& port) {
+  switch (context.device->transport_type) {
+    case IBV_TRANSPORT_IB:
+      return port.link_layer == IBV_LINK_LAYER_ETHERNET ? transport::roce : transport::infiniband;
+    case IBV_TRANSPORT_IWARP:
+      return transport::iwarp;
+    default:
+      return transport::unknown;
+  }
+}
+
+}  // namespace
+
+revocable::revocable(std::shared_ptr<device_state> owner, std::shared_ptr<void> object)
+    : device_(std::move(owner)) {
+  const std::scoped_lock lock(device_->mutex_);
+  if (device_->open_) {
+    object_ = std::move(object);
+  }
+  device_->objects_.push_back(*this);
+}
+
+revocable::~revocable() {
+  const std::scoped_lock lock(device_->mutex_);
+  device_->objects_.erase(device_->objects_.iterator_to(*this));
+}
+
+std::shared_ptr<void> revocable::get() const {
+  const std::scoped_lock lock(device_->mutex_);
+  return object_;
+}
+
+device_state::device_state(ibv_context* context, device_list list)
+    : name_(ibv_get_device_name(context->device)),
+      open_(std::make_shared<open_context>(open_context{context, std::move(list)})) {
+  check(ibv_query_device(context, &attributes_), "query the device", name_);
+  for (unsigned number = 1; number <= attributes_.phys_port_cnt; ++number) {
+    ibv_port_attr found{};
+    check(ibv_query_port(context, static_cast<std::uint8_t>(number), &found), "query a port", name_);
+    // No transport carries more than 2 GiB, whatever a driver reports.
+    constexpr std::size_t most = std::size_t{1} << 31U;
+    ports_.push_back({transport_of(*context, found),
+                      found.max_msg_sz == 0 ? most : std::min<std::size_t>(found.max_msg_sz, most)});
+  }
+}
+
+const device_state::port& device_state::port_at(std::uint8_t number) const {
+  if (number == 0 || number > ports_.size()) {
+    fail(error::invalid_option, "look up a port", name_,
+         fmt::format("asked for port {}; the device has ports 1 to {}", number, ports_.size()));
+  }
+  return ports_[number - 1U];
+}
+
+capabilities device_state::capabilities_of(std::uint8_t port_number) const {
+  const port& where = port_at(port_number);
+  const bool infiniband_family =
+      where.transport == transport::infiniband || where.transport == transport::roce;
+  return {.atomics = attributes_.atomic_cap != IBV_ATOMIC_NONE,
+          .immediate_data = infiniband_family,
+          .reads = attributes_.max_qp_init_rd_atom > 0,
+          .datagrams = infiniband_family,
+          // One send slot is kept for the marker that ends a connection.
+          .max_queue_depth = static_cast<std::uint32_t>(
+              std::min(attributes_.max_qp_wr - 1, (attributes_.max_cqe - 1) / 2)),
+          .max_buffers = static_cast<std::uint32_t>(attributes_.max_sge),
+          .max_read_buffers = static_cast<std::uint32_t>(std::max(attributes_.max_sge_rd, 1)),
+          .max_message_size = where.max_message_size};
+}
+
+bool device_state::is_soft_iwarp() const noexcept { return attributes_.vendor_id == 0x626d74; }
+
+std::shared_ptr<ibv_context> device_state::context() const {
+  const std::scoped_lock lock(mutex_);
+  if (!open_) {
+    fail(error::device_removed, "use the device", name_);
+  }
+  return {open_, open_->context};
+}
+
+ibv_context* device_state::context_or_null() const {
+  const std::scoped_lock lock(mutex_);
+  return open_ ? open_->context : nullptr;
+}
+
+std::shared_ptr<domain_state> device_state::default_domain() {
+  const std::scoped_lock lock(default_domain_mutex_);
+  std::shared_ptr<domain_state> domain = default_domain_.lock();
+  if (!domain) {
+    domain = std::make_shared<domain_state>(shared_from_this());
+    default_domain_ = domain;
+  }
+  return domain;
+}
+
+void device_state::keep_open_through(device_list list) {
+  const std::scoped_lock lock(mutex_);
+  if (open_) {
+    open_->list.swap(list);
+  }
+}
+
+void device_state::mark_removed() {
+  std::vector<std::shared_ptr<void>> released;
+  const std::scoped_lock lock(mutex_);
+  if (!open_) {
+    return;
+  }
+  released.push_back(std::exchange(open_, nullptr));
+  for (revocable& each : objects_) {
+    released.push_back(std::exchange(each.object_, nullptr));
+  }
+  for (device_watch* watch : watches_) {
+    watch->post({.what = device_notice::kind::removed});
+  }
+}
+
+}  // namespace rdmasio::detail

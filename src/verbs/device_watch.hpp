@@ -1,0 +1,70 @@
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "core/descriptor_watch.hpp"
+#include "verbs/device_state.hpp"
+
+namespace rdmasio::detail {
+
+/// Names a queue pair or completion queue in device events. Unlike an address, it is never reused.
+enum class object_serial : std::uintptr_t { none };
+
+object_serial next_serial() noexcept;
+void* to_context(object_serial serial) noexcept;
+
+struct device_notice {
+  enum class kind : std::uint8_t { verbs_event, address_change, removed };
+
+  kind what = kind::verbs_event;
+  ibv_event_type type = IBV_EVENT_DEVICE_FATAL;
+  object_serial subject = object_serial::none;
+  std::uint8_t port = 0;
+};
+
+class device_listener : public role_hook<device_listener> {
+ public:
+  virtual ~device_listener() = default;
+
+  /// Must not destroy a listener: leave that to a chore.
+  virtual void on_notice(const device_notice& notice) = 0;
+};
+
+/// A device's asynchronous events, on one loop. The process has one descriptor for them, so
+/// whichever loop reads an event passes it to the others.
+class device_watch : public std::enable_shared_from_this<device_watch> {
+ public:
+  static std::shared_ptr<device_watch> of(loop& where, const std::shared_ptr<device_state>& device);
+
+  /// Tells every loop that watches the device. Needs no lock.
+  static void announce(device_state& device, const device_notice& notice);
+
+  device_watch(loop& where, std::shared_ptr<device_state> device);
+  device_watch(const device_watch&) = delete;
+  device_watch& operator=(const device_watch&) = delete;
+  ~device_watch();
+
+  void add(device_listener& listener) { listeners_.push_back(listener); }
+
+  /// Delivers the events that are waiting, now.
+  void read();
+
+  /// Delivers from a handler. Needs the device's lock, not the loop's.
+  void post(const device_notice& notice);
+
+  /// Tells this loop's listeners, now.
+  void deliver(const device_notice& notice);
+
+ private:
+  loop& loop_;
+  asio::any_io_executor executor_;
+  std::shared_ptr<device_state> device_;
+  std::shared_ptr<ibv_context> context_;
+  role_list<device_listener> listeners_;
+  descriptor_watch readable_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <rdmasio/protection_domain.hpp>
+#include <utility>
+
+namespace rdmasio::detail {
+
+/// The library's way into the public handles.
+struct internals {
+  template <class Handle, class... Args>
+  static Handle make(Args&&... args) {
+    return Handle(std::forward<Args>(args)...);
+  }
+
+  template <class Handle>
+  static auto& state_of(Handle& handle) noexcept {
+    return handle.state_;
+  }
+
+  static const boost::intrusive_ptr<const registration>& region_of(
+      const memory_slice& slice) noexcept {
+    return slice.region_;
+  }
+};
+
+}  // namespace rdmasio::detail

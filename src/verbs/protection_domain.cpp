@@ -1,0 +1,79 @@
+#include <rdmasio/protection_domain.hpp>
+
+#include "verbs/internals.hpp"
+#include "verbs/region_state.hpp"
+
+namespace rdmasio {
+namespace {
+
+template <class State>
+const std::shared_ptr<State>& open(const std::shared_ptr<State>& state) {
+  if (!state) {
+    detail::fail(error::wrong_state, "use a protection domain", {}, "the handle is empty");
+  }
+  return state;
+}
+
+std::shared_ptr<ibv_pd> allocate_domain(const detail::device_state& device) {
+  const std::shared_ptr<ibv_context> context = device.context();
+  return detail::own<ibv_dealloc_pd>(
+      detail::check(ibv_alloc_pd(context.get()), "create a protection domain", device.name()),
+      context);
+}
+
+}  // namespace
+
+detail::domain_state::domain_state(const std::shared_ptr<device_state>& owner)
+    : native_(owner, allocate_domain(*owner)) {}
+
+std::shared_ptr<ibv_pd> detail::domain_state::native() const {
+  auto native = std::static_pointer_cast<ibv_pd>(native_.get());
+  if (!native) {
+    fail(error::device_removed, "use a protection domain", device()->name());
+  }
+  return native;
+}
+
+std::shared_ptr<detail::domain_state> detail::domain_for(
+    const std::shared_ptr<device_state>& device, const std::shared_ptr<domain_state>& chosen) {
+  if (chosen && chosen->device() != device) {
+    fail(error::foreign_domain, "create a queue pair", device->name(),
+         "the domain is of " + chosen->device()->name());
+  }
+  return chosen ? chosen : device->default_domain();
+}
+
+protection_domain::protection_domain(const rdmasio::device& owner)
+    : state_(std::make_shared<detail::domain_state>(open(detail::internals::state_of(owner)))) {}
+
+memory_region protection_domain::allocate(std::size_t size, remote_access access) const {
+  return detail::make_region(open(state_), {nullptr, size}, access);
+}
+
+memory_region protection_domain::allocate(std::size_t size, remote_access access,
+                                          error_code& ec) const {
+  return detail::with_error_code(ec, [&] { return allocate(size, access); });
+}
+
+memory_region protection_domain::register_memory(boost::asio::mutable_buffer memory,
+                                                 remote_access access) const {
+  if (memory.data() == nullptr) {
+    detail::fail(error::invalid_option, "register memory", device().name(), "the pointer is null");
+  }
+  return detail::make_region(open(state_), memory, access);
+}
+
+memory_region protection_domain::register_memory(boost::asio::mutable_buffer memory,
+                                                 remote_access access, error_code& ec) const {
+  return detail::with_error_code(ec, [&] { return register_memory(memory, access); });
+}
+
+device protection_domain::device() const {
+  return detail::internals::make<rdmasio::device>(open(state_)->device());
+}
+
+ibv_pd* protection_domain::native_handle() const {
+  return state_ ? state_->native_or_null() : nullptr;
+}
+
+}  // namespace rdmasio

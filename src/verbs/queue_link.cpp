@@ -1,0 +1,22 @@
+#include "verbs/queue_link.hpp"
+
+namespace rdmasio::detail {
+
+void queue_link::refuse_foreign(const memory_slice& slice, std::string_view step) const {
+  const device_state& other = *internals::region_of(slice)->domain->device();
+  fail(error::foreign_buffer, step, device_name(),
+       &other == domain->device().get() ? "it is registered in another domain of this device"
+                                        : "it is registered with " + other.name());
+}
+
+void queue_link::refuse_excess(std::size_t slices, std::uint32_t most_slices, std::size_t bytes,
+                               std::string_view step) const {
+  if (slices > most_slices) {
+    fail(error::too_many_buffers, step, device_name(),
+         fmt::format("{} slices; the limit is {}", slices, most_slices));
+  }
+  fail(error::exceeds_device_limit, step, device_name(),
+       fmt::format("{} bytes; one transfer holds {}", bytes, limits.max_message_size));
+}
+
+}  // namespace rdmasio::detail

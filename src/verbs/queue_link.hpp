@@ -1,0 +1,78 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <rdmasio/counters.hpp>
+#include <span>
+#include <vector>
+
+#include "verbs/completion_queue.hpp"
+#include "verbs/domain_state.hpp"
+#include "verbs/internals.hpp"
+
+namespace rdmasio::detail {
+
+/// Marks the `wr_id` of a receive. On an error, nothing else in a completion tells.
+inline constexpr std::uint64_t receive_bit = 1U << 31U;
+
+/// Hears from a queue pair, possibly in mid-poll: it must leave teardown to a chore.
+class queue_observer {
+ public:
+  virtual ~queue_observer() = default;
+
+  /// The queue pair can do no more. `eof` stands for a flush on iWARP, where a peer's close is one.
+  virtual void on_fault(const diagnostics& cause) = 0;
+
+  /// The fate of every send is known. Only after `send_queue::report_when_settled`.
+  virtual void on_sends_settled() = 0;
+
+  /// Something came from the peer, for the first time.
+  virtual void on_first_contact() = 0;
+};
+
+/// What the two queues of a pair share.
+struct queue_link {
+  queue_link(loop& on, queue_observer& owner) : where(on), observer(owner) {}
+
+  [[nodiscard]] std::string_view device_name() const {
+    return domain ? domain->device()->name() : std::string_view();
+  }
+
+  /// Checks that `slices` are usable here, and returns their total size.
+  std::size_t measure(std::span<const memory_slice> slices, std::uint32_t most_slices,
+                      std::string_view step) const {
+    std::size_t total = 0;
+    for (const memory_slice& slice : slices) {
+      if (slice.size() != 0 && internals::region_of(slice)->domain != domain.get()) {
+        refuse_foreign(slice, step);
+      }
+      total += slice.size();
+    }
+    if (slices.size() > most_slices || total > limits.max_message_size) {
+      refuse_excess(slices.size(), most_slices, total, step);
+    }
+    return total;
+  }
+
+  [[noreturn]] void refuse_foreign(const memory_slice& slice, std::string_view step) const;
+  [[noreturn]] void refuse_excess(std::size_t slices, std::uint32_t most_slices, std::size_t bytes,
+                                  std::string_view step) const;
+
+  loop& where;
+  queue_observer& observer;
+  std::shared_ptr<domain_state> domain;
+  ibv_qp* qp = nullptr;  // Null unless it can take work.
+  completion_queue* completions = nullptr;
+  std::uint64_t tag = 0;
+  capabilities limits;
+  bool is_iwarp = false;
+  counters traffic;
+};
+
+inline ibv_sge element_for(const memory_slice& slice, std::size_t length) noexcept {
+  return {std::bit_cast<std::uintptr_t>(slice.data()), static_cast<std::uint32_t>(length),
+          internals::region_of(slice)->local_key};
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,143 @@
+#include "verbs/queue_pair.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "verbs/queue_pair_factory.hpp"
+#include "verbs/work_status.hpp"
+
+namespace rdmasio::detail {
+
+queue_pair::queue_pair(loop& where, queue_observer& observer) : link(where, observer) {}
+
+void queue_pair::open(rdma_cm_id& id, std::shared_ptr<domain_state> domain,
+                      const queue_options& options) {
+  const std::shared_ptr<device_state>& device = domain->device();
+  capabilities limits = device->capabilities_of(id.port_num);
+  check_queue_options(options, *device, limits);
+  halted_ = heard_from_peer_ = receive_failed_ = faulted_ = false;
+  serial_ = next_serial();
+  try {
+    seat_.emplace(link.where, device, options.send_depth + spare_send_slots + options.receive_depth,
+                  static_cast<completion_sink&>(*this));
+    created_queue_pair created = create_queue_pair(id, *domain, seat_->queue(), options, serial_);
+    native_ = std::move(created.native);
+    limits.max_queue_depth = options.send_depth;
+    limits.max_buffers = created.max_buffers;
+    limits.max_read_buffers = std::min(limits.max_read_buffers, created.max_buffers);
+
+    link.is_iwarp = device->port_at(id.port_num).transport == transport::iwarp;
+    link.domain = std::move(domain);
+    link.qp = native_.get();
+    link.completions = &seat_->queue();
+    link.tag = seat_->tag();
+    link.limits = limits;
+    seat_->queue().events().add(*this);
+    sends.reset();
+    receives.open(options.receive_depth);
+    sends.open(options.send_depth, created.inline_size);
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+void queue_pair::catch_up() {
+  if (seat_) {
+    seat_->queue().drain();
+  }
+}
+
+void queue_pair::halt() {
+  sends.stop();
+  if (native_ && !std::exchange(halted_, true)) {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_ERR;
+    // If this fails the device has gone, and it touches no memory either.
+    ibv_modify_qp(native_.get(), &attributes, IBV_QP_STATE);
+  }
+}
+
+void queue_pair::release() {
+  faulted_ = true;
+  link.qp = nullptr;
+  if (native_) {
+    halt();
+    catch_up();  // Destroying the pair purges its completions on some devices,
+    if (native_.use_count() > 1) {
+      seat_->queue().retire();
+    }
+    native_.reset();
+    catch_up();  // and on others leaves them taking up room.
+  }
+  unlink();
+  link.completions = nullptr;
+  seat_.reset();
+}
+
+void queue_pair::forget() {
+  sends.fail_all(asio::error::operation_aborted, asio::error::operation_aborted);
+  receives.release_lent();
+  receives.discard_messages();
+  link.domain.reset();
+}
+
+void queue_pair::on_completion(const ibv_wc& completion) {
+  if (completion.status != IBV_WC_SUCCESS) {
+    on_failure(completion);
+  } else if ((completion.wr_id & receive_bit) == 0) {
+    sends.on_completion(completion.wr_id);
+  } else if (!receive_failed_) {
+    receives.on_completion(completion);
+    if (!std::exchange(heard_from_peer_, true)) {
+      link.observer.on_first_contact();
+    }
+  }
+}
+
+void queue_pair::on_failure(const ibv_wc& completion) {
+  const bool is_receive = (completion.wr_id & receive_bit) != 0;
+  const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR;
+  if (is_flush && !faulted_ && !halted_) {
+    seat_->queue().events().read();  // A flush has a cause, which an event may name.
+  }
+  if (!faulted_ && !halted_) {
+    const error_code code = is_flush && link.is_iwarp ? error_code(asio::error::eof)
+                                                      : code_for(completion.status, is_receive);
+    report(code, is_receive ? "receive" : "transfer",
+           code == error::message_too_long
+               ? fmt::format("the buffer held {} bytes", receives.next_capacity())
+               : fmt::format("{}, vendor code {:#x}", ibv_wc_status_str(completion.status),
+                             completion.vendor_err));
+  }
+  if (is_receive) {
+    receive_failed_ = true;
+  } else {
+    sends.on_failure(completion.wr_id);
+  }
+}
+
+void queue_pair::on_notice(const device_notice& notice) {
+  if (notice.what == device_notice::kind::removed) {
+    report(error::device_removed, "use the device");
+  } else if (notice.what != device_notice::kind::verbs_event) {
+    return;
+  } else if (notice.type == IBV_EVENT_DEVICE_FATAL || notice.subject == seat_->queue().serial()) {
+    report(error::device_failure, "use the device", ibv_event_type_str(notice.type));
+  } else if (notice.subject == serial_ && notice.type == IBV_EVENT_COMM_EST) {
+    link.observer.on_first_contact();
+  } else if (notice.subject == serial_) {
+    report(notice.type == IBV_EVENT_QP_ACCESS_ERR ? error_code(error::remote_access_denied)
+                                                  : error_code(asio::error::connection_reset),
+           "serve the peer", ibv_event_type_str(notice.type));
+  }
+}
+
+void queue_pair::report(error_code code, std::string step, std::string detail) {
+  if (!std::exchange(faulted_, true)) {
+    link.observer.on_fault(
+        {code, std::move(step), std::string(link.device_name()), std::move(detail)});
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+#include <optional>
+#include <rdmasio/queue_options.hpp>
+
+#include "verbs/queue_link.hpp"
+#include "verbs/receive_queue.hpp"
+#include "verbs/send_queue.hpp"
+
+namespace rdmasio::detail {
+
+/// A send queue and a receive queue, and the native queue pair behind them while there is one.
+class queue_pair final : private completion_sink, private device_listener {
+ public:
+  queue_pair(loop& where, queue_observer& observer);
+
+  /// Creates the native pair for `id`, in `domain`, and posts what was lent so far.
+  void open(rdma_cm_id& id, std::shared_ptr<domain_state> domain, const queue_options& options);
+
+  /// Delivers what has completed so far.
+  void catch_up();
+
+  /// Moves it to the error state, in which the device starts nothing more.
+  void halt();
+
+  /// Destroys the native pair, and delivers what had completed. If a helper thread still shares
+  /// it, it is halted here and destroyed there.
+  void release();
+
+  /// After `release`: lets go of every buffer, and of the domain.
+  void forget();
+
+  [[nodiscard]] const std::shared_ptr<ibv_qp>& native() const noexcept { return native_; }
+
+  queue_link link;
+  receive_queue receives{link};
+  send_queue sends{link, receives};
+
+ private:
+  void on_completion(const ibv_wc& completion) override;
+  void on_failure(const ibv_wc& completion);
+  void on_notice(const device_notice& notice) override;
+  void report(error_code code, std::string step, std::string detail = {});
+
+  std::optional<completion_queue::seat> seat_;
+  std::shared_ptr<ibv_qp> native_;
+  object_serial serial_ = object_serial::none;
+  bool halted_ = false;
+  bool heard_from_peer_ = false;
+  bool receive_failed_ = false;
+  bool faulted_ = false;
+};
+
+}  // namespace rdmasio::detail

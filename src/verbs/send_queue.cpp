@@ -1,0 +1,326 @@
+#include "verbs/send_queue.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "verbs/region_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+using kind = send_request::kind;
+
+constexpr std::uint32_t cell_count = 16;
+constexpr std::uint64_t sequence_mask = receive_bit - 1;
+
+void make_empty(ibv_send_wr& native, ibv_wr_opcode opcode) {
+  native = {};
+  native.opcode = opcode;
+}
+
+}  // namespace
+
+send_queue::send_queue(queue_link& link, receive_queue& receives)
+    : link_(link), receives_(receives), pool_(link.where.part<node_pool<send_request>>()) {}
+
+void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
+  depth_ = depth;
+  inline_size_ = std::min<std::uint32_t>(inline_size, max_unregistered_size);
+  stopped_ = false;
+}
+
+void send_queue::reset() noexcept {
+  posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
+  cells_taken_ = cells_returned_ = 0;
+  failed_ = dropped_ = read_needs_fence_ = false;
+}
+
+void send_queue::prepare_cells() {
+  if (cells_.size() == 0) {
+    cells_ = make_region(link_.domain, {nullptr, cell_count * max_unregistered_size},
+                         remote_access::none);
+  }
+}
+
+send_request& send_queue::new_request(kind what, operation* op) {
+  send_request& request = pool_.take();
+  request.what = what;
+  request.op = op;
+  return request;
+}
+
+void send_queue::submit(send_request& request) {
+  const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
+  if (!has_room) {
+    ++link_.traffic.full_queue_waits;
+  } else if (request.what <= kind::staged && request.op != nullptr) {
+    link_.where.complete(*std::exchange(request.op, nullptr));  // The payload is ours already.
+  }
+  waiting_.push_back(request);
+  ++waiting_transfers_;
+
+  const bool idle = last_signal_end_ <= finished_ && last_post_burst_ != link_.where.burst();
+  // Half the queue in one chain leaves the device busy while the other half is filled.
+  if (idle || (has_room && 2 * waiting_transfers_ >= depth_)) {
+    post_waiting();
+  }
+  if (!waiting_.empty()) {
+    link_.where.defer(*this);
+  }
+}
+
+void send_queue::flush(operation* op) {
+  waiting_.push_back(new_request(kind::barrier, op));
+  post_waiting();
+}
+
+void send_queue::post_marker(ibv_wr_opcode opcode) {
+  send_request& marker = new_request(kind::marker, nullptr);
+  make_empty(marker.native, opcode);
+  waiting_.push_back(marker);
+  post_waiting();
+}
+
+void send_queue::probe_after_error() {
+  ibv_send_wr marker{};
+  make_empty(marker, IBV_WR_RDMA_WRITE);
+  marker.send_flags = IBV_SEND_SIGNALED;
+  marker.wr_id = link_.tag | (++posted_ & sequence_mask);
+  ibv_send_wr* refused = nullptr;
+  failed_ = ibv_post_send(link_.qp, &marker, &refused) != 0;
+  report_when_settled();
+}
+
+void send_queue::do_chore() {
+  post_waiting();
+  hold_run_while_waiting();
+}
+
+/// Work without a handler that the device has not seen yet needs the context to keep running.
+void send_queue::hold_run_while_waiting() {
+  const bool needed = !waiting_.empty();
+  if (needed != std::exchange(holds_run_, needed)) {
+    needed ? link_.where.hold_work() : link_.where.release_work();
+  }
+}
+
+void send_queue::post_waiting() {
+  if (stopped_) {
+    return;
+  }
+  chain next;
+  while (!waiting_.empty() && append(next, waiting_.front())) {
+    send_request& request = waiting_.front();
+    waiting_.pop_front();
+    request.end = posted_;
+    next.requests.push_back(request);
+  }
+  if (next.first != nullptr) {
+    post(next);
+  }
+  while (!next.requests.empty()) {
+    send_request& request = next.requests.front();
+    next.requests.pop_front();
+    if (request.what <= kind::staged && request.op != nullptr && !failed_) {
+      link_.where.complete(*std::exchange(request.op, nullptr));
+    }
+    if (request.is_done_when_posted() && request.op == nullptr) {
+      pool_.give_back(request);
+    } else {
+      in_flight_.push_back(request);
+    }
+  }
+  advance(finished_);  // A barrier may have had nothing to wait for.
+}
+
+/// A barrier can ride on the request before it, unless that went out unsignalled.
+bool send_queue::barrier_needs_marker(chain& next) {
+  if (next.last != nullptr) {
+    next.last->send_flags |= IBV_SEND_SIGNALED;
+    last_signal_end_ = posted_;
+  }
+  return last_signal_end_ < posted_;
+}
+
+bool send_queue::append(chain& next, send_request& request) {
+  ibv_send_wr& native = request.native;
+  if (request.what == kind::barrier) {
+    if (!barrier_needs_marker(next)) {
+      return true;
+    }
+    make_empty(native, IBV_WR_RDMA_WRITE);
+  }
+  if (posted_ - finished_ == depth_) {
+    return false;
+  }
+  if (request.uses_cell()) {
+    if (cells_taken_ - cells_returned_ == cell_count) {
+      return false;
+    }
+    stage(request);
+  }
+  // Soft-iWARP lets later requests complete before a read, which would break the counting.
+  if (link_.is_iwarp) {
+    const bool is_read = native.opcode == IBV_WR_RDMA_READ;
+    if (std::exchange(read_needs_fence_, is_read) && !is_read) {
+      native.send_flags |= IBV_SEND_FENCE;
+    }
+  }
+  native.wr_id = link_.tag | (++posted_ & sequence_mask);
+  native.next = nullptr;
+  (next.last != nullptr ? next.last->next : next.first) = &native;
+  next.last = &native;
+  next.needs_signal |= !request.is_done_when_posted();
+  if (request.is_transfer()) {
+    --waiting_transfers_;
+    last_transfer_end_ = posted_;
+  }
+  return true;
+}
+
+void send_queue::stage(send_request& request) {
+  const memory_slice cell =
+      cells_.slice(cells_taken_++ % cell_count * max_unregistered_size, request.element.length);
+  std::memcpy(cell.data(), request.payload.data(), cell.size());
+  request.element = element_for(cell, cell.size());
+}
+
+void send_queue::post(chain& next) {
+  // Only a signalled completion frees slots. On iWARP it is also the only proof that a request was
+  // not swallowed by a closing connection.
+  if (next.needs_signal || link_.is_iwarp || 4 * (posted_ - last_signal_end_) >= depth_) {
+    next.last->send_flags |= IBV_SEND_SIGNALED;
+    last_signal_end_ = posted_;
+  }
+  receives_.post_lent();  // A reply must never outrun its buffer.
+  ++link_.traffic.send_posts;
+  last_post_burst_ = link_.where.burst();
+  ibv_send_wr* refused = nullptr;
+  const int status = ibv_post_send(link_.qp, next.first, &refused);
+  if (status != 0 || refused != nullptr) {
+    const error_code cause = status != 0 ? system_error_from(status) : error::device_failure;
+    failed_ = stopped_ = true;
+    link_.observer.on_fault({cause, "post a transfer", std::string(link_.device_name())});
+  } else if (last_signal_end_ > finished_) {
+    link_.where.expect(*link_.completions);
+  }
+}
+
+std::uint64_t send_queue::end_of(std::uint64_t wr_id) const noexcept {
+  return finished_ + ((wr_id - finished_) & sequence_mask);
+}
+
+void send_queue::on_completion(std::uint64_t wr_id) {
+  ++link_.traffic.send_completions;
+  if (!failed_) {
+    advance(end_of(wr_id));
+    if (!waiting_.empty()) {
+      link_.where.defer(*this);
+    }
+  }
+}
+
+void send_queue::on_failure(std::uint64_t wr_id) {
+  stopped_ = true;
+  // Even an unsignalled request reports its failure, so all before the first one have succeeded.
+  if (!std::exchange(failed_, true) && !link_.is_iwarp) {
+    advance(end_of(wr_id) - 1);
+  }
+  check_settled();
+}
+
+void send_queue::advance(std::uint64_t finished) {
+  finished_ = finished;
+  while (!in_flight_.empty() && in_flight_.front().end <= finished_) {
+    send_request& request = in_flight_.front();
+    in_flight_.pop_front();
+    if (request.op != nullptr) {
+      if (request.what == kind::atomic) {
+        std::memcpy(&std::get<0>(static_cast<operation_for<std::uint64_t>*>(request.op)->results),
+                    std::bit_cast<const void*>(static_cast<std::uintptr_t>(request.element.addr)),
+                    sizeof(std::uint64_t));
+      }
+      link_.where.complete(*request.op, {});
+    }
+    cells_returned_ += request.uses_cell() ? 1U : 0U;
+    recycle(request);
+  }
+  check_settled();
+}
+
+void send_queue::report_when_settled() {
+  wants_settled_ = true;
+  check_settled();
+}
+
+void send_queue::check_settled() {
+  if (wants_settled_ && (failed_ || (finished_ == posted_ && waiting_.empty()))) {
+    wants_settled_ = false;
+    link_.observer.on_sends_settled();
+  }
+}
+
+void send_queue::recycle(send_request& request) noexcept {
+  request.regions.clear();
+  pool_.give_back(request);
+}
+
+void send_queue::abort_operation(send_request& request, const error_code& cause) {
+  if (operation* const op = std::exchange(request.op, nullptr)) {
+    if (request.is_transfer() && request.what != kind::atomic) {
+      static_cast<operation_for<std::size_t>*>(op)->results = {0};
+    }
+    link_.where.complete(*op, cause);
+  }
+}
+
+bool send_queue::withdraw(const std::function<bool(const operation&)>& chosen) {
+  const auto is_chosen = [&](const send_request& each) { return each.op && chosen(*each.op); };
+  waiting_.remove_and_dispose_if(is_chosen, [this](send_request* request) {
+    waiting_transfers_ -= request->is_transfer() ? 1U : 0U;
+    abort_operation(*request, asio::error::operation_aborted);
+    recycle(*request);
+  });
+  link_.where.defer(*this);
+  bool held = false;
+  for (send_request& request : in_flight_) {
+    if (is_chosen(request) && !request.is_transfer()) {
+      abort_operation(request, asio::error::operation_aborted);
+    }
+    held |= is_chosen(request);
+  }
+  return held;
+}
+
+void send_queue::mark_aborted(const std::function<bool(const operation&)>& chosen) {
+  for (const send_request& request : in_flight_) {
+    if (request.op != nullptr && chosen(*request.op)) {
+      request.op->outcome = asio::error::operation_aborted;
+    }
+  }
+}
+
+void send_queue::fail_all(const error_code& cause, const error_code& lost) {
+  unlink();
+  stopped_ = true;
+  wants_settled_ = false;
+  dropped_ = has_unfinished();
+  in_flight_.splice_after(in_flight_.empty() ? in_flight_.before_begin() : in_flight_.last(),
+                          waiting_);
+  in_flight_.clear_and_dispose([&](send_request* request) {
+    if (request->op != nullptr && request->op->outcome) {
+      abort_operation(*request, error_code(request->op->outcome));  // It was cancelled.
+    } else if (request->is_transfer()) {
+      abort_operation(*request, cause);
+    } else {
+      abort_operation(*request, dropped_ ? lost : error_code());
+    }
+    recycle(*request);
+  });
+  waiting_transfers_ = 0;
+  cells_ = {};
+  hold_run_while_waiting();
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <rdmasio/memory_region.hpp>
+
+#include "verbs/node_pool.hpp"
+#include "verbs/queue_link.hpp"
+#include "verbs/receive_queue.hpp"
+#include "verbs/send_request.hpp"
+
+namespace rdmasio::detail {
+
+/// Decides when requests are posted and which are signalled, and knows how far the device has got.
+/// Requests finish in order, so three counts tell it all: submitted, posted and finished.
+class send_queue final : private chore {
+ public:
+  send_queue(queue_link& link, receive_queue& receives);
+  send_queue(const send_queue&) = delete;
+  send_queue& operator=(const send_queue&) = delete;
+  ~send_queue() override = default;
+
+  void open(std::uint32_t depth, std::uint32_t inline_size);
+  [[nodiscard]] std::uint32_t inline_size() const noexcept { return inline_size_; }
+
+  /// An entry to fill in and `submit`.
+  send_request& new_request(send_request::kind what, operation* op);
+  void submit(send_request& request);
+
+  /// Registers the cells, on their first use.
+  void prepare_cells();
+
+  /// Completes `op`, if any, once all before it have finished.
+  void flush(operation* op);
+
+  /// Posts an empty write or read, which the peer's application does not see.
+  void post_marker(ibv_wr_opcode opcode);
+
+  /// Tells the observer once all has finished, or the first failure has shown what has not.
+  void report_when_settled();
+
+  /// For a queue pair in the error state: makes it show, by flushing, how far it had got.
+  void probe_after_error();
+
+  /// Posts what the device has room for.
+  void post_waiting();
+
+  /// Posts no more.
+  void stop() noexcept { stopped_ = true; }
+
+  void on_completion(std::uint64_t wr_id);
+  void on_failure(std::uint64_t wr_id);
+
+  /// Aborts the `chosen` operations whose work the device has not seen, and the flushes. Returns
+  /// whether the device holds the work of one of the others.
+  bool withdraw(const std::function<bool(const operation&)>& chosen);
+
+  /// Lets the `chosen` operations end as aborted if `fail_all` finds them unfinished.
+  void mark_aborted(const std::function<bool(const operation&)>& chosen);
+
+  /// The queue pair has gone: fails what is left. `lost` is for flushes, if a transfer is missing.
+  void fail_all(const error_code& cause, const error_code& lost);
+
+  /// Transfers that are not known to have finished.
+  [[nodiscard]] bool has_unfinished() const noexcept {
+    return dropped_ || finished_ < last_transfer_end_ || waiting_transfers_ != 0;
+  }
+  [[nodiscard]] bool has_posted_unfinished() const noexcept {
+    return !failed_ && finished_ < last_transfer_end_;
+  }
+  [[nodiscard]] bool has_posted() const noexcept { return posted_ != 0; }
+  void note_dropped() noexcept { dropped_ = true; }
+
+  /// Forgets the last connection.
+  void reset() noexcept;
+
+ private:
+  struct chain {
+    ibv_send_wr* first = nullptr;
+    ibv_send_wr* last = nullptr;
+    fifo<send_request> requests;
+    bool needs_signal = false;
+  };
+
+  void do_chore() override;
+  bool append(chain& next, send_request& request);
+  bool barrier_needs_marker(chain& next);
+  void stage(send_request& request);
+  void post(chain& next);
+  void hold_run_while_waiting();
+  void advance(std::uint64_t finished);
+  void check_settled();
+  void abort_operation(send_request& request, const error_code& cause);
+  void recycle(send_request& request) noexcept;
+  [[nodiscard]] std::uint64_t end_of(std::uint64_t wr_id) const noexcept;
+
+  queue_link& link_;
+  receive_queue& receives_;
+  node_pool<send_request>& pool_;
+  fifo<send_request> waiting_;
+  fifo<send_request> in_flight_;
+
+  std::uint32_t depth_ = 0;
+  std::uint32_t inline_size_ = 0;
+  std::uint64_t waiting_transfers_ = 0;
+  std::uint64_t posted_ = 0;
+  std::uint64_t finished_ = 0;
+  std::uint64_t last_signal_end_ = 0;
+  std::uint64_t last_transfer_end_ = 0;
+  std::uint64_t last_post_burst_ = 0;
+
+  memory_region cells_;
+  std::uint32_t cells_taken_ = 0;
+  std::uint32_t cells_returned_ = 0;
+
+  bool stopped_ = true;
+  bool failed_ = false;
+  bool dropped_ = false;
+  bool read_needs_fence_ = false;
+  bool wants_settled_ = false;
+  bool holds_run_ = false;
+};
+
+}  // namespace rdmasio::detail

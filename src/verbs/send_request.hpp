@@ -1,0 +1,41 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstdint>
+#include <rdmasio/buffers.hpp>
+#include <rdmasio/detail/operation.hpp>
+#include <vector>
+
+namespace rdmasio::detail {
+
+/// One entry of a send queue.
+struct send_request : queue_hook {
+  enum class kind : std::uint8_t {
+    inlined,    ///< Its payload was copied here, and the device copies it in turn.
+    staged,     ///< Its payload was copied here, and goes through a registered cell.
+    zero_copy,  ///< The device uses the caller's memory.
+    atomic,     ///< The old value lands in a registered cell.
+    barrier,    ///< Finishes after all before it; posted only if nothing else would tell.
+    marker,     ///< An empty transfer that is always posted.
+  };
+
+  /// Whether it has nothing left to wait for once posted.
+  [[nodiscard]] bool is_done_when_posted() const noexcept { return what == kind::inlined; }
+  [[nodiscard]] bool uses_cell() const noexcept {
+    return what == kind::staged || what == kind::atomic;
+  }
+  [[nodiscard]] bool is_transfer() const noexcept { return what < kind::barrier; }
+
+  kind what = kind::inlined;
+  std::uint64_t end = 0;  ///< It has finished when this many posted requests have.
+  operation* op = nullptr;
+  ibv_send_wr native{};
+  ibv_sge element{};
+  std::vector<ibv_sge> elements;
+  std::vector<boost::intrusive_ptr<const registration>> regions;
+  std::array<std::byte, max_unregistered_size> payload{};
+};
+
+}  // namespace rdmasio::detail

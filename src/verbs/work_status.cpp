@@ -1,0 +1,32 @@
+#include "verbs/work_status.hpp"
+
+#include <boost/asio/error.hpp>
+
+namespace rdmasio::detail {
+
+error_code code_for(ibv_wc_status status, bool is_receive) noexcept {
+  switch (status) {
+    case IBV_WC_WR_FLUSH_ERR:
+    case IBV_WC_REM_ABORT_ERR:
+      return boost::asio::error::connection_reset;
+    case IBV_WC_RETRY_EXC_ERR:
+    case IBV_WC_RESP_TIMEOUT_ERR:
+      return boost::asio::error::timed_out;
+    case IBV_WC_RNR_RETRY_EXC_ERR:
+      return error::receiver_not_ready;
+    case IBV_WC_REM_ACCESS_ERR:
+    case IBV_WC_LOC_ACCESS_ERR:
+      return error::remote_access_denied;
+    // Hardware reports a short receive buffer as the first of each pair, Soft-RoCE as the second.
+    case IBV_WC_LOC_LEN_ERR:
+    case IBV_WC_LOC_QP_OP_ERR:
+      return is_receive ? error::message_too_long : error::device_failure;
+    case IBV_WC_REM_INV_REQ_ERR:
+    case IBV_WC_REM_OP_ERR:
+      return error::refused_by_peer;
+    default:
+      return error::device_failure;
+  }
+}
+
+}  // namespace rdmasio::detail
