@@ -1,0 +1,39 @@
+// Both ends of a connection in one process.
+#pragma once
+
+#include "support/site.hpp"
+
+namespace rdmasio::test {
+
+inline constexpr std::size_t slot_size = 4096;
+
+/// Lends `count` buffers of `slot_size`.
+void lend(connection& to, std::size_t count);
+
+/// Everything that the device lets a peer do.
+remote_access full_access(const connection& over);
+
+struct link_options {
+  connection_options client{};
+  connection_options server{};
+  std::size_t lent = 8;  ///< By each end.
+  std::optional<endpoint> address{};
+};
+
+/// Resolves, lends, connects and accepts. It runs on the context of `server`.
+task join(connection& client, connection& server, link_options options = {});
+
+/// Two connected ends on one context, which is not running.
+struct link {
+  explicit link(asio::io_context& io, const link_options& options = {});
+
+  connection client;
+  connection server;
+};
+
+/// A fixture with a `link` made with the default options.
+struct linked : with_context, link {
+  linked() : link(io) {}
+};
+
+}  // namespace rdmasio::test

@@ -1,0 +1,102 @@
+#include "support/test.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <random>
+
+namespace rdmasio::test {
+namespace {
+
+/// When one part of a test fails the other is cancelled, which says nothing more.
+[[noreturn]] void rethrow_first(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const asio::multiple_exceptions& several) {
+    rethrow_first(several.first_exception());
+  }
+}
+
+}  // namespace
+
+diagnostics failure_of(const std::function<void()>& call) {
+  try {
+    call();
+    return {};
+  } catch (const diagnosed_error& failure) {
+    return failure.diagnostics();
+  }
+}
+
+boost::test_tools::predicate_result is(const error_code& actual, const error_code& expected) {
+  boost::test_tools::predicate_result result(actual == expected);
+  result.message() << "got \"" << actual.message() << "\" for \"" << expected.message() << '"';
+  return result;
+}
+
+boost::test_tools::predicate_result mentions(const diagnostics& failure, std::string_view words) {
+  boost::test_tools::predicate_result result(failure.message().find(words) != std::string::npos);
+  result.message() << '"' << failure << "\" lacks \"" << words << '"';
+  return result;
+}
+
+std::string text_of(asio::const_buffer bytes) {
+  return {static_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+std::string unpadded(asio::const_buffer bytes) {
+  std::string text = text_of(bytes);
+  text.erase(text.find_last_not_of('\0') + 1);
+  return text;
+}
+
+std::string pattern(std::size_t size, unsigned seed) {
+  std::minstd_rand random(seed + 1);
+  std::string bytes(size, '\0');
+  for (char& each : bytes) {
+    each = static_cast<char>('a' + (random() % 26));
+  }
+  return bytes;
+}
+
+memory_slice put(const memory_slice& memory, std::string_view bytes) {
+  memory_slice used = memory.slice(0, bytes.size());
+  asio::buffer_copy(used.buffer(), asio::buffer(bytes));
+  return used;
+}
+
+void spawn(asio::io_context& io, task work) {
+  asio::co_spawn(io, std::move(work), [](const std::exception_ptr& failure) {
+    if (failure) {
+      rethrow_first(failure);
+    }
+  });
+}
+
+void run(asio::io_context& io, task work) {
+  bool finished = false;
+  spawn(io, [](task inner, bool& done) -> task {
+    co_await std::move(inner);
+    done = true;
+  }(std::move(work), finished));
+  io.restart();
+  io.run();
+  BOOST_REQUIRE_MESSAGE(finished, "the context ran out of work before the task ended");
+}
+
+void run_until(asio::io_context& io, const std::function<bool()>& condition) {
+  const auto work = asio::make_work_guard(io);
+  io.restart();
+  while (!condition()) {
+    io.run_one_for(2ms);
+  }
+}
+
+task until(std::function<bool()> condition) {
+  asio::steady_timer timer(co_await asio::this_coro::executor);
+  while (!condition()) {
+    timer.expires_after(1ms);
+    co_await timer.async_wait(asio::deferred);
+  }
+}
+
+}  // namespace rdmasio::test
