@@ -1,0 +1,14 @@
+set(samples
+  echo_server
+  echo_client
+  echo_server_callbacks
+  echo_client_callbacks
+  rping_peer
+  admission_control
+  external_queue_pair)
+
+foreach(sample IN LISTS samples)
+  add_executable(${sample} ${sample}.cpp)
+  target_link_libraries(${sample} PRIVATE rdmasio::rdmasio)
+  rdmasio_strict_warnings(${sample})
+endforeach()
