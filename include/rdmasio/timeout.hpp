@@ -37,13 +37,19 @@ timeout_token<std::decay_t<Token>> timeout(std::chrono::steady_clock::duration l
 template <class Token, class... Results>
 class boost::asio::async_result<rdmasio::timeout_token<Token>,
                                 void(boost::system::error_code, Results...)> {
+  using signature = void(boost::system::error_code, Results...);
+
+  template <class Initiation>
+  using timed = rdmasio::detail::timed_initiation<std::decay_t<Initiation>>;
+
  public:
+  // Deducing the return type would instantiate the body for the archetype of `completion_token_for`.
   template <class Initiation, class... Args>
-  static auto initiate(Initiation&& initiation, rdmasio::timeout_token<Token> timed,
-                       Args&&... args) {
-    return boost::asio::async_initiate<Token, void(boost::system::error_code, Results...)>(
-        rdmasio::detail::timed_initiation<std::decay_t<Initiation>>{
-            std::forward<Initiation>(initiation), timed.limit},
-        timed.token, std::forward<Args>(args)...);
+  static auto initiate(Initiation&& initiation, rdmasio::timeout_token<Token> outer, Args&&... args)
+      -> decltype(boost::asio::async_initiate<Token, signature>(
+          std::declval<timed<Initiation>>(), outer.token, std::forward<Args>(args)...)) {
+    return boost::asio::async_initiate<Token, signature>(
+        timed<Initiation>{std::forward<Initiation>(initiation), outer.limit}, outer.token,
+        std::forward<Args>(args)...);
   }
 };

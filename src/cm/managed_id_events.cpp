@@ -4,6 +4,7 @@
 #include "cm/handshake.hpp"
 #include "cm/local_addresses.hpp"
 #include "cm/managed_id.hpp"
+#include "cm/transitions.hpp"
 #include "core/log.hpp"
 #include "verbs/device_registry.hpp"
 #include "verbs/device_watch.hpp"
@@ -95,11 +96,13 @@ void managed_id::learn_from(const received_event& event) {
   }
   facts_.peer_data = event.private_data;
   facts_.lookup = event.datagram;
-  // Soft-iWARP swaps the two depths, and other iWARP devices need not report them.
+  // Soft-iWARP swaps the two depths, and some iWARP hardware reports neither.
+  const rdma_conn_param& agreed = event.reliable;
   if (facts_.device->is_soft_iwarp()) {
-    facts_.outgoing_reads = event.reliable.responder_resources;
-  } else if (facts_.over != transport::iwarp) {
-    facts_.outgoing_reads = event.reliable.initiator_depth;
+    facts_.outgoing_reads = agreed.responder_resources;
+  } else if (facts_.over != transport::iwarp ||
+             (agreed.initiator_depth | agreed.responder_resources) != 0) {
+    facts_.outgoing_reads = agreed.initiator_depth;
   }
 }
 
@@ -188,8 +191,7 @@ diagnostics managed_id::explain_refused_call(diagnostics cause) {
     cause.detail = facts_.rejection.message();
   } else if (state_ == cm_state::accepting &&
              (number == EINVAL || number == ECONNRESET || number == EPIPE)) {
-    cause.code = asio::error::connection_aborted;
-    cause.detail = "the client has left";
+    cause = peer_left(cause.step, cause.device);
   } else if (state_ < cm_state::connecting && (number == ENODEV || number == EADDRNOTAVAIL)) {
     cause = explain_missing_device(std::move(cause.step));
   }

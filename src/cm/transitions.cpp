@@ -10,21 +10,38 @@ queue_pair_attributes attributes_for(rdma_cm_id& id, ibv_qp_state target, std::s
   return found;
 }
 
+bool has_peer_left(rdma_cm_id& id) {
+  // No event tells, but the kernel has no attributes for a handshake that is over.
+  return attempt([&id] { attributes_for(id, IBV_QPS_INIT, {}); }).code ==
+         asio::error::invalid_argument;
+}
+
+diagnostics peer_left(std::string_view step, std::string_view device) {
+  return {asio::error::connection_aborted, std::string(step), std::string(device),
+          "the peer left during the handshake"};
+}
+
 readiness readiness_for(const id_facts& facts, const connection_parameters& parameters) {
   return {.depths = facts.offered ? std::optional(facts.depths_for(parameters)) : std::nullopt,
           .not_ready_timer = parameters.not_ready_timer};
 }
 
 void make_ready(rdma_cm_id& id, ibv_qp& qp, const readiness& wanted, std::string_view device) {
+  constexpr std::string_view step = "make the queue pair ready";
   // INIT again, because the access flags depend on what the handshake has agreed since.
   for (const ibv_qp_state target : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
-    auto [attributes, mask] = attributes_for(id, target, device);
+    queue_pair_attributes next;
+    if (diagnostics failure = attempt([&] { next = attributes_for(id, target, device); });
+        failure.code) {
+      throw diagnosed_error(has_peer_left(id) ? peer_left(step, device) : std::move(failure));
+    }
+    auto& [attributes, mask] = next;
     attributes.min_rnr_timer = wanted.not_ready_timer;
     if (wanted.depths) {
       attributes.max_rd_atomic = wanted.depths->outgoing;
       attributes.max_dest_rd_atomic = wanted.depths->incoming;
     }
-    check(ibv_modify_qp(&qp, &attributes, mask), "make the queue pair ready", device);
+    check(ibv_modify_qp(&qp, &attributes, mask), step, device);
   }
 }
 

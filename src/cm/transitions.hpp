@@ -11,6 +11,9 @@ namespace rdmasio::detail {
 
 queue_pair_attributes attributes_for(rdma_cm_id& id, ibv_qp_state target, std::string_view device);
 
+bool has_peer_left(rdma_cm_id& id);
+diagnostics peer_left(std::string_view step, std::string_view device);
+
 struct readiness {
   /// The server's choice. A client takes what the server answered.
   std::optional<read_depths> depths;

@@ -153,6 +153,7 @@ class connection_core final : public core,
 
   diagnostics cause_;        // Why it ended.
   diagnostics early_fault_;  // Seen before the handshake's own outcome.
+  diagnostics lost_request_;  // For the accept that is yet to come.
   bool peer_spoke_ = false;
   bool probed_ = false;
   fifo<operation> disconnects_;

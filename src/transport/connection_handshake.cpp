@@ -40,13 +40,22 @@ connection_core::connection_core(loop& where, const connection_options& options,
   if (child->facts().space != port_space::reliable) {
     fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
   }
-  if (options_.parameters.ack_timeout) {
-    child->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
+  const diagnostics failure = attempt([&] {
+    if (options_.parameters.ack_timeout) {
+      child->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
+    }
+    open_queues(*child);
+  });
+  // A client must not be able to make this throw by leaving: that is for the accept to report.
+  if (failure.code && (!queues_.link.domain || !has_peer_left(*child->native()))) {
+    throw diagnosed_error(failure);
   }
-  open_queues(*child);
   id_ = std::move(child);
   id_->observe(this);
   phase_ = phase::requested;
+  if (failure.code) {
+    fail_handshake(peer_left("accept", queues_.link.device_name()));
+  }
 }
 
 const queue_link& connection_core::known_link() const {
@@ -182,8 +191,8 @@ void connection_core::on_response() {
 
 void connection_core::accept(operation& op, asio::const_buffer private_data) {
   std::string step = "accept " + id_->facts().addresses.remote.to_string();
-  if (phase_ == phase::closed && last_failure().code == error::device_removed) {
-    throw diagnosed_error(last_failure());
+  if (lost_request_.code) {
+    throw diagnosed_error(lost_request_);
   }
   if (phase_ != phase::requested) {
     fail(handshake_ != nullptr ? error_code(asio::error::already_started) : error::wrong_state,
@@ -260,7 +269,9 @@ void connection_core::finish_handshake(const error_code& outcome) {
 void connection_core::fail_handshake(const diagnostics& cause) {
   const diagnostics kept = cause;  // It may be a member that the next lines clear.
   drop_native_objects();
-  phase_ = phase::closed;
+  if (std::exchange(phase_, phase::closed) == phase::requested) {
+    lost_request_ = kept;
+  }
   record(kept);
   if (kept.code != asio::error::operation_aborted) {
     ++where().totals().failed_handshakes;
@@ -277,7 +288,7 @@ void connection_core::drop_native_objects() {
   id_->close();
   queues_.release();
   queues_.receives.take_all_back();
-  early_fault_ = {};
+  early_fault_ = lost_request_ = {};
   peer_spoke_ = false;
   chore::unlink();
 }

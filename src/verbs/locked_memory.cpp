@@ -21,7 +21,7 @@ void fail_to_pin(std::size_t size, std::string_view step, std::string_view devic
                      "counts against it",
                      size, limit.rlim_cur));
   }
-  fail(cause, step, device, fmt::format("{} bytes", size));
+  fail(cause, step, device, refused ? fmt::format("{} bytes", size) : "");
 }
 
 }  // namespace rdmasio::detail

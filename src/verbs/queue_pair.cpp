@@ -10,13 +10,15 @@ namespace rdmasio::detail {
 
 queue_pair::queue_pair(loop& where, queue_observer& observer) : link(where, observer) {}
 
-void queue_pair::open(rdma_cm_id& id, std::shared_ptr<domain_state> domain,
+void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain,
                       const queue_options& options) {
   const std::shared_ptr<device_state>& device = domain->device();
   capabilities limits = device->capabilities_of(id.port_num);
   check_queue_options(options, *device, limits);
   halted_ = heard_from_peer_ = receive_failed_ = faulted_ = false;
   serial_ = next_serial();
+  link.domain = domain;
+  link.limits = limits;
   try {
     seat_.emplace(link.where, device, options.send_depth + spare_send_slots + options.receive_depth,
                   static_cast<completion_sink&>(*this));
@@ -27,7 +29,6 @@ void queue_pair::open(rdma_cm_id& id, std::shared_ptr<domain_state> domain,
     limits.max_read_buffers = std::min(limits.max_read_buffers, created.max_buffers);
 
     link.is_iwarp = device->port_at(id.port_num).transport == transport::iwarp;
-    link.domain = std::move(domain);
     link.qp = native_.get();
     link.completions = &seat_->queue();
     link.tag = seat_->tag();

@@ -18,7 +18,7 @@ class queue_pair final : private completion_sink, private device_listener {
   queue_pair(loop& where, queue_observer& observer);
 
   /// Creates the native pair for `id`, in `domain`, and posts what was lent so far.
-  void open(rdma_cm_id& id, std::shared_ptr<domain_state> domain, const queue_options& options);
+  void open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain, const queue_options& options);
 
   /// Delivers what has completed so far.
   void catch_up();

@@ -160,12 +160,8 @@ bool send_queue::append(chain& next, send_request& request) {
     }
     stage(request);
   }
-  // Soft-iWARP lets later requests complete before a read, which would break the counting.
   if (link_.is_iwarp) {
-    const bool is_read = native.opcode == IBV_WR_RDMA_READ;
-    if (std::exchange(read_needs_fence_, is_read) && !is_read) {
-      native.send_flags |= IBV_SEND_FENCE;
-    }
+    adapt_to_iwarp(request);
   }
   native.wr_id = link_.tag | (++posted_ & sequence_mask);
   native.next = nullptr;
@@ -177,6 +173,21 @@ bool send_queue::append(chain& next, send_request& request) {
     last_transfer_end_ = posted_;
   }
   return true;
+}
+
+void send_queue::adapt_to_iwarp(send_request& request) noexcept {
+  ibv_send_wr& native = request.native;
+  const bool is_read = native.opcode == IBV_WR_RDMA_READ;
+  // Soft-iWARP lets later requests complete before a read, which would break the counting.
+  if (std::exchange(read_needs_fence_, is_read) && !is_read) {
+    native.send_flags |= IBV_SEND_FENCE;
+  }
+  // Even an empty read names its destination on the wire.
+  if (is_read && native.num_sge == 0) {
+    request.element = {};
+    native.sg_list = &request.element;
+    native.num_sge = 1;
+  }
 }
 
 void send_queue::stage(send_request& request) {

@@ -85,6 +85,7 @@ class send_queue final : private chore {
   void do_chore() override;
   bool append(chain& next, send_request& request);
   bool barrier_needs_marker(chain& next);
+  void adapt_to_iwarp(send_request& request) noexcept;
   void stage(send_request& request);
   void post(chain& next);
   void hold_run_while_waiting();

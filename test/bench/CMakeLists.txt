@@ -21,6 +21,15 @@ target_link_libraries(bench_raw PRIVATE
   rdmasio_bench_harness RdmaCore::rdmacm RdmaCore::ibverbs Boost::headers Threads::Threads)
 rdmasio_strict_warnings(bench_raw)
 
+add_executable(bench_rdmasio library/exchanges.cpp library/main.cpp)
+target_link_libraries(bench_rdmasio PRIVATE rdmasio_bench_harness rdmasio::rdmasio)
+rdmasio_strict_warnings(bench_rdmasio)
+
+add_executable(bench_own_cost library/own_cost.cpp)
+target_include_directories(bench_own_cost PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(bench_own_cost PRIVATE rdmasio_objects rdmasio_fabric)
+rdmasio_strict_warnings(bench_own_cost)
+
 # Everything that `run` starts.
 add_custom_target(rdmasio_benchmarks)
-add_dependencies(rdmasio_benchmarks bench_raw)
+add_dependencies(rdmasio_benchmarks bench_raw bench_rdmasio bench_own_cost)

@@ -1,8 +1,14 @@
 # One suite, run on every simulated device, on both real ones, and between two guests.
 rdmasio_test_cases(rdmasio_suite_cases
+  addresses.cpp
+  asio_cancellation.cpp
+  asio_lifetime.cpp
+  asio_tokens.cpp
+  bad_input.cpp
   design_example.cpp
   ending.cpp
   handshakes.cpp
+  threads.cpp
   transfers.cpp)
 rdmasio_test_program(suite_simulated simulated rdmasio_suite_cases)
 rdmasio_test_program(suite_real real rdmasio_suite_cases)

@@ -117,6 +117,12 @@ BOOST_AUTO_TEST_CASE(refusal_silence_and_no_listener_can_be_told_apart) {
         co_await other.meet();
 
         ec = co_await code_of(link.async_connect(where));
+        if (link.domain().device().name() == "iwarp1") {
+          // iWARP hardware reports a closed port like a dropped request.
+          BOOST_TEST(is(ec, error::rejected));
+          BOOST_TEST((link.rejection().refused_by() == refuser::unknown));
+          co_return;
+        }
         BOOST_TEST(is(ec, asio::error::connection_refused));
         BOOST_TEST(link.rejection().nobody_listens());
         BOOST_TEST((link.rejection().refused_by() == refuser::stack));
@@ -173,6 +179,39 @@ BOOST_AUTO_TEST_CASE(an_unanswered_request_delays_no_other_and_times_out_by_itse
         co_await until([&first] { return first.calls == 1; });
         BOOST_TEST(is(first.code, asio::error::timed_out));
         BOOST_TEST(mentions(waiting.diagnostics(), "handshake_timeout"));
+        co_await other.meet();
+      });
+}
+
+BOOST_AUTO_TEST_CASE(a_client_that_has_left_costs_the_server_one_error) {
+  duet(
+      io,
+      [](acceptor& listener, cue& other) -> task {
+        connection early(co_await listener.async_next_request());
+        connection_request late = co_await listener.async_next_request();
+        co_await other.meet();
+        co_await other.meet();
+        connection built_afterwards(std::move(late));
+        for (connection* link : {&early, &built_afterwards}) {
+          lend(*link, 1);
+          error_code ec = co_await code_of(link->async_accept());
+          if (!ec) {
+            // iWARP cannot take a request back.
+            BOOST_TEST(link->domain().device().transport() == transport::iwarp);
+            ec = co_await code_of(link->async_receive());
+          }
+          BOOST_TEST((ec == asio::error::connection_aborted || ec == asio::error::eof), ec.message());
+        }
+      },
+      [this](endpoint where, cue& other) -> task {
+        std::array links{connection(io), connection(io)};
+        for (connection& link : links) {
+          link.async_connect(where, asio::detached);
+        }
+        co_await other.meet();
+        for (connection& link : links) {
+          link.close();
+        }
         co_await other.meet();
       });
 }
@@ -256,9 +295,12 @@ BOOST_AUTO_TEST_CASE(reads_are_refused_when_the_peer_offers_no_depth) {
   connected_duet(
       io, [](end& self) -> task { co_await self.link.async_receive(); },
       [](end& self) -> task {
-        if (self.link.domain().device().transport() != transport::iwarp ||
-            !self.link.capabilities().reads) {
-          const error_code ec = co_await code_of(self.link.async_read(self.memory, self.theirs));
+        const error_code ec = co_await code_of(self.link.async_read(self.memory, self.theirs));
+        if (self.link.capabilities().reads) {
+          // Soft-iWARP's server raises its depth to the client's.
+          BOOST_TEST(self.link.domain().device().transport() == transport::iwarp);
+          BOOST_TEST(is(ec, {}));
+        } else {
           BOOST_TEST(is(ec, error::not_supported));
           BOOST_TEST(mentions(self.link.diagnostics(), "incoming_reads"));
         }

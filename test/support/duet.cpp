@@ -61,7 +61,6 @@ task cue::swap_bytes(asio::const_buffer ours, asio::mutable_buffer theirs) {
 
 void duet(asio::io_context& io, const server_part& server, const client_part& client,
           const acceptor_options& options) {
-  using asio::experimental::awaitable_operators::operator&&;
   const site& here = site::here();
   if (here.peer) {
     any_socket socket = socket_to_other_guest(io, here);
@@ -72,8 +71,8 @@ void duet(asio::io_context& io, const server_part& server, const client_part& cl
   asio::local::stream_protocol::socket server_side(io);
   asio::local::stream_protocol::socket client_side(io);
   asio::local::connect_pair(server_side, client_side);
-  run(io, play_server(server, options, std::move(server_side)) &&
-              play_client(client, std::move(client_side)));
+  spawn(io, play_server(server, options, std::move(server_side)));
+  run(io, play_client(client, std::move(client_side)));
 }
 
 void connected_duet(asio::io_context& io, const connected_part& server,

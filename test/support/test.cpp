@@ -5,18 +5,6 @@
 #include <random>
 
 namespace rdmasio::test {
-namespace {
-
-/// When one part of a test fails the other is cancelled, which says nothing more.
-[[noreturn]] void rethrow_first(const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const asio::multiple_exceptions& several) {
-    rethrow_first(several.first_exception());
-  }
-}
-
-}  // namespace
 
 diagnostics failure_of(const std::function<void()>& call) {
   try {
@@ -67,7 +55,7 @@ memory_slice put(const memory_slice& memory, std::string_view bytes) {
 void spawn(asio::io_context& io, task work) {
   asio::co_spawn(io, std::move(work), [](const std::exception_ptr& failure) {
     if (failure) {
-      rethrow_first(failure);
+      std::rethrow_exception(failure);
     }
   });
 }

@@ -71,4 +71,13 @@ struct outcome {
   int calls = 0;
 };
 
+/// Launches a deferred operation, runs the context until it completes, and returns its error code.
+template <class Operation>
+error_code wait_for(asio::io_context& io, Operation operation) {
+  outcome result;
+  std::move(operation)(result.handler());
+  run_until(io, [&result] { return result.calls != 0; });
+  return result.code;
+}
+
 }  // namespace rdmasio::test

@@ -94,7 +94,7 @@ struct timed_initiation {
 
   template <class Handler>
   boost::asio::any_io_executor timer_executor([[maybe_unused]] const Handler& handler) const {
-    if constexpr (requires { initiation.get_executor(); }) {
+    if constexpr (requires(const Initiation& inner) { inner.get_executor(); }) {
       return initiation.get_executor();
     } else {
       static_assert(names_executor<Handler>,

@@ -1,0 +1,94 @@
+// The library as a contestant: coroutines, event mode, and otherwise default options.
+//
+//   bench_rdmasio server|client ADDRESS PORT WORKLOAD
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/use_future.hpp>
+#include <cstdlib>
+#include <iostream>
+#include <rdmasio/rdmasio.hpp>
+
+#include "library/exchanges.hpp"
+
+namespace rdmasio::bench {
+namespace {
+
+namespace asio = boost::asio;
+
+constexpr connection_options options{
+    .queues = {.send_depth = send_depth, .receive_depth = receive_depth}};
+
+bool is_source(const command_line& command) {
+  return (command.work.kind == exchange::write) == (command.side == role::client);
+}
+
+void prepare_memory(contestant& self, const command_line& command) {
+  const protection_domain domain = self.link.domain();
+  const memory_region messages = domain.allocate(receive_depth * message_size);
+  for (std::size_t i = 0; i < receive_depth; ++i) {
+    self.link.post_receive(messages.slice(i * message_size, message_size));
+  }
+  self.bulk = domain.allocate(bulk_memory_size, remote_access::read | remote_access::write);
+  if (command.work.is_bulk() && is_source(command)) {
+    fill_bulk({self.bulk.data(), self.bulk.size()});
+  }
+}
+
+asio::awaitable<void> establish(contestant& self, const command_line& command) {
+  const endpoint where(asio::ip::make_address(command.address), command.port);
+  if (command.side == role::server) {
+    acceptor listener(self.link.get_executor(), where);
+    announce_listening();
+    self.link = connection(co_await listener.async_next_request(), options);
+    prepare_memory(self, command);
+    const auto description = self.bulk.remote().encode();
+    co_await self.link.async_accept(asio::buffer(description));
+  } else {
+    co_await self.link.async_resolve(where);
+    prepare_memory(self, command);
+    co_await self.link.async_connect(where);
+    self.server_bulk = remote_buffer::decode(self.link.private_data());
+    let_accept_finish();
+  }
+}
+
+asio::awaitable<void> compete(contestant& self, const command_line& command) {
+  co_await establish(self, command);
+  co_await run_phase(self, command, command.work.warm_up);
+  auto measured = run_phase(self, command, command.work.measured);
+  const meter running;
+  co_await std::move(measured);
+  const measurement result = running.stop();
+
+  if (command.side == role::server) {
+    co_await self.link.async_wait_disconnect();
+  } else {
+    co_await self.link.async_disconnect();
+  }
+  if (command.work.is_bulk() && !is_source(command)) {
+    check_bulk({self.bulk.data(), self.bulk.size()});
+  }
+  report(command, result);
+}
+
+void run(const command_line& command) {
+  asio::io_context io(1);
+  configure(io.get_executor(), {.waiting = wait_mode::event});
+  contestant self{connection(io, options), {}, {}};
+  auto finished = asio::co_spawn(io, compete(self, command), asio::use_future);
+  io.run();
+  finished.get();
+}
+
+}  // namespace
+}  // namespace rdmasio::bench
+
+int main(int argc, char** argv) {
+  try {
+    rdmasio::bench::run(rdmasio::bench::parse_command_line(
+        std::span(argv, static_cast<std::size_t>(argc)).subspan(1)));
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << "bench_rdmasio: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}
