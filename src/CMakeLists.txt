@@ -69,7 +69,6 @@ target_precompile_headers(rdmasio_objects PRIVATE
   <boost/asio/ip/basic_endpoint.hpp>
   <boost/asio/deferred.hpp>
   <boost/intrusive/list.hpp>
-  <boost/intrusive/slist.hpp>
   <spdlog/fmt/fmt.h>)
 rdmasio_strict_warnings(rdmasio_objects)
 

@@ -116,6 +116,10 @@ class connection : public detail::io_object {
                                       [this](auto& op) { start_receive(op); });
   }
 
+  /// The next filled slice, if the library has it already. Under load, taking these between awaits
+  /// spares an operation for each. It never reports an error: `async_receive` does.
+  [[nodiscard]] std::optional<received> try_receive();
+
   /// Sends one message. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
   /// again, which for a small message is before the device has it. After a disconnect the error is
   /// `broken_pipe`.

@@ -50,7 +50,9 @@ class memory_slice {
   memory_slice(const memory_slice&) = default;
   memory_slice& operator=(const memory_slice&) = default;
   memory_slice(memory_slice&& other) noexcept
-      : region_(std::move(other.region_)), data_(other.data_), size_(std::exchange(other.size_, 0)) {}
+      : region_(std::move(other.region_)),
+        data_(other.data_),
+        size_(std::exchange(other.size_, 0)) {}
   memory_slice& operator=(memory_slice&& other) noexcept {
     region_ = std::move(other.region_);
     data_ = other.data_;

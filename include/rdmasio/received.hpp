@@ -16,7 +16,8 @@ class receive_queue;
 /// A lent slice, come back filled.
 class received {
  public:
-  /// The message. If it was scattered over several slices, the part in the first. Empty for a write.
+  /// The message. If it was scattered over several slices, the part in the first. Empty for a
+  /// write.
   [[nodiscard]] boost::asio::mutable_buffer data() const noexcept {
     return {slice_.data(), is_write_ ? 0 : std::min<std::size_t>(size_, slice_.size())};
   }

@@ -43,11 +43,13 @@ class boost::asio::async_result<rdmasio::timeout_token<Token>,
   using timed = rdmasio::detail::timed_initiation<std::decay_t<Initiation>>;
 
  public:
-  // Deducing the return type would instantiate the body for the archetype of `completion_token_for`.
+  // Deducing the return type would instantiate the body for the archetype of
+  // `completion_token_for`.
   template <class Initiation, class... Args>
   static auto initiate(Initiation&& initiation, rdmasio::timeout_token<Token> outer, Args&&... args)
-      -> decltype(boost::asio::async_initiate<Token, signature>(
-          std::declval<timed<Initiation>>(), outer.token, std::forward<Args>(args)...)) {
+      -> decltype(boost::asio::async_initiate<Token, signature>(std::declval<timed<Initiation>>(),
+                                                                outer.token,
+                                                                std::forward<Args>(args)...)) {
     return boost::asio::async_initiate<Token, signature>(
         timed<Initiation>{std::forward<Initiation>(initiation), outer.limit}, outer.token,
         std::forward<Args>(args)...);

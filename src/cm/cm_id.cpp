@@ -28,7 +28,8 @@ auto between_steps(detail::cm_id_core& core, Call call) {
 
 rdma_cm_id& with_device(const managed_id& id) {
   if (!id.native() || !id.facts().device) {
-    detail::fail(error::wrong_state, "use the id", {}, "it has no device; resolve an address first");
+    detail::fail(error::wrong_state, "use the id", {},
+                 "it has no device; resolve an address first");
   }
   return *id.native();
 }
@@ -101,7 +102,8 @@ void cm_id::start_resolve_address(detail::operation& op, const endpoint& remote)
 }
 
 void cm_id::start_resolve_route(detail::operation& op) {
-  core().start_step(op, [](managed_id& id, continuation then) { id.resolve_route(std::move(then)); });
+  core().start_step(op,
+                    [](managed_id& id, continuation then) { id.resolve_route(std::move(then)); });
 }
 
 void cm_id::start_set_route(detail::operation& op, const ibv_sa_path_rec& path) {

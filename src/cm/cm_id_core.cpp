@@ -47,7 +47,7 @@ void cm_id_core::next_event(event_operation& op) {
   if (events_.empty() && id_->state() == cm_state::closed) {
     fail(error::wrong_state, "wait for an event", {}, "the id is closed");
   }
-  event_waits_.push_back(op);
+  event_waits_.push(op);
   hand_out_events();
 }
 
@@ -114,8 +114,7 @@ void cm_id_core::on_request(std::unique_ptr<managed_id> child) {
 
 void cm_id_core::hand_out_events() {
   while (!event_waits_.empty() && !events_.empty()) {
-    auto& op = static_cast<event_operation&>(event_waits_.front());
-    event_waits_.pop_front();
+    auto& op = static_cast<event_operation&>(event_waits_.pop());
     op.results = {events_.front()};
     events_.pop_front();
     where().complete(op);

@@ -48,8 +48,9 @@ request_core& request_core::moved(connection_request& request,
 
 void request_core::require_open() const {
   if (id_->state() == cm_state::closed) {
-    fail(where().is_shut_down() ? error_code(asio::error::operation_aborted) : error::device_removed,
-         "use a connection request", id_->facts().device_name());
+    fail(
+        where().is_shut_down() ? error_code(asio::error::operation_aborted) : error::device_removed,
+        "use a connection request", id_->facts().device_name());
   }
 }
 
@@ -80,7 +81,9 @@ boost::asio::const_buffer connection_request::private_data() const {
   return boost::asio::buffer(facts_of(*this).peer_data);
 }
 
-private_data_limits connection_request::max_private_data() const { return facts_of(*this).limits(); }
+private_data_limits connection_request::max_private_data() const {
+  return facts_of(*this).limits();
+}
 
 endpoint connection_request::local_endpoint() const { return facts_of(*this).addresses.local; }
 

@@ -124,14 +124,20 @@ private_data_limits limits_for(transport over, port_space space, address_family 
 }
 
 std::string_view name_of(cm_state state) noexcept {
-  constexpr std::array<std::string_view, 14> names{
-      "closed",           "idle",
-      "listening",        "resolving its address",
-      "waiting for a route", "resolving its route",
-      "ready to connect", "connecting",
-      "waiting for establish()", "waiting to be accepted",
-      "accepting",        "established",
-      "disconnecting",    "disconnected"};
+  constexpr std::array<std::string_view, 14> names{"closed",
+                                                   "idle",
+                                                   "listening",
+                                                   "resolving its address",
+                                                   "waiting for a route",
+                                                   "resolving its route",
+                                                   "ready to connect",
+                                                   "connecting",
+                                                   "waiting for establish()",
+                                                   "waiting to be accepted",
+                                                   "accepting",
+                                                   "established",
+                                                   "disconnecting",
+                                                   "disconnected"};
   static_assert(names.size() == static_cast<std::size_t>(cm_state::disconnected) + 1);
   return names[static_cast<std::size_t>(state)];
 }

@@ -73,7 +73,7 @@ private_data_limits id_facts::limits() const {
   return limits_for(over, space, known_addresses().local.family());
 }
 
-void id_facts::check_private_data(asio::const_buffer data, std::size_t private_data_limits::*limit,
+void id_facts::check_private_data(asio::const_buffer data, std::size_t private_data_limits::* limit,
                                   std::string_view step) const {
   if (const std::size_t most = limits().*limit; data.size() > most) {
     fail(error::private_data_too_long, step, device_name(),

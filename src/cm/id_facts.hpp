@@ -28,7 +28,7 @@ struct id_facts {
   [[nodiscard]] private_data_limits limits() const;
 
   /// Throws unless `data` arrives unchanged in the message that `limit` is for.
-  void check_private_data(asio::const_buffer data, std::size_t private_data_limits::*limit,
+  void check_private_data(asio::const_buffer data, std::size_t private_data_limits::* limit,
                           std::string_view step) const;
 
   /// `wanted`, cut to the device's limits and to what a request offered.
@@ -42,7 +42,7 @@ struct id_facts {
   address_info addresses{};
   std::optional<route_info> route{};
   std::optional<read_depths> offered{};  ///< By a request.
-  std::uint8_t outgoing_reads = 0;     ///< As agreed.
+  std::uint8_t outgoing_reads = 0;       ///< As agreed.
   private_bytes peer_data{};
   rdma_ud_param lookup{};  ///< The answer to a datagram lookup.
   rdmasio::rejection rejection{};

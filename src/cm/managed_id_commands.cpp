@@ -118,7 +118,9 @@ void managed_id::begin_step(cm_state state, std::string name, continuation then)
 void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
   call_.start(
       *loop_, lane(),
-      [call = std::move(call), held = id_in_use{companion_, id_}] { check(call(held.id.get()), {}); },
+      [call = std::move(call), held = id_in_use{companion_, id_}] {
+        check(call(held.id.get()), {});
+      },
       [this](const diagnostics& outcome) { on_call_returned(outcome); },
       facts_.over == transport::iwarp ? blocking_call::if_abandoned::interrupt
                                       : blocking_call::if_abandoned::let_finish);
@@ -215,8 +217,9 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
   } else if (with_parameters(id_.get()) != 0) {
     const error_code cause = system_error_from(-1);
     // Told later, as on iWARP: the kernel's id is spent, so this is a step that failed.
-    call_.start(*loop_, lane(), [cause] { fail(cause, {}); },
-                [this](const diagnostics& outcome) { on_call_returned(outcome); });
+    call_.start(
+        *loop_, lane(), [cause] { fail(cause, {}); },
+        [this](const diagnostics& outcome) { on_call_returned(outcome); });
   }
 }
 

@@ -163,22 +163,23 @@ diagnostics managed_id::explain(const received_event& event) {
   const bool is_lookup_refusal = facts_.space == port_space::datagram &&
                                  event.type == cm_event_type::unreachable && event.status > 0;
   if (event.type == cm_event_type::rejected || is_lookup_refusal) {
-    const rejection refusal(facts_.over,
-                            is_lookup_refusal ? rejection::source::lookup : rejection::source::reply,
-                            event.status, asio::buffer(event.private_data));
+    const rejection refusal(
+        facts_.over, is_lookup_refusal ? rejection::source::lookup : rejection::source::reply,
+        event.status, asio::buffer(event.private_data));
     cause.detail = refusal.message();
     if (state_ == cm_state::connecting) {
       facts_.rejection = refusal;
-      cause.code = refusal.nobody_listens() ? error_code(asio::error::connection_refused)
-                                            : error::rejected;
+      cause.code =
+          refusal.nobody_listens() ? error_code(asio::error::connection_refused) : error::rejected;
     }
   } else if (cause.code == error::no_device_for_address) {
     cause = explain_missing_device(step_);
   } else if (cause.code == asio::error::eof) {
     cause.detail = "the peer disconnected";
   } else {
-    cause.detail = fmt::format(
-        "{} with status {}", rdma_event_str(static_cast<rdma_cm_event_type>(event.type)), event.status);
+    cause.detail =
+        fmt::format("{} with status {}",
+                    rdma_event_str(static_cast<rdma_cm_event_type>(event.type)), event.status);
   }
   return cause;
 }
@@ -208,9 +209,10 @@ diagnostics managed_id::explain_missing_device(std::string step) {
             "on RoCE a native InfiniBand address can listen and resolve, but not connect; use the "
             "peer's IP address"};
   }
-  return {error::no_device_for_address, std::move(step), facts_.device_name(),
-          "this needs an InfiniBand port on that subnet; RoCE listens only on the GID ::, and iWARP "
-          "has no native addresses"};
+  return {
+      error::no_device_for_address, std::move(step), facts_.device_name(),
+      "this needs an InfiniBand port on that subnet; RoCE listens only on the GID ::, and iWARP "
+      "has no native addresses"};
 }
 
 }  // namespace rdmasio::detail

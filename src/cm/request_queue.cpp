@@ -19,7 +19,7 @@ void request_queue::offer(std::unique_ptr<managed_id> child) {
 }
 
 void request_queue::take(request_operation& op) {
-  waiting_.push_back(op);
+  waiting_.push(op);
   attempt([this] { hand_out(); });  // Without memory a client is lost, and `op` takes the next.
 }
 
@@ -30,7 +30,7 @@ void request_queue::hand_out() {
     if (child->state() == cm_state::requested) {  // Otherwise its device has gone.
       auto& op = static_cast<request_operation&>(waiting_.front());
       request_core::hand_out(std::get<0>(op.results), io_, loop_, std::move(child));
-      waiting_.pop_front();
+      waiting_.pop();
       loop_.complete(op);
     }
   }

@@ -131,7 +131,7 @@ std::string format_infiniband(const infiniband_address& address) {
   text += address.service_id == infiniband_address::service_id_for(port)
               ? std::to_string(port)
               : fmt::format("{:#x}", address.service_id);
-  const auto append = [&]<class Number>(const char* name, Number infiniband_address::*field) {
+  const auto append = [&]<class Number>(const char* name, Number infiniband_address::* field) {
     if (address.*field != usual.*field) {
       text += fmt::format(",{}={:#x}", name, address.*field);
     }

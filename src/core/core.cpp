@@ -10,6 +10,8 @@ void core_deleter::operator()(core* doomed) const noexcept {
   delete doomed;
 }
 
+void core::record_current() { record(current_failure()); }
+
 void complete_at_once(const bound_executor& io, operation& op, const error_code& outcome) {
   static struct stateless_owner final : operation_owner {
     void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}

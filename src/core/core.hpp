@@ -34,11 +34,11 @@ class core : public operation_owner, public resident {
   /// Takes the lock and runs a synchronous call, recording what it throws.
   template <class Call>
   decltype(auto) locked(Call&& call) {
-    const auto held = loop_->lock();
+    const std::scoped_lock held(loop_->mutex());
     try {
       return std::forward<Call>(call)();
-    } catch (const diagnosed_error& failure) {
-      record(failure.diagnostics());
+    } catch (const diagnosed_error&) {
+      record_current();
       throw;
     }
   }
@@ -52,23 +52,26 @@ class core : public operation_owner, public resident {
   }
 
  private:
+  void record_current();
+
   std::shared_ptr<loop> loop_;
   diagnostics last_failure_;
 };
 
 /// Takes the lock and makes a `Core` on the executor's loop.
 template <class Core, class... Args>
-[[gnu::noinline]] core_pointer make_core(const asio::any_io_executor& executor, Args&&... args) {
+[[gnu::noinline]] void make_core(core_pointer& empty, const asio::any_io_executor& executor,
+                                 const Args&... args) {
   const std::shared_ptr<loop> where = loop::of(executor);
   const auto held = where->lock();
-  return core_pointer(new Core(*where, std::forward<Args>(args)...));
+  empty.reset(new Core(*where, args...));
 }
 
 /// The `Core` behind a handle, made on first use.
 template <class Core, class... Args>
-Core& core_of(core_pointer& slot, const bound_executor& io, Args&&... args) {
-  if (!slot) {
-    slot = make_core<Core>(io.executor, std::forward<Args>(args)...);
+Core& core_of(core_pointer& slot, const bound_executor& io, const Args&... args) {
+  if (!slot) [[unlikely]] {
+    make_core<Core>(slot, io.executor, args...);
   }
   return static_cast<Core&>(*slot);
 }

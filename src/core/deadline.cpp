@@ -46,7 +46,8 @@ class deadline_queue {
     if (when != never) {
       const auto seconds = std::chrono::floor<std::chrono::seconds>(when.time_since_epoch());
       setting.it_value.tv_sec = seconds.count();
-      setting.it_value.tv_nsec = std::chrono::nanoseconds(when.time_since_epoch() - seconds).count();
+      setting.it_value.tv_nsec =
+          std::chrono::nanoseconds(when.time_since_epoch() - seconds).count();
     }
     check(timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr), "set a timer");
   }

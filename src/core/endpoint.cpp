@@ -112,8 +112,8 @@ ip::address endpoint::address() const {
 
 infiniband_address endpoint::infiniband() const {
   if (family() != address_family::infiniband) {
-    detail::fail(boost::asio::error::address_family_not_supported, "read an InfiniBand address",
-                 {}, "this is an IP endpoint; use address()");
+    detail::fail(boost::asio::error::address_family_not_supported, "read an InfiniBand address", {},
+                 "this is an IP endpoint; use address()");
   }
   return address_of(load<sockaddr_ib>(bytes_.data()));
 }

@@ -7,7 +7,7 @@ namespace {
 const char* describe(error value) {
   switch (value) {
     case error::rejected:
-      return "the peer rejected the connection; rejection() says why";
+      return "the peer rejected the connection";
     case error::malformed_address:
       return "malformed address; write it as 192.0.2.1:7471 or [2001:db8::1]:7471";
     case error::no_device:

@@ -37,8 +37,7 @@ class helper_pool {
  public:
   void submit(std::string name, std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
-    if (idle_threads_ <= runnable_.size() && threads_ < most_helper_threads &&
-        has_room(name)) {
+    if (idle_threads_ <= runnable_.size() && threads_ < most_helper_threads && has_room(name)) {
       add_thread();
     }
     const auto where = lanes_.try_emplace(std::move(name)).first;

@@ -1,6 +1,5 @@
 #include "core/loop.hpp"
 
-#include <algorithm>
 #include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/post.hpp>
 #include <rdmasio/detail/recycler.hpp>
@@ -22,19 +21,16 @@ loop::loop(asio::any_io_executor executor, asio::io_context* context)
 
 void loop::complete_all(fifo<operation>& waiting, const error_code& outcome) {
   while (!waiting.empty()) {
-    operation& op = waiting.front();
-    waiting.pop_front();
+    operation& op = waiting.pop();
     complete(op, outcome);
   }
 }
 
 bool loop::abort_if_in(fifo<operation>& waiting, operation& op) {
-  if (std::ranges::none_of(waiting, [&op](const operation& each) { return &each == &op; })) {
-    return false;
-  }
-  waiting.erase(waiting.iterator_to(op));
-  complete(op, asio::error::operation_aborted);
-  return true;
+  const operation* const wanted = &op;
+  waiting.extract_if([wanted](const operation& each) { return &each == wanted; },
+                     [this](operation& found) { complete(found, asio::error::operation_aborted); });
+  return op.owner == nullptr;
 }
 
 void loop::keep_waiting(background_wait& wait) {
@@ -66,8 +62,7 @@ void loop::shut_down() {
       residents_.pop_back();
       newest.shut_down();
     } else {
-      operation& op = ready_.front();
-      ready_.pop_front();
+      operation& op = ready_.pop();
       held.unlock();
       op.finish(operation::fate::discard);
       held.lock();
@@ -79,13 +74,14 @@ void loop::shut_down() {
   executor_ = nullptr;
 }
 
-void loop::fail_to_start(operation& op) {
+void loop::fail_to_start(operation& op) noexcept {
   const diagnostics cause = current_failure();
   op.owner->record(cause);
   complete(op, cause.code);
 }
 
-void loop::finish_if_immediate(guard& held) {
+void loop::unlock_and_finish_if_immediate() {
+  guard held(mutex_, std::adopt_lock);
   operation& op = *std::exchange(starting_, nullptr);
   if (op.owner == nullptr) {
     release_work();
@@ -94,7 +90,7 @@ void loop::finish_if_immediate(guard& held) {
   }
 }
 
-void loop::begin_work() {
+void loop::begin_work() noexcept {
   if (!shut_down_) {
     work_ = asio::prefer(executor_, asio::execution::outstanding_work_t::tracked);
     if (!idle_waits_.empty()) {
@@ -139,7 +135,7 @@ void loop::serve(guard& held) {
   poll_all();
   for (std::size_t spent = 0; spent < turn_budget;) {
     if (!ready_.empty()) {
-      spent += run_ready(held, turn_budget - spent);
+      spent += run_ready(turn_budget - spent);
       continue;
     }
     do_chores();
@@ -170,31 +166,21 @@ void loop::end_turn() {
   }
 }
 
-std::size_t loop::run_ready(guard& held, std::size_t budget) {
-  fifo<operation> batch;
-  batch.swap(ready_);
-  std::size_t ran = 0;
-  const auto relock = [&] {
-    held.lock();
-    pending_ -= ran;
-    if (!batch.empty()) {
-      ready_.splice_after(ready_.before_begin(), batch);
-    }
-  };
-  held.unlock();
+std::size_t loop::run_ready(std::size_t budget) {
+  std::size_t left = budget;
   try {
-    while (!batch.empty() && ran < budget) {
-      operation& op = batch.front();
-      batch.pop_front();
-      ++ran;
+    do {
+      operation& op = ready_.pop();
+      --pending_;  // The turn itself keeps the context running until the handler has returned.
+      mutex_.unlock();
       op.finish(operation::fate::invoke);
-    }
+      mutex_.lock();
+    } while (--left != 0 && !ready_.empty());
   } catch (...) {
-    relock();
+    mutex_.lock();
     throw;
   }
-  relock();
-  return ran;
+  return budget - left;
 }
 
 void loop::do_chores() {

@@ -3,7 +3,6 @@
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/intrusive/list.hpp>
-#include <boost/intrusive/slist.hpp>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -14,13 +13,11 @@
 #include <typeindex>
 
 #include "core/failure.hpp"
+#include "core/fifo.hpp"
+#include "core/light_mutex.hpp"
 #include "core/spin_policy.hpp"
 
 namespace rdmasio::detail {
-
-template <class T>
-using fifo = boost::intrusive::slist<T, boost::intrusive::cache_last<true>,
-                                     boost::intrusive::constant_time_size<false>>;
 
 /// Membership of one of the loop's lists, which ends with the member.
 template <class Role>
@@ -83,7 +80,7 @@ class background_wait : public role_hook<background_wait> {
 /// members need that lock unless they say otherwise. User code never runs under it.
 class loop : public std::enable_shared_from_this<loop> {
  public:
-  using guard = std::unique_lock<std::mutex>;
+  using guard = std::unique_lock<light_mutex>;
 
   /// The loop of the executor's context. Needs no lock.
   static std::shared_ptr<loop> of(const asio::any_io_executor& executor);
@@ -92,20 +89,23 @@ class loop : public std::enable_shared_from_this<loop> {
   loop(asio::any_io_executor executor, asio::io_context* context);
 
   [[nodiscard]] guard lock() { return guard(mutex_); }
-  [[nodiscard]] std::mutex& mutex() noexcept { return mutex_; }
+  [[nodiscard]] light_mutex& mutex() noexcept { return mutex_; }
 
   /// Takes the lock and runs `body`, which queues `op` with `owner`, completes it, or throws.
   template <class Body>
   void start(operation& op, operation_owner& owner, Body&& body) {
-    guard held(mutex_);
-    admit(op, owner);
+    const bool may_be_immediate = op.has_immediate_executor;
+    mutex_.lock();
+    admit(op, owner, may_be_immediate);
     try {
       std::forward<Body>(body)();
     } catch (const std::exception&) {
       fail_to_start(op);
     }
-    if (starting_ != nullptr) {
-      finish_if_immediate(held);
+    if (may_be_immediate) [[unlikely]] {
+      unlock_and_finish_if_immediate();
+    } else {
+      mutex_.unlock();
     }
   }
 
@@ -115,7 +115,7 @@ class loop : public std::enable_shared_from_this<loop> {
       op.link->sever();
     }
     if (&op != starting_) {
-      ready_.push_back(op);
+      ready_.push(op);
     }
     request_turn();
   }
@@ -133,7 +133,7 @@ class loop : public std::enable_shared_from_this<loop> {
   /// Keeps `run()` alive for work that has no operation.
   void hold_work() {
     ++pending_;
-    if (!work_) {
+    if (!work_) [[unlikely]] {
       begin_work();
     }
   }
@@ -154,8 +154,11 @@ class loop : public std::enable_shared_from_this<loop> {
     }
   }
   void defer(chore& task) {
-    add_once(chores_, task);
-    request_turn();
+    // A chore on the list has a turn coming already.
+    if (!task.is_linked()) {
+      chores_.push_back(task);
+      request_turn();
+    }
   }
   void keep_waiting(background_wait& wait);
 
@@ -192,6 +195,7 @@ class loop : public std::enable_shared_from_this<loop> {
   [[nodiscard]] bool in_turn() const noexcept { return in_turn_; }
   [[nodiscard]] bool is_shut_down() const noexcept { return shut_down_; }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept { return executor_; }
+  [[nodiscard]] const asio::io_context* context() const noexcept { return context_; }
 
   void configure(context_options options);
   [[nodiscard]] spdlog::logger* logger() const noexcept { return logger_.get(); }
@@ -214,38 +218,38 @@ class loop : public std::enable_shared_from_this<loop> {
     }
   }
 
-  void admit(operation& op, operation_owner& owner) {
+  void admit(operation& op, operation_owner& owner, bool may_be_immediate) {
     hold_work();
     op.owner = &owner;
     if (op.link != nullptr) {
       op.link->attach(*this);
     }
-    if (op.has_immediate_executor) {
+    if (may_be_immediate) {
       starting_ = &op;
     }
   }
 
   void request_turn() {
-    if (!in_turn_ && !turn_coming_) {
+    if (!in_turn_ && !turn_coming_) [[unlikely]] {
       post_turn();
     }
   }
 
-  void fail_to_start(operation& op);
-  void finish_if_immediate(guard& held);
-  void begin_work();
+  void fail_to_start(operation& op) noexcept;
+  void unlock_and_finish_if_immediate();
+  void begin_work() noexcept;
   void post_turn();
   void take_turn(guard& held);
   void serve(guard& held);
   void end_turn();
-  std::size_t run_ready(guard& held, std::size_t budget);
+  std::size_t run_ready(std::size_t budget);
   void do_chores();
   bool poll_all();
   bool settle_pollers();
   spin_policy::verdict spin(guard& held);
   void start_background_waits();
 
-  std::mutex mutex_;
+  light_mutex mutex_;
   asio::any_io_executor executor_;
   asio::io_context* const context_;
 

@@ -16,8 +16,7 @@ const Executor* target_of(const asio::any_io_executor& executor) {
 
 asio::any_io_executor plain(const asio::any_io_executor& executor) {
   return asio::prefer(executor, asio::execution::outstanding_work_t::untracked,
-                      asio::execution::blocking_t::possibly,
-                      asio::execution::relationship_t::fork);
+                      asio::execution::blocking_t::possibly, asio::execution::relationship_t::fork);
 }
 
 asio::io_context* io_context_behind(const asio::any_io_executor& wrapped) {
@@ -77,7 +76,8 @@ std::shared_ptr<loop> loop::of(const asio::any_io_executor& executor) {
 }
 
 bound_executor bind_to_loop(const asio::any_io_executor& executor) {
-  return {executor, executor == loop::of(executor)->executor()};
+  const std::shared_ptr<loop> where = loop::of(executor);
+  return {executor, executor == where->executor(), where->context()};
 }
 
 }  // namespace rdmasio::detail

@@ -13,7 +13,7 @@ using detail::internals;
 connection::connection(const executor_argument& executor, const connection_options& options,
                        const protection_domain& domain)
     : io_object(executor.get()) {
-  core_ = detail::make_core<connection_core>(io_.executor, options, internals::state_of(domain));
+  detail::make_core<connection_core>(core_, io_.executor, options, internals::state_of(domain));
 }
 
 connection::connection(connection_request&& request, const connection_options& options,
@@ -29,10 +29,7 @@ connection::connection(const executor_argument& executor, connection_request&& r
       });
 }
 
-connection_core& connection::core() const {
-  static constexpr connection_options defaults;
-  return detail::core_of<connection_core>(core_, io_, defaults, nullptr);
-}
+connection_core& connection::core() const { return detail::core_of<connection_core>(core_, io_); }
 
 void connection::start_resolve(detail::operation& op, const endpoint& server) {
   connection_core& self = core();
@@ -50,21 +47,23 @@ void connection::start_accept(detail::operation& op, const_buffer private_data) 
   self.start(op, [&] { self.accept(op, private_data); });
 }
 
-void connection::post_receive(memory_slice slice) {
+[[gnu::flatten]] void connection::post_receive(memory_slice slice) {
   connection_core& self = core();
-  self.locked([&] { self.lend(std::move(slice), {}); });
+  self.locked([&] { self.lend(std::move(slice)); });
 }
 
 void connection::post_receive(std::span<const memory_slice> scattered) {
-  if (scattered.empty()) {
-    post_receive(memory_slice());
-    return;
-  }
   connection_core& self = core();
-  self.locked([&] { self.lend(memory_slice(scattered.front()), scattered.subspan(1)); });
+  self.locked([&] { self.lend(scattered); });
 }
 
-void connection::start_receive(detail::operation_for<received>& op) {
+[[gnu::flatten]] std::optional<received> connection::try_receive() {
+  connection_core& self = core();
+  const std::scoped_lock held(self.where().mutex());
+  return self.take_message();
+}
+
+[[gnu::flatten]] void connection::start_receive(detail::operation_for<received>& op) {
   connection_core& self = core();
   self.start(op, [&] { self.receive(op); });
 }
@@ -75,8 +74,9 @@ void connection::start_transfer(transfer_operation& op, const detail::transfer& 
   self.start(op, [&] { self.transfer(&op, what, slices); });
 }
 
-void connection::start_transfer(transfer_operation& op, const detail::transfer& what,
-                                const_buffer unregistered) {
+[[gnu::flatten]] void connection::start_transfer(transfer_operation& op,
+                                                 const detail::transfer& what,
+                                                 const_buffer unregistered) {
   connection_core& self = core();
   self.start(op, [&] { self.transfer(&op, what, unregistered); });
 }
@@ -86,7 +86,8 @@ void connection::post_transfer(const detail::transfer& what, std::span<const mem
   self.locked([&] { self.transfer(nullptr, what, slices); });
 }
 
-void connection::post_transfer(const detail::transfer& what, const_buffer unregistered) {
+[[gnu::flatten]] void connection::post_transfer(const detail::transfer& what,
+                                                const_buffer unregistered) {
   connection_core& self = core();
   self.locked([&] { self.transfer(nullptr, what, unregistered); });
 }

@@ -18,8 +18,8 @@ class connection_core final : public core,
                               private queue_observer,
                               private chore {
  public:
-  connection_core(loop& where, const connection_options& options,
-                  std::shared_ptr<domain_state> domain);
+  explicit connection_core(loop& where, const connection_options& options = {},
+                           std::shared_ptr<domain_state> domain = nullptr);
 
   /// Takes `child`, unless it throws.
   connection_core(loop& where, const connection_options& options,
@@ -29,11 +29,14 @@ class connection_core final : public core,
   void connect(operation& op, const endpoint& server, asio::const_buffer private_data);
   void accept(operation& op, asio::const_buffer private_data);
 
-  void lend(memory_slice&& first, std::span<const memory_slice> rest) {
+  template <class Memory>
+  void lend(Memory&& memory) {
     if (phase_ < phase::ending) {
-      queues_.receives.lend(std::move(first), rest);
+      queues_.receives.lend(std::forward<Memory>(memory));
     }
   }
+
+  std::optional<received> take_message() noexcept { return queues_.receives.take(); }
 
   void receive(receive_queue::receive_operation& op) {
     if (queues_.receives.try_receive(op)) {
@@ -151,8 +154,8 @@ class connection_core final : public core,
   deadline nudge_;
   deadline settling_;
 
-  diagnostics cause_;        // Why it ended.
-  diagnostics early_fault_;  // Seen before the handshake's own outcome.
+  diagnostics cause_;         // Why it ended.
+  diagnostics early_fault_;   // Seen before the handshake's own outcome.
   diagnostics lost_request_;  // For the accept that is yet to come.
   bool peer_spoke_ = false;
   bool probed_ = false;

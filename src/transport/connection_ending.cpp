@@ -14,6 +14,12 @@ bool is_device_fault(const error_code& code) {
   return code == error::device_removed || code == error::device_failure;
 }
 
+/// Whether a request's failure is the reason for `ending`. A timeout is instead its result.
+bool explains(const error_code& failure, const error_code& ending) {
+  return failure && failure != asio::error::timed_out &&
+         (ending == asio::error::eof || ending == asio::error::connection_reset);
+}
+
 }  // namespace
 
 diagnostics connection_core::local_cause(error_code code, std::string detail) const {
@@ -50,7 +56,7 @@ void connection_core::wait_disconnect(operation& op) {
   if (phase_ == phase::ended) {
     where().complete(op, cause_.code == asio::error::eof ? error_code() : cause_.code);
   } else {
-    end_waits_.push_back(op);
+    end_waits_.push(op);
   }
 }
 
@@ -73,7 +79,7 @@ void connection_core::disconnect(operation& op) {
     }
   }
   const bool is_first = disconnects_.empty();
-  disconnects_.push_back(op);
+  disconnects_.push(op);
   if (phase_ == phase::ended && is_first) {
     report_verdict();
   }
@@ -167,6 +173,9 @@ void connection_core::finish_ending() {
   chore::unlink();
   nudge_.cancel();
   settling_.cancel();
+  if (explains(queues_.failed_request().code, cause_.code)) {
+    cause_ = queues_.failed_request();
+  }
 
   const bool is_orderly = cause_.code == asio::error::eof;
   queues_.sends.fail_all(code_for_transfers(), is_orderly ? error::undelivered : cause_.code);
@@ -175,8 +184,8 @@ void connection_core::finish_ending() {
   where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
   const bool lost = queues_.sends.has_unfinished();
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
-  log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause_.message(),
-      lost ? "; some transfers were not known to have finished" : "");
+  log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}",
+      cause_.message(), lost ? "; some transfers were not known to have finished" : "");
   if (verdict() || id_->state() == cm_state::closed) {
     report_verdict();
   }

@@ -11,7 +11,7 @@
 namespace rdmasio::detail {
 namespace {
 
-constexpr int poll_batch_size = 32;
+constexpr int poll_batch_size = 64;
 constexpr unsigned acknowledgement_batch = 128;
 constexpr std::uint32_t one_generation = 1U << 16U;
 
@@ -79,15 +79,13 @@ int completion_queue::poll_batch() {
     report_failure();
     return 0;
   }
-  for (const ibv_wc& completion : std::span(batch.data(), static_cast<std::size_t>(count))) {
-    const auto tag = static_cast<std::uint32_t>(completion.wr_id >> 32U);
+  for (std::span<const ibv_wc> left(batch.data(), static_cast<std::size_t>(count));
+       !left.empty();) {
+    const auto tag = static_cast<std::uint32_t>(left.front().wr_id >> 32U);
     // The bounds check is for work that a user posted through the native handle.
-    if (index_of(tag) < places_.size()) {
-      const place& owner = places_[index_of(tag)];
-      if (owner.tag == tag && owner.sink != nullptr) {
-        owner.sink->on_completion(completion);
-      }
-    }
+    const place owner = index_of(tag) < places_.size() ? places_[index_of(tag)] : place();
+    const bool is_current = owner.tag == tag && owner.sink != nullptr;
+    left = left.subspan(is_current ? owner.sink->on_completions(left) : 1);
   }
   return count;
 }

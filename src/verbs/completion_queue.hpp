@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/loop.hpp"
@@ -15,8 +16,9 @@ class completion_sink {
  public:
   virtual ~completion_sink() = default;
 
-  /// Must neither poll nor give up a seat: leave that to a chore.
-  virtual void on_completion(const ibv_wc& completion) = 0;
+  /// Takes the first completion, and as many after it as are its own too; returns how many. It
+  /// must neither poll nor give up a seat: leave that to a chore.
+  virtual std::size_t on_completions(std::span<const ibv_wc> completions) = 0;
 };
 
 /// A completion queue that the queue pairs of one device share on one loop.

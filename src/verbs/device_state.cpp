@@ -47,11 +47,13 @@ device_state::device_state(ibv_context* context, device_list list)
   check(ibv_query_device(context, &attributes_), "query the device", name_);
   for (unsigned number = 1; number <= attributes_.phys_port_cnt; ++number) {
     ibv_port_attr found{};
-    check(ibv_query_port(context, static_cast<std::uint8_t>(number), &found), "query a port", name_);
+    check(ibv_query_port(context, static_cast<std::uint8_t>(number), &found), "query a port",
+          name_);
     // No transport carries more than 2 GiB, whatever a driver reports.
     constexpr std::size_t most = std::size_t{1} << 31U;
-    ports_.push_back({transport_of(*context, found),
-                      found.max_msg_sz == 0 ? most : std::min<std::size_t>(found.max_msg_sz, most)});
+    ports_.push_back(
+        {transport_of(*context, found),
+         found.max_msg_sz == 0 ? most : std::min<std::size_t>(found.max_msg_sz, most)});
   }
 }
 

@@ -27,7 +27,8 @@ unsigned native_flags(remote_access access) {
 
 /// Whole pages, so that a key never opens a neighbour on the heap.
 std::shared_ptr<void> map_pages(std::size_t size, std::string_view device) {
-  void* const pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const pages =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) {
     const error_code cause = system_error_from(-1);
     fail(cause, "allocate memory", device, fmt::format("{} bytes", size));

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <memory>
-
-#include "core/loop.hpp"
+#include <rdmasio/detail/operation.hpp>
+#include <utility>
 
 namespace rdmasio::detail {
 
@@ -15,29 +15,53 @@ class node_pool {
   node_pool() = default;
   node_pool(const node_pool&) = delete;
   node_pool& operator=(const node_pool&) = delete;
-  ~node_pool() { spare_.clear_and_dispose(std::default_delete<Node>()); }
+  ~node_pool() {
+    while (spare_ != nullptr) {
+      delete &take();
+    }
+  }
 
   Node& take() {
-    if (spare_.empty()) {
-      return *new Node;
+    if (spare_ == nullptr) [[unlikely]] {
+      return make();
     }
-    Node& node = spare_.front();
-    spare_.pop_front();
-    return node;
+    ++room_;
+    return static_cast<Node&>(*std::exchange(spare_, spare_->next));
+  }
+
+  /// Makes nodes until `count` exist, so that a queue does not allocate when it first fills.
+  void reserve(std::size_t count) {
+    while (made_ < std::min(count, most_spare)) {
+      give_back(make());
+    }
   }
 
   void give_back(Node& node) noexcept {
-    if (spare_.size() < most_spare) {
-      spare_.push_front(node);
-    } else {
-      delete &node;
+    if (room_ == 0) [[unlikely]] {
+      destroy(node);
+      return;
     }
+    --room_;
+    node.next = std::exchange(spare_, &node);
   }
 
  private:
   static constexpr std::size_t most_spare = 8192;
 
-  boost::intrusive::slist<Node> spare_;
+  [[gnu::noinline]] Node& make() {
+    Node& node = *new Node;
+    ++made_;
+    return node;
+  }
+
+  [[gnu::noinline]] void destroy(Node& node) noexcept {
+    --made_;
+    delete &node;
+  }
+
+  queue_hook* spare_ = nullptr;
+  std::size_t room_ = most_spare;
+  std::size_t made_ = 0;
 };
 
 }  // namespace rdmasio::detail

@@ -2,6 +2,11 @@
 
 namespace rdmasio::detail {
 
+void queue_link::report_refused_post(int status, std::string_view step) const {
+  const error_code cause = status != 0 ? system_error_from(status) : error::device_failure;
+  observer.on_fault({cause, std::string(step), std::string(device_name())});
+}
+
 void queue_link::refuse_foreign(const memory_slice& slice, std::string_view step) const {
   const device_state& other = *internals::region_of(slice)->domain->device();
   fail(error::foreign_buffer, step, device_name(),

@@ -39,6 +39,13 @@ struct queue_link {
     return domain ? domain->device()->name() : std::string_view();
   }
 
+  /// Whether a slice is usable here and has bytes, as nearly all are. None is before there is a
+  /// domain.
+  [[nodiscard]] bool is_plain(const memory_slice& slice) const noexcept {
+    return slice.size() - 1 < limits.max_message_size &&
+           internals::region_of(slice)->domain == domain.get();
+  }
+
   /// Checks that `slices` are usable here, and returns their total size.
   std::size_t measure(std::span<const memory_slice> slices, std::uint32_t most_slices,
                       std::string_view step) const {
@@ -54,6 +61,9 @@ struct queue_link {
     }
     return total;
   }
+
+  /// A status of zero stands for a post that failed without saying why.
+  void report_refused_post(int status, std::string_view step) const;
 
   [[noreturn]] void refuse_foreign(const memory_slice& slice, std::string_view step) const;
   [[noreturn]] void refuse_excess(std::size_t slices, std::uint32_t most_slices, std::size_t bytes,

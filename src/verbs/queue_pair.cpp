@@ -16,6 +16,7 @@ void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domai
   capabilities limits = device->capabilities_of(id.port_num);
   check_queue_options(options, *device, limits);
   halted_ = heard_from_peer_ = receive_failed_ = faulted_ = false;
+  failed_request_ = {};
   serial_ = next_serial();
   link.domain = domain;
   link.limits = limits;
@@ -81,19 +82,22 @@ void queue_pair::forget() {
   receives.release_lent();
   receives.discard_messages();
   link.domain.reset();
+  link.limits = {};
 }
 
-void queue_pair::on_completion(const ibv_wc& completion) {
-  if (completion.status != IBV_WC_SUCCESS) {
-    on_failure(completion);
-  } else if ((completion.wr_id & receive_bit) == 0) {
-    sends.on_completion(completion.wr_id);
+std::size_t queue_pair::on_completions(std::span<const ibv_wc> completions) {
+  const ibv_wc& first = completions.front();
+  if (first.status != IBV_WC_SUCCESS) [[unlikely]] {
+    on_failure(first);
+  } else if ((first.wr_id & receive_bit) == 0) {
+    sends.on_completion(first.wr_id);
   } else if (!receive_failed_) {
-    receives.on_completion(completion);
-    if (!std::exchange(heard_from_peer_, true)) {
+    if (!std::exchange(heard_from_peer_, true)) [[unlikely]] {
       link.observer.on_first_contact();
     }
+    return receives.on_completions(completions);
   }
+  return 1;
 }
 
 void queue_pair::on_failure(const ibv_wc& completion) {
@@ -102,14 +106,11 @@ void queue_pair::on_failure(const ibv_wc& completion) {
   if (is_flush && !faulted_ && !halted_) {
     seat_->queue().events().read();  // A flush has a cause, which an event may name.
   }
+  if (!is_flush && !failed_request_.code) {
+    failed_request_ = explain(completion, is_receive);
+  }
   if (!faulted_ && !halted_) {
-    const error_code code = is_flush && link.is_iwarp ? error_code(asio::error::eof)
-                                                      : code_for(completion.status, is_receive);
-    report(code, is_receive ? "receive" : "transfer",
-           code == error::message_too_long
-               ? fmt::format("the buffer held {} bytes", receives.next_capacity())
-               : fmt::format("{}, vendor code {:#x}", ibv_wc_status_str(completion.status),
-                             completion.vendor_err));
+    report(explain(completion, is_receive));
   }
   if (is_receive) {
     receive_failed_ = true;
@@ -118,26 +119,40 @@ void queue_pair::on_failure(const ibv_wc& completion) {
   }
 }
 
+diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const {
+  const bool is_close = completion.status == IBV_WC_WR_FLUSH_ERR && link.is_iwarp;
+  const error_code code = is_close ? asio::error::eof : code_for(completion.status, is_receive);
+  return {.code = code,
+          .step = is_receive ? "receive" : "transfer",
+          .device = std::string(link.device_name()),
+          .detail = code == error::message_too_long
+                        ? fmt::format("the buffer held {} bytes", receives.next_capacity())
+                        : fmt::format("{}, vendor code {:#x}", ibv_wc_status_str(completion.status),
+                                      completion.vendor_err)};
+}
+
 void queue_pair::on_notice(const device_notice& notice) {
+  const auto report_event = [&](error_code code, const char* step) {
+    report({code, step, std::string(link.device_name()), ibv_event_type_str(notice.type)});
+  };
   if (notice.what == device_notice::kind::removed) {
-    report(error::device_removed, "use the device");
+    report({error::device_removed, "use the device", std::string(link.device_name())});
   } else if (notice.what != device_notice::kind::verbs_event) {
     return;
   } else if (notice.type == IBV_EVENT_DEVICE_FATAL || notice.subject == seat_->queue().serial()) {
-    report(error::device_failure, "use the device", ibv_event_type_str(notice.type));
+    report_event(error::device_failure, "use the device");
   } else if (notice.subject == serial_ && notice.type == IBV_EVENT_COMM_EST) {
     link.observer.on_first_contact();
   } else if (notice.subject == serial_) {
-    report(notice.type == IBV_EVENT_QP_ACCESS_ERR ? error_code(error::remote_access_denied)
-                                                  : error_code(asio::error::connection_reset),
-           "serve the peer", ibv_event_type_str(notice.type));
+    report_event(notice.type == IBV_EVENT_QP_ACCESS_ERR ? error_code(error::remote_access_denied)
+                                                        : asio::error::connection_reset,
+                 "serve the peer");
   }
 }
 
-void queue_pair::report(error_code code, std::string step, std::string detail) {
+void queue_pair::report(const diagnostics& fault) {
   if (!std::exchange(faulted_, true)) {
-    link.observer.on_fault(
-        {code, std::move(step), std::string(link.device_name()), std::move(detail)});
+    link.observer.on_fault(fault);
   }
 }
 

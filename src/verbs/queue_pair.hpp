@@ -18,7 +18,8 @@ class queue_pair final : private completion_sink, private device_listener {
   queue_pair(loop& where, queue_observer& observer);
 
   /// Creates the native pair for `id`, in `domain`, and posts what was lent so far.
-  void open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain, const queue_options& options);
+  void open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain,
+            const queue_options& options);
 
   /// Delivers what has completed so far.
   void catch_up();
@@ -35,19 +36,25 @@ class queue_pair final : private completion_sink, private device_listener {
 
   [[nodiscard]] const std::shared_ptr<ibv_qp>& native() const noexcept { return native_; }
 
+  /// The first request that failed of itself, rather than by being flushed. Its completion can come
+  /// after the event or disconnect that it caused.
+  [[nodiscard]] const diagnostics& failed_request() const noexcept { return failed_request_; }
+
   queue_link link;
   receive_queue receives{link};
   send_queue sends{link, receives};
 
  private:
-  void on_completion(const ibv_wc& completion) override;
+  std::size_t on_completions(std::span<const ibv_wc> completions) override;
   void on_failure(const ibv_wc& completion);
   void on_notice(const device_notice& notice) override;
-  void report(error_code code, std::string step, std::string detail = {});
+  void report(const diagnostics& fault);
+  [[nodiscard]] diagnostics explain(const ibv_wc& completion, bool is_receive) const;
 
   std::optional<completion_queue::seat> seat_;
   std::shared_ptr<ibv_qp> native_;
   object_serial serial_ = object_serial::none;
+  diagnostics failed_request_;
   bool halted_ = false;
   bool heard_from_peer_ = false;
   bool receive_failed_ = false;

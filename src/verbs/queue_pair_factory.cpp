@@ -130,8 +130,9 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   id.pd = default_domain;
   if (created == nullptr) {
     errno = cause;
-    fail_to_pin(((slot_size + inline_size) * options.send_depth) + (slot_size * options.receive_depth),
-                step, device.name());
+    fail_to_pin(
+        ((slot_size + inline_size) * options.send_depth) + (slot_size * options.receive_depth),
+        step, device.name());
   }
   return {.native = own<ibv_destroy_qp>(created, parent, completions.native()),
           .max_buffers = buffers,

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace rdmasio::detail {
@@ -9,10 +10,13 @@ namespace {
 
 constexpr std::string_view step = "lend a receive buffer";
 
-/// Buffers wait to be posted together only while the device holds at least as many.
-constexpr std::uint32_t repost_batch = 16;
-
 }  // namespace
+
+void receive_queue::entry::make_plain() noexcept {
+  rest.clear();
+  request.sg_list = &first_element;
+  request.num_sge = 1;
+}
 
 receive_queue::receive_queue(queue_link& link)
     : link_(link), pool_(link.where.part<node_pool<entry>>()) {}
@@ -33,34 +37,25 @@ void receive_queue::check_usable(const memory_slice& first,
   }
 }
 
-void receive_queue::lend(memory_slice&& first, std::span<const memory_slice> rest) {
+void receive_queue::lend(std::span<const memory_slice> scattered) {
+  const memory_slice first = scattered.empty() ? memory_slice() : scattered.front();
+  const auto rest = scattered.subspan(scattered.empty() ? 0 : 1);
   if (link_.qp != nullptr) {
     check_usable(first, rest);
   }
   entry& lent = pool_.take();
-  lent.message.slice_ = std::move(first);
-  lent_.push_back(lent);
-  ++lent_count_;
-  if (!rest.empty()) {
+  try {
     lent.rest.assign(rest.begin(), rest.end());
+    lent.message.slice_ = first;
+    describe(lent);
+  } catch (...) {
+    recycle(lent);
+    throw;
   }
-  if (link_.where.in_turn() && posted_count_ >= repost_batch && lent_count_ < repost_batch) {
-    link_.where.defer(*this);
-  } else {
-    post_chain();
-  }
+  queue(lent);
 }
 
 void receive_queue::describe(entry& lent) const {
-  const memory_slice& first = lent.message.slice_;
-  lent.request.wr_id = link_.tag | receive_bit;
-  lent.request.next = nullptr;
-  lent.request.sg_list = &lent.first_element;
-  if (lent.rest.empty() && first.size() != 0) {
-    lent.first_element = element_for(first, first.size());
-    lent.request.num_sge = 1;
-    return;
-  }
   // To some hardware an empty element means 2 GiB, while Soft-iWARP insists on having one.
   lent.elements.clear();
   const auto add = [&lent](const memory_slice& slice) {
@@ -68,7 +63,7 @@ void receive_queue::describe(entry& lent) const {
       lent.elements.push_back(element_for(slice, slice.size()));
     }
   };
-  add(first);
+  add(lent.message.slice_);
   std::ranges::for_each(lent.rest, add);
   if (lent.elements.empty() && link_.is_iwarp) {
     lent.elements.push_back({});
@@ -81,80 +76,63 @@ void receive_queue::post_chain() {
   if (link_.qp == nullptr) {
     return;
   }
-  ibv_recv_wr* chain = nullptr;
-  for (ibv_recv_wr** end = &chain; !lent_.empty() && posted_count_ < depth_;) {
-    entry& lent = lent_.front();
-    describe(lent);
-    lent_.pop_front();
-    --lent_count_;
-    posted_.push_back(lent);
-    ++posted_count_;
-    *end = &lent.request;
-    end = &lent.request.next;
-  }
-  if (chain == nullptr) {
+  const std::size_t count = std::min<std::size_t>(lent_count_, depth_ - posted_count_);
+  if (count == 0) {
     return;
   }
+  lent_count_ -= count;
+  posted_count_ += static_cast<std::uint32_t>(count);
+  const std::uint64_t id = link_.tag | receive_bit;
+  ibv_recv_wr* chain = nullptr;
+  ibv_recv_wr** end = &chain;
+  for (std::size_t i = 0; i < count; ++i) {
+    entry& lent = lent_.pop();
+    posted_.push(lent);
+    lent.request.wr_id = id;
+    *std::exchange(end, &lent.request.next) = &lent.request;
+  }
+  *end = nullptr;
   ibv_recv_wr* refused = nullptr;
-  if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) {
-    const error_code cause = system_error_from(status);
-    link_.observer.on_fault({cause, std::string(step), std::string(link_.device_name())});
+  if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
+    link_.report_refused_post(status, step);
   }
 }
 
-void receive_queue::on_completion(const ibv_wc& completion) {
-  entry& arrived = posted_.front();
-  posted_.pop_front();
-  --posted_count_;
-  received& message = arrived.message;
-  message.size_ = completion.byte_len;
-  message.is_write_ = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-  message.has_immediate_ = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
-  message.immediate_ = be32toh(completion.imm_data);
-  ++link_.traffic.receives;
-  link_.traffic.bytes_received += completion.byte_len;
-  filled_.push_back(arrived);
+std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
+  const std::uint64_t id = completions.front().wr_id;
+  std::uint32_t count = 0;
+  std::uint64_t bytes = 0;
+  for (const ibv_wc& completion : completions) {
+    if (completion.wr_id != id || completion.status != IBV_WC_SUCCESS) {
+      break;
+    }
+    entry& arrived = posted_.pop();
+    filled_.push(arrived);
+    received& message = arrived.message;
+    message.size_ = completion.byte_len;
+    message.has_immediate_ = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+    message.is_write_ = false;
+    if (message.has_immediate_) {
+      message.immediate_ = be32toh(completion.imm_data);
+      message.is_write_ = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
+    }
+    bytes += completion.byte_len;
+    ++count;
+  }
+  posted_count_ -= count;
+  link_.traffic.receives += count;
+  link_.traffic.bytes_received += bytes;
   deliver_to_waiting();
   if (!lent_.empty()) {
     link_.where.defer(*this);
   }
-}
-
-void receive_queue::deliver(receive_operation& op) {
-  entry& arrived = filled_.front();
-  filled_.pop_front();
-  std::get<0>(op.results) = std::move(arrived.message);
-  arrived.rest.clear();
-  pool_.give_back(arrived);
-  link_.where.complete(op);
-}
-
-void receive_queue::deliver_to_waiting() {
-  while (!waiting_.empty() && !filled_.empty() && delivering_) {
-    auto& op = static_cast<receive_operation&>(waiting_.front());
-    waiting_.pop_front();
-    deliver(op);
-  }
-}
-
-bool receive_queue::try_receive(receive_operation& op) {
-  if (filled_.empty() || !delivering_) {
-    return false;
-  }
-  deliver(op);
-  return true;
-}
-
-void receive_queue::wait(receive_operation& op) {
-  waiting_.push_back(op);
-  if (link_.completions != nullptr) {
-    link_.where.expect(*link_.completions);
-  }
+  return count;
 }
 
 void receive_queue::open(std::uint32_t depth) {
-  for (const entry& lent : lent_) {
+  for (entry& lent : lent_) {
     check_usable(lent.message.slice_, lent.rest);
+    describe(lent);
   }
   depth_ = depth;
   post_lent();
@@ -163,6 +141,12 @@ void receive_queue::open(std::uint32_t depth) {
 void receive_queue::start_delivering() {
   delivering_ = true;
   deliver_to_waiting();
+}
+
+void receive_queue::deliver_to_waiting() {
+  while (!waiting_.empty() && can_deliver()) {
+    deliver(static_cast<receive_operation&>(waiting_.pop()));
+  }
 }
 
 void receive_queue::release_lent() {
@@ -174,9 +158,9 @@ void receive_queue::release_lent() {
 }
 
 void receive_queue::take_all_back() {
-  lent_.splice_after(lent_.before_begin(), posted_);
-  lent_.splice_after(lent_.before_begin(), filled_);
-  lent_count_ = lent_.size();
+  lent_.prepend(posted_);
+  lent_.prepend(filled_);
+  lent_count_ = static_cast<std::size_t>(std::ranges::distance(lent_));
   posted_count_ = 0;
 }
 
@@ -196,12 +180,16 @@ std::size_t receive_queue::next_capacity() const noexcept {
   return capacity;
 }
 
+void receive_queue::recycle(entry& unused) noexcept {
+  unused.message = {};
+  unused.make_plain();
+  pool_.give_back(unused);
+}
+
 void receive_queue::recycle(fifo<entry>& entries) noexcept {
-  entries.clear_and_dispose([this](entry* unused) {
-    unused->message = {};
-    unused->rest.clear();
-    pool_.give_back(*unused);
-  });
+  while (!entries.empty()) {
+    recycle(entries.pop());
+  }
 }
 
 }  // namespace rdmasio::detail

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <rdmasio/received.hpp>
 #include <span>
 #include <vector>
@@ -20,12 +22,44 @@ class receive_queue final : private chore {
   receive_queue& operator=(const receive_queue&) = delete;
   ~receive_queue() override;
 
-  /// `rest` continues `first`. Throws if they cannot be used; before `open`, that waits until then.
-  void lend(memory_slice&& first, std::span<const memory_slice> rest);
+  /// Throws if the memory cannot be used; before `open`, that check waits until then.
+  void lend(memory_slice&& slice) {
+    if (!link_.is_plain(slice)) [[unlikely]] {
+      lend({&slice, 1});
+      return;
+    }
+    entry& lent = pool_.take();
+    lent.first_element = element_for(slice, slice.size());
+    std::construct_at(&lent.message.slice_, std::move(slice));  // It was empty.
+    queue(lent);
+  }
+  void lend(std::span<const memory_slice> scattered);
+
+  std::optional<received> take() noexcept {
+    if (!can_deliver()) {
+      return std::nullopt;
+    }
+    entry& arrived = filled_.pop();
+    const spent_entry spent{*this, arrived};
+    return std::move(arrived.message);
+  }
 
   /// Completes `op` if a message is there already.
-  bool try_receive(receive_operation& op);
-  void wait(receive_operation& op);
+  bool try_receive(receive_operation& op) {
+    if (!can_deliver()) {
+      return false;
+    }
+    deliver(op);
+    return true;
+  }
+
+  void wait(receive_operation& op) {
+    waiting_.push(op);
+    if (link_.completions != nullptr) {
+      link_.where.expect(*link_.completions);
+    }
+  }
+
   bool cancel(operation& op) { return link_.where.abort_if_in(waiting_, op); }
   void fail_waiting(const error_code& cause) { link_.where.complete_all(waiting_, cause); }
 
@@ -46,26 +80,70 @@ class receive_queue final : private chore {
       post_chain();
     }
   }
-  void on_completion(const ibv_wc& completion);
+
+  /// Takes the successful receives at the front of `completions`, and returns how many.
+  std::size_t on_completions(std::span<const ibv_wc> completions);
 
   [[nodiscard]] bool has_messages() const noexcept { return !filled_.empty(); }
   [[nodiscard]] std::size_t next_capacity() const noexcept;
 
  private:
+  /// A spare entry is plain: it has no slice, and its request names `first_element` alone.
   struct entry : queue_hook {
+    entry() noexcept { make_plain(); }
+    entry(const entry&) = delete;
+    entry& operator=(const entry&) = delete;
+    ~entry() = default;
+
+    [[nodiscard]] bool is_plain() const noexcept { return request.sg_list == &first_element; }
+    void make_plain() noexcept;
+
     received message;
-    std::vector<memory_slice> rest;
-    ibv_sge first_element{};
-    std::vector<ibv_sge> elements;  // Only if there is a rest.
     ibv_recv_wr request{};
+    ibv_sge first_element{};
+    std::vector<memory_slice> rest;  // Of a scattered receive, whose elements are in `elements`.
+    std::vector<ibv_sge> elements;
   };
+
+  /// Buffers wait to be posted together only while the device holds at least as many.
+  static constexpr std::uint32_t repost_batch = 32;
+
+  void queue(entry& lent) {
+    lent_.push(lent);
+    if (++lent_count_ < repost_batch && posted_count_ >= repost_batch && link_.where.in_turn()) {
+      link_.where.defer(*this);
+    } else {
+      post_chain();
+    }
+  }
+
+  /// Recycles an entry once its message has been moved out.
+  struct spent_entry {
+    ~spent_entry() {
+      if (!spent.is_plain()) [[unlikely]] {
+        spent.make_plain();
+      }
+      owner.pool_.give_back(spent);
+    }
+
+    receive_queue& owner;
+    entry& spent;
+  };
+
+  [[nodiscard]] bool can_deliver() const noexcept { return !filled_.empty() && delivering_; }
+
+  void deliver(receive_operation& op) {
+    const spent_entry arrived{*this, filled_.pop()};
+    std::construct_at(&std::get<0>(op.results), std::move(arrived.spent.message));  // It was empty.
+    link_.where.complete(op);
+  }
 
   void do_chore() override { post_lent(); }
   void check_usable(const memory_slice& first, std::span<const memory_slice> rest) const;
   void describe(entry& lent) const;
   void post_chain();
-  void deliver(receive_operation& op);
   void deliver_to_waiting();
+  void recycle(entry& unused) noexcept;
   void recycle(fifo<entry>& entries) noexcept;
 
   queue_link& link_;

@@ -25,6 +25,7 @@ send_queue::send_queue(queue_link& link, receive_queue& receives)
     : link_(link), receives_(receives), pool_(link.where.part<node_pool<send_request>>()) {}
 
 void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
+  pool_.reserve(depth + 1);
   depth_ = depth;
   inline_size_ = std::min<std::uint32_t>(inline_size, max_unregistered_size);
   stopped_ = false;
@@ -33,7 +34,7 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
 void send_queue::reset() noexcept {
   posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
   cells_taken_ = cells_returned_ = 0;
-  failed_ = dropped_ = read_needs_fence_ = false;
+  failed_ = dropped_ = read_needs_fence_ = comes_in_bursts_ = false;
 }
 
 void send_queue::prepare_cells() {
@@ -43,42 +44,15 @@ void send_queue::prepare_cells() {
   }
 }
 
-send_request& send_queue::new_request(kind what, operation* op) {
-  send_request& request = pool_.take();
-  request.what = what;
-  request.op = op;
-  return request;
-}
-
-void send_queue::submit(send_request& request) {
-  const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
-  if (!has_room) {
-    ++link_.traffic.full_queue_waits;
-  } else if (request.what <= kind::staged && request.op != nullptr) {
-    link_.where.complete(*std::exchange(request.op, nullptr));  // The payload is ours already.
-  }
-  waiting_.push_back(request);
-  ++waiting_transfers_;
-
-  const bool idle = last_signal_end_ <= finished_ && last_post_burst_ != link_.where.burst();
-  // Half the queue in one chain leaves the device busy while the other half is filled.
-  if (idle || (has_room && 2 * waiting_transfers_ >= depth_)) {
-    post_waiting();
-  }
-  if (!waiting_.empty()) {
-    link_.where.defer(*this);
-  }
-}
-
 void send_queue::flush(operation* op) {
-  waiting_.push_back(new_request(kind::barrier, op));
+  waiting_.push(new_request(kind::barrier, op));
   post_waiting();
 }
 
 void send_queue::post_marker(ibv_wr_opcode opcode) {
   send_request& marker = new_request(kind::marker, nullptr);
   make_empty(marker.native, opcode);
-  waiting_.push_back(marker);
+  waiting_.push(marker);
   post_waiting();
 }
 
@@ -93,6 +67,7 @@ void send_queue::probe_after_error() {
 }
 
 void send_queue::do_chore() {
+  comes_in_bursts_ = waiting_transfers_ > 1 || last_post_burst_ == link_.where.burst();
   post_waiting();
   hold_run_while_waiting();
 }
@@ -110,28 +85,41 @@ void send_queue::post_waiting() {
     return;
   }
   chain next;
-  while (!waiting_.empty() && append(next, waiting_.front())) {
-    send_request& request = waiting_.front();
-    waiting_.pop_front();
-    request.end = posted_;
-    next.requests.push_back(request);
+  auto unposted = waiting_.begin();
+  while (unposted != waiting_.end()) {
+    if (const auto after_run = link_inlined(next, unposted); after_run != unposted) {
+      unposted = after_run;
+    } else if (link_other(next, *unposted)) {
+      ++unposted;
+    } else {
+      break;
+    }
   }
   if (next.first != nullptr) {
     post(next);
   }
-  while (!next.requests.empty()) {
-    send_request& request = next.requests.front();
-    next.requests.pop_front();
-    if (request.what <= kind::staged && request.op != nullptr && !failed_) {
-      link_.where.complete(*std::exchange(request.op, nullptr));
-    }
+  while (waiting_.begin() != unposted) {
+    send_request& request = waiting_.pop();
     if (request.is_done_when_posted() && request.op == nullptr) {
       pool_.give_back(request);
     } else {
-      in_flight_.push_back(request);
+      keep_until_finished(request);
     }
   }
-  advance(finished_);  // A barrier may have had nothing to wait for.
+  if (!in_flight_.empty()) {
+    advance(finished_);  // A barrier may have had nothing to wait for.
+  }
+}
+
+void send_queue::keep_until_finished(send_request& request) {
+  if (request.is_copied() && request.op != nullptr && !failed_) {
+    link_.where.complete(*std::exchange(request.op, nullptr));
+    if (request.is_done_when_posted()) {
+      pool_.give_back(request);
+      return;
+    }
+  }
+  in_flight_.push(request);
 }
 
 /// A barrier can ride on the request before it, unless that went out unsignalled.
@@ -143,13 +131,35 @@ bool send_queue::barrier_needs_marker(chain& next) {
   return last_signal_end_ < posted_;
 }
 
-bool send_queue::append(chain& next, send_request& request) {
-  ibv_send_wr& native = request.native;
+/// Links a run of inline requests, which need nothing but a slot, and returns where it ends.
+send_queue::position send_queue::link_inlined(chain& next, position from) noexcept {
+  const std::uint64_t tag = link_.tag;
+  const std::uint64_t full = read_needs_fence_ ? posted_ : finished_ + depth_;
+  std::uint64_t posted = posted_;
+  ibv_send_wr* last = next.last;
+  ibv_send_wr** end = last != nullptr ? &last->next : &next.first;
+  for (; from != waiting_.end() && (*from).is_done_when_posted() && posted < full; ++from) {
+    (*from).end = ++posted;
+    last = &(*from).native;
+    last->wr_id = tag | (posted & sequence_mask);
+    *std::exchange(end, &last->next) = last;
+  }
+  if (posted != posted_) {
+    next.last = last;
+    waiting_transfers_ -= posted - posted_;
+    last_transfer_end_ = posted_ = posted;
+  }
+  return from;
+}
+
+/// Returns false if the request has to wait.
+bool send_queue::link_other(chain& next, send_request& request) {
   if (request.what == kind::barrier) {
     if (!barrier_needs_marker(next)) {
+      request.end = posted_;
       return true;
     }
-    make_empty(native, IBV_WR_RDMA_WRITE);
+    make_empty(request.native, IBV_WR_RDMA_WRITE);
   }
   if (posted_ - finished_ == depth_) {
     return false;
@@ -163,14 +173,14 @@ bool send_queue::append(chain& next, send_request& request) {
   if (link_.is_iwarp) {
     adapt_to_iwarp(request);
   }
-  native.wr_id = link_.tag | (++posted_ & sequence_mask);
-  native.next = nullptr;
-  (next.last != nullptr ? next.last->next : next.first) = &native;
-  next.last = &native;
   next.needs_signal |= !request.is_done_when_posted();
+  request.end = ++posted_;
+  request.native.wr_id = link_.tag | (request.end & sequence_mask);
+  (next.last != nullptr ? next.last->next : next.first) = &request.native;
+  next.last = &request.native;
   if (request.is_transfer()) {
     --waiting_transfers_;
-    last_transfer_end_ = posted_;
+    last_transfer_end_ = request.end;
   }
   return true;
 }
@@ -200,19 +210,19 @@ void send_queue::stage(send_request& request) {
 void send_queue::post(chain& next) {
   // Only a signalled completion frees slots. On iWARP it is also the only proof that a request was
   // not swallowed by a closing connection.
-  if (next.needs_signal || link_.is_iwarp || 4 * (posted_ - last_signal_end_) >= depth_) {
+  if (next.needs_signal || link_.is_iwarp || 2 * (posted_ - last_signal_end_) >= depth_) {
     next.last->send_flags |= IBV_SEND_SIGNALED;
     last_signal_end_ = posted_;
   }
+  next.last->next = nullptr;
   receives_.post_lent();  // A reply must never outrun its buffer.
   ++link_.traffic.send_posts;
   last_post_burst_ = link_.where.burst();
   ibv_send_wr* refused = nullptr;
   const int status = ibv_post_send(link_.qp, next.first, &refused);
   if (status != 0 || refused != nullptr) {
-    const error_code cause = status != 0 ? system_error_from(status) : error::device_failure;
     failed_ = stopped_ = true;
-    link_.observer.on_fault({cause, "post a transfer", std::string(link_.device_name())});
+    link_.report_refused_post(status, "post a transfer");
   } else if (last_signal_end_ > finished_) {
     link_.where.expect(*link_.completions);
   }
@@ -244,8 +254,7 @@ void send_queue::on_failure(std::uint64_t wr_id) {
 void send_queue::advance(std::uint64_t finished) {
   finished_ = finished;
   while (!in_flight_.empty() && in_flight_.front().end <= finished_) {
-    send_request& request = in_flight_.front();
-    in_flight_.pop_front();
+    send_request& request = in_flight_.pop();
     if (request.op != nullptr) {
       if (request.what == kind::atomic) {
         std::memcpy(&std::get<0>(static_cast<operation_for<std::uint64_t>*>(request.op)->results),
@@ -288,10 +297,10 @@ void send_queue::abort_operation(send_request& request, const error_code& cause)
 
 bool send_queue::withdraw(const std::function<bool(const operation&)>& chosen) {
   const auto is_chosen = [&](const send_request& each) { return each.op && chosen(*each.op); };
-  waiting_.remove_and_dispose_if(is_chosen, [this](send_request* request) {
-    waiting_transfers_ -= request->is_transfer() ? 1U : 0U;
-    abort_operation(*request, asio::error::operation_aborted);
-    recycle(*request);
+  waiting_.extract_if(is_chosen, [this](send_request& request) {
+    waiting_transfers_ -= request.is_transfer() ? 1U : 0U;
+    abort_operation(request, asio::error::operation_aborted);
+    recycle(request);
   });
   link_.where.defer(*this);
   bool held = false;
@@ -317,18 +326,18 @@ void send_queue::fail_all(const error_code& cause, const error_code& lost) {
   stopped_ = true;
   wants_settled_ = false;
   dropped_ = has_unfinished();
-  in_flight_.splice_after(in_flight_.empty() ? in_flight_.before_begin() : in_flight_.last(),
-                          waiting_);
-  in_flight_.clear_and_dispose([&](send_request* request) {
-    if (request->op != nullptr && request->op->outcome) {
-      abort_operation(*request, error_code(request->op->outcome));  // It was cancelled.
-    } else if (request->is_transfer()) {
-      abort_operation(*request, cause);
+  waiting_.prepend(in_flight_);
+  while (!waiting_.empty()) {
+    send_request& request = waiting_.pop();
+    if (request.op != nullptr && request.op->outcome) {
+      abort_operation(request, error_code(request.op->outcome));  // It was cancelled.
+    } else if (request.is_transfer()) {
+      abort_operation(request, cause);
     } else {
-      abort_operation(*request, dropped_ ? lost : error_code());
+      abort_operation(request, dropped_ ? lost : error_code());
     }
-    recycle(*request);
-  });
+    recycle(request);
+  }
   waiting_transfers_ = 0;
   cells_ = {};
   hold_run_while_waiting();

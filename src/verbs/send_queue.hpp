@@ -24,8 +24,32 @@ class send_queue final : private chore {
   [[nodiscard]] std::uint32_t inline_size() const noexcept { return inline_size_; }
 
   /// An entry to fill in and `submit`.
-  send_request& new_request(send_request::kind what, operation* op);
-  void submit(send_request& request);
+  send_request& new_request(send_request::kind what, operation* op) {
+    send_request& request = pool_.take();
+    request.what = what;
+    request.op = op;
+    return request;
+  }
+
+  void submit(send_request& request) {
+    const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
+    if (!has_room) {
+      ++link_.traffic.full_queue_waits;
+    } else if (request.op != nullptr && request.is_copied()) {
+      link_.where.complete(*std::exchange(request.op, nullptr));
+    }
+    waiting_.push(request);
+    ++waiting_transfers_;
+
+    // Half the queue in one chain leaves the device busy while the other half is filled.
+    if (waiting_transfers_ == 1 ? is_idle() : has_room && 2 * waiting_transfers_ >= depth_) {
+      post_waiting();
+      if (waiting_.empty()) {
+        return;
+      }
+    }
+    link_.where.defer(*this);
+  }
 
   /// Registers the cells, on their first use.
   void prepare_cells();
@@ -75,15 +99,24 @@ class send_queue final : private chore {
   void reset() noexcept;
 
  private:
+  using position = fifo<send_request>::iterator;
+
   struct chain {
     ibv_send_wr* first = nullptr;
     ibv_send_wr* last = nullptr;
-    fifo<send_request> requests;
     bool needs_signal = false;
   };
 
+  /// Whether no more is likely to follow before the handlers that are ready have run.
+  [[nodiscard]] bool is_idle() const noexcept {
+    return last_post_burst_ != link_.where.burst() && last_signal_end_ <= finished_ &&
+           !(comes_in_bursts_ && link_.where.in_turn());
+  }
+
   void do_chore() override;
-  bool append(chain& next, send_request& request);
+  position link_inlined(chain& next, position from) noexcept;
+  bool link_other(chain& next, send_request& request);
+  void keep_until_finished(send_request& request);
   bool barrier_needs_marker(chain& next);
   void adapt_to_iwarp(send_request& request) noexcept;
   void stage(send_request& request);
@@ -119,6 +152,7 @@ class send_queue final : private chore {
   bool dropped_ = false;
   bool read_needs_fence_ = false;
   bool wants_settled_ = false;
+  bool comes_in_bursts_ = false;
   bool holds_run_ = false;
 };
 

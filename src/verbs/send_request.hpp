@@ -23,6 +23,7 @@ struct send_request : queue_hook {
 
   /// Whether it has nothing left to wait for once posted.
   [[nodiscard]] bool is_done_when_posted() const noexcept { return what == kind::inlined; }
+  [[nodiscard]] bool is_copied() const noexcept { return what <= kind::staged; }
   [[nodiscard]] bool uses_cell() const noexcept {
     return what == kind::staged || what == kind::atomic;
   }

@@ -69,7 +69,7 @@ send_request& begin(queue_link& link, send_queue& sends, transfer_operation* op,
   send_request& request = sends.new_request(how, op);
   ibv_send_wr& native = request.native;
   native.opcode = opcode_of(what);
-  native.send_flags = 0;
+  native.send_flags = how == kind::inlined && size != 0 ? unsigned{IBV_SEND_INLINE} : 0;
   native.imm_data = htobe32(what.immediate);
   if (what.what == verb::send) {
     ++link.traffic.sends;
@@ -83,16 +83,6 @@ send_request& begin(queue_link& link, send_queue& sends, transfer_operation* op,
     op->results = {size};
   }
   return request;
-}
-
-void use_payload(send_request& request, std::size_t size) {
-  request.element = {std::bit_cast<std::uintptr_t>(request.payload.data()),
-                     static_cast<std::uint32_t>(size), 0};
-  request.native.sg_list = &request.element;
-  request.native.num_sge = size != 0 ? 1 : 0;
-  if (request.what == kind::inlined && size != 0) {
-    request.native.send_flags = IBV_SEND_INLINE;
-  }
 }
 
 void use_slices(send_request& request, std::span<const memory_slice> slices, std::size_t size) {
@@ -110,8 +100,8 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
 
 }  // namespace
 
-void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
-                     const transfer& what, std::span<const memory_slice> slices) {
+[[gnu::flatten]] void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
+                                      const transfer& what, std::span<const memory_slice> slices) {
   const bool is_read = what.what == verb::read;
   std::size_t size = link.measure(
       slices, is_read ? link.limits.max_read_buffers : link.limits.max_buffers, name_of(what.what));
@@ -136,8 +126,8 @@ void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op
   sends.submit(request);
 }
 
-void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
-                     const transfer& what, asio::const_buffer unregistered) {
+void submit_unregistered(queue_link& link, send_queue& sends, transfer_operation* op,
+                         const transfer& what, asio::const_buffer unregistered) {
   const std::size_t size = unregistered.size();
   if (size > max_unregistered_size) {
     refuse_unregistered(link, name_of(what.what), size);
@@ -149,8 +139,8 @@ void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op
   }
   send_request& request =
       begin(link, sends, op, what, goes_inline ? kind::inlined : kind::staged, size);
-  std::copy_n(static_cast<const std::byte*>(unregistered.data()), size, request.payload.data());
   use_payload(request, size);
+  std::copy_n(static_cast<const std::byte*>(unregistered.data()), size, request.payload.data());
   sends.submit(request);
 }
 

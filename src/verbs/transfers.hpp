@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <rdmasio/detail/transfer.hpp>
 #include <span>
 
@@ -14,9 +15,38 @@ using atomic_operation = operation_for<std::uint64_t>;
 
 void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
                      const transfer& what, std::span<const memory_slice> slices);
-void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
-                     const transfer& what, asio::const_buffer unregistered);
+void submit_unregistered(queue_link& link, send_queue& sends, transfer_operation* op,
+                         const transfer& what, asio::const_buffer unregistered);
 void submit_atomic(queue_link& link, send_queue& sends, atomic_operation& op,
                    const atomic_transfer& what);
+
+inline void use_payload(send_request& request, std::size_t size) noexcept {
+  request.element.addr = std::bit_cast<std::uintptr_t>(request.payload.data());
+  request.element.length = static_cast<std::uint32_t>(size);
+  request.native.sg_list = &request.element;
+  request.native.num_sge = size != 0 ? 1 : 0;
+}
+
+/// A small plain send has nothing to check, and is what message rates are made of.
+inline void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
+                            const transfer& what, asio::const_buffer unregistered) {
+  const std::size_t size = unregistered.size();
+  if (what.what != transfer::verb::send || what.has_immediate || size == 0 ||
+      size > sends.inline_size()) {
+    submit_unregistered(link, sends, op, what, unregistered);
+    return;
+  }
+  send_request& request = sends.new_request(send_request::kind::inlined, op);
+  request.native.opcode = IBV_WR_SEND;
+  request.native.send_flags = IBV_SEND_INLINE;
+  use_payload(request, size);
+  ++link.traffic.sends;
+  link.traffic.bytes_sent += size;
+  if (op != nullptr) {
+    op->results = {size};
+  }
+  std::memcpy(request.payload.data(), unregistered.data(), size);
+  sends.submit(request);
+}
 
 }  // namespace rdmasio::detail

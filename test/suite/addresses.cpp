@@ -38,7 +38,8 @@ BOOST_AUTO_TEST_CASE(a_wildcard_acceptor_serves_every_device_at_once) {
   BOOST_TEST(mentions(over_iwarp.diagnostics(), "with " + first.domain().device().name()));
 
   connection misled(io, {}, over_roce.domain());
-  BOOST_TEST(is(wait_for(io, misled.async_resolve(at("198.51.100.1", port))), error::foreign_domain));
+  BOOST_TEST(
+      is(wait_for(io, misled.async_resolve(at("198.51.100.1", port))), error::foreign_domain));
 }
 
 BOOST_AUTO_TEST_CASE(loopback_reaches_a_wildcard_or_loopback_acceptor) {
@@ -65,7 +66,8 @@ BOOST_AUTO_TEST_CASE(an_address_without_a_device_names_one_that_has) {
   connection client(io);
   BOOST_TEST(is(wait_for(io, client.async_connect(plain)), error::no_device_for_address));
   BOOST_TEST(mentions(client.diagnostics(), an_rdma_address));
-  BOOST_TEST(is(wait_for(io, client.async_connect(make_endpoint(":7471"))), error::malformed_address));
+  BOOST_TEST(
+      is(wait_for(io, client.async_connect(make_endpoint(":7471"))), error::malformed_address));
   BOOST_TEST(connect_through(io, listener, client, listener.local_endpoint()).is_connected());
 }
 

@@ -88,7 +88,8 @@ BOOST_FIXTURE_TEST_CASE(a_cancelled_handshake_leaves_the_object_as_new, with_con
   cancellable connect;
   connection_request request;
   client.async_connect(listener.local_endpoint(), connect.token());
-  listener.async_next_request([&](error_code, connection_request next) { request = std::move(next); });
+  listener.async_next_request(
+      [&](error_code, connection_request next) { request = std::move(next); });
   connect.signal.emit(cancellation_type::total);
   run_until(io, [&] { return static_cast<bool>(request); });
   BOOST_TEST(connect.calls == 0);

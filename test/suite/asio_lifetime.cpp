@@ -124,9 +124,11 @@ BOOST_FIXTURE_TEST_CASE(destroying_the_context_destroys_handlers_uninvoked, clea
     asio::io_context io;
     link ends(io);
     const auto owner = std::make_shared<connection>(std::move(ends.server));
-    owner->async_receive(timeout(1h, [owner, witness](error_code, const received&) { ++*witness; }));
+    owner->async_receive(
+        timeout(1h, [owner, witness](error_code, const received&) { ++*witness; }));
     const auto listener = std::make_shared<acceptor>(io, site::here().local);
-    listener->async_next_request([listener, witness](error_code, connection_request) { ++*witness; });
+    listener->async_next_request(
+        [listener, witness](error_code, connection_request) { ++*witness; });
     spawn(io, [](connection mine, std::shared_ptr<int> calls) -> task {
       co_await mine.async_receive();
       ++*calls;

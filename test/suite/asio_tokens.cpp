@@ -22,7 +22,8 @@ void use_every_operation(asio::io_context& io, const auto& await) {
   connection server(io);
   connection_request request;
   const auto take_request = [&] {
-    listener.async_next_request([&](error_code, connection_request next) { request = std::move(next); });
+    listener.async_next_request(
+        [&](error_code, connection_request next) { request = std::move(next); });
     run_until(io, [&] { return static_cast<bool>(request); });
   };
   const endpoint where = listener.local_endpoint();
@@ -75,7 +76,8 @@ struct counting_allocator {
 
   counting_allocator(int& ever, int& now) : total(&ever), live(&now) {}
   template <class Other>
-  counting_allocator(const counting_allocator<Other>& other) : total(other.total), live(other.live) {}
+  counting_allocator(const counting_allocator<Other>& other)
+      : total(other.total), live(other.live) {}
 
   T* allocate(std::size_t count) {
     ++*total;
@@ -142,8 +144,9 @@ BOOST_FIXTURE_TEST_CASE(every_operation_takes_use_awaitable_with_as_tuple_and_ti
 
 BOOST_FIXTURE_TEST_CASE(operations_join_and_race, linked) {
   run(io, [](connection& from, connection& to) -> task {
-    const auto [sent, message] = co_await (from.async_send(asio::buffer("both"), asio::use_awaitable) &&
-                                           to.async_receive(asio::use_awaitable));
+    const auto [sent, message] =
+        co_await (from.async_send(asio::buffer("both"), asio::use_awaitable) &&
+                  to.async_receive(asio::use_awaitable));
     BOOST_TEST(sent == message.size());
 
     asio::steady_timer timer(from.get_executor(), 1ms);
@@ -172,7 +175,8 @@ BOOST_FIXTURE_TEST_CASE(a_deferred_operation_waits_for_its_launch_and_keeps_its_
 
   std::move(launched_later)(asio::detached);
   std::string arrived;
-  server.async_receive([&](error_code, const received& message) { arrived = text_of(message.data()); });
+  server.async_receive(
+      [&](error_code, const received& message) { arrived = text_of(message.data()); });
   io.restart();
   io.run();
   BOOST_TEST(arrived == pattern(500));

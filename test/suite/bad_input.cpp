@@ -13,7 +13,8 @@ struct usable_afterwards : linked {
   ~usable_afterwards() {
     std::string arrived;
     client.post_send(asio::buffer("afterwards"));
-    server.async_receive([&](error_code, const received& first) { arrived = unpadded(first.data()); });
+    server.async_receive(
+        [&](error_code, const received& first) { arrived = unpadded(first.data()); });
     io.restart();
     io.run();
     BOOST_TEST(arrived == "afterwards");
@@ -47,8 +48,10 @@ BOOST_FIXTURE_TEST_CASE(a_range_that_does_not_fit, usable_afterwards) {
   BOOST_TEST(memory.slice(1000, 0).size() == 0U);
   BOOST_TEST(mentions(failure_of([&] { std::ignore = memory.slice(990, 11); }),
                       "11 bytes at offset 990 of 1000"));
-  BOOST_TEST(is(failure_of([&] { std::ignore = memory.slice(2, huge); }).code, error::out_of_range));
-  BOOST_TEST(is(failure_of([&] { std::ignore = memory.slice(huge, 2); }).code, error::out_of_range));
+  BOOST_TEST(
+      is(failure_of([&] { std::ignore = memory.slice(2, huge); }).code, error::out_of_range));
+  BOOST_TEST(
+      is(failure_of([&] { std::ignore = memory.slice(huge, 2); }).code, error::out_of_range));
   BOOST_TEST(is(wait_for(io, client.async_write(memory, memory.remote().slice(0, 999))),
                 error::out_of_range));
   BOOST_TEST(mentions(client.diagnostics(), "1000 bytes do not fit a remote buffer of 999"));
@@ -58,7 +61,8 @@ BOOST_FIXTURE_TEST_CASE(too_many_slices, usable_afterwards) {
   const std::vector<memory_slice> slices(client.capabilities().max_buffers + 1,
                                          client.domain().allocate(100));
   BOOST_TEST(is(wait_for(io, client.async_send(slices)), error::too_many_buffers));
-  BOOST_TEST(mentions(failure_of([&] { server.post_receive(slices); }), "5 slices; the limit is 4"));
+  BOOST_TEST(
+      mentions(failure_of([&] { server.post_receive(slices); }), "5 slices; the limit is 4"));
 }
 
 BOOST_FIXTURE_TEST_CASE(memory_that_cannot_be_registered_or_shared, usable_afterwards) {

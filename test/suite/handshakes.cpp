@@ -200,7 +200,8 @@ BOOST_AUTO_TEST_CASE(a_client_that_has_left_costs_the_server_one_error) {
             BOOST_TEST(link->domain().device().transport() == transport::iwarp);
             ec = co_await code_of(link->async_receive());
           }
-          BOOST_TEST((ec == asio::error::connection_aborted || ec == asio::error::eof), ec.message());
+          BOOST_TEST((ec == asio::error::connection_aborted || ec == asio::error::eof),
+                     ec.message());
         }
       },
       [this](endpoint where, cue& other) -> task {

@@ -182,7 +182,8 @@ BOOST_AUTO_TEST_CASE(atomics_work_or_are_refused) {
     // More at once than there are cells for their results.
     std::vector<std::uint64_t> before;
     for (int i = 0; i < 50; ++i) {
-      self.link.async_fetch_add(word, 3, [&](error_code, std::uint64_t old) { before.push_back(old); });
+      self.link.async_fetch_add(word, 3,
+                                [&](error_code, std::uint64_t old) { before.push_back(old); });
     }
     const std::uint64_t unmatched = co_await self.link.async_compare_swap(word, 1, 2);
     const std::uint64_t matched = co_await self.link.async_compare_swap(word, 150, 1ULL << 40U);
@@ -290,6 +291,26 @@ BOOST_AUTO_TEST_CASE(a_burst_is_chained_and_a_lone_send_is_not_delayed) {
         BOOST_TEST(self.link.counters().bytes_sent == 505U);
       },
       {.lent = 101});
+}
+
+BOOST_AUTO_TEST_CASE(messages_that_have_arrived_can_be_taken_without_waiting) {
+  connected_duet(
+      io,
+      [](end& self) -> task {
+        BOOST_TEST(!self.link.try_receive());
+        co_await self.meet();
+        co_await self.link.async_wait_disconnect();
+        const received first = co_await self.link.async_receive();
+        BOOST_TEST(unpadded(first.data()) == "first");
+        BOOST_TEST(unpadded(self.link.try_receive().value_or(received()).data()) == "second");
+        BOOST_TEST(!self.link.try_receive());
+      },
+      [](end& self) -> task {
+        co_await self.meet();
+        self.link.post_send(asio::buffer("first"));
+        self.link.post_send(asio::buffer("second"));
+        co_await self.link.async_disconnect();
+      });
 }
 
 BOOST_AUTO_TEST_CASE(posted_work_keeps_its_region_alive) {

@@ -1,5 +1,5 @@
-// Tests in two parts, a server's and a client's. Within one guest, and on the simulated fabric, both
-// run on one context. Between two guests each runs one, so they share nothing but a `cue`.
+// Tests in two parts, a server's and a client's. Within one guest, and on the simulated fabric,
+// both run on one context. Between two guests each runs one, so they share nothing but a `cue`.
 #pragma once
 
 #include <type_traits>

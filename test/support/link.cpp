@@ -4,7 +4,8 @@ namespace rdmasio::test {
 namespace {
 
 task accept_one(acceptor& listener, connection& server, link_options options) {
-  server = connection(server.get_executor(), co_await listener.async_next_request(), options.server);
+  server =
+      connection(server.get_executor(), co_await listener.async_next_request(), options.server);
   lend(server, options.lent);
   co_await server.async_accept();
 }

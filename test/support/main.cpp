@@ -38,4 +38,6 @@ bool add_watchdog() {
 
 }  // namespace
 
-int main(int argc, char** argv) { return boost::unit_test::unit_test_main(add_watchdog, argc, argv); }
+int main(int argc, char** argv) {
+  return boost::unit_test::unit_test_main(add_watchdog, argc, argv);
+}

@@ -15,6 +15,7 @@
 #include <rdmasio/detail/recycler.hpp>
 #include <tuple>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #if BOOST_ASIO_VERSION >= 102800
@@ -27,6 +28,7 @@ namespace rdmasio::detail {
 struct bound_executor {
   boost::asio::any_io_executor executor;
   bool runs_loop = false;
+  const boost::asio::io_context* context = nullptr;  ///< The loop's, if it has one.
 };
 
 /// A fallback that tells, by its type, that a handler names no executor of its own.
@@ -76,30 +78,30 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   void finish(operation::fate how) override {
-    if constexpr (names_immediate_executor<Handler>) {
-      if (how == operation::fate::invoke_immediately) {
-        finish_immediately();
-        return;
-      }
-    }
-    if (work_ && how == operation::fate::invoke) {
-      const work_guard work(std::move(*work_));
-      finish_on(work.get_executor());
+    if (work_ || how != operation::fate::invoke) [[unlikely]] {
+      finish_indirectly(how);
       return;
     }
-    upcall call = take_upcall();
-    if (how == operation::fate::invoke) {
-      call();
-    }
+    Handler handler(std::move(handler_));
+    const error_code outcome = this->outcome;
+    std::tuple<Results...> results(std::move(this->results));
+    destroy(handler);
+    call(handler, outcome, results);
   }
 
  private:
-  struct upcall {
-    void operator()() {
-      std::apply(
-          [this](Results&... result) { std::move(handler)(outcome, std::move(result)...); },
-          results);
+  [[gnu::always_inline]] static void call(Handler& handler, const error_code& outcome,
+                                          std::tuple<Results...>& results) {
+    if constexpr (sizeof...(Results) == 0) {
+      std::move(handler)(outcome);
+    } else {
+      static_assert(sizeof...(Results) == 1);
+      std::move(handler)(outcome, std::move(std::get<0>(results)));
     }
+  }
+
+  struct upcall {
+    void operator()() { call(handler, outcome, results); }
 
     Handler handler;
     error_code outcome;
@@ -109,8 +111,8 @@ class handler_operation final : public operation_for<Results...> {
   template <class From>
   handler_operation(From&& handler, const bound_executor& io)
       : handler_(std::forward<From>(handler)) {
-    if (!runs_on_loop(io)) {
-      work_.emplace(boost::asio::get_associated_executor(handler_, io.executor));
+    if (!runs_on_loop(io)) [[unlikely]] {
+      track_work(io);
     }
     if constexpr (names_immediate_executor<Handler>) {
       this->has_immediate_executor = true;
@@ -122,7 +124,7 @@ class handler_operation final : public operation_for<Results...> {
     }
   }
 
-  ~handler_operation() = default;
+  [[gnu::always_inline]] ~handler_operation() = default;
 
   static allocator_type allocator_of([[maybe_unused]] const Handler& handler) {
     if constexpr (uses_recycler) {
@@ -133,38 +135,62 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   [[nodiscard]] bool runs_on_loop(const bound_executor& io) const {
+    using native = boost::asio::io_context::executor_type;
     if constexpr (!names_executor<Handler>) {
       return io.runs_loop;
-    } else if constexpr (std::is_same_v<executor_type, boost::asio::any_io_executor> ||
-                         std::is_same_v<executor_type, boost::asio::io_context::executor_type>) {
-      const boost::asio::any_io_executor& named =
-          boost::asio::get_associated_executor(handler_, io.executor);
-      return io.runs_loop && named == io.executor;
+    } else if constexpr (std::is_same_v<executor_type, native>) {
+      return &boost::asio::get_associated_executor(handler_).context() == io.context;
+    } else if constexpr (std::is_same_v<executor_type, boost::asio::any_io_executor>) {
+      // Cheaper than comparing erased executors. If it misses, the handler is merely dispatched.
+      const executor_type& named = boost::asio::get_associated_executor(handler_, io.executor);
+      return &named.target_type() == &typeid(native) &&
+             &named.template target<native>()->context() == io.context;
     } else {
       return false;
     }
   }
 
-  /// Frees the operation first, so that the handler can reuse its memory.
-  upcall take_upcall() {
-    upcall call{std::move(handler_), this->outcome, std::move(this->results)};
-    allocator_type allocator = allocator_of(call.handler);
+  [[gnu::noinline]] void track_work(const bound_executor& io) {
+    work_.emplace(boost::asio::get_associated_executor(handler_, io.executor));
+  }
+
+  /// Before the handler runs, so that it can reuse the memory. The handler may own the allocator.
+  [[gnu::always_inline]] void destroy(const Handler& moved_out) noexcept {
+    allocator_type allocator = allocator_of(moved_out);
     this->~handler_operation();
     allocator_traits::deallocate(allocator, this, 1);
-    return call;
+  }
+
+  upcall take_upcall() {
+    upcall taken{std::move(handler_), this->outcome, std::move(this->results)};
+    destroy(taken.handler);
+    return taken;
+  }
+
+  [[gnu::noinline]] void finish_indirectly(operation::fate how) {
+    if (how == operation::fate::discard) {
+      take_upcall();
+    } else if (how == operation::fate::invoke_immediately) {
+      finish_immediately();
+    } else if (work_) {
+      const work_guard work(std::move(*work_));
+      finish_on(work.get_executor());
+    }
   }
 
   template <class Executor>
   void finish_on(const Executor& executor) {
-    upcall call = take_upcall();
-    const allocator_type allocator = allocator_of(call.handler);
-    boost::asio::dispatch(executor, boost::asio::bind_allocator(allocator, std::move(call)));
+    upcall taken = take_upcall();
+    const allocator_type allocator = allocator_of(taken.handler);
+    boost::asio::dispatch(executor, boost::asio::bind_allocator(allocator, std::move(taken)));
   }
 
   void finish_immediately() {
 #if BOOST_ASIO_VERSION >= 102800
-    const auto executor = boost::asio::get_associated_immediate_executor(handler_, *io_);
-    finish_on(executor);
+    if constexpr (names_immediate_executor<Handler>) {
+      const auto executor = boost::asio::get_associated_immediate_executor(handler_, *io_);
+      finish_on(executor);
+    }
 #endif
   }
 

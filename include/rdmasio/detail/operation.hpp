@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <boost/asio/cancellation_type.hpp>
-#include <boost/intrusive/slist_hook.hpp>
 #include <cstdint>
 #include <rdmasio/error.hpp>
 #include <tuple>
@@ -13,8 +12,9 @@ class cancel_link;
 class loop;
 class operation_owner;
 
-using queue_hook =
-    boost::intrusive::slist_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+struct queue_hook {
+  queue_hook* next;
+};
 
 /// A pending operation, whatever its handler. It waits in one queue at a time.
 class operation : public queue_hook {

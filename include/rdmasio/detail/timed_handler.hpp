@@ -87,8 +87,9 @@ struct timed_initiation {
 
     // The handler may run, and destroy this initiation, before the next call returns.
     const auto duration = limit;
-    std::move(initiation)(timed_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), race},
-                          std::forward<Args>(args)...);
+    std::move(initiation)(
+        timed_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), race},
+        std::forward<Args>(args)...);
     race->start_timer(duration, completion);
   }
 

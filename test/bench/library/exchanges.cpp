@@ -1,6 +1,7 @@
 #include "library/exchanges.hpp"
 
 #include <array>
+#include <optional>
 #include <utility>
 
 namespace rdmasio::bench {
@@ -34,13 +35,24 @@ task ping(connection& link, std::size_t count) {
   }
 }
 
-/// Answers every `interval`th message.
-task answer(connection& link, std::size_t count, std::size_t interval) {
+task pong(connection& link, std::size_t count) {
   stamped_message message;
   for (std::size_t i = 0; i < count; ++i) {
     check_and_lend_again(link, co_await link.async_receive(), i);
-    if ((i + 1) % interval == 0) {
-      co_await link.async_send(message.numbered(i / interval));
+    co_await link.async_send(message.numbered(i));
+  }
+}
+
+task grant_credits(connection& link, std::size_t count) {
+  stamped_message credit;
+  for (std::size_t taken = 0; taken < count;) {
+    if (std::optional<received> message = link.try_receive()) {
+      check_and_lend_again(link, std::move(*message), taken);
+    } else {
+      check_and_lend_again(link, co_await link.async_receive(), taken);
+    }
+    if (++taken % credit_interval == 0) {
+      link.post_send(credit.numbered((taken / credit_interval) - 1));
     }
   }
 }
@@ -78,8 +90,8 @@ task move_blocks(contestant& self, exchange kind, const phase& current) {
 task run_phase(contestant& self, const command_line& command, const phase& current) {
   const exchange kind = command.work.kind;
   if (command.side == role::server) {
-    return answer(self.link, command.work.is_bulk() ? 1 : current.count,
-                  kind == exchange::send ? credit_interval : 1);
+    return kind == exchange::send ? grant_credits(self.link, current.count)
+                                  : pong(self.link, command.work.is_bulk() ? 1 : current.count);
   }
   if (command.work.is_bulk()) {
     return move_blocks(self, kind, current);

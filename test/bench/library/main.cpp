@@ -14,8 +14,9 @@ namespace {
 
 namespace asio = boost::asio;
 
+// The baseline's queue sizes.
 constexpr connection_options options{
-    .queues = {.send_depth = send_depth, .receive_depth = receive_depth}};
+    .queues = {.send_depth = 4 * send_depth, .receive_depth = receive_depth}};
 
 bool is_source(const command_line& command) {
   return (command.work.kind == exchange::write) == (command.side == role::client);
@@ -76,7 +77,12 @@ void run(const command_line& command) {
   contestant self{connection(io, options), {}, {}};
   auto finished = asio::co_spawn(io, compete(self, command), asio::use_future);
   io.run();
-  finished.get();
+  try {
+    finished.get();
+  } catch (const boost::system::system_error&) {
+    std::cerr << self.link.diagnostics() << '\n';
+    throw;
+  }
 }
 
 }  // namespace
