@@ -1,0 +1,260 @@
+// Calls that fail, devices that fault or vanish, and machines that lack something.
+#include <sys/resource.h>
+
+#include <deque>
+#include <set>
+
+#include "simulated/scenes.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+/// A connection's whole life, as far as its first error.
+class life {
+ public:
+  life(asio::io_context& io, const endpoint& where) : io_(io) {
+    try {
+      live(where);
+    } catch (const boost::system::system_error& failure) {
+      first_error = failure.code();
+    }
+    io.restart();
+    io.run();
+    for (const outcome& each : outcomes_) {
+      BOOST_TEST(each.calls == 1);
+    }
+  }
+
+  error_code first_error;
+
+ private:
+  template <class Operation>
+  const outcome& start(Operation operation) {
+    std::move(operation)(outcomes_.emplace_back().handler());
+    return outcomes_.back();
+  }
+
+  void finish(const outcome& pending) {
+    if (const error_code code = result_of(io_, pending)) {
+      throw boost::system::system_error(code);
+    }
+  }
+
+  void live(const endpoint& where) {
+    const connection_options options{.handshake_timeout = 5s, .disconnect_timeout = 5s};
+    acceptor listener(io_, where);
+    connection client(io_, options);
+    finish(start(client.async_resolve(listener.local_endpoint())));
+    lend(client, 1);
+    const outcome& connected = start(client.async_connect(listener.local_endpoint()));
+    listener.async_next_request([this, count = outcomes_.emplace_back().handler()](
+                                    error_code code, connection_request next) {
+      count(code);
+      request_ = std::move(next);
+    });
+    run_until(io_, [&] { return request_ || connected.calls != 0; });
+    if (!request_) {
+      finish(connected);
+    }
+    connection server(std::exchange(request_, {}), options);
+    const memory_region inbox = server.domain().allocate(slot_size);
+    server.post_receive(inbox);
+    finish(start(server.async_accept()));
+    finish(connected);
+
+    const std::string text = pattern(slot_size);
+    const outcome& arrived = start(server.async_receive());
+    finish(start(client.async_send(put(client.domain().allocate(slot_size), text))));
+    finish(arrived);
+    BOOST_TEST(text_of(inbox.buffer()) == text);
+
+    const outcome& ended = start(server.async_wait_disconnect());
+    finish(start(client.async_disconnect()));
+    finish(ended);
+  }
+
+  asio::io_context& io_;
+  std::deque<outcome> outcomes_;
+  connection_request request_;
+};
+
+/// Calls that are tried again, are only hints, or also serve a teardown that goes on without them.
+bool may_fail_unnoticed(std::string_view call) {
+  static const std::set<std::string_view> calls{
+      "ibv_get_async_event", "ibv_get_cq_event",  "ibv_modify_qp",
+      "ibv_poll_cq",         "ibv_query_ece",     "ibv_req_notify_cq",
+      "rdma_disconnect",     "rdma_get_cm_event", "rdma_notify"};
+  return calls.contains(call);
+}
+
+/// Two links on roce0 in `io`; one on roce0 and one on ib0 in `other_io`.
+struct four_links : with_context {
+  /// Lets `io` read the event, whoever it is for, before `other_io` runs.
+  void spread_event() {
+    run_until(io, [&] { return counters_of(io.get_executor()).device_events == 1; });
+    serve(other_io);
+  }
+
+  asio::io_context other_io;
+  link first{io};
+  link second{io};
+  link other_context{other_io};
+  link other_device{other_io, ib0.options()};
+};
+
+class lowered_memory_limit {
+ public:
+  explicit lowered_memory_limit(std::size_t bytes) {
+    BOOST_REQUIRE(getrlimit(RLIMIT_MEMLOCK, &before_) == 0);
+    const rlimit lowered{.rlim_cur = bytes, .rlim_max = before_.rlim_max};
+    BOOST_REQUIRE(setrlimit(RLIMIT_MEMLOCK, &lowered) == 0);
+    fabric::limit_locked_memory(bytes);
+  }
+  lowered_memory_limit(const lowered_memory_limit&) = delete;
+  lowered_memory_limit& operator=(const lowered_memory_limit&) = delete;
+  ~lowered_memory_limit() { setrlimit(RLIMIT_MEMLOCK, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
+BOOST_AUTO_TEST_SUITE(faults)
+
+BOOST_AUTO_TEST_CASE(failing_each_call_in_turn_ends_cleanly) {
+  devices();
+  for (const simulated_device& on : {roce0, iwarp0, ib0}) {
+    std::set<std::string> reported;
+    for (std::size_t nth = 1;; ++nth) {
+      std::optional<with_context> test(std::in_place);
+      fabric::fail_nth_call(nth, EIO);
+      const error_code result = life(test->io, at(on.address)).first_error;
+      const std::string call = fabric::failed_call().value_or("");
+      BOOST_TEST_INFO_SCOPE(on.name << ", call " << nth << ", " << call << ": "
+                                    << result.message());
+      test.reset();
+      if (call.empty()) {
+        BOOST_TEST(is(result, {}));
+        break;
+      }
+      BOOST_TEST((result || may_fail_unnoticed(call)));
+      BOOST_TEST(result != asio::error::timed_out);
+      if (result) {
+        reported.insert(call);
+      }
+    }
+    for (const char* const call : {"rdma_listen", "rdma_connect", "rdma_accept", "ibv_modify_qp",
+                                   "ibv_post_send", "ibv_post_recv", "ibv_poll_cq"}) {
+      BOOST_TEST(reported.contains(call), on.name << " never reported " << call);
+    }
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_queue_pair_fault_ends_only_its_connection, four_links) {
+  connection& victim = other_context.server;
+  fabric::inject_async_event(victim.native_queue_pair(), IBV_EVENT_QP_FATAL);
+  spread_event();
+  BOOST_TEST(is(wait_for(other_io, victim.async_receive()), asio::error::connection_reset));
+  BOOST_TEST(mentions(victim.diagnostics(), ibv_event_type_str(IBV_EVENT_QP_FATAL)));
+  BOOST_TEST(is(wait_for(other_io, other_context.client.async_receive()), asio::error::eof));
+  BOOST_TEST(carries_data(io, first));
+  BOOST_TEST(carries_data(io, second));
+  BOOST_TEST(carries_data(other_io, other_device));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_completion_queue_fault_ends_only_those_on_it, four_links) {
+  fabric::inject_async_event(other_context.server.native_queue_pair()->recv_cq, IBV_EVENT_CQ_ERR);
+  spread_event();
+  for (connection* const victim : {&other_context.client, &other_context.server}) {
+    BOOST_TEST(is(wait_for(other_io, victim->async_receive()), error::device_failure));
+  }
+  BOOST_TEST(carries_data(io, first));
+  BOOST_TEST(carries_data(other_io, other_device));
+  link successor(other_io);
+  BOOST_TEST(carries_data(other_io, successor));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_device_fault_ends_its_connections_in_every_context, four_links) {
+  fabric::inject_async_event(roce0.name, IBV_EVENT_DEVICE_FATAL);
+  spread_event();
+  for (connection* const victim : {&first.client, &first.server, &second.client, &second.server}) {
+    BOOST_TEST(is(wait_for(io, victim->async_receive()), error::device_failure));
+  }
+  BOOST_TEST(is(wait_for(other_io, other_context.client.async_receive()), error::device_failure));
+  BOOST_TEST(carries_data(other_io, other_device));
+}
+
+BOOST_AUTO_TEST_CASE(a_removed_device_fails_its_operations_and_is_let_go) {
+  for (const simulated_device& on : {roce0, iwarp0, ib0}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    with_context test;
+    asio::io_context& io = test.io;
+    link bystander(io, roce1.options());
+    link doomed(io, on.options());
+    const protection_domain domain = doomed.client.domain();
+    const memory_region memory = domain.allocate(slot_size);
+    unconfirmed handshake(io, on);
+    fabric::hold_data_path();
+    outcome sent;
+    outcome arrived;
+    outcome requested;
+    doomed.client.async_send(put(memory, pattern(slot_size)), sent.handler());
+    doomed.server.async_receive(arrived.handler());
+    handshake.listener.async_next_request(requested.handler());
+    serve(io);
+
+    fabric::remove_device(on.name);
+    BOOST_TEST(is(result_of(io, sent), error::device_removed));
+    BOOST_TEST(is(result_of(io, arrived), error::device_removed));
+    BOOST_TEST(is(result_of(io, requested), error::device_removed));
+    BOOST_TEST(is(result_of(io, handshake.accepted), error::device_removed));
+    run_until(io, [&] { return fabric::removal_finished(on.name); });
+    BOOST_TEST(memory.native_handle() == nullptr);
+    BOOST_TEST(text_of(memory.buffer()) == pattern(slot_size));
+    BOOST_TEST(
+        is(failure_of([&] { std::ignore = domain.allocate(1); }).code, error::device_removed));
+
+    fabric::release_data_path();
+    fabric::release_cm_events(RDMA_CM_EVENT_ESTABLISHED);
+    BOOST_TEST(carries_data(io, bystander));
+    fabric::add_device(on.name);
+    link again(io, on.options());
+    BOOST_TEST(carries_data(io, again));
+    BOOST_TEST(is(wait_for(io, again.client.async_send(memory)), error::foreign_buffer));
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_machine_without_devices_says_so_until_it_has_one, with_context) {
+  fabric::remove_all_devices();
+  BOOST_TEST(devices().empty());
+  acceptor listener(io);
+  const diagnostics failure = failure_of([&] { listener.listen(endpoint()); });
+  BOOST_TEST(is(failure.code, error::no_device));
+  BOOST_TEST(mentions(failure, "rdma link add"));
+  connection client(io);
+  BOOST_TEST(is(wait_for(io, client.async_connect(at(roce0.address, 7471))), error::no_device));
+
+  fabric::add_device(roce0.name);
+  connection server(io);
+  run(io, join(client, server));
+  BOOST_TEST(client.is_connected());
+}
+
+BOOST_FIXTURE_TEST_CASE(the_locked_memory_limit_is_quoted_and_not_fatal, with_context) {
+  link ends(io, {.lent = 1});
+  const lowered_memory_limit limit(65536);
+  const protection_domain domain = ends.client.domain();
+  memory_region held = domain.allocate(32768);
+  const diagnostics failure = failure_of([&] { std::ignore = domain.allocate(40000); });
+  BOOST_TEST(is(failure.code, error::locked_memory_limit));
+  for (const char* const words : {"40000 more bytes", "65536 bytes", "ulimit -l", "roce0"}) {
+    BOOST_TEST(mentions(failure, words));
+  }
+  BOOST_TEST(carries_data(io, ends));
+  held = {};
+  BOOST_TEST(domain.allocate(40000).size() == 40000U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace rdmasio::test

@@ -1,0 +1,83 @@
+// Starting points that the tests on the simulated fabric share.
+#pragma once
+
+#include <optional>
+
+#include "fabric/fabric.hpp"
+#include "support/link.hpp"
+
+namespace rdmasio::test {
+
+struct simulated_device {
+  link_options options() const { return {.address = at(address)}; }
+
+  std::string_view name;
+  std::string_view address;
+};
+
+inline constexpr simulated_device roce0{"roce0", "192.0.2.1"};
+inline constexpr simulated_device roce1{"roce1", "192.0.3.1"};
+inline constexpr simulated_device iwarp0{"iwarp0", "198.51.100.1"};
+inline constexpr simulated_device iwarp1{"iwarp1", "198.51.101.1"};
+inline constexpr simulated_device ib0{"ib0", "192.0.4.1"};
+
+/// Runs whatever is ready, the serving of idle objects included.
+inline void serve(asio::io_context& io) {
+  const auto work = asio::make_work_guard(io);
+  io.restart();
+  io.poll();
+}
+
+/// Waits for an operation that was launched earlier.
+inline error_code result_of(asio::io_context& io, const outcome& pending) {
+  run_until(io, [&] { return pending.calls != 0; });
+  BOOST_TEST(pending.calls == 1);
+  return pending.code;
+}
+
+/// The next message, or the error in words.
+inline std::string next_message(asio::io_context& io, connection& from) {
+  std::optional<std::string> text;
+  from.async_receive([&](error_code code, const received& message) {
+    text = code ? code.message() : text_of(message.data());
+  });
+  run_until(io, [&] { return text.has_value(); });
+  return text.value_or("");
+}
+
+inline bool carries_data(asio::io_context& io, link& ends) {
+  ends.client.post_send(asio::buffer("ping", 4));
+  return next_message(io, ends.server) == "ping";
+}
+
+inline connection_request next_request(asio::io_context& io, acceptor& listener) {
+  connection_request request;
+  listener.async_next_request([&](error_code code, connection_request next) {
+    BOOST_REQUIRE(is(code, {}));
+    request = std::move(next);
+  });
+  run_until(io, [&] { return static_cast<bool>(request); });
+  return request;
+}
+
+/// A server that has accepted, and has not heard that the connection is established.
+struct unconfirmed {
+  unconfirmed(asio::io_context& io, const simulated_device& on)
+      : listener(io, at(on.address)), client(io), server(io) {
+    fabric::hold_cm_events(RDMA_CM_EVENT_ESTABLISHED);
+    client.async_connect(listener.local_endpoint(), connected.handler());
+    server = connection(next_request(io, listener));
+    lend(server, 8);
+    const std::size_t before = fabric::call_count("rdma_accept");
+    server.async_accept(accepted.handler());
+    run_until(io, [&] { return fabric::call_count("rdma_accept") > before; });
+  }
+
+  outcome connected;
+  outcome accepted;
+  acceptor listener;
+  connection client;
+  connection server;
+};
+
+}  // namespace rdmasio::test

@@ -1,0 +1,6 @@
+# Tests that need no device.
+rdmasio_test_cases(rdmasio_unit_cases handshake_rules.cpp values.cpp waiting.cpp)
+target_include_directories(rdmasio_unit_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
+rdmasio_test_program(unit_tests real rdmasio_unit_cases)
+add_test(NAME unit COMMAND unit_tests)
+set_tests_properties(unit PROPERTIES TIMEOUT 120)
