@@ -41,7 +41,8 @@ class life {
   }
 
   void live(const endpoint& where) {
-    const connection_options options{.handshake_timeout = 5s, .disconnect_timeout = 5s};
+    // No deadline may hide an operation that would never end by itself.
+    const connection_options options{.handshake_timeout = 1h, .disconnect_timeout = 1h};
     acceptor listener(io_, where);
     connection client(io_, options);
     finish(start(client.async_resolve(listener.local_endpoint())));
@@ -126,6 +127,8 @@ BOOST_AUTO_TEST_CASE(failing_each_call_in_turn_ends_cleanly) {
     std::set<std::string> reported;
     for (std::size_t nth = 1;; ++nth) {
       std::optional<with_context> test(std::in_place);
+      // Spinning would make the number of calls depend on the clock.
+      configure(test->io.get_executor(), {.waiting = wait_mode::event});
       fabric::fail_nth_call(nth, EIO);
       const error_code result = life(test->io, at(on.address)).first_error;
       const std::string call = fabric::failed_call().value_or("");
@@ -137,7 +140,6 @@ BOOST_AUTO_TEST_CASE(failing_each_call_in_turn_ends_cleanly) {
         break;
       }
       BOOST_TEST((result || may_fail_unnoticed(call)));
-      BOOST_TEST(result != asio::error::timed_out);
       if (result) {
         reported.insert(call);
       }
@@ -220,6 +222,21 @@ BOOST_AUTO_TEST_CASE(a_removed_device_fails_its_operations_and_is_let_go) {
     link again(io, on.options());
     BOOST_TEST(carries_data(io, again));
     BOOST_TEST(is(wait_for(io, again.client.async_send(memory)), error::foreign_buffer));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_its_side_effects_are_seen_first) {
+  for (const simulated_device& on : {iwarp0, ib0}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    with_context test;
+    link ends(test.io, on.options());
+    fabric::hold_data_path();
+    outcome sent;
+    ends.client.async_send(ends.client.domain().allocate(slot_size), sent.handler());
+    // The loop is polling, so it sees the flush before it looks at any descriptor.
+    fabric::before_next_call("ibv_poll_cq", [&] { fabric::remove_device(on.name); });
+    BOOST_TEST(is(result_of(test.io, sent), error::device_removed));
+    run_until(test.io, [&] { return fabric::removal_finished(on.name); });
   }
 }
 

@@ -61,6 +61,20 @@ BOOST_FIXTURE_TEST_CASE(a_silent_iwarp_peer_delays_no_timer_and_no_other_peer, w
   await_blocked_calls(io, 0);
 }
 
+BOOST_FIXTURE_TEST_CASE(the_many_ports_of_a_silent_host_are_one_peer, with_context) {
+  fabric::silence(silent_host);
+  std::deque<connection> stuck;
+  for (std::uint16_t port = 1; port <= 70; ++port) {
+    BOOST_TEST(is(wait_for(io, stuck.emplace_back(io).async_resolve(at(silent_host, port))), {}));
+  }
+  for (connection& each : stuck) {
+    each.async_connect(each.remote_endpoint(), asio::detached);
+  }
+  const endpoint closed_port = at(iwarp0.address, 1);
+  connection other(io, {.handshake_timeout = 3s});
+  BOOST_TEST(is(wait_for(io, other.async_connect(closed_port)), asio::error::connection_refused));
+}
+
 BOOST_FIXTURE_TEST_CASE(every_way_of_giving_up_interrupts_a_blocked_connect, with_context) {
   fabric::silence(silent_host);
   asio::cancellation_signal signal;

@@ -48,10 +48,12 @@ struct stuck_jobs {
   void add(const std::string& lane, std::size_t count) {
     for (added += count; count > 0; --count) {
       detail::run_on_helper(lane, [this, opened = gate_opened] {
-        if (++started - finished > bound) {
+        ++started;
+        if (++running > bound) {
           exceeded = true;
         }
         opened.wait();
+        --running;
         ++finished;
       });
     }
@@ -67,6 +69,7 @@ struct stuck_jobs {
   std::size_t added = 0;
   std::size_t bound = most_jobs_per_lane;
   std::atomic<std::size_t> started = 0;
+  std::atomic<std::size_t> running = 0;
   std::atomic<std::size_t> finished = 0;
   std::atomic<bool> exceeded = false;
 };
