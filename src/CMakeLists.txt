@@ -21,6 +21,7 @@ add_library(rdmasio_objects OBJECT
   verbs/completion_channel.cpp
   verbs/completion_queue.cpp
   verbs/device.cpp
+  verbs/device_monitor.cpp
   verbs/device_registry.cpp
   verbs/device_state.cpp
   verbs/device_watch.cpp
@@ -32,6 +33,7 @@ add_library(rdmasio_objects OBJECT
   verbs/queue_pair_factory.cpp
   verbs/receive_queue.cpp
   verbs/remote_buffer.cpp
+  verbs/removal_watch.cpp
   verbs/send_queue.cpp
   verbs/transfers.cpp
   verbs/work_status.cpp
@@ -50,9 +52,15 @@ add_library(rdmasio_objects OBJECT
   cm/request_queue.cpp
   cm/resolver.cpp
   cm/transitions.cpp
+  transport/address_cache.cpp
   transport/connection.cpp
   transport/connection_ending.cpp
   transport/connection_handshake.cpp
+  transport/datagram_core.cpp
+  transport/datagram_peer.cpp
+  transport/datagram_queue.cpp
+  transport/datagram_socket.cpp
+  transport/multicast_groups.cpp
 )
 set_target_properties(rdmasio_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(rdmasio_objects PUBLIC cxx_std_20)

@@ -19,7 +19,8 @@ struct acceptor_options {
 /// Listens, and hands out requests. Each is then accepted on its own, so a slow client delays no
 /// other. Distinct objects are thread-safe, a shared one is not.
 ///
-/// A wildcard address serves every device, later ones too. A loopback address stands for this
+/// A wildcard address serves every device, later ones too; `::` takes IPv4 clients as well, except
+/// on Soft-iWARP. A loopback address stands for this
 /// machine's first RDMA address, and admits only clients of this machine.
 class acceptor {
  public:

@@ -117,7 +117,9 @@ class cm_id : public detail::io_object {
                               std::forward<Token>(token));
   }
 
-  /// Completes when the client has confirmed. The queue pair must be ready first.
+  /// Completes when the client has confirmed. Soft-iWARP leaves what arrives during an accept
+  /// unread until more follows, so a client should repeat its first message until it is answered.
+  /// The queue pair must be ready first.
   template <token_for<> Token = default_token>
   auto async_accept(std::uint32_t queue_pair_number, boost::asio::const_buffer private_data = {},
                     const connection_parameters& parameters = {}, Token&& token = {}) {

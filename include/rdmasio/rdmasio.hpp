@@ -4,7 +4,9 @@
 #include <rdmasio/cm_id.hpp>
 #include <rdmasio/connection.hpp>
 #include <rdmasio/context.hpp>
+#include <rdmasio/datagram_socket.hpp>
 #include <rdmasio/device.hpp>
+#include <rdmasio/device_monitor.hpp>
 #include <rdmasio/diagnostics.hpp>
 #include <rdmasio/endpoint.hpp>
 #include <rdmasio/error.hpp>

@@ -3,6 +3,7 @@
 #include <boost/asio/async_result.hpp>
 #include <boost/asio/deferred.hpp>
 #include <chrono>
+#include <rdmasio/detail/saturate.hpp>
 #include <rdmasio/detail/timed_handler.hpp>
 #include <type_traits>
 #include <utility>
@@ -26,10 +27,10 @@ class timeout_token {
 ///
 /// Adapters go inside: `timeout(5s, as_tuple(deferred))`. Asio's own operations take this token
 /// too; for those, a context with several threads needs a strand, as with any cancellation.
-template <class Token = boost::asio::deferred_t>
-timeout_token<std::decay_t<Token>> timeout(std::chrono::steady_clock::duration limit,
+template <class Rep, class Period, class Token = boost::asio::deferred_t>
+timeout_token<std::decay_t<Token>> timeout(std::chrono::duration<Rep, Period> limit,
                                            Token&& token = {}) {
-  return {limit, std::forward<Token>(token)};
+  return {detail::saturate(limit), std::forward<Token>(token)};
 }
 
 }  // namespace rdmasio

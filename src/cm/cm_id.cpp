@@ -123,7 +123,12 @@ void cm_id::start_accept(detail::operation& op, std::uint32_t queue_pair_number,
                          boost::asio::const_buffer private_data,
                          const connection_parameters& parameters) {
   core().start_step(op, [&](managed_id& id, continuation then) {
-    id.accept(queue_pair_number, private_data, parameters, nullptr, std::move(then));
+    if (space_ == port_space::datagram) {
+      id.answer_lookup(queue_pair_number, private_data);
+      then({});
+    } else {
+      id.accept(queue_pair_number, private_data, parameters, nullptr, std::move(then));
+    }
   });
 }
 

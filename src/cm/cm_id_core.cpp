@@ -5,11 +5,6 @@
 #include "cm/transitions.hpp"
 
 namespace rdmasio::detail {
-namespace {
-
-constexpr std::size_t most_events_kept = 64;
-
-}  // namespace
 
 cm_id_core::cm_id_core(loop& where, port_space space)
     : cm_id_core(where, std::make_unique<managed_id>(where, space)) {}
@@ -44,11 +39,10 @@ void cm_id_core::next_request(request_queue::request_operation& op) {
 }
 
 void cm_id_core::next_event(event_operation& op) {
-  if (events_.empty() && id_->state() == cm_state::closed) {
+  if (!events_.has_events() && id_->state() == cm_state::closed) {
     fail(error::wrong_state, "wait for an event", {}, "the id is closed");
   }
-  event_waits_.push(op);
-  hand_out_events();
+  events_.take(where(), op);
 }
 
 void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters) {
@@ -73,7 +67,7 @@ void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_paramete
 }
 
 void cm_id_core::migrate(loop& other) {
-  if (!event_waits_.empty()) {
+  if (events_.has_waiting()) {
     fail(error::wrong_state, "move to another context", id_->facts().device_name(),
          "an operation is pending");
   }
@@ -92,11 +86,7 @@ void cm_id_core::finish_step(const diagnostics& outcome) {
 }
 
 void cm_id_core::on_later_event(const received_event& event, const diagnostics& ending) {
-  if (events_.size() == most_events_kept) {
-    events_.pop_front();
-  }
-  events_.push_back({event.type, event.status});
-  hand_out_events();
+  events_.put(where(), {event.type, event.status});
   if (ending.code) {
     record(ending);
   }
@@ -112,17 +102,8 @@ void cm_id_core::on_request(std::unique_ptr<managed_id> child) {
   }
 }
 
-void cm_id_core::hand_out_events() {
-  while (!event_waits_.empty() && !events_.empty()) {
-    auto& op = static_cast<event_operation&>(event_waits_.pop());
-    op.results = {events_.front()};
-    events_.pop_front();
-    where().complete(op);
-  }
-}
-
 void cm_id_core::fail_waits(const error_code& cause) {
-  where().complete_all(event_waits_, cause);
+  events_.fail_waiting(where(), cause);
   if (requests_) {
     requests_->fail_waiting(cause);
   }
@@ -136,7 +117,7 @@ void cm_id_core::cancel(operation& op, asio::cancellation_type type) {
     if (is_terminal(type)) {
       close();
     }
-  } else if (!where().abort_if_in(event_waits_, op) && requests_) {
+  } else if (!events_.cancel(where(), op) && requests_) {
     requests_->cancel(op);
   }
 }
@@ -155,7 +136,7 @@ void cm_id_core::close() {
     where().complete(*std::exchange(step_, nullptr), asio::error::operation_aborted);
   }
   fail_waits(asio::error::operation_aborted);
-  events_.clear();
+  events_.discard_events();
   device_removed_ = false;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 
 #include "cm/managed_id.hpp"
 #include "cm/request_queue.hpp"
 #include "core/core.hpp"
+#include "core/mailbox.hpp"
 
 namespace rdmasio::detail {
 
@@ -53,13 +53,11 @@ class cm_id_core final : public core, private id_observer {
   void on_request(std::unique_ptr<managed_id> child) override;
   void finish_step(const diagnostics& outcome);
   void fail_waits(const error_code& cause);
-  void hand_out_events();
 
   std::unique_ptr<managed_id> id_;
   operation* step_ = nullptr;
   std::optional<request_queue> requests_;
-  std::deque<cm_event> events_;
-  fifo<operation> event_waits_;
+  mailbox<cm_event> events_;
   bool device_removed_ = false;
 };
 

@@ -2,10 +2,10 @@
 
 #include <cerrno>
 #include <cstring>
-#include <span>
 
 #include "core/log.hpp"
 #include "verbs/device_registry.hpp"
+#include "verbs/removal_watch.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -36,7 +36,7 @@ struct acknowledger {
   void operator()(rdma_cm_event* event) const { rdma_ack_cm_event(event); }
 };
 
-received_event copy_of(const rdma_cm_event& event, int errno_after_fetch) {
+received_event copy_event(const rdma_cm_event& event, int errno_after_fetch) {
   received_event copy;
   // Not through the C enumeration, whose range a newer kernel exceeds.
   std::memcpy(&copy.type, &event.event, sizeof copy.type);
@@ -55,17 +55,23 @@ received_event copy_of(const rdma_cm_event& event, int errno_after_fetch) {
     copy.reliable = event.param.conn;
   }
   if (event.param.conn.private_data != nullptr) {
-    const std::span bytes(static_cast<const std::byte*>(event.param.conn.private_data),
-                          event.param.conn.private_data_len);
-    copy.private_data.assign(bytes.begin(), bytes.end());
+    copy.private_data = copy_of({event.param.conn.private_data, event.param.conn.private_data_len});
   }
   return copy;
 }
 
 }  // namespace
 
+private_bytes copy_of(asio::const_buffer data) {
+  private_bytes bytes(data.size());
+  asio::buffer_copy(asio::buffer(bytes), data);
+  return bytes;
+}
+
 event_channel::event_channel(loop& where)
-    : loop_(where), native_(create_channel()), readable_(where, native_->fd, [this] { read(); }) {}
+    : loop_(where), native_(create_channel()), readable_(where, native_->fd, [this] { read(); }) {
+  where.part<removal_watch>();
+}
 
 shared_id event_channel::create_id(port_space space) {
   rdma_cm_id* id = nullptr;
@@ -91,7 +97,7 @@ void event_channel::read() {
       return;
     }
     std::unique_ptr<rdma_cm_event, acknowledger> unacknowledged(fetched);
-    received_event event = copy_of(*fetched, errno);
+    received_event event = copy_event(*fetched, errno);
     rdma_cm_id* const id = fetched->id;
     const bool is_request = event.type == cm_event_type::connect_request;
     // Not by `context`: a helper thread may be destroying an id whose owner has gone.

@@ -25,6 +25,8 @@ struct id_deleter {
 using shared_id = std::shared_ptr<rdma_cm_id>;
 using private_bytes = std::vector<std::byte>;
 
+private_bytes copy_of(asio::const_buffer data);
+
 /// An event, copied so that it could be acknowledged at once.
 struct received_event : cm_event {
   shared_id child;  ///< Of a connect request.
@@ -51,9 +53,10 @@ class event_channel {
   /// Takes an id, and its unread events, from another channel.
   void adopt(const shared_id& id);
 
- private:
+  /// Hands the events that are there to their ids.
   void read();
 
+ private:
   loop& loop_;
   std::shared_ptr<rdma_event_channel> native_;
   std::unordered_map<const rdma_cm_id*, event_sink*> sinks_;

@@ -60,10 +60,14 @@ class managed_id final : private event_sink {
   void accept(std::uint32_t qp_number, asio::const_buffer data,
               const connection_parameters& parameters, std::shared_ptr<void> companion,
               continuation then);
+  void answer_lookup(std::uint32_t qp_number, asio::const_buffer data);
   void establish();
   void notify() noexcept;
   void reject(asio::const_buffer data);
   void disconnect(continuation then);
+
+  /// Takes the events that the loop has not come round to yet, other ids' too.
+  void catch_up() { channel().read(); }
 
   /// Needs the locks of both loops.
   void migrate(loop& other);
@@ -82,8 +86,8 @@ class managed_id final : private event_sink {
   [[nodiscard]] const id_facts& facts() const noexcept { return facts_; }
   [[nodiscard]] const shared_id& native() const noexcept { return id_; }
 
-  /// Helper jobs for one peer share a lane.
-  [[nodiscard]] std::string lane() const { return facts_.addresses.remote.to_string(); }
+  /// Helper jobs for one host share a lane.
+  [[nodiscard]] std::string lane() const;
 
  private:
   event_channel& channel() { return loop_->part<event_channel>(); }

@@ -36,6 +36,12 @@ managed_id::managed_id(loop& where, port_space space, received_event request)
   channel().add(*id_, *this);
 }
 
+std::string managed_id::lane() const {
+  endpoint host = facts_.addresses.remote;
+  host.port(0);
+  return host.to_string();
+}
+
 void managed_id::require(std::initializer_list<cm_state> allowed, std::string_view step) const {
   if (std::ranges::find(allowed, state_) == allowed.end()) {
     fail(then_ ? error_code(asio::error::already_started) : error::wrong_state, step,
@@ -198,8 +204,7 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
   check_parameters(parameters);
   const read_depths depths = facts_.depths_for(parameters);
   facts_.outgoing_reads = depths.outgoing;
-  private_bytes bytes(data.size());
-  asio::buffer_copy(asio::buffer(bytes), data);
+  const private_bytes bytes = copy_of(data);
   const auto with_parameters = [=](rdma_cm_id* id) {
     rdma_conn_param native{.private_data = bytes.data(),
                            .private_data_len = static_cast<std::uint8_t>(bytes.size()),
@@ -243,9 +248,19 @@ void managed_id::accept(std::uint32_t qp_number, asio::const_buffer data,
   companion_ = std::move(companion);
   shake_hands(rdma_accept, qp_number, data, parameters);
   begin_step(cm_state::accepting, std::move(step), std::move(then));
-  if (facts_.space == port_space::datagram && !call_.is_running()) {
-    finish_step({}, cm_state::established);  // A lookup is answered without an event.
-  }
+}
+
+void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data) {
+  const std::string step = "answer " + facts_.addresses.remote.to_string();
+  require({cm_state::requested}, step);
+  facts_.check_private_data(data, &private_data_limits::accept, step);
+  rdma_conn_param answer{};
+  answer.private_data = data.data();
+  answer.private_data_len = static_cast<std::uint8_t>(data.size());
+  answer.qp_num = qp_number;
+  check(rdma_accept(id_.get(), &answer), step, facts_.device_name());
+  state_ = cm_state::established;  // No event follows.
+  ticket_.reset();
 }
 
 void managed_id::establish() {

@@ -11,6 +11,14 @@
 
 namespace rdmasio::detail {
 
+continuation on_success(std::function<void()> next, continuation on_failure) {
+  return [next = std::move(next), on_failure = std::move(on_failure)](const diagnostics& outcome) {
+    if (const diagnostics failure = outcome.code ? outcome : attempt(next); failure.code) {
+      on_failure(failure);
+    }
+  };
+}
+
 /// Guarded by the loop's lock.
 struct blocking_call::job {
   std::shared_ptr<loop> where;
@@ -80,17 +88,35 @@ class orphan_call final : public operation_owner, public resident {
   orphan_call(operation& op, loop& where) : op_(op), loop_(where) {}
 
   void start(std::string lane, std::function<void()> work) {
-    call_.start(loop_, std::move(lane), std::move(work),
+    auto guarded = [gate = gate_, work = std::move(work)] {
+      if (const std::scoped_lock lock(gate->mutex); gate->is_open) {
+        work();
+      }
+    };
+    call_.start(loop_, std::move(lane), std::move(guarded),
                 [this](const diagnostics& outcome) { finish(outcome.code); });
     op_.owner = this;
     loop_.enlist(*this);
   }
 
-  void shut_down() override { finish(asio::error::operation_aborted); }
+  /// The handler, which is destroyed next, may own what the work uses.
+  void shut_down() override {
+    {
+      const std::scoped_lock wait_for_the_work(gate_->mutex);
+      gate_->is_open = false;
+    }
+    finish(asio::error::operation_aborted);
+  }
+
   void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
   void record(const diagnostics& /*cause*/) override {}
 
  private:
+  struct work_gate {
+    std::mutex mutex;
+    bool is_open = true;
+  };
+
   void finish(const error_code& outcome) {
     const std::unique_ptr<orphan_call> self(this);
     loop_.complete(op_, outcome);
@@ -98,6 +124,7 @@ class orphan_call final : public operation_owner, public resident {
 
   operation& op_;
   loop& loop_;
+  std::shared_ptr<work_gate> gate_ = std::make_shared<work_gate>();
   blocking_call call_;
 };
 

@@ -12,6 +12,9 @@ namespace rdmasio::detail {
 /// What follows a step, under the loop's lock. The step succeeded if `outcome.code` is clear.
 using continuation = std::function<void(const diagnostics& outcome)>;
 
+/// Runs `next` if the step succeeded, and `on_failure` if either of them did not.
+continuation on_success(std::function<void()> next, continuation on_failure);
+
 /// One call that may block, made on a helper thread for an object on a loop.
 class blocking_call {
  public:
@@ -39,7 +42,7 @@ class blocking_call {
 };
 
 /// Takes `op` over from its I/O object, and completes it when `work` has returned on a helper
-/// thread. Nothing but the context's shutdown ends it sooner.
+/// thread. Nothing ends it sooner, and the context's shutdown waits for work that has begun.
 void complete_after(operation& op, loop& where, std::string lane, std::function<void()> work);
 
 }  // namespace rdmasio::detail

@@ -2,8 +2,8 @@
 
 #include <sys/timerfd.h>
 
-#include <algorithm>
 #include <boost/intrusive/set.hpp>
+#include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
 #include "core/descriptor_watch.hpp"
@@ -58,10 +58,9 @@ class deadline_queue {
   descriptor_watch watch_;
 };
 
-void deadline::set(loop& where, clock::duration delay, std::function<void()> on_expiry) {
+void deadline::set(loop& where, std::chrono::milliseconds delay, std::function<void()> on_expiry) {
   cancel();
-  const clock::time_point now = clock::now();
-  when_ = now + std::clamp(delay, clock::duration::zero(), clock::time_point::max() - now);
+  when_ = clock::now() + saturate(delay);
   on_expiry_ = std::move(on_expiry);
   where.part<deadline_queue>().add(*this);
 }

@@ -15,7 +15,7 @@ class deadline : public boost::intrusive::set_base_hook<
   using clock = std::chrono::steady_clock;
 
   /// Replaces any earlier setting.
-  void set(loop& where, clock::duration delay, std::function<void()> on_expiry);
+  void set(loop& where, std::chrono::milliseconds delay, std::function<void()> on_expiry);
   void cancel() noexcept { unlink(); }
   [[nodiscard]] bool is_set() const noexcept { return is_linked(); }
 

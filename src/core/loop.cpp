@@ -3,6 +3,7 @@
 #include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/post.hpp>
 #include <rdmasio/detail/recycler.hpp>
+#include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
 namespace rdmasio::detail {
@@ -40,7 +41,8 @@ void loop::keep_waiting(background_wait& wait) {
 }
 
 void loop::configure(context_options options) {
-  spin_policy_ = spin_policy(options.waiting, options.spin_limit, options.busy_limit);
+  spin_policy_ =
+      spin_policy(options.waiting, saturate(options.spin_limit), saturate(options.busy_limit));
   logger_ = std::move(options.logger);
 }
 

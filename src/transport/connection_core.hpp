@@ -134,6 +134,7 @@ class connection_core final : public core,
   void on_disconnect_answered(const diagnostics& outcome);
   void on_disconnect_overdue();
   void abort(const std::function<bool(const operation&)>& chosen);
+  [[nodiscard]] bool may_be_removal() const;
   [[nodiscard]] error_code code_for_transfers() const;
   [[nodiscard]] error_code verdict() const;
   void report_verdict();

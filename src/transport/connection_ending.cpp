@@ -71,7 +71,7 @@ void connection_core::disconnect(operation& op) {
     // On iWARP a finished send may be only in TCP's buffer, which a close can lose. The answer to
     // a read shows that it has arrived.
     if (queues_.link.is_iwarp && queues_.link.limits.reads && sends.has_posted()) {
-      sends.post_marker(IBV_WR_RDMA_READ);
+      sends.ask_for_receipt();
     }
     if (phase_ == phase::connected) {
       phase_ = phase::draining;
@@ -131,8 +131,17 @@ void connection_core::begin_ending(const diagnostics& cause) {
   }
 }
 
+/// A removal also shows as a flush on iWARP, and as a fault on other hardware.
+bool connection_core::may_be_removal() const {
+  return cause_.code == error::device_failure ||
+         (queues_.link.is_iwarp && cause_.code == asio::error::eof);
+}
+
 void connection_core::do_chore() {
   if (phase_ == phase::ending) {
+    if (id_->state() == cm_state::established && may_be_removal()) {
+      id_->catch_up();
+    }
     if (settle_sends()) {
       finish_ending();
     }
@@ -175,6 +184,9 @@ void connection_core::finish_ending() {
   settling_.cancel();
   if (explains(queues_.failed_request().code, cause_.code)) {
     cause_ = queues_.failed_request();
+  }
+  if (may_be_removal() && queues_.link.domain->device()->context_or_null() == nullptr) {
+    cause_ = local_cause(error::device_removed, {});
   }
 
   const bool is_orderly = cause_.code == asio::error::eof;
@@ -252,11 +264,10 @@ void connection_core::cancel_all() {
   if (handshake_ != nullptr) {
     cancel(*handshake_, asio::cancellation_type::terminal);
   }
-  const auto every = [](const operation& /*each*/) { return true; };
   const bool was_disconnecting = !disconnects_.empty();
   where().complete_all(disconnects_, asio::error::operation_aborted);
-  if (queues_.sends.withdraw(every) || was_disconnecting) {
-    abort(every);
+  if (queues_.sends.withdraw(any_operation) || was_disconnecting) {
+    abort(any_operation);
   }
 }
 
@@ -265,7 +276,7 @@ void connection_core::close() {
   where().complete_all(disconnects_, aborted);
   if (phase_ >= phase::connected && phase_ != phase::ended) {
     // Small sends have completed already, so give them their chance.
-    queues_.sends.withdraw([](const operation& /*each*/) { return true; });
+    queues_.sends.withdraw(any_operation);
     queues_.sends.post_waiting();
     queues_.receives.fail_waiting(aborted);
     phase_ = phase::ending;

@@ -13,12 +13,6 @@ using namespace std::chrono_literals;
 constexpr auto first_nudge = 100ms;
 constexpr auto last_nudge = 6400ms;
 
-private_bytes copy_of(asio::const_buffer data) {
-  private_bytes bytes(data.size());
-  asio::buffer_copy(asio::buffer(bytes), data);
-  return bytes;
-}
-
 }  // namespace
 
 connection_core::connection_core(loop& where, const connection_options& options,
@@ -94,13 +88,8 @@ void connection_core::require_unconnected(std::string_view step) {
   }
 }
 
-/// Runs `next` if the step succeeded; the first failure of either ends the handshake.
 continuation connection_core::then(std::function<void()> next) {
-  return [this, next = std::move(next)](const diagnostics& outcome) {
-    if (const diagnostics failure = outcome.code ? outcome : attempt(next); failure.code) {
-      fail_handshake(failure);
-    }
-  };
+  return on_success(std::move(next), std::bind_front(&connection_core::fail_handshake, this));
 }
 
 void connection_core::begin_handshake(operation& op, std::string step) {
@@ -252,7 +241,7 @@ void connection_core::nudge_later(std::chrono::milliseconds delay) {
   nudge_.set(where(), delay, [this, delay] {
     queues_.catch_up();
     if (phase_ == phase::connected && !peer_spoke_ && queues_.sends.has_posted()) {
-      queues_.sends.post_marker(IBV_WR_RDMA_WRITE);
+      queues_.sends.post_marker();
       nudge_later(4 * delay);
     }
   });

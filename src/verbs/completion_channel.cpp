@@ -30,7 +30,7 @@ completion_channel::completion_channel(loop& where, std::shared_ptr<device_state
 
 std::shared_ptr<completion_queue> completion_channel::queue_with_room(std::uint32_t entries) {
   for (const entry& each : queues_) {
-    if (!each.queue->retired_ && each.queue->room_ >= entries) {
+    if (each.queue->has_room(entries)) {
       return each.owner.lock();
     }
   }

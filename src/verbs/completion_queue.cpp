@@ -40,7 +40,7 @@ completion_queue::seat::seat(loop& where, const std::shared_ptr<device_state>& d
     places.push_back({.tag = static_cast<std::uint32_t>(places.size())});
     free_places.push_back(index_of(places.back().tag));
     // Only a queue made for one huge pair, and since left to small ones, could run out of tags.
-    queue_->retired_ = places.size() == one_generation;
+    queue_->retired_ |= places.size() == one_generation;
   }
   place& mine = places[free_places.back()];
   free_places.pop_back();
@@ -52,7 +52,23 @@ completion_queue::seat::seat(loop& where, const std::shared_ptr<device_state>& d
 completion_queue::seat::~seat() {
   queue_->places_[index_of(tag_)] = {.tag = tag_ + one_generation};
   queue_->free_places_.push_back(index_of(tag_));
-  queue_->room_ += entries_;
+  if (user_.expired()) {
+    queue_->room_ += entries_;
+  } else {
+    attempt([this] { queue_->kept_.push_back({user_, entries_}); });
+  }
+}
+
+bool completion_queue::has_room(std::uint32_t entries) {
+  const auto reclaim = [this](const kept_room& kept) {
+    const bool is_free = kept.user.expired();
+    room_ += is_free ? kept.entries : 0;
+    return is_free;
+  };
+  if (std::erase_if(kept_, reclaim) != 0) {
+    drain();
+  }
+  return !retired_ && room_ >= entries;
 }
 
 completion_queue::completion_queue(loop& where, std::shared_ptr<completion_channel> channel,
@@ -113,7 +129,7 @@ void completion_queue::on_wakeup() {
 
 void completion_queue::on_notice(const device_notice& notice) {
   if (notice.subject == serial_) {
-    retire();
+    retired_ = true;
   }
 }
 

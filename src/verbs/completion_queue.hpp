@@ -36,6 +36,9 @@ class completion_queue final : public poller, private device_listener {
 
     [[nodiscard]] completion_queue& queue() const noexcept { return *queue_; }
 
+    /// Keeps the room taken after the seat has gone, for as long as `user` exists.
+    void keep_for(std::weak_ptr<void> user) noexcept { user_ = std::move(user); }
+
     /// The upper half of every `wr_id`; the lower half is the sink's own.
     [[nodiscard]] std::uint64_t tag() const noexcept { return std::uint64_t{tag_} << 32U; }
 
@@ -43,6 +46,7 @@ class completion_queue final : public poller, private device_listener {
     std::shared_ptr<completion_queue> queue_;
     std::uint32_t entries_;
     std::uint32_t tag_;
+    std::weak_ptr<void> user_;
   };
 
   completion_queue(loop& where, std::shared_ptr<completion_channel> channel, std::uint32_t entries);
@@ -56,9 +60,6 @@ class completion_queue final : public poller, private device_listener {
   /// Delivers everything that has completed.
   void drain();
 
-  /// Seats nobody new: some room may still be in use without a seat.
-  void retire() noexcept { retired_ = true; }
-
   [[nodiscard]] const std::shared_ptr<ibv_cq>& native() const noexcept { return native_; }
   [[nodiscard]] object_serial serial() const noexcept { return serial_; }
   [[nodiscard]] device_watch& events() const noexcept;
@@ -71,6 +72,12 @@ class completion_queue final : public poller, private device_listener {
     std::uint32_t tag = 0;  // Generation, then index: a destroyed pair can leave stale entries.
   };
 
+  struct kept_room {
+    std::weak_ptr<void> user;
+    std::uint32_t entries;
+  };
+
+  bool has_room(std::uint32_t entries);
   int poll_batch();
   void on_wakeup();
   void on_notice(const device_notice& notice) override;
@@ -82,10 +89,11 @@ class completion_queue final : public poller, private device_listener {
   std::shared_ptr<ibv_cq> native_;
   std::vector<place> places_;
   std::vector<std::uint16_t> free_places_;
+  std::vector<kept_room> kept_;
   std::uint32_t room_;
   unsigned unacknowledged_ = 0;
   bool armed_ = false;
-  bool retired_ = false;
+  bool retired_ = false;  // It seats nobody new.
   bool failed_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "verbs/device_registry.hpp"
 
 #include <rdma/rdma_cma.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
@@ -47,6 +48,13 @@ device_states scan() {
   }
 
   device_states now;
+  if (!list) {
+    // librdmacm also says ENODEV when it merely ran out of descriptors.
+    std::ranges::copy_if(before, std::back_inserter(now), [](const auto& state) {
+      const ibv_context* const context = state->context_or_null();
+      return context != nullptr && access(context->device->dev_path, F_OK) == 0;
+    });
+  }
   for (ibv_context* context : std::span(contexts, list ? static_cast<std::size_t>(count) : 0)) {
     auto state = find_in(before, context);
     now.push_back(state ? std::move(state) : std::make_shared<device_state>(context, list));

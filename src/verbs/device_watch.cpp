@@ -38,7 +38,8 @@ device_notice copy_of(const ibv_async_event& event) {
 }  // namespace
 
 object_serial next_serial() noexcept {
-  static std::atomic<std::uintptr_t> last = 0;
+  // Neither a pointer nor an index, which users put into the contexts of their own queues.
+  static std::atomic<std::uintptr_t> last = std::rotr(std::uintptr_t{3}, 2);
   return object_serial{++last};
 }
 

@@ -66,9 +66,7 @@ void queue_pair::release() {
   if (native_) {
     halt();
     catch_up();  // Destroying the pair purges its completions on some devices,
-    if (native_.use_count() > 1) {
-      seat_->queue().retire();
-    }
+    seat_->keep_for(native_);
     native_.reset();
     catch_up();  // and on others leaves them taking up room.
   }
@@ -132,21 +130,12 @@ diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const
 }
 
 void queue_pair::on_notice(const device_notice& notice) {
-  const auto report_event = [&](error_code code, const char* step) {
-    report({code, step, std::string(link.device_name()), ibv_event_type_str(notice.type)});
-  };
-  if (notice.what == device_notice::kind::removed) {
-    report({error::device_removed, "use the device", std::string(link.device_name())});
-  } else if (notice.what != device_notice::kind::verbs_event) {
-    return;
-  } else if (notice.type == IBV_EVENT_DEVICE_FATAL || notice.subject == seat_->queue().serial()) {
-    report_event(error::device_failure, "use the device");
-  } else if (notice.subject == serial_ && notice.type == IBV_EVENT_COMM_EST) {
+  if (notice.subject == serial_ && notice.type == IBV_EVENT_COMM_EST) {
     link.observer.on_first_contact();
-  } else if (notice.subject == serial_) {
-    report_event(notice.type == IBV_EVENT_QP_ACCESS_ERR ? error_code(error::remote_access_denied)
-                                                        : asio::error::connection_reset,
-                 "serve the peer");
+  } else if (const diagnostics fault =
+                 fault_in(notice, serial_, *link.completions, link.device_name());
+             fault.code) {
+    report(fault);
   }
 }
 

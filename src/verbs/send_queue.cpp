@@ -19,6 +19,20 @@ void make_empty(ibv_send_wr& native, ibv_wr_opcode opcode) {
   native.opcode = opcode;
 }
 
+void adapt_to_iwarp(send_request& request) noexcept {
+  ibv_send_wr& native = request.native;
+  if (native.opcode != IBV_WR_RDMA_READ) {
+    // Unless it is signalled, Soft-iWARP lends the caller's pages to TCP, which may read them long
+    // after a later request has completed.
+    native.send_flags |= request.what == kind::zero_copy ? unsigned{IBV_SEND_SIGNALED} : 0;
+  } else if (native.num_sge == 0) {
+    // Even an empty read names its destination on the wire.
+    request.element = {};
+    native.sg_list = &request.element;
+    native.num_sge = 1;
+  }
+}
+
 }  // namespace
 
 send_queue::send_queue(queue_link& link, receive_queue& receives)
@@ -49,10 +63,20 @@ void send_queue::flush(operation* op) {
   post_waiting();
 }
 
-void send_queue::post_marker(ibv_wr_opcode opcode) {
-  send_request& marker = new_request(kind::marker, nullptr);
-  make_empty(marker.native, opcode);
-  waiting_.push(marker);
+void send_queue::post_marker() { post_empty(kind::marker, IBV_WR_RDMA_WRITE); }
+
+void send_queue::ask_for_receipt() {
+  // A peer that has spoken since our last post may well close before it answers, having all that
+  // it wanted. From any other, no answer is a loss.
+  const bool peer_spoke_last = link_.traffic.receives != receives_at_last_post_;
+  waiting_transfers_ += peer_spoke_last ? 0U : 1U;
+  post_empty(peer_spoke_last ? kind::marker : kind::receipt, IBV_WR_RDMA_READ);
+}
+
+void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
+  send_request& request = new_request(what, nullptr);
+  make_empty(request.native, opcode);
+  waiting_.push(request);
   post_waiting();
 }
 
@@ -170,6 +194,12 @@ bool send_queue::link_other(chain& next, send_request& request) {
     }
     stage(request);
   }
+  // Without a fence, the peer may see a later request before a read has fetched its bytes, and
+  // Soft-iWARP completes it first, which would break the counting.
+  const bool is_read = request.native.opcode == IBV_WR_RDMA_READ;
+  if (std::exchange(read_needs_fence_, is_read) && !is_read) {
+    request.native.send_flags |= IBV_SEND_FENCE;
+  }
   if (link_.is_iwarp) {
     adapt_to_iwarp(request);
   }
@@ -183,21 +213,6 @@ bool send_queue::link_other(chain& next, send_request& request) {
     last_transfer_end_ = request.end;
   }
   return true;
-}
-
-void send_queue::adapt_to_iwarp(send_request& request) noexcept {
-  ibv_send_wr& native = request.native;
-  const bool is_read = native.opcode == IBV_WR_RDMA_READ;
-  // Soft-iWARP lets later requests complete before a read, which would break the counting.
-  if (std::exchange(read_needs_fence_, is_read) && !is_read) {
-    native.send_flags |= IBV_SEND_FENCE;
-  }
-  // Even an empty read names its destination on the wire.
-  if (is_read && native.num_sge == 0) {
-    request.element = {};
-    native.sg_list = &request.element;
-    native.num_sge = 1;
-  }
 }
 
 void send_queue::stage(send_request& request) {
@@ -217,6 +232,7 @@ void send_queue::post(chain& next) {
   next.last->next = nullptr;
   receives_.post_lent();  // A reply must never outrun its buffer.
   ++link_.traffic.send_posts;
+  receives_at_last_post_ = link_.traffic.receives;
   last_post_burst_ = link_.where.burst();
   ibv_send_wr* refused = nullptr;
   const int status = ibv_post_send(link_.qp, next.first, &refused);
@@ -261,7 +277,8 @@ void send_queue::advance(std::uint64_t finished) {
                     std::bit_cast<const void*>(static_cast<std::uintptr_t>(request.element.addr)),
                     sizeof(std::uint64_t));
       }
-      link_.where.complete(*request.op, {});
+      const bool flushes_a_loss = dropped_ && request.what == kind::barrier;
+      link_.where.complete(*request.op, flushes_a_loss ? error::undelivered : error_code());
     }
     cells_returned_ += request.uses_cell() ? 1U : 0U;
     recycle(request);

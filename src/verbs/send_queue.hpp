@@ -57,8 +57,11 @@ class send_queue final : private chore {
   /// Completes `op`, if any, once all before it have finished.
   void flush(operation* op);
 
-  /// Posts an empty write or read, which the peer's application does not see.
-  void post_marker(ibv_wr_opcode opcode);
+  /// Posts an empty write, which the peer's application does not see.
+  void post_marker();
+
+  /// Posts an empty read, whose answer shows that all before it has arrived.
+  void ask_for_receipt();
 
   /// Tells the observer once all has finished, or the first failure has shown what has not.
   void report_when_settled();
@@ -118,8 +121,8 @@ class send_queue final : private chore {
   bool link_other(chain& next, send_request& request);
   void keep_until_finished(send_request& request);
   bool barrier_needs_marker(chain& next);
-  void adapt_to_iwarp(send_request& request) noexcept;
   void stage(send_request& request);
+  void post_empty(send_request::kind what, ibv_wr_opcode opcode);
   void post(chain& next);
   void hold_run_while_waiting();
   void advance(std::uint64_t finished);
@@ -142,6 +145,7 @@ class send_queue final : private chore {
   std::uint64_t last_signal_end_ = 0;
   std::uint64_t last_transfer_end_ = 0;
   std::uint64_t last_post_burst_ = 0;
+  std::uint64_t receives_at_last_post_ = 0;
 
   memory_region cells_;
   std::uint32_t cells_taken_ = 0;

@@ -17,6 +17,7 @@ struct send_request : queue_hook {
     staged,     ///< Its payload was copied here, and goes through a registered cell.
     zero_copy,  ///< The device uses the caller's memory.
     atomic,     ///< The old value lands in a registered cell.
+    receipt,    ///< An empty read that counts as a transfer: without it, data may be lost.
     barrier,    ///< Finishes after all before it; posted only if nothing else would tell.
     marker,     ///< An empty transfer that is always posted.
   };

@@ -29,4 +29,26 @@ error_code code_for(ibv_wc_status status, bool is_receive) noexcept {
   }
 }
 
+diagnostics fault_in(const device_notice& notice, object_serial subject,
+                     const completion_queue& completions, std::string_view device) {
+  const auto fault = [&](error_code code, const char* step) {
+    return diagnostics{code, step, std::string(device), ibv_event_type_str(notice.type)};
+  };
+  if (notice.what == device_notice::kind::removed) {
+    return {error::device_removed, "use the device", std::string(device)};
+  }
+  if (notice.what != device_notice::kind::verbs_event || notice.type == IBV_EVENT_COMM_EST) {
+    return {};
+  }
+  if (notice.type == IBV_EVENT_DEVICE_FATAL || notice.subject == completions.serial()) {
+    return fault(error::device_failure, "use the device");
+  }
+  if (notice.subject != subject) {
+    return {};
+  }
+  return fault(notice.type == IBV_EVENT_QP_ACCESS_ERR ? error_code(error::remote_access_denied)
+                                                      : boost::asio::error::connection_reset,
+               "serve the peer");
+}
+
 }  // namespace rdmasio::detail

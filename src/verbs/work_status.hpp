@@ -2,11 +2,18 @@
 
 #include <infiniband/verbs.h>
 
-#include <rdmasio/error.hpp>
+#include <rdmasio/diagnostics.hpp>
+#include <string_view>
+
+#include "verbs/completion_queue.hpp"
 
 namespace rdmasio::detail {
 
 /// What a failed completion means to the caller.
 error_code code_for(ibv_wc_status status, bool is_receive) noexcept;
+
+/// What a device's event means to the queue pair `subject`; nothing, if it is no fault of its.
+diagnostics fault_in(const device_notice& notice, object_serial subject,
+                     const completion_queue& completions, std::string_view device);
 
 }  // namespace rdmasio::detail

@@ -9,6 +9,7 @@ namespace {
 /// The 40 bytes that precede a payload. RoCE over IPv4 puts its IP header in the last 20.
 using route_header = std::array<std::uint8_t, sizeof(ibv_grh)>;
 constexpr std::size_t v4_header = 20;
+constexpr std::size_t v4_protocol = 29;
 constexpr std::size_t v4_source = 32;
 constexpr std::size_t v4_destination = 36;
 
@@ -16,6 +17,7 @@ route_header make_header(const host& from, const host& to) {
   route_header header{};
   if (to.is_v4()) {
     header[v4_header] = 0x45;
+    header[v4_protocol] = IPPROTO_UDP;
     std::copy_n(&from.bytes[12], 4, &header[v4_source]);
     std::copy_n(&to.bytes[12], 4, &header[v4_destination]);
   } else {

@@ -1,7 +1,7 @@
 # What real devices cannot be made to do.
 rdmasio_test_cases(rdmasio_simulated_cases
   event_orders.cpp
-  faults.cpp
+  datagrams.cpp faults.cpp
   hardware.cpp
   loop.cpp)
 rdmasio_test_program(simulated_tests simulated rdmasio_simulated_cases)

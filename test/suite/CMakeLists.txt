@@ -5,6 +5,8 @@ rdmasio_test_cases(rdmasio_suite_cases
   asio_lifetime.cpp
   asio_tokens.cpp
   bad_input.cpp
+  cm_steps.cpp
+  datagrams.cpp
   design_example.cpp
   ending.cpp
   handshakes.cpp

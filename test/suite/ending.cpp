@@ -113,6 +113,39 @@ BOOST_AUTO_TEST_CASE(a_message_too_long_for_its_buffer_is_the_first_and_only_cau
       });
 }
 
+BOOST_AUTO_TEST_CASE(a_disconnect_right_after_a_refused_message_reports_it) {
+  connected_duet(io, outlive_the_peer, [](end& self) -> task {
+    self.link.post_send(self.memory.slice(0, slot_size + 1));
+    const error_code ec = co_await code_of(self.link.async_disconnect());
+    BOOST_TEST((ec == error::refused_by_peer || ec == error::undelivered), ec.message());
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_post_during_a_disconnect_is_reported_by_the_flush) {
+  connected_duet(io, outlive_the_peer, [](end& self) -> task {
+    self.link.post_send(self.memory.slice(0, slot_size));
+    self.link.async_disconnect(asio::detached);
+    self.link.post_send(asio::buffer("too late"));
+    const error_code ec = co_await code_of(self.link.async_flush());
+    BOOST_TEST(is(ec, error::undelivered));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(the_largest_time_limits_mean_never) {
+  link_options options;
+  options.client.handshake_timeout = options.client.disconnect_timeout =
+      std::chrono::milliseconds::max();
+  connected_duet(
+      io, outlive_the_peer,
+      [](end& self) -> task {
+        self.link.post_send(self.memory.slice(0, slot_size));
+        const error_code ec =
+            co_await code_of(self.link.async_disconnect(timeout(std::chrono::hours::max())));
+        BOOST_TEST(is(ec, {}));
+      },
+      options);
+}
+
 BOOST_AUTO_TEST_CASE(a_wrong_key_opens_nothing) {
   connected_duet(io, outlive_the_peer, [](end& self) -> task {
     remote_buffer guess = self.theirs;

@@ -60,6 +60,28 @@ BOOST_AUTO_TEST_CASE(registered_sends_are_the_callers_again_at_completion) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(chained_writes_are_the_callers_again_at_completion) {
+  connected_duet(
+      io,
+      [](end& self) -> task {
+        co_await self.link.async_receive();
+        BOOST_TEST((text_of(self.memory.buffer()) == pattern(end::memory_size)));
+      },
+      [](end& self) -> task {
+        put(self.memory, pattern(end::memory_size));
+        const std::size_t block = end::memory_size / 64;
+        for (std::size_t offset = 0; offset < end::memory_size; offset += block) {
+          const memory_slice part = self.memory.slice(offset, block);
+          self.link.async_write(part, self.theirs.slice(offset, block),
+                                [part](error_code, std::size_t) {
+                                  std::fill_n(part.data(), part.size(), std::byte{'!'});
+                                });
+        }
+        co_await self.link.async_flush();
+        co_await self.link.async_send(asio::buffer("written"));
+      });
+}
+
 BOOST_AUTO_TEST_CASE(sends_gather) {
   connected_duet(io, echo_until_eof, [](end& self) -> task {
     for (std::size_t size = 10; size <= 1000; size *= 10) {

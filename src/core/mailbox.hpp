@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+
+#include "core/loop.hpp"
+
+namespace rdmasio::detail {
+
+/// Events that wait for operations, or operations that wait for events. It keeps the newest.
+template <class Event>
+class mailbox {
+ public:
+  void put(loop& where, const Event& event) {
+    if (events_.size() == most_kept) {
+      events_.pop_front();
+    }
+    events_.push_back(event);
+    hand_out(where);
+  }
+
+  void take(loop& where, operation_for<Event>& op) {
+    waiting_.push(op);
+    hand_out(where);
+  }
+
+  bool cancel(loop& where, operation& op) { return where.abort_if_in(waiting_, op); }
+  void fail_waiting(loop& where, const error_code& cause) { where.complete_all(waiting_, cause); }
+  void discard_events() noexcept { events_.clear(); }
+
+  [[nodiscard]] bool has_events() const noexcept { return !events_.empty(); }
+  [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty(); }
+
+ private:
+  static constexpr std::size_t most_kept = 64;
+
+  void hand_out(loop& where) {
+    for (; has_waiting() && has_events(); events_.pop_front()) {
+      auto& op = static_cast<operation_for<Event>&>(waiting_.pop());
+      op.results = {events_.front()};
+      where.complete(op);
+    }
+  }
+
+  std::deque<Event> events_;
+  fifo<operation> waiting_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,53 @@
+#include "transport/address_cache.hpp"
+
+#include <utility>
+
+namespace rdmasio::detail {
+
+address_cache::address_cache(loop& where, std::shared_ptr<domain_state> domain,
+                             std::size_t capacity, ready_handler on_ready)
+    : loop_(where),
+      domain_(std::move(domain)),
+      capacity_(capacity),
+      on_ready_(std::move(on_ready)) {}
+
+std::shared_ptr<ibv_ah> address_cache::find_or_make(const datagram_peer& peer) {
+  const key route = peer_access::key_of(peer);
+  if (const auto known = by_route_.find(route); known != by_route_.end()) {
+    newest_first_.splice(newest_first_.begin(), newest_first_, known->second);
+    return known->second->handle;
+  }
+  if (blocking_call& call = being_made_[route]; !call.is_running()) {
+    const std::string lane = peer.address().to_string();
+    const auto made = std::make_shared<std::shared_ptr<ibv_ah>>();
+    call.start(
+        loop_, lane,
+        [made, peer, lane, parent = domain_->native(), device = domain_->device()->name()] {
+          ibv_ah_attr attributes = peer_access::route_to(peer, *parent->context, device);
+          *made = own<ibv_destroy_ah>(
+              check(ibv_create_ah(parent.get(), &attributes), "find the way to " + lane, device),
+              parent);
+        },
+        [this, made, route](const diagnostics& outcome) {
+          being_made_.erase(route);
+          if (*made) {
+            attempt(
+                [&] { keep(route, *made); });  // Without memory it is used once, and made again.
+          }
+          on_ready_(route, *made, outcome);
+        });
+  }
+  return nullptr;
+}
+
+void address_cache::keep(const key& route, std::shared_ptr<ibv_ah> handle) {
+  std::list<entry> added{{route, std::move(handle)}};
+  by_route_.emplace(route, added.begin());
+  newest_first_.splice(newest_first_.begin(), added);
+  if (newest_first_.size() > capacity_) {
+    by_route_.erase(newest_first_.back().route);
+    newest_first_.pop_back();
+  }
+}
+
+}  // namespace rdmasio::detail

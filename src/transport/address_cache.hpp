@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "core/blocking_call.hpp"
+#include "transport/peer_access.hpp"
+#include "verbs/domain_state.hpp"
+
+namespace rdmasio::detail {
+
+/// Address handles by destination. They are made on helper threads, as on RoCE that waits for the
+/// neighbour's address.
+class address_cache {
+ public:
+  /// The handle is null if making it failed.
+  using ready_handler = std::function<void(const peer_access::route_key&,
+                                           const std::shared_ptr<ibv_ah>&, const diagnostics&)>;
+
+  address_cache(loop& where, std::shared_ptr<domain_state> domain, std::size_t capacity,
+                ready_handler on_ready);
+
+  /// The peer's handle; or null, and then `on_ready` follows.
+  std::shared_ptr<ibv_ah> find_or_make(const datagram_peer& peer);
+
+ private:
+  using key = peer_access::route_key;
+
+  struct entry {
+    key route;
+    std::shared_ptr<ibv_ah> handle;
+  };
+
+  void keep(const key& route, std::shared_ptr<ibv_ah> handle);
+
+  loop& loop_;
+  std::shared_ptr<domain_state> domain_;
+  std::size_t capacity_;
+  ready_handler on_ready_;
+  std::list<entry> newest_first_;
+  std::map<key, std::list<entry>::iterator> by_route_;
+  std::map<key, blocking_call> being_made_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,184 @@
+#include "transport/datagram_core.hpp"
+
+#include <utility>
+
+#include "cm/local_addresses.hpp"
+#include "core/log.hpp"
+
+namespace rdmasio::detail {
+
+datagram_core::datagram_core(loop& where, const datagram_options& options)
+    : core(where), options_(options), id_(where, port_space::datagram) {
+  id_.observe(this);
+}
+
+void datagram_core::bind(endpoint local) {
+  local.port(0);
+  const std::string step = "bind to " + local.to_string();
+  if (is_open()) {
+    fail(asio::error::already_open, step, id_.facts().device_name());
+  }
+  const auto on_failed_operation = [this](const diagnostics& cause) { record(cause); };
+  try {
+    id_.bind(local);
+    if (!id_.facts().device) {
+      fail(error::no_device_for_address, step, {},
+           "a datagram socket is on one device, so it cannot take a wildcard; " +
+               usable_addresses_advice(where().part<event_channel>()));
+    }
+    datagram_queue& queue =
+        queue_.emplace(where(), id_, options_, traffic_,
+                       datagram_queue::reports{on_failed_operation,
+                                               std::bind_front(&datagram_core::on_fault, this)});
+    groups_.emplace(where(), id_, *queue.native(), queue.home(), on_failed_operation);
+  } catch (...) {
+    queue_.reset();
+    id_.close();
+    throw;
+  }
+  fault_ = {};
+}
+
+void datagram_core::ensure_on(const endpoint& local, const device_state& device,
+                              std::string_view step) {
+  if (!is_open()) {
+    bind(local);
+  }
+  if (id_.facts().device.get() != &device) {
+    fail(error::no_device_for_address, step, id_.facts().device_name(),
+         "the peer is reached through " + device.name() + "; use a socket on that device");
+  }
+}
+
+void datagram_core::require_open() const {
+  if (!is_open()) {
+    throw diagnosed_error(fault_.code ? fault_
+                                      : diagnostics{error::wrong_state,
+                                                    "use a datagram socket",
+                                                    {},
+                                                    "it is not bound; call bind first"});
+  }
+}
+
+datagram_queue& datagram_core::queue() {
+  require_open();
+  return *queue_;  // NOLINT(bugprone-unchecked-optional-access): just required.
+}
+
+multicast_groups& datagram_core::groups() {
+  require_open();
+  return *groups_;  // NOLINT(bugprone-unchecked-optional-access): open with the queue.
+}
+
+void datagram_core::look_up(lookup_operation& op, const endpoint& remote,
+                            asio::const_buffer private_data) {
+  std::optional<endpoint> local;
+  if (is_open()) {
+    local = id_.facts().addresses.local;
+    local->port(0);
+  }
+  lookup& pending = lookups_.emplace_back(where());
+  pending.op = &op;
+  then(pending, [&] {
+    pending.private_data = copy_of(private_data);
+    pending.limit.set(where(), options_.lookup_timeout, [this, &pending, remote] {
+      finish(pending, {asio::error::timed_out, "look up " + remote.to_string(),
+                       pending.id.facts().device_name(), "no answer within lookup_timeout"});
+    });
+    pending.id.resolve_address(remote, local,
+                               then(pending, [this, &pending] { on_address_resolved(pending); }));
+  })({});
+}
+
+continuation datagram_core::then(lookup& pending, std::function<void()> next) {
+  return on_success(std::move(next),
+                    [this, &pending](const diagnostics& failure) { finish(pending, failure); });
+}
+
+void datagram_core::on_address_resolved(lookup& pending) {
+  const id_facts& facts = pending.id.facts();
+  ensure_on(facts.addresses.local, *facts.device, "look up " + facts.addresses.remote.to_string());
+  pending.id.resolve_route(then(pending, [this, &pending] {
+    pending.id.connect(queue().native()->qp_num, asio::buffer(pending.private_data), {}, nullptr,
+                       then(pending, [this, &pending] { finish(pending, {}); }));
+  }));
+}
+
+/// The id may be what called this, so a chore destroys it.
+void datagram_core::finish(lookup& pending, const diagnostics& outcome) {
+  const id_facts& facts = pending.id.facts();
+  lookup_result result{.rejection = facts.rejection};
+  if (outcome.code) {
+    record(outcome);
+  } else {
+    result.peer = peer_access::answered(facts.lookup, queue().home());
+    result.private_data = facts.peer_data;
+  }
+  pending.op->results = {std::move(result)};
+  where().complete(*std::exchange(pending.op, nullptr), outcome.code);
+  pending.limit.cancel();
+  pending.id.close();
+  where().defer(*this);
+}
+
+void datagram_core::on_later_event(const received_event& event, const diagnostics& ending) {
+  if (ending.code) {
+    on_fault(ending);
+  } else if (groups_ && (event.type == cm_event_type::multicast_join ||
+                         event.type == cm_event_type::multicast_error)) {
+    groups_->on_event(event);
+  }
+}
+
+void datagram_core::on_fault(const diagnostics& cause) {
+  if (!fault_.code) {
+    fault_ = cause;
+    log(where(), log_level::warning, "{}", cause.message());
+    where().defer(*this);
+  }
+}
+
+void datagram_core::do_chore() {
+  if (fault_.code && is_open()) {
+    release(fault_.code);
+    record(fault_);
+  }
+  lookups_.remove_if([](const lookup& each) { return each.op == nullptr; });
+}
+
+void datagram_core::withdraw(const std::function<bool(const operation&)>& chosen,
+                             const error_code& cause) {
+  for (lookup& each : lookups_) {
+    if (each.op != nullptr && chosen(*each.op)) {
+      finish(each, {cause, "look up " + each.id.facts().addresses.remote.to_string()});
+    }
+  }
+  if (is_open()) {
+    groups().withdraw(chosen, cause);
+    queue().withdraw(chosen, cause);
+  }
+}
+
+void datagram_core::cancel(operation& op, asio::cancellation_type /*type*/) {
+  withdraw([&op](const operation& each) { return &each == &op; }, asio::error::operation_aborted);
+}
+
+void datagram_core::cancel_all() { withdraw(any_operation, asio::error::operation_aborted); }
+
+void datagram_core::release(const error_code& cause) {
+  withdraw(any_operation, cause);
+  groups_.reset();
+  if (queue_) {
+    queue_->fail_all(cause);
+  }
+  queue_.reset();
+  id_.close();
+}
+
+void datagram_core::close() {
+  release(asio::error::operation_aborted);
+  lookups_.clear();
+  fault_ = {};
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "core/core.hpp"
+#include "transport/datagram_queue.hpp"
+#include "transport/multicast_groups.hpp"
+
+namespace rdmasio::detail {
+
+/// A datagram socket: its bound id, queue pair and groups, and its lookups, each with an id of its
+/// own.
+class datagram_core final : public core, private id_observer, private chore {
+ public:
+  using lookup_operation = operation_for<lookup_result>;
+
+  explicit datagram_core(loop& where, const datagram_options& options = {});
+
+  void bind(endpoint local);
+
+  /// Binds to `local` if need be. Throws unless the socket is then on `device`.
+  void ensure_on(const endpoint& local, const device_state& device, std::string_view step);
+
+  void look_up(lookup_operation& op, const endpoint& remote, asio::const_buffer private_data);
+
+  /// These throw while the socket is not bound.
+  [[nodiscard]] datagram_queue& queue();
+  [[nodiscard]] multicast_groups& groups();
+
+  void cancel(operation& op, asio::cancellation_type type) override;
+  void cancel_all();
+  void close() override;
+  void add_traffic_to(counters& total) const override { total += traffic_; }
+
+  [[nodiscard]] bool is_open() const noexcept { return queue_.has_value(); }
+  [[nodiscard]] const managed_id& id() const noexcept { return id_; }
+  [[nodiscard]] const datagram_options& options() const noexcept { return options_; }
+
+ private:
+  struct lookup {
+    explicit lookup(loop& where) : id(where, port_space::datagram) {}
+
+    lookup_operation* op = nullptr;
+    managed_id id;
+    private_bytes private_data;
+    deadline limit;
+  };
+
+  continuation then(lookup& pending, std::function<void()> next);
+  void on_address_resolved(lookup& pending);
+  void finish(lookup& pending, const diagnostics& outcome);
+  void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
+  void release(const error_code& cause);
+  void require_open() const;
+
+  void on_later_event(const received_event& event, const diagnostics& ending) override;
+  void on_fault(const diagnostics& cause);
+  void do_chore() override;
+
+  datagram_options options_;
+  counters traffic_;
+  managed_id id_;
+  std::optional<datagram_queue> queue_;
+  std::optional<multicast_groups> groups_;
+  std::list<lookup> lookups_;
+  diagnostics fault_;  // What closed the socket, if not the caller.
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,256 @@
+#include "transport/datagram_queue.hpp"
+
+#include <utility>
+
+#include "core/core.hpp"
+#include "verbs/queue_link.hpp"
+#include "verbs/queue_pair_factory.hpp"
+#include "verbs/region_state.hpp"
+#include "verbs/work_status.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// Room for the largest MTU of any peer: a datagram that overran its slot would break the socket.
+constexpr std::size_t slot_size = datagram_header_size + 4096;
+
+queue_options queue_options_for(const datagram_options& options) {
+  return {.send_depth = options.send_depth,
+          .receive_depth = options.receive_depth,
+          .max_buffers = 1,
+          .inline_size = 0,
+          .creation_flags = options.creation_flags};
+}
+
+std::shared_ptr<domain_state> checked_domain(const id_facts& facts,
+                                             const datagram_options& options) {
+  const std::shared_ptr<device_state>& device = facts.known_device();
+  const capabilities limits = device->capabilities_of(facts.addresses.port);
+  if (!limits.datagrams) {
+    fail(error::not_supported, "open a datagram socket", device->name(),
+         fmt::format("{} has no datagrams", to_string(facts.over)));
+  }
+  check_queue_options(queue_options_for(options));
+  check_queue_options(queue_options_for(options), *device, limits);
+  return device->default_domain();
+}
+
+std::size_t mtu_of(const managed_id& id) {
+  ibv_port_attr port{};
+  check(ibv_query_port(id.native()->verbs, id.facts().addresses.port, &port), "query a port",
+        id.facts().device_name());
+  return std::size_t{128} << static_cast<unsigned>(port.active_mtu);
+}
+
+}  // namespace
+
+datagram_queue::datagram_queue(loop& where, const managed_id& id, const datagram_options& options,
+                               counters& traffic, reports report)
+    : loop_(where),
+      options_(options),
+      traffic_(traffic),
+      report_(std::move(report)),
+      pool_(where.part<node_pool<request>>()),
+      domain_(checked_domain(id.facts(), options)),
+      home_{.address = id.facts().addresses.local,
+            .gid = id.native()->route.addr.addr.ibaddr.sgid,
+            .device_guid = id.facts().addresses.device_guid,
+            .port = id.facts().addresses.port,
+            .is_roce = id.facts().over == transport::roce},
+      max_size_(mtu_of(id)),
+      slots_(make_region(
+          domain_, {nullptr, (std::size_t{options.receive_depth} + options.send_depth) * slot_size},
+          remote_access::none)),
+      seat_(where, domain_->device(), options.send_depth + options.receive_depth, *this),
+      routes_(where, domain_, options.cached_addresses,
+              std::bind_front(&datagram_queue::on_route, this)),
+      arrived_(options.receive_depth) {
+  native_ =
+      create_queue_pair(*id.native(), *domain_, seat_.queue(), queue_options_for(options), serial_)
+          .native;
+  for (std::uint32_t slot = 0; slot < options.receive_depth; ++slot) {
+    check(post_receive(slot), "open a datagram socket", device_name());
+  }
+  seat_.queue().events().add(*this);
+}
+
+datagram_queue::~datagram_queue() {
+  fail_all(asio::error::operation_aborted);
+  seat_.queue().drain();  // Its stale completions take up room.
+}
+
+memory_slice datagram_queue::slot_at(std::size_t index) const {
+  return slots_.slice(index * slot_size, slot_size);
+}
+
+int datagram_queue::post_receive(std::uint32_t slot) {
+  ibv_sge element = element_for(slot_at(slot), slot_size);
+  ibv_recv_wr native{.wr_id = seat_.tag() | receive_bit | slot,
+                     .next = nullptr,
+                     .sg_list = &element,
+                     .num_sge = 1};
+  ibv_recv_wr* refused = nullptr;
+  return ibv_post_recv(native_.get(), &native, &refused);
+}
+
+void datagram_queue::send(size_operation& op, std::span<const asio::const_buffer> buffers,
+                          const datagram_peer& peer) {
+  constexpr std::string_view step = "send a datagram";
+  if (const std::size_t size = asio::buffer_size(buffers); size > max_size_) {
+    fail(asio::error::message_size, step, device_name(),
+         fmt::format("{} bytes; the link's MTU allows {}", size, max_size_));
+  }
+  if (peer.queue_pair_number() == 0 || peer_access::device_of(peer) != home_.device_guid) {
+    fail(error::invalid_option, step, device_name(),
+         "the peer is empty, or came from a socket on another device");
+  }
+  std::shared_ptr<ibv_ah> route = routes_.find_or_make(peer);
+  request& sending = pool_.take();
+  sending.source.assign(buffers.begin(), buffers.end());
+  sending.op = &op;
+  sending.peer = peer;
+  sending.route = std::move(route);
+  (sending.route ? need_slot_ : need_route_).push(sending);
+  post_sends();
+}
+
+void datagram_queue::on_route(const peer_access::route_key& key,
+                              const std::shared_ptr<ibv_ah>& route, const diagnostics& outcome) {
+  if (outcome.code) {
+    report_.on_failed_operation(outcome);
+  }
+  need_route_.extract_if([&](const request& each) { return peer_access::key_of(each.peer) == key; },
+                         [&](request& each) {
+                           each.route = route;
+                           route ? need_slot_.push(each) : finish(each, outcome.code);
+                         });
+  post_sends();
+}
+
+void datagram_queue::post_sends() {
+  while (!faulted_ && !need_slot_.empty() &&
+         sends_posted_ - sends_finished_ < options_.send_depth) {
+    request& sending = need_slot_.pop();
+    posted_.push(sending);
+    const memory_slice slot =
+        slot_at(options_.receive_depth + (sends_posted_++ % options_.send_depth));
+    const std::size_t size = asio::buffer_copy(slot.buffer(), sending.source);
+    sending.op->results = {size};
+    ibv_sge element = element_for(slot, size);
+    ibv_send_wr native{};
+    native.wr_id = seat_.tag();
+    native.sg_list = &element;
+    native.num_sge = size != 0 ? 1 : 0;
+    native.opcode = IBV_WR_SEND;
+    native.send_flags = IBV_SEND_SIGNALED;
+    native.wr.ud = {sending.route.get(), sending.peer.queue_pair_number(),
+                    peer_access::queue_key_of(sending.peer)};
+    ibv_send_wr* refused = nullptr;
+    if (const int status = ibv_post_send(native_.get(), &native, &refused); status != 0) {
+      report_fault({system_error_from(status), "send a datagram", device_name()});
+    }
+    ++traffic_.sends;
+    ++traffic_.send_posts;
+    traffic_.bytes_sent += size;
+    loop_.expect(seat_.queue());
+  }
+}
+
+void datagram_queue::receive(size_operation& op, std::span<const asio::mutable_buffer> buffers,
+                             datagram_peer& sender) {
+  request& receiver = pool_.take();
+  receiver.destination.assign(buffers.begin(), buffers.end());
+  receiver.op = &op;
+  receiver.sender = &sender;
+  receivers_.push(receiver);
+  deliver();
+  loop_.expect(seat_.queue());
+}
+
+void datagram_queue::deliver() {
+  for (; !receivers_.empty() && !arrived_.empty(); arrived_.pop_front()) {
+    const ibv_wc& completion = arrived_.front();
+    const auto index = static_cast<std::uint32_t>(completion.wr_id & (receive_bit - 1));
+    const memory_slice slot = slot_at(index);
+    const asio::const_buffer payload =
+        asio::buffer(slot.buffer(), completion.byte_len) + datagram_header_size;
+    request& receiver = receivers_.pop();
+    *receiver.sender = peer_access::sender_of(
+        completion, std::span(slot.data(), slot_size).first<datagram_header_size>(), home_);
+    const std::size_t size = asio::buffer_copy(receiver.destination, payload);
+    const error_code outcome = size < payload.size() ? asio::error::message_size : error_code();
+    if (outcome) {
+      report_.on_failed_operation(
+          {outcome, "receive a datagram", device_name(),
+           fmt::format("it had {} bytes, and the buffer {}", payload.size(), size)});
+    }
+    finish(receiver, outcome, size);
+    if (const int status = post_receive(index); status != 0) {
+      report_fault({system_error_from(status), "receive a datagram", device_name()});
+    }
+  }
+}
+
+std::size_t datagram_queue::on_completions(std::span<const ibv_wc> completions) {
+  const ibv_wc& completion = completions.front();
+  const bool is_receive = (completion.wr_id & receive_bit) != 0;
+  if (faulted_) {
+    return 1;
+  }
+  if (completion.status != IBV_WC_SUCCESS) {
+    report_fault({completion.status == IBV_WC_WR_FLUSH_ERR
+                      ? error_code(asio::error::network_down)
+                      : code_for(completion.status, is_receive),
+                  is_receive ? "receive a datagram" : "send a datagram", device_name(),
+                  ibv_wc_status_str(completion.status)});
+  } else if (is_receive) {
+    ++traffic_.receives;
+    traffic_.bytes_received += completion.byte_len - datagram_header_size;
+    arrived_.push_back(completion);
+    deliver();
+  } else {
+    ++traffic_.send_completions;
+    ++sends_finished_;
+    request& sent = posted_.pop();
+    finish(sent, {}, std::get<0>(sent.op->results));
+    post_sends();
+  }
+  return 1;
+}
+
+void datagram_queue::on_notice(const device_notice& notice) {
+  if (const diagnostics fault = fault_in(notice, serial_, seat_.queue(), device_name());
+      fault.code) {
+    report_fault(fault);
+  }
+}
+
+void datagram_queue::report_fault(const diagnostics& fault) {
+  if (!std::exchange(faulted_, true)) {
+    report_.on_fault(fault);
+  }
+}
+
+void datagram_queue::finish(request& done, const error_code& outcome, std::size_t size) {
+  done.op->results = {size};
+  loop_.complete(*done.op, outcome);
+  done.route.reset();
+  pool_.give_back(done);
+}
+
+void datagram_queue::withdraw(const std::function<bool(const operation&)>& chosen,
+                              const error_code& cause) {
+  for (fifo<request>* queue : {&need_slot_, &need_route_, &receivers_}) {
+    queue->extract_if([&](const request& each) { return chosen(*each.op); },
+                      [&](request& each) { finish(each, cause); });
+  }
+}
+
+void datagram_queue::fail_all(const error_code& cause) {
+  faulted_ = true;
+  native_.reset();  // Before the address handles of the posted sends.
+  need_slot_.prepend(posted_);
+  withdraw(any_operation, cause);
+}
+
+}  // namespace rdmasio::detail

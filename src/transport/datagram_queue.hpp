@@ -1,0 +1,96 @@
+#pragma once
+
+#include <boost/circular_buffer.hpp>
+#include <functional>
+#include <memory>
+#include <rdmasio/datagram_socket.hpp>
+#include <rdmasio/memory_region.hpp>
+#include <span>
+#include <vector>
+
+#include "cm/managed_id.hpp"
+#include "transport/address_cache.hpp"
+#include "verbs/completion_queue.hpp"
+#include "verbs/node_pool.hpp"
+
+namespace rdmasio::detail {
+
+/// A datagram queue pair, with a registered slot for each of its requests.
+class datagram_queue final : private completion_sink, private device_listener {
+ public:
+  using size_operation = operation_for<std::size_t>;
+
+  /// Neither may destroy the queue: leave that to a chore.
+  struct reports {
+    std::function<void(const diagnostics&)> on_failed_operation;
+    std::function<void(const diagnostics&)> on_fault;
+  };
+
+  datagram_queue(loop& where, const managed_id& id, const datagram_options& options,
+                 counters& traffic, reports report);
+  datagram_queue(const datagram_queue&) = delete;
+  datagram_queue& operator=(const datagram_queue&) = delete;
+  ~datagram_queue() override;
+
+  void send(size_operation& op, std::span<const asio::const_buffer> buffers,
+            const datagram_peer& peer);
+  void receive(size_operation& op, std::span<const asio::mutable_buffer> buffers,
+               datagram_peer& sender);
+
+  /// Fails the `chosen` operations that the device does not hold.
+  void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
+
+  /// Destroys the queue pair, and fails every operation.
+  void fail_all(const error_code& cause);
+
+  [[nodiscard]] const datagram_home& home() const noexcept { return home_; }
+  [[nodiscard]] std::size_t max_size() const noexcept { return max_size_; }
+  [[nodiscard]] const std::shared_ptr<ibv_qp>& native() const noexcept { return native_; }
+
+ private:
+  struct request : queue_hook {
+    size_operation* op = nullptr;
+    std::vector<asio::const_buffer> source;
+    datagram_peer peer;
+    std::shared_ptr<ibv_ah> route;
+    std::vector<asio::mutable_buffer> destination;
+    datagram_peer* sender = nullptr;
+  };
+
+  std::size_t on_completions(std::span<const ibv_wc> completions) override;
+  void on_notice(const device_notice& notice) override;
+  void on_route(const peer_access::route_key& key, const std::shared_ptr<ibv_ah>& route,
+                const diagnostics& outcome);
+  void post_sends();
+  int post_receive(std::uint32_t slot);
+  void deliver();
+  void finish(request& done, const error_code& outcome, std::size_t size = 0);
+  void report_fault(const diagnostics& fault);
+  [[nodiscard]] memory_slice slot_at(std::size_t index) const;
+  [[nodiscard]] const std::string& device_name() const { return domain_->device()->name(); }
+
+  loop& loop_;
+  datagram_options options_;
+  counters& traffic_;
+  reports report_;
+  node_pool<request>& pool_;
+  std::shared_ptr<domain_state> domain_;
+  datagram_home home_;
+  std::size_t max_size_;
+  object_serial serial_ = next_serial();
+  memory_region slots_;  // Those for receives, then those for sends.
+  completion_queue::seat seat_;
+  address_cache routes_;
+  std::shared_ptr<ibv_qp> native_;
+
+  fifo<request> need_route_;
+  fifo<request> need_slot_;
+  fifo<request> posted_;
+  std::uint64_t sends_posted_ = 0;
+  std::uint64_t sends_finished_ = 0;
+  fifo<request> receivers_;
+  boost::circular_buffer<ibv_wc> arrived_;
+  bool faulted_ = false;
+};
+
+}  // namespace rdmasio::detail

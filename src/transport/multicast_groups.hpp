@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <rdmasio/datagram_socket.hpp>
+
+#include "cm/managed_id.hpp"
+#include "core/deadline.hpp"
+#include "transport/peer_access.hpp"
+#include "verbs/device_watch.hpp"
+
+namespace rdmasio::detail {
+
+/// One socket's memberships. It must go before the queue pair, which cannot be destroyed attached.
+class multicast_groups {
+ public:
+  using join_operation = operation_for<datagram_peer>;
+
+  multicast_groups(loop& where, const managed_id& id, ibv_qp& qp, const datagram_home& home,
+                   std::function<void(const diagnostics&)> on_failed_operation);
+  multicast_groups(const multicast_groups&) = delete;
+  multicast_groups& operator=(const multicast_groups&) = delete;
+  ~multicast_groups();
+
+  void join(join_operation& op, endpoint address, membership kind, std::chrono::milliseconds limit);
+  void leave(endpoint address);
+  void on_event(const received_event& event);
+
+  /// Gives up the joins whose operations are `chosen`.
+  void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
+
+ private:
+  struct group {
+    endpoint address;
+    membership kind = membership::send_and_receive;
+    join_operation* op = nullptr;
+    object_serial request = object_serial::none;  ///< The kernel's side, while there is one.
+    std::optional<ibv_ah_attr> attached;
+    deadline timer;
+  };
+
+  void ask_kernel(group& wanted);
+  void on_joined(group& joined, const rdma_ud_param& answer);
+  void on_lost(group& lost, const diagnostics& cause);
+  void release(group& left) noexcept;
+  void remove(group& left, const error_code& outcome);
+
+  loop& loop_;
+  shared_id id_;
+  ibv_qp& qp_;
+  datagram_home home_;
+  std::string device_;
+  std::function<void(const diagnostics&)> on_failed_operation_;
+  std::list<group> groups_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,114 @@
+#include <optional>
+#include <rdmasio/device_monitor.hpp>
+
+#include "core/core.hpp"
+#include "core/mailbox.hpp"
+#include "verbs/device_watch.hpp"
+#include "verbs/internals.hpp"
+#include "verbs/removal_watch.hpp"
+
+namespace rdmasio {
+namespace detail {
+namespace {
+
+std::optional<device_event_type> type_of(const device_notice& notice) {
+  if (notice.what != device_notice::kind::verbs_event) {
+    return notice.what == device_notice::kind::removed ? device_event_type::removal
+                                                       : device_event_type::address_change;
+  }
+  switch (notice.type) {
+    case IBV_EVENT_PORT_ACTIVE:
+      return device_event_type::port_up;
+    case IBV_EVENT_PORT_ERR:
+      return device_event_type::port_down;
+    case IBV_EVENT_GID_CHANGE:
+    case IBV_EVENT_LID_CHANGE:
+      return device_event_type::address_change;
+    case IBV_EVENT_DEVICE_FATAL:
+      return device_event_type::failure;
+    default:
+      return std::nullopt;
+  }
+}
+
+class monitor_core final : public core, private device_listener, private chore {
+ public:
+  using core::core;
+
+  monitor_core(loop& where, const std::shared_ptr<device_state>& device)
+      : core(where), watch_(device_watch::of(where, device)) {
+    where.part<removal_watch>();
+    watch_->read();  // What has queued up is from before our time.
+    watch_->add(*this);
+  }
+
+  void next_event(operation_for<device_event>& op) {
+    if (!events_.has_events() && ended_) {
+      fail(ended_, "wait for a device event");
+    }
+    if (!events_.has_events() && !watch_) {
+      fail(error::wrong_state, "wait for a device event", {}, "the monitor is closed");
+    }
+    events_.take(where(), op);
+  }
+
+  void cancel(operation& op, asio::cancellation_type /*type*/) override {
+    events_.cancel(where(), op);
+  }
+
+  void cancel_all() { events_.fail_waiting(where(), asio::error::operation_aborted); }
+
+  void close() override {
+    cancel_all();
+    events_.discard_events();
+    do_chore();
+  }
+
+ private:
+  void on_notice(const device_notice& notice) override {
+    if (const auto type = type_of(notice)) {
+      events_.put(where(), {*type, notice.port});
+    }
+    if (notice.what == device_notice::kind::removed) {
+      ended_ = error::device_removed;
+      events_.fail_waiting(where(), ended_);
+      where().defer(*this);
+    }
+  }
+
+  /// Lets go of the device, whose removal waits for that.
+  void do_chore() override {
+    device_listener::unlink();
+    watch_.reset();
+  }
+
+  std::shared_ptr<device_watch> watch_;
+  mailbox<device_event> events_;
+  error_code ended_;
+};
+
+}  // namespace
+}  // namespace detail
+
+device_monitor::device_monitor(const executor_argument& executor, const device& watched)
+    : io_object(executor.get()) {
+  if (!watched) {
+    detail::fail(error::wrong_state, "monitor a device", {}, "the handle is empty");
+  }
+  detail::make_core<detail::monitor_core>(core_, io_.executor,
+                                          detail::internals::state_of(watched));
+}
+
+void device_monitor::start_next_event(detail::operation_for<device_event>& op) {
+  auto& self = detail::core_of<detail::monitor_core>(core_, io_);
+  self.start(op, [&] { self.next_event(op); });
+}
+
+void device_monitor::cancel() {
+  auto& self = detail::core_of<detail::monitor_core>(core_, io_);
+  self.locked([&] { self.cancel_all(); });
+}
+
+void device_monitor::close() { core_.reset(); }
+
+}  // namespace rdmasio

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "core/descriptor_watch.hpp"
+#include "core/unique_descriptor.hpp"
+
+namespace rdmasio::detail {
+
+/// A part of a loop that notices when a device is being removed. The kernel tells only the ids on
+/// that device, yet waits until every process has closed it, and librdmacm opens them all.
+class removal_watch {
+ public:
+  explicit removal_watch(loop& where);
+
+ private:
+  std::optional<unique_descriptor> notifications_;
+  std::optional<descriptor_watch> readable_;
+};
+
+}  // namespace rdmasio::detail
