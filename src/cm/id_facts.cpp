@@ -42,7 +42,9 @@ void id_facts::update_from(const rdma_cm_id& id) {
   over = device->port_at(id.port_num).transport;
   addresses.device_guid = be64toh(device->attributes().node_guid);
   addresses.port = id.port_num;
-  addresses.partition_key = be16toh(id.route.addr.addr.ibaddr.pkey);
+  // The kernel reads the key from an IPoIB address, which RoCE lacks; it always uses the default.
+  addresses.partition_key =
+      over == transport::roce ? 0xffff : be16toh(id.route.addr.addr.ibaddr.pkey);
   if (route && id.route.path_rec != nullptr) {
     const std::span paths(id.route.path_rec, static_cast<std::size_t>(id.route.num_paths));
     route->paths.assign(paths.begin(), paths.end());

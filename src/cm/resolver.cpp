@@ -42,7 +42,7 @@ results_type look_up(const std::string& host, const std::string& service) {
       getaddrinfo(host.empty() ? nullptr : host.c_str(), service.c_str(), &hints, &first);
   if (status != 0) {
     const error_code cause = code_for_lookup(status);
-    fail(cause, fmt::format("look up \"{}\", service \"{}\"", host, service));
+    fail(cause, fmt::format(R"(look up "{}", service "{}")", host, service));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> answers(first, freeaddrinfo);
   results_type found;

@@ -47,8 +47,8 @@ void blocking_call::abandon() noexcept {
     state->caller = nullptr;
     state->work = nullptr;
     state->then = nullptr;
-    if (state->interruptible_thread) {
-      state->interrupting.emplace(*state->interruptible_thread);
+    if (const std::optional<pid_t> thread = state->interruptible_thread) {
+      state->interrupting.emplace(*thread);
     }
   }
 }

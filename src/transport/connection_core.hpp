@@ -117,7 +117,7 @@ class connection_core final : public core,
   void make_ready_then(std::function<void()> next);
   void on_established();
   void finish_handshake(const error_code& outcome);
-  void fail_handshake(const diagnostics& cause);
+  void fail_handshake(diagnostics cause);  // By value: it may be a member that this clears.
   void drop_native_objects();
   continuation then(std::function<void()> next);
   void nudge_later(std::chrono::milliseconds delay);
@@ -149,7 +149,8 @@ class connection_core final : public core,
   operation* handshake_ = nullptr;
   std::string handshake_step_;
   endpoint server_;
-  std::optional<private_bytes> private_data_;  // Set while a connect or accept is pending.
+  private_bytes private_data_;
+  bool connects_when_resolved_ = false;
   blocking_call transitions_;
   deadline limit_;
   deadline nudge_;

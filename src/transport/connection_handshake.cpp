@@ -116,6 +116,7 @@ void connection_core::connect(operation& op, const endpoint& server,
   private_bytes data = copy_of(private_data);
   begin_handshake(op, std::move(step));
   private_data_ = std::move(data);
+  connects_when_resolved_ = true;
   const bool is_resolved = phase_ == phase::resolved && server == server_;
   then([&] { is_resolved ? start_connecting() : start_resolving(server); })({});
 }
@@ -140,7 +141,7 @@ void connection_core::on_address_resolved() {
 void connection_core::on_route_resolved() {
   open_queues(*id_);
   phase_ = phase::resolved;
-  if (private_data_) {
+  if (connects_when_resolved_) {
     start_connecting();
   } else {
     finish_handshake({});
@@ -153,7 +154,7 @@ void connection_core::open_queues(managed_id& id) {
 }
 
 void connection_core::start_connecting() {
-  const asio::const_buffer data = asio::buffer(private_data_.value());
+  const asio::const_buffer data = asio::buffer(private_data_);
   const diagnostics refusal = attempt([&] {
     id_->facts().check_private_data(data, &private_data_limits::connect, handshake_step_);
   });
@@ -194,8 +195,8 @@ void connection_core::accept(operation& op, asio::const_buffer private_data) {
   phase_ = phase::shaking_hands;
   then([this] {
     make_ready_then([this] {
-      id_->accept(queues_.native()->qp_num, asio::buffer(private_data_.value()),
-                  options_.parameters, queues_.native(), then([this] { on_established(); }));
+      id_->accept(queues_.native()->qp_num, asio::buffer(private_data_), options_.parameters,
+                  queues_.native(), then([this] { on_established(); }));
     });
   })({});
 }
@@ -249,26 +250,26 @@ void connection_core::nudge_later(std::chrono::milliseconds delay) {
 
 void connection_core::finish_handshake(const error_code& outcome) {
   limit_.cancel();
-  private_data_.reset();
+  private_data_.clear();
+  connects_when_resolved_ = false;
   if (handshake_ != nullptr) {
     where().complete(*std::exchange(handshake_, nullptr), outcome);
   }
 }
 
-void connection_core::fail_handshake(const diagnostics& cause) {
-  const diagnostics kept = cause;  // It may be a member that the next lines clear.
+void connection_core::fail_handshake(diagnostics cause) {
   drop_native_objects();
   if (std::exchange(phase_, phase::closed) == phase::requested) {
-    lost_request_ = kept;
+    lost_request_ = cause;
   }
-  record(kept);
-  if (kept.code != asio::error::operation_aborted) {
+  record(cause);
+  if (cause.code != asio::error::operation_aborted) {
     ++where().totals().failed_handshakes;
-    log(where(), log_level::info, "{}", kept.message());
+    log(where(), log_level::info, "{}", cause.message());
   }
-  finish_handshake(kept.code);
-  queues_.receives.fail_waiting(kept.code);
-  where().complete_all(end_waits_, kept.code);
+  finish_handshake(cause.code);
+  queues_.receives.fail_waiting(cause.code);
+  where().complete_all(end_waits_, cause.code);
 }
 
 void connection_core::drop_native_objects() {

@@ -185,6 +185,28 @@ BOOST_AUTO_TEST_CASE(a_send_that_the_peers_disconnect_overtakes_is_undelivered) 
   }
 }
 
+BOOST_FIXTURE_TEST_CASE(an_error_event_fails_the_step_that_it_answers, with_context) {
+  const acceptor mute(io, at(roce0.address));
+  cm_id id(io);
+  const auto failed_by = [&](int type, int status, auto step) {
+    outcome result;
+    std::move(step)(result.handler());
+    fabric::inject_cm_event(id.native_handle(), type, status);
+    const error_code code = result_of(io, result);
+    BOOST_TEST((id.state() == cm_state::closed));
+    return code;
+  };
+  for (const int type : {RDMA_CM_EVENT_UNREACHABLE, RDMA_CM_EVENT_CONNECT_ERROR}) {
+    BOOST_TEST(is(wait_for(io, id.async_resolve_address(mute.local_endpoint())), {}));
+    BOOST_TEST(is(wait_for(io, id.async_resolve_route()), {}));
+    BOOST_TEST(is(failed_by(type, -ETIMEDOUT, id.async_connect(1)), asio::error::timed_out));
+  }
+  BOOST_TEST(is(wait_for(io, id.async_resolve_address(mute.local_endpoint())), {}));
+  fabric::hold_cm_events(RDMA_CM_EVENT_ROUTE_RESOLVED);
+  BOOST_TEST(is(failed_by(RDMA_CM_EVENT_ROUTE_ERROR, -ENETUNREACH, id.async_resolve_route()),
+                asio::error::network_unreachable));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

@@ -91,6 +91,8 @@ BOOST_AUTO_TEST_CASE(a_client_takes_each_step_with_its_own_queue_pair) {
         BOOST_TEST(is(early, error::wrong_state));
         BOOST_TEST(mentions(id.diagnostics(), "the id is closed"));
         id.bind(site::here().local);
+        id.set_option(option::type_of_service{32});
+        id.set_option(option::ack_timeout{16});
         co_await id.async_resolve_address(where);
         const bool is_iwarp = id.device().transport() == transport::iwarp;
         BOOST_TEST(id.addresses().remote == where);
@@ -111,6 +113,7 @@ BOOST_AUTO_TEST_CASE(a_client_takes_each_step_with_its_own_queue_pair) {
         BOOST_TEST(unpadded(id.private_data()) == "welcome");
         co_await id.async_make_ready(pair.get());
         id.establish();
+        BOOST_TEST((is_iwarp || attributes_of(pair.get()).timeout == 16));
         co_await other.meet();
         pair.send("by hand");
         co_await other.meet();

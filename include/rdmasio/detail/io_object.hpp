@@ -30,8 +30,8 @@ class io_object {
  protected:
   io_object() = default;
   explicit io_object(const executor_type& executor) : io_(bind_to_loop(executor)) {}
-  // NOLINTNEXTLINE(performance-move-constructor-init,cert-oop11-cpp): the source keeps its
-  // executor.
+  // The source keeps its executor.
+  // NOLINTNEXTLINE(performance-move-constructor-init)
   io_object(io_object&& other) noexcept : io_(other.io_), core_(std::move(other.core_)) {}
   io_object& operator=(io_object&& other) noexcept {
     core_ = std::move(other.core_);
