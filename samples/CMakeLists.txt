@@ -5,7 +5,8 @@ set(samples
   echo_client_callbacks
   rping_peer
   admission_control
-  external_queue_pair)
+  external_queue_pair
+  multicast)
 
 foreach(sample IN LISTS samples)
   add_executable(${sample} ${sample}.cpp)
