@@ -3,10 +3,22 @@ if(NOT RDMASIO_BUILD_SAMPLES)
   return()
 endif()
 
-add_executable(interop_peer peer.cpp)
-target_include_directories(interop_peer PRIVATE "${PROJECT_SOURCE_DIR}/samples")
-target_link_libraries(interop_peer PRIVATE rdmasio::rdmasio)
-rdmasio_strict_warnings(interop_peer)
+foreach(name peer datagrams)
+  add_executable(interop_${name} ${name}.cpp)
+  target_include_directories(interop_${name} PRIVATE "${PROJECT_SOURCE_DIR}/samples")
+  target_link_libraries(interop_${name} PRIVATE rdmasio::rdmasio)
+  rdmasio_strict_warnings(interop_${name})
+endforeach()
+
+# It is loaded into a stock program, which has no sanitizer's runtime.
+add_library(pause_on_leave MODULE pause_on_leave.cpp)
+target_include_directories(pause_on_leave SYSTEM PRIVATE
+  "$<TARGET_PROPERTY:rdmasio,INTERFACE_INCLUDE_DIRECTORIES>")
+target_compile_options(pause_on_leave PRIVATE -fno-sanitize=all)
+target_link_options(pause_on_leave PRIVATE -fno-sanitize=all)
+target_link_libraries(pause_on_leave PRIVATE ${CMAKE_DL_LIBS})
+rdmasio_strict_warnings(pause_on_leave)
+add_dependencies(interop_datagrams pause_on_leave)
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 set(programs "$<TARGET_FILE_DIR:echo_server>" "$<TARGET_FILE_DIR:interop_peer>")
@@ -16,6 +28,8 @@ set_tests_properties(samples.arguments PROPERTIES TIMEOUT 60)
 
 rdmasio_add_guest_test(NAME interop.stock_programs TIMEOUT 400
   COMMAND "${here}/stock-programs" ${programs})
+rdmasio_add_guest_test(NAME interop.stock_datagrams TIMEOUT 200
+  COMMAND "${here}/stock-datagrams" ${programs})
 rdmasio_add_guest_test(NAME samples.one_guest TIMEOUT 400 COMMAND "${here}/one-guest" ${programs})
 rdmasio_add_guest_test(NAME samples.two_guests PAIR TIMEOUT 400
   COMMAND "${here}/two-guests" ${programs})
