@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <rdmasio/buffers.hpp>
 #include <rdmasio/connection_request.hpp>
 #include <rdmasio/counters.hpp>
 #include <rdmasio/datagram_peer.hpp>
@@ -76,13 +78,16 @@ class datagram_socket : public detail::io_object {
   template <class ConstBuffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_const_buffer_sequence<ConstBuffers>::value
   auto async_send_to(ConstBuffers buffers, const datagram_peer& peer, Token&& token = {}) {
-    return detail::initiate<std::size_t>(
-        io_, std::forward<Token>(token),
-        [this](auto& op, const ConstBuffers& held, const datagram_peer& to) {
-          const auto list = listed<boost::asio::const_buffer>(held);
-          start_send(op, {list.data(), list.size()}, to);
-        },
-        std::move(buffers), peer);
+    return initiate_send(std::move(buffers), peer, std::nullopt, std::forward<Token>(token));
+  }
+
+  /// For a peer that reads `data` from its work completion. `async_receive_from` does not report
+  /// it.
+  template <class ConstBuffers, token_for<std::size_t> Token = default_token>
+    requires boost::asio::is_const_buffer_sequence<ConstBuffers>::value
+  auto async_send_to(ConstBuffers buffers, const datagram_peer& peer, immediate data,
+                     Token&& token = {}) {
+    return initiate_send(std::move(buffers), peer, data, std::forward<Token>(token));
   }
 
   /// Completes with `(error_code, std::size_t)`, having set `sender`, to which one can reply. A
@@ -139,11 +144,24 @@ class datagram_socket : public detail::io_object {
     return {boost::asio::buffer_sequence_begin(buffers), boost::asio::buffer_sequence_end(buffers)};
   }
 
+  template <class ConstBuffers, class Token>
+  auto initiate_send(ConstBuffers buffers, const datagram_peer& peer, std::optional<immediate> data,
+                     Token&& token) {
+    return detail::initiate<std::size_t>(
+        io_, std::forward<Token>(token),
+        [this, data](auto& op, const ConstBuffers& held, const datagram_peer& to) {
+          const auto list = listed<boost::asio::const_buffer>(held);
+          start_send(op, {list.data(), list.size()}, to, data);
+        },
+        std::move(buffers), peer);
+  }
+
   [[nodiscard]] detail::datagram_core& core() const;
   void start_lookup(detail::operation_for<lookup_result>& op, const endpoint& remote,
                     boost::asio::const_buffer private_data);
   void start_send(detail::operation_for<std::size_t>& op,
-                  std::span<const boost::asio::const_buffer> buffers, const datagram_peer& peer);
+                  std::span<const boost::asio::const_buffer> buffers, const datagram_peer& peer,
+                  std::optional<immediate> data);
   void start_receive(detail::operation_for<std::size_t>& op,
                      std::span<const boost::asio::mutable_buffer> buffers, datagram_peer& sender);
   void start_join(detail::operation_for<datagram_peer>& op, const endpoint& group, membership kind);

@@ -94,7 +94,7 @@ int datagram_queue::post_receive(std::uint32_t slot) {
 }
 
 void datagram_queue::send(size_operation& op, std::span<const asio::const_buffer> buffers,
-                          const datagram_peer& peer) {
+                          const datagram_peer& peer, std::optional<immediate> data) {
   constexpr std::string_view step = "send a datagram";
   if (const std::size_t size = asio::buffer_size(buffers); size > max_size_) {
     fail(asio::error::message_size, step, device_name(),
@@ -109,6 +109,7 @@ void datagram_queue::send(size_operation& op, std::span<const asio::const_buffer
   sending.source.assign(buffers.begin(), buffers.end());
   sending.op = &op;
   sending.peer = peer;
+  sending.data = data;
   sending.route = std::move(route);
   (sending.route ? need_slot_ : need_route_).push(sending);
   post_sends();
@@ -141,7 +142,8 @@ void datagram_queue::post_sends() {
     native.wr_id = seat_.tag();
     native.sg_list = &element;
     native.num_sge = size != 0 ? 1 : 0;
-    native.opcode = IBV_WR_SEND;
+    native.opcode = sending.data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
+    native.imm_data = htobe32(sending.data.value_or(immediate()).value);
     native.send_flags = IBV_SEND_SIGNALED;
     native.wr.ud = {sending.route.get(), sending.peer.queue_pair_number(),
                     peer_access::queue_key_of(sending.peer)};

@@ -3,6 +3,7 @@
 #include <boost/circular_buffer.hpp>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <rdmasio/datagram_socket.hpp>
 #include <rdmasio/memory_region.hpp>
 #include <span>
@@ -33,7 +34,7 @@ class datagram_queue final : private completion_sink, private device_listener {
   ~datagram_queue() override;
 
   void send(size_operation& op, std::span<const asio::const_buffer> buffers,
-            const datagram_peer& peer);
+            const datagram_peer& peer, std::optional<immediate> data);
   void receive(size_operation& op, std::span<const asio::mutable_buffer> buffers,
                datagram_peer& sender);
 
@@ -52,6 +53,7 @@ class datagram_queue final : private completion_sink, private device_listener {
     size_operation* op = nullptr;
     std::vector<asio::const_buffer> source;
     datagram_peer peer;
+    std::optional<immediate> data;
     std::shared_ptr<ibv_ah> route;
     std::vector<asio::mutable_buffer> destination;
     datagram_peer* sender = nullptr;

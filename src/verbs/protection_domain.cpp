@@ -7,7 +7,7 @@ namespace rdmasio {
 namespace {
 
 template <class State>
-const std::shared_ptr<State>& open(const std::shared_ptr<State>& state) {
+std::shared_ptr<State> open(const std::shared_ptr<State>& state) {
   if (!state) {
     detail::fail(error::wrong_state, "use a protection domain", {}, "the handle is empty");
   }

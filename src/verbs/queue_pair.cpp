@@ -63,10 +63,10 @@ void queue_pair::halt() {
 void queue_pair::release() {
   faulted_ = true;
   link.qp = nullptr;
-  if (native_) {
+  if (native_ && seat_) {
+    seat_->keep_for(native_);
     halt();
     catch_up();  // Destroying the pair purges its completions on some devices,
-    seat_->keep_for(native_);
     native_.reset();
     catch_up();  // and on others leaves them taking up room.
   }
@@ -102,7 +102,7 @@ void queue_pair::on_failure(const ibv_wc& completion) {
   const bool is_receive = (completion.wr_id & receive_bit) != 0;
   const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR;
   if (is_flush && !faulted_ && !halted_) {
-    seat_->queue().events().read();  // A flush has a cause, which an event may name.
+    link.completions->events().read();  // A flush has a cause, which an event may name.
   }
   if (!is_flush && !failed_request_.code) {
     failed_request_ = explain(completion, is_receive);
