@@ -139,7 +139,7 @@ BOOST_FIXTURE_TEST_CASE(the_logger_hears_of_connections_but_not_of_transfers, wi
   BOOST_TEST(lines.str() == "");
 
   fabric::inject_async_event(ends.client.native_queue_pair(), IBV_EVENT_QP_FATAL);
-  wait_for(io, ends.client.async_wait_disconnect());
+  BOOST_TEST(is(wait_for(io, ends.client.async_wait_disconnect()), asio::error::connection_reset));
   BOOST_TEST(logged("warning " + ends.client.diagnostics().message()));
   configure(io.get_executor(), {});
 }

@@ -1,4 +1,5 @@
 // What Asio asks of the way an operation starts and reaches its handler.
+#include <boost/asio/async_result.hpp>  // Boost 1.81's parallel_group.hpp forgets it.
 #include <boost/asio/experimental/parallel_group.hpp>
 #include <boost/asio/spawn.hpp>
 #include <future>

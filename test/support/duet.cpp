@@ -11,14 +11,14 @@ using any_socket = asio::generic::stream_protocol::socket;
 constexpr std::uint16_t cue_port = 7000;
 
 /// The server's guest listens from its first test on; the client tries until it is there.
-any_socket socket_to_other_guest(asio::io_context& io, const site& here) {
+any_socket socket_to_other_guest(asio::io_context& io, const site& here, const endpoint& peer) {
   tcp::socket socket(io);
   if (here.plays_server) {
     static asio::io_context listening;
     static tcp::acceptor listener(listening, tcp::endpoint(with_port(here.local, cue_port)));
     listener.accept(socket);
   } else {
-    const tcp::endpoint server(with_port(here.peer.value(), cue_port));
+    const tcp::endpoint server(with_port(peer, cue_port));
     for (error_code refused; socket.connect(server, refused); socket.close()) {
       std::this_thread::sleep_for(20ms);
     }
@@ -63,7 +63,7 @@ void duet(asio::io_context& io, const server_part& server, const client_part& cl
           const acceptor_options& options) {
   const site& here = site::here();
   if (here.peer) {
-    any_socket socket = socket_to_other_guest(io, here);
+    any_socket socket = socket_to_other_guest(io, here, *here.peer);
     run(io, here.plays_server ? play_server(server, options, std::move(socket))
                               : play_client(client, std::move(socket)));
     return;

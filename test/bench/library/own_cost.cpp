@@ -55,7 +55,11 @@ class pipeline {
   }
 
  private:
-  static bool take_one(std::size_t& left) { return left != 0 && left-- != 0; }
+  static bool take_one(std::size_t& left) {
+    if (left == 0) return false;
+    --left;
+    return true;
+  }
 
   void consume(received&& message) {
     arrived_ += message.size();
