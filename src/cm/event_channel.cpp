@@ -84,6 +84,7 @@ shared_id event_channel::create_id(port_space space) {
 void event_channel::adopt(const shared_id& id) {
   check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
   std::get_deleter<id_deleter>(id)->channel = native_;
+  readable_.look_again();  // The kernel moves the id's events, but wakes nobody for them.
 }
 
 void event_channel::read() {

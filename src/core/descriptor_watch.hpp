@@ -17,6 +17,9 @@ class descriptor_watch final : private background_wait {
   descriptor_watch& operator=(const descriptor_watch&) = delete;
   ~descriptor_watch() override;
 
+  /// For a descriptor that may have become readable without waking its waiters.
+  void look_again() { cancel_wait(); }
+
  private:
   void start_wait() override;
   void cancel_wait() override;

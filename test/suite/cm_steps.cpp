@@ -1,4 +1,7 @@
 // `cm_id`, one step at a time, with queue pairs of the caller's own.
+#include <poll.h>
+#include <rdma/rdma_cma.h>
+
 #include <memory>
 #include <thread>
 
@@ -255,6 +258,8 @@ BOOST_AUTO_TEST_CASE(an_id_moves_to_another_context_with_its_unread_events) {
 
   // The first context never runs again, so it cannot have read the disconnect.
   client.close();
+  pollfd first_channel{id.native_handle()->channel->fd, POLLIN, 0};
+  BOOST_TEST_REQUIRE(poll(&first_channel, 1, -1) == 1);
   id.migrate(elsewhere);
   BOOST_TEST((id.get_executor() == asio::any_io_executor(elsewhere.get_executor())));
   cm_event event;

@@ -92,9 +92,7 @@ BOOST_AUTO_TEST_CASE(refusal_silence_and_no_listener_can_be_told_apart) {
         request.reject(asio::buffer("go away", 7));
         request = co_await listener.async_next_request();
         request = connection_request();
-        request = co_await listener.async_next_request();
         co_await other.meet();
-        request.reject();
         listener.close();
         co_await other.meet();
       },
@@ -110,7 +108,7 @@ BOOST_AUTO_TEST_CASE(refusal_silence_and_no_listener_can_be_told_apart) {
         BOOST_TEST(is(ec, error::rejected));
         BOOST_TEST((link.rejection().refused_by() == refuser::unknown));
 
-        std::tie(ec) = co_await link.async_connect(where, timeout(1s, checked));
+        std::tie(ec) = co_await link.async_connect(where, timeout(300ms, checked));
         BOOST_TEST(is(ec, asio::error::timed_out));
         BOOST_TEST(!link.rejection());
         co_await other.meet();

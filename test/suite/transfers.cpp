@@ -24,7 +24,10 @@ task echo_until_eof(end& self) {
       BOOST_TEST(is(ec, asio::error::eof));
       co_return;
     }
-    co_await self.link.async_send(message.slice().slice(0, message.size()));
+    // The client's disconnect can overtake the acknowledgement of the last echo.
+    const error_code sent =
+        co_await code_of(self.link.async_send(message.slice().slice(0, message.size())));
+    BOOST_TEST((!sent || sent == asio::error::broken_pipe), sent.message());
     self.link.post_receive(message.slice());
   }
 }
