@@ -5,6 +5,7 @@
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
@@ -189,7 +190,13 @@ class handler_operation final : public operation_for<Results...> {
 #if BOOST_ASIO_VERSION >= 102800
     if constexpr (names_immediate_executor<Handler>) {
       const auto executor = boost::asio::get_associated_immediate_executor(handler_, *io_);
-      finish_on(executor);
+      if constexpr (names_executor<Handler>) {
+        // As in Asio, the handler still goes on from there to its own executor.
+        const executor_type own = boost::asio::get_associated_executor(handler_, *io_);
+        boost::asio::dispatch(executor, boost::asio::bind_executor(own, take_upcall()));
+      } else {
+        finish_on(executor);
+      }
     }
 #endif
   }
