@@ -34,7 +34,7 @@ using bytes = std::vector<std::uint8_t>;
 
 struct cm_id : rdma_cm_id {
   bool is_datagram() const { return qp_type == IBV_QPT_UD; }
-  bool on(transport kind) const { return dev && dev->is(kind); }
+  bool on(transport kind) const { return dev != nullptr && dev->is(kind); }
 
   phase state = phase::idle;
   /// The kernel's view. `publish` copies it to the public fields when librdmacm would.
