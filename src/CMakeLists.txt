@@ -1,67 +1,8 @@
 # The objects name no rdma-core library, so that the tests can link them to the simulated fabric.
-add_library(rdmasio_objects OBJECT
-  core/address_text.cpp
-  core/blocking_call.cpp
-  core/cancel_link.cpp
-  core/context.cpp
-  core/core.cpp
-  core/deadline.cpp
-  core/descriptor_watch.cpp
-  core/diagnostics.cpp
-  core/endpoint.cpp
-  core/error.cpp
-  core/failure.cpp
-  core/helper_pool.cpp
-  core/interruption.cpp
-  core/log.cpp
-  core/loop.cpp
-  core/loop_service.cpp
-  core/recycler.cpp
-  core/timeout.cpp
-  verbs/completion_channel.cpp
-  verbs/completion_queue.cpp
-  verbs/device.cpp
-  verbs/device_monitor.cpp
-  verbs/device_registry.cpp
-  verbs/device_state.cpp
-  verbs/device_watch.cpp
-  verbs/locked_memory.cpp
-  verbs/memory_region.cpp
-  verbs/protection_domain.cpp
-  verbs/queue_link.cpp
-  verbs/queue_pair.cpp
-  verbs/queue_pair_factory.cpp
-  verbs/receive_queue.cpp
-  verbs/remote_buffer.cpp
-  verbs/removal_watch.cpp
-  verbs/send_queue.cpp
-  verbs/transfers.cpp
-  verbs/work_status.cpp
-  cm/acceptor.cpp
-  cm/cm_id.cpp
-  cm/cm_id_core.cpp
-  cm/connection_request.cpp
-  cm/event_channel.cpp
-  cm/handshake.cpp
-  cm/id_facts.cpp
-  cm/local_addresses.cpp
-  cm/managed_id_commands.cpp
-  cm/managed_id_events.cpp
-  cm/path_record.cpp
-  cm/rejection.cpp
-  cm/request_queue.cpp
-  cm/resolver.cpp
-  cm/transitions.cpp
-  transport/address_cache.cpp
-  transport/connection.cpp
-  transport/connection_ending.cpp
-  transport/connection_handshake.cpp
-  transport/datagram_core.cpp
-  transport/datagram_peer.cpp
-  transport/datagram_queue.cpp
-  transport/datagram_socket.cpp
-  transport/multicast_groups.cpp
-)
+add_library(rdmasio_objects OBJECT)
+foreach(floor core verbs memory cm transport stream channel service)
+  add_subdirectory(${floor})
+endforeach()
 set_target_properties(rdmasio_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(rdmasio_objects PUBLIC cxx_std_20)
 target_compile_options(rdmasio_objects PRIVATE -fno-semantic-interposition)

@@ -1,0 +1,20 @@
+target_sources(rdmasio_objects PRIVATE
+  address_text.cpp
+  blocking_call.cpp
+  cancel_link.cpp
+  context.cpp
+  core.cpp
+  deadline.cpp
+  descriptor_watch.cpp
+  diagnostics.cpp
+  endpoint.cpp
+  error.cpp
+  failure.cpp
+  helper_pool.cpp
+  interruption.cpp
+  log.cpp
+  loop.cpp
+  loop_service.cpp
+  recycler.cpp
+  timeout.cpp
+)

@@ -1,0 +1,2 @@
+target_sources(rdmasio_objects PRIVATE
+)

@@ -1,0 +1,11 @@
+target_sources(rdmasio_objects PRIVATE
+  address_cache.cpp
+  connection.cpp
+  connection_ending.cpp
+  connection_handshake.cpp
+  datagram_core.cpp
+  datagram_peer.cpp
+  datagram_queue.cpp
+  datagram_socket.cpp
+  multicast_groups.cpp
+)

@@ -1,0 +1,21 @@
+target_sources(rdmasio_objects PRIVATE
+  completion_channel.cpp
+  completion_queue.cpp
+  device.cpp
+  device_monitor.cpp
+  device_registry.cpp
+  device_state.cpp
+  device_watch.cpp
+  locked_memory.cpp
+  memory_region.cpp
+  protection_domain.cpp
+  queue_link.cpp
+  queue_pair.cpp
+  queue_pair_factory.cpp
+  receive_queue.cpp
+  remote_buffer.cpp
+  removal_watch.cpp
+  send_queue.cpp
+  transfers.cpp
+  work_status.cpp
+)
