@@ -25,6 +25,9 @@ struct capabilities {
   bool immediate_data = false;
   bool reads = false;
   bool datagrams = false;
+  bool memory_windows = false;  ///< Of type 2, which are tied to one connection.
+  bool shared_receive_queues = false;
+  bool on_demand_paging = false;
   std::uint32_t max_queue_depth = 0;
   std::uint32_t max_buffers = 0;       ///< Slices in one send, write or receive.
   std::uint32_t max_read_buffers = 0;  ///< Slices in one read.

@@ -20,6 +20,13 @@ transport transport_of(const ibv_context& context, const ibv_port_attr& port) {
   }
 }
 
+bool pages_every_transfer(const ibv_odp_caps& paging) {
+  constexpr std::uint32_t needed =
+      IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+  return (paging.general_caps & IBV_ODP_SUPPORT) != 0 &&
+         (paging.per_transport_caps.rc_odp_caps & needed) == needed;
+}
+
 }  // namespace
 
 revocable::revocable(std::shared_ptr<device_state> owner, std::shared_ptr<void> object)
@@ -44,7 +51,10 @@ std::shared_ptr<void> revocable::get() const {
 device_state::device_state(ibv_context* context, device_list list)
     : name_(ibv_get_device_name(context->device)),
       open_(std::make_shared<open_context>(open_context{context, std::move(list)})) {
-  check(ibv_query_device(context, &attributes_), "query the device", name_);
+  ibv_device_attr_ex extended{};
+  check(ibv_query_device_ex(context, nullptr, &extended), "query the device", name_);
+  attributes_ = extended.orig_attr;
+  pages_on_demand_ = pages_every_transfer(extended.odp_caps);
   for (unsigned number = 1; number <= attributes_.phys_port_cnt; ++number) {
     ibv_port_attr found{};
     check(ibv_query_port(context, static_cast<std::uint8_t>(number), &found), "query a port",
@@ -73,12 +83,20 @@ capabilities device_state::capabilities_of(std::uint8_t port_number) const {
           .immediate_data = infiniband_family,
           .reads = attributes_.max_qp_init_rd_atom > 0,
           .datagrams = infiniband_family,
+          .memory_windows = has_windows(),
+          .shared_receive_queues = attributes_.max_srq > 0,
+          .on_demand_paging = pages_on_demand_,
           // One send slot is kept for the marker that ends a connection.
           .max_queue_depth = static_cast<std::uint32_t>(
               std::min(attributes_.max_qp_wr - 1, (attributes_.max_cqe - 1) / 2)),
           .max_buffers = static_cast<std::uint32_t>(attributes_.max_sge),
           .max_read_buffers = static_cast<std::uint32_t>(std::max(attributes_.max_sge_rd, 1)),
           .max_message_size = where.max_message_size};
+}
+
+bool device_state::has_windows() const noexcept {
+  constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  return (attributes_.device_cap_flags & type_2) != 0 && attributes_.max_mw > 0;
 }
 
 bool device_state::is_soft_iwarp() const noexcept { return attributes_.vendor_id == 0x626d74; }

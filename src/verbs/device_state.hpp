@@ -65,6 +65,8 @@ class device_state : public std::enable_shared_from_this<device_state> {
   [[nodiscard]] const ibv_device_attr& attributes() const noexcept { return attributes_; }
   [[nodiscard]] const port& port_at(std::uint8_t number) const;
   [[nodiscard]] capabilities capabilities_of(std::uint8_t port_number) const;
+  [[nodiscard]] bool has_windows() const noexcept;
+  [[nodiscard]] bool pages_on_demand() const noexcept { return pages_on_demand_; }
   [[nodiscard]] bool is_soft_iwarp() const noexcept;
 
   /// Keeps the context open. Throws `device_removed`.
@@ -90,6 +92,7 @@ class device_state : public std::enable_shared_from_this<device_state> {
 
   std::string name_;
   ibv_device_attr attributes_{};
+  bool pages_on_demand_ = false;
   std::vector<port> ports_;
 
   mutable std::mutex mutex_;

@@ -75,9 +75,10 @@ memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mut
     pages = map_pages(memory.size(), device.name());
     memory = {pages.get(), memory.size()};
   }
-  ibv_mr* const native =
-      ibv_reg_mr_iova2(parent.get(), memory.data(), memory.size(),
-                       std::bit_cast<std::uintptr_t>(memory.data()), native_flags(access));
+  const unsigned flags =
+      native_flags(access) | (device.has_windows() ? unsigned{IBV_ACCESS_MW_BIND} : 0);
+  ibv_mr* const native = ibv_reg_mr_iova2(parent.get(), memory.data(), memory.size(),
+                                          std::bit_cast<std::uintptr_t>(memory.data()), flags);
   if (native == nullptr) {
     fail_to_pin(memory.size(), step, device.name());
   }
@@ -86,6 +87,13 @@ memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mut
       new region_state(domain, pages, registered, access);
   return internals::make<memory_region>(
       internals::make<memory_slice>(state, static_cast<std::byte*>(memory.data()), memory.size()));
+}
+
+std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice) {
+  const region_state* const state = state_of(slice);
+  return state != nullptr && state->owner->device()->has_windows()
+             ? std::static_pointer_cast<ibv_mr>(state->native.get())
+             : nullptr;
 }
 
 void registration::destroy(const registration* self) noexcept { delete self; }

@@ -5,11 +5,22 @@
 #include <string>
 
 #include "verbs/domain_state.hpp"
+#include "verbs/internals.hpp"
 
 namespace rdmasio::detail {
 
 /// Registers `memory`, or as many new bytes if its pointer is null.
 memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mutable_buffer memory,
                           remote_access access);
+
+/// The native region behind `slice`, or null if no window can be bound to it: the device has none
+/// or is removed, or the memory is on demand, read-only or a dma-buf. The slice, not the result,
+/// keeps a pool's buffer from being handed out again.
+std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice);
+
+/// Whether the CPU may read the slice's bytes.
+inline bool is_host_memory(const memory_slice& slice) noexcept {
+  return slice.size() == 0 || internals::region_of(slice)->is_host_memory;
+}
 
 }  // namespace rdmasio::detail

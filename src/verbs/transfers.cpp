@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "verbs/region_state.hpp"
+
 namespace rdmasio::detail {
 namespace {
 
@@ -111,7 +113,8 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
   } else {
     check_outgoing(link, what, size);
   }
-  const bool goes_inline = !is_read && size <= sends.inline_size();
+  const bool goes_inline =
+      !is_read && size <= sends.inline_size() && std::ranges::all_of(slices, is_host_memory);
   send_request& request =
       begin(link, sends, op, what, goes_inline ? kind::inlined : kind::zero_copy, size);
   if (goes_inline) {
