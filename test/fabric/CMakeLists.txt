@@ -17,7 +17,9 @@ add_library(rdmasio_fabric STATIC
   multicast.cpp
   names.cpp
   queue_pairs.cpp
+  shared_queues.cpp
   transfer.cpp
+  windows.cpp
   work_queues.cpp
   world.cpp)
 target_compile_features(rdmasio_fabric PUBLIC cxx_std_20)
@@ -26,7 +28,8 @@ target_link_libraries(rdmasio_fabric PUBLIC RdmaCore::headers Threads::Threads)
 rdmasio_strict_warnings(rdmasio_fabric)
 
 find_package(Boost ${RDMASIO_MINIMUM_BOOST} CONFIG REQUIRED COMPONENTS unit_test_framework)
-add_executable(rdmasio_fabric_test allocation_test.cpp cm_test.cpp verbs_test.cpp)
+add_executable(rdmasio_fabric_test allocation_test.cpp cm_test.cpp memory_test.cpp
+  shared_queues_test.cpp verbs_test.cpp)
 target_link_libraries(rdmasio_fabric_test PRIVATE rdmasio_fabric Boost::unit_test_framework)
 rdmasio_strict_warnings(rdmasio_fabric_test)
 add_test(NAME fabric_self_test COMMAND rdmasio_fabric_test)

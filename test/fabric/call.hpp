@@ -16,6 +16,7 @@
 namespace rdmasio::fabric {
 
 inline constexpr auto fallible_calls = std::to_array<std::string_view>({"getifaddrs",
+                                                                        "ibv_alloc_mw",
                                                                         "ibv_alloc_pd",
                                                                         "ibv_attach_mcast",
                                                                         "ibv_create_ah",
@@ -23,6 +24,7 @@ inline constexpr auto fallible_calls = std::to_array<std::string_view>({"getifad
                                                                         "ibv_create_comp_channel",
                                                                         "ibv_create_cq",
                                                                         "ibv_create_qp",
+                                                                        "ibv_create_srq",
                                                                         "ibv_get_async_event",
                                                                         "ibv_get_cq_event",
                                                                         "ibv_init_ah_from_wc",
@@ -30,11 +32,13 @@ inline constexpr auto fallible_calls = std::to_array<std::string_view>({"getifad
                                                                         "ibv_poll_cq",
                                                                         "ibv_post_recv",
                                                                         "ibv_post_send",
+                                                                        "ibv_post_srq_recv",
                                                                         "ibv_query_device",
                                                                         "ibv_query_ece",
                                                                         "ibv_query_gid",
                                                                         "ibv_query_port",
                                                                         "ibv_query_qp",
+                                                                        "ibv_reg_dmabuf_mr",
                                                                         "ibv_reg_mr",
                                                                         "ibv_req_notify_cq",
                                                                         "ibv_set_ece",
@@ -63,10 +67,11 @@ inline constexpr auto fallible_calls = std::to_array<std::string_view>({"getifad
                                                                         "rdma_set_option"});
 
 inline constexpr auto releasing_calls = std::to_array<std::string_view>(
-    {"freeifaddrs", "ibv_ack_async_event", "ibv_ack_cq_events", "ibv_dealloc_pd", "ibv_dereg_mr",
-     "ibv_destroy_ah", "ibv_destroy_comp_channel", "ibv_destroy_cq", "ibv_destroy_qp",
-     "ibv_detach_mcast", "rdma_ack_cm_event", "rdma_destroy_event_channel", "rdma_destroy_id",
-     "rdma_destroy_qp", "rdma_free_devices", "rdma_leave_multicast"});
+    {"freeifaddrs", "ibv_ack_async_event", "ibv_ack_cq_events", "ibv_dealloc_mw", "ibv_dealloc_pd",
+     "ibv_dereg_mr", "ibv_destroy_ah", "ibv_destroy_comp_channel", "ibv_destroy_cq",
+     "ibv_destroy_qp", "ibv_destroy_srq", "ibv_detach_mcast", "rdma_ack_cm_event",
+     "rdma_destroy_event_channel", "rdma_destroy_id", "rdma_destroy_qp", "rdma_free_devices",
+     "rdma_leave_multicast"});
 
 /// The name's position among the fallible calls followed by the releasing ones.
 constexpr std::size_t call_index(std::string_view name) {

@@ -11,11 +11,6 @@
 namespace rdmasio::fabric::testing {
 namespace {
 
-constexpr const char* roce = "192.0.2.1";
-constexpr const char* siw = "198.51.100.1";
-constexpr const char* hardware_iwarp = "198.51.101.1";
-constexpr const char* ib = "192.0.4.1";
-
 /// An rdma_connect on another thread, which has blocked by the time this is constructed.
 struct stalled_connect {
   explicit stalled_connect(raw_peer& client)

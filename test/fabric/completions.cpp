@@ -41,6 +41,7 @@ void forget_queue_pair(ibv_cq* handle, const queue_pair& qp) {
   for (std::size_t i = 0; i < cq.count; ++i) {
     completion entry = cq.at(i);
     if (entry.wc.qp_num == qp.qp_num) {
+      if (entry.shared) ++std::exchange(entry.shared, nullptr)->receives.freed;
       if (cq.dev->is(transport::infiniband)) continue;  // mlx5 purges; the rest leave them stale
       entry.freed = nullptr;
     }
@@ -59,6 +60,7 @@ int poll_cq(ibv_cq* handle, int most, ibv_wc* out) {
     const completion& entry = cq->at(0);
     out[polled] = entry.wc;
     if (entry.freed) *entry.freed = entry.frees_up_to;
+    if (entry.shared) ++entry.shared->receives.freed;
     cq->first = (cq->first + 1) % cq->ring.size();
     --cq->count;
   }

@@ -25,9 +25,10 @@ std::vector<std::string> violations() {
 
 std::ostream& operator<<(std::ostream& out, const object_counts& counts) {
   return out << "{ids " << counts.ids << ", channels " << counts.channels << ", PDs " << counts.pds
-             << ", MRs " << counts.mrs << ", CQs " << counts.cqs << ", QPs " << counts.qps
-             << ", AHs " << counts.ahs << ", memberships " << counts.memberships
-             << ", unacknowledged events " << counts.unacked_events << '}';
+             << ", MRs " << counts.mrs << ", MWs " << counts.mws << ", CQs " << counts.cqs
+             << ", SRQs " << counts.srqs << ", QPs " << counts.qps << ", AHs " << counts.ahs
+             << ", memberships " << counts.memberships << ", unacknowledged events "
+             << counts.unacked_events << '}';
 }
 
 object_counts live_objects() {
@@ -35,7 +36,9 @@ object_counts live_objects() {
   const std::scoped_lock lock(w.mutex);
   object_counts counts{.channels = w.event_channels.size() + w.completion_channels.size(),
                        .mrs = w.mrs.size(),
+                       .mws = w.mws.size(),
                        .cqs = w.cqs.size(),
+                       .srqs = w.srqs.size(),
                        .qps = w.qps.size(),
                        .ahs = w.ahs.size(),
                        .memberships = w.memberships.size(),

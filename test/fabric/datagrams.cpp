@@ -74,15 +74,14 @@ void deliver(const queue_pair& sender, queue_pair& to, const segments& packet, b
   const std::uint32_t qkey = (wr.wr.ud.remote_qkey >> 31) ? sender.attr.qkey : wr.wr.ud.remote_qkey;
   const bool ready = to.attr.qp_state == IBV_QPS_RTR || to.attr.qp_state == IBV_QPS_RTS;
   if (to.qp_type != IBV_QPT_UD || !ready || !to.dev->present || to.attr.qkey != qkey ||
-      !to.dev->is(sender.dev->model.kind) || !to.receives.pending()) {
+      !to.dev->is(sender.dev->model.kind) || !to.inbox().pending()) {
     return;
   }
   ibv_wc wc = arrival(sender, wr, packet.total);
   if (global) wc.wc_flags |= IBV_WC_GRH;
   if (to.dev->is(transport::infiniband)) wc.slid = infiniband_lid;
-  const ibv_recv_wr& receive = to.receives.oldest();
   segments room;
-  if (!add_local(room, to.pd, receive.sg_list, receive.num_sge, IBV_ACCESS_LOCAL_WRITE)) {
+  if (!add_receive(room, to)) {
     wc.status = IBV_WC_LOC_PROT_ERR;
   } else if (room.total < packet.total) {
     wc.status = IBV_WC_LOC_LEN_ERR;

@@ -77,6 +77,18 @@ int begin_query(const call& c, const ibv_context* context, const device*& out) {
   return !out->present && !out->model.soft ? EIO : c.fault();
 }
 
+int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* /*input*/,
+                    ibv_device_attr_ex* attr, std::size_t /*attr_size*/) {
+  *attr = {};
+  if (static_cast<const device*>(context)->has_unpinned_memory()) {
+    attr->odp_caps.general_caps = IBV_ODP_SUPPORT;
+    attr->odp_caps.per_transport_caps.rc_odp_caps =
+        IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+        IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV;
+  }
+  return ibv_query_device(context, &attr->orig_attr);
+}
+
 /// One entry of getifaddrs' list, which owns the rest.
 struct interface_entry : ifaddrs {
   std::string name;
@@ -116,6 +128,13 @@ device::device(const device_model& description, std::uint64_t serial)
   ops.req_notify_cq = req_notify_cq;
   ops.post_send = post_send;
   ops.post_recv = post_recv;
+  ops.post_srq_recv = post_srq_recv;
+  ops.alloc_mw = alloc_mw;
+  ops.dealloc_mw = dealloc_mw;
+  abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr): the header's marker
+  auto& extended = *reinterpret_cast<verbs_context*>(this);
+  extended.sz = sizeof extended;
+  extended.query_device_ex = query_device_ex;
   cmd_fd = -1;
   async_fd = async_bell.fd();
   num_comp_vectors = 2;
@@ -302,6 +321,13 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   attr.max_res_rd_atom = 1 << 20;
   attr.atomic_cap = iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA;
   attr.max_ah = attr.max_mcast_grp = attr.max_mcast_qp_attach = iwarp ? 0 : 8192;
+  attr.max_srq = 1 << 20;
+  attr.max_srq_wr = most_requests;
+  attr.max_srq_sge = attr.max_sge;
+  if (dev->has_windows()) {
+    attr.device_cap_flags = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+    attr.max_mw = 1 << 20;
+  }
   attr.max_pkeys = attr.phys_port_cnt = 1;
   return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -39,12 +40,20 @@ struct device_model {
   std::uint32_t create_flags = 0;
 };
 
+/// Room for the rest of the `verbs_context` that inline verbs look for just before a context.
+struct context_extension {
+  alignas(verbs_context) std::array<std::byte, offsetof(verbs_context, context)> extension{};
+};
+
 /// One plugging-in of a model. Never freed: inline verbs read `ops` before any check can run.
-struct device : ibv_context {
+struct device : context_extension, ibv_context {
   device(const device_model& description, std::uint64_t serial);
 
   bool is(transport kind) const { return model.kind == kind; }
   bool is_siw() const { return is(transport::iwarp) && model.soft; }
+  bool has_windows() const { return !is(transport::iwarp); }
+  /// On-demand paging and dma-buf.
+  bool has_unpinned_memory() const { return is(transport::infiniband); }
   bool owns(const host& where) const;
   /// Its address of that family, or the wildcard if it has none.
   host address_for(int family) const;

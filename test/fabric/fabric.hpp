@@ -29,7 +29,9 @@ struct object_counts {
   std::size_t channels = 0;  ///< CM event channels and completion channels
   std::size_t pds = 0;       ///< without librdmacm's default domains
   std::size_t mrs = 0;
+  std::size_t mws = 0;
   std::size_t cqs = 0;
+  std::size_t srqs = 0;
   std::size_t qps = 0;
   std::size_t ahs = 0;
   std::size_t memberships = 0;     ///< multicast joins plus queue-pair attachments
@@ -39,6 +41,9 @@ struct object_counts {
 };
 std::ostream& operator<<(std::ostream& out, const object_counts& counts);
 [[nodiscard]] object_counts live_objects();
+
+/// The `IBV_ACCESS_` flags that a live region was registered with.
+[[nodiscard]] unsigned access_flags(const ibv_mr* mr);
 
 /// Restores the default devices, ends every fault, hook, hold, silence and limit, unmarks all
 /// threads and zeroes the counts of calls and traffic. Live objects and violations stay.
@@ -106,7 +111,8 @@ void unmark_loop_thread();
 
 // ---- The machine ----
 
-/// Registrations beyond `bytes` in all, counted in whole pages, fail with ENOMEM.
+/// Registrations beyond `bytes` in all, counted in whole pages, fail with ENOMEM. On-demand and
+/// dma-buf regions do not count.
 void limit_locked_memory(std::size_t bytes);
 
 /// Unplugs a device: its ids get DEVICE_REMOVAL.

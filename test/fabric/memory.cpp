@@ -1,5 +1,7 @@
 // Protection domains, memory regions, and the checks that every access goes through.
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -16,8 +18,8 @@ namespace {
 bool add_checked(segments& to, const memory_region& mr, const ibv_pd* pd, std::uint64_t start,
                  std::size_t size, unsigned access) {
   if (mr.pd != pd || (mr.access & access) != access) return false;
-  if (start < mr.iova || size > mr.length || start - mr.iova > mr.length - size) return false;
-  to.add(static_cast<std::byte*>(mr.addr) + (start - mr.iova), size);
+  if (!lies_within(start, size, mr.iova, mr.length)) return false;
+  to.add(mr.bytes + (start - mr.iova), size);
   return true;
 }
 
@@ -29,45 +31,74 @@ const memory_region* region_with(std::uint32_t key) {
 int check_registration(const device& dev, std::size_t length, unsigned access) {
   constexpr unsigned modifying = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
   if (!dev.present) return EIO;
-  if (access & IBV_ACCESS_ON_DEMAND) return EOPNOTSUPP;
+  if ((access & IBV_ACCESS_ON_DEMAND) && !dev.has_unpinned_memory()) return EOPNOTSUPP;
   if ((access & modifying) && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
   return length == 0 && !dev.is(transport::roce) ? EINVAL : 0;
 }
 
-ibv_mr* register_memory(ibv_pd* handle, void* start, std::size_t length, std::uint64_t iova,
-                        unsigned access) {
-  const call c("ibv_reg_mr");
-  world_state& w = world();
-  protection_domain* pd = c.find(w.pds, handle);
-  if (!pd) return null_with(EINVAL);
-  if (c.fault()) return null_with(c.fault());
-  if (const int error = check_registration(*pd->dev, length, access)) return null_with(error);
+std::size_t page_size() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+/// Finds how many bytes pinning would lock. Gives 0 or an errno.
+int check_pinning(void* start, std::size_t length, std::size_t& locked) {
+  const world_state& w = world();
+  const std::size_t page = page_size();
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(start) % page;
-  const std::size_t locked = (lead + length + page - 1) / page * page;
-  if (locked < length) return null_with(EINVAL);
+  locked = (lead + length + page - 1) / page * page;
+  if (locked < length) return EINVAL;
   if (locked > w.locked_memory_limit - std::min(w.locked_memory, w.locked_memory_limit)) {
-    return null_with(ENOMEM);
+    return ENOMEM;
   }
   // Does nothing but find out whether the pages are mapped, as pinning them would.
-  if (msync(static_cast<std::byte*>(start) - lead, locked, MS_ASYNC) != 0) return null_with(EFAULT);
+  return msync(static_cast<std::byte*>(start) - lead, locked, MS_ASYNC) != 0 ? EFAULT : 0;
+}
 
+memory_region& add_region(protection_domain& pd, std::span<std::byte> bytes, std::uint64_t iova,
+                          unsigned access) {
+  world_state& w = world();
   memory_region& mr = w.mrs.add();
-  mr.context = pd->context;
-  mr.pd = pd;
-  mr.addr = start;
-  mr.length = length;
+  mr.context = pd.context;
+  mr.pd = &pd;
+  mr.bytes = bytes.data();
+  mr.length = bytes.size();
   // The keys differ, so that using one for the other is caught.
   mr.lkey = ++w.last_serial * 2;
   mr.rkey = mr.lkey + 1;
   mr.iova = iova;
   mr.access = access;
-  mr.locked = locked;
   w.keys.emplace(mr.lkey, &mr);
-  w.locked_memory += locked;
-  ++pd->users;
+  ++pd.users;
+  return mr;
+}
+
+ibv_mr* register_memory(ibv_pd* handle, void* start, std::size_t length, std::uint64_t iova,
+                        unsigned access) {
+  const call c("ibv_reg_mr");
+  protection_domain* pd = c.find(world().pds, handle);
+  if (!pd) return null_with(EINVAL);
+  if (c.fault()) return null_with(c.fault());
+  if (const int error = check_registration(*pd->dev, length, access)) return null_with(error);
+  std::size_t locked = 0;
+  if (!(access & IBV_ACCESS_ON_DEMAND)) {
+    if (const int error = check_pinning(start, length, locked)) return null_with(error);
+  }
+  memory_region& mr = add_region(*pd, {static_cast<std::byte*>(start), length}, iova, access);
+  mr.addr = start;
+  mr.locked = locked;
+  world().locked_memory += locked;
   return &mr;
+}
+
+/// A memfd stands in for a dma-buf. Gives 0 or an errno.
+int check_dma_buf(int fd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                  unsigned access) {
+  constexpr unsigned allowed = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+                               IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC |
+                               IBV_ACCESS_RELAXED_ORDERING;
+  struct stat file{};
+  if (fstat(fd, &file) != 0) return EBADF;
+  const bool fits = lies_within(offset, length, 0, static_cast<std::uint64_t>(file.st_size));
+  const bool is_aligned = offset % page_size() == iova % page_size();
+  return fits && is_aligned && !(access & ~allowed) && fcntl(fd, F_GET_SEALS) >= 0 ? 0 : EINVAL;
 }
 
 }  // namespace
@@ -94,11 +125,26 @@ bool add_local(segments& to, const ibv_pd* pd, const ibv_sge* list, int count, u
   return true;
 }
 
-bool add_remote(segments& to, const ibv_pd* pd, std::uint32_t rkey, std::uint64_t start,
+bool add_receive(segments& to, queue_pair& qp) {
+  const ibv_recv_wr& wr = qp.inbox().oldest();
+  return add_local(to, qp.srq ? qp.srq->pd : qp.pd, wr.sg_list, wr.num_sge, IBV_ACCESS_LOCAL_WRITE);
+}
+
+bool add_remote(segments& to, const queue_pair& qp, std::uint32_t rkey, std::uint64_t start,
                 std::size_t size, unsigned access) {
   if (size == 0) return true;  // touches no memory, so its key is not looked at
+  if (const ibv_mw_bind_info* open = window_open_to(qp, rkey)) {
+    return (open->mw_access_flags & access) == access &&
+           lies_within(start, size, open->addr, open->length) &&
+           add_checked(to, *static_cast<const memory_region*>(open->mr), qp.pd, start, size, 0);
+  }
   const memory_region* mr = region_with(rkey);
-  return mr != nullptr && mr->rkey == rkey && add_checked(to, *mr, pd, start, size, access);
+  return mr != nullptr && mr->rkey == rkey && add_checked(to, *mr, qp.pd, start, size, access);
+}
+
+bool lies_within(std::uint64_t start, std::uint64_t size, std::uint64_t base,
+                 std::uint64_t length) {
+  return start >= base && size <= length && start - base <= length - size;
 }
 
 void copy(const segments& from, const segments& to) {
@@ -113,6 +159,13 @@ void copy(const segments& from, const segments& to) {
       room = room.subspan(size);
     }
   }
+}
+
+unsigned access_flags(const ibv_mr* mr) {
+  const std::scoped_lock lock(world().mutex);
+  const memory_region* region = world().mrs.find(mr);
+  if (!region) throw std::invalid_argument("not a live memory region");
+  return region->access;
 }
 
 void limit_locked_memory(std::size_t bytes) {
@@ -160,11 +213,34 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, std::size_t length, std::uint64
   return register_memory(pd, addr, length, iova, access);
 }
 
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, std::uint64_t iova,
+                          int fd, int access) {
+  const call c("ibv_reg_dmabuf_mr");
+  const auto flags = static_cast<unsigned>(access);
+  protection_domain* domain = c.find(world().pds, pd);
+  if (!domain) return null_with(EINVAL);
+  if (c.fault()) return null_with(c.fault());
+  if (!domain->dev->has_unpinned_memory()) return null_with(EOPNOTSUPP);
+  if (const int error = check_registration(*domain->dev, length, flags)) return null_with(error);
+  if (const int error = check_dma_buf(fd, offset, length, iova, flags)) return null_with(error);
+  void* view = mmap(nullptr, offset + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (view == MAP_FAILED) return nullptr;
+  const std::span mapping(static_cast<std::byte*>(view), offset + length);
+  memory_region& mr = add_region(*domain, mapping.subspan(offset), iova, flags);
+  mr.mapping = mapping;
+  return &mr;
+}
+
 int ibv_dereg_mr(ibv_mr* mr) {
   const call c("ibv_dereg_mr");
   world_state& w = world();
   memory_region* region = c.find(w.mrs, mr);
   if (!region) return errno_value(EINVAL);
+  if (region->windows != 0) {
+    c.violate("a memory window is still bound to the region");
+    return errno_value(EBUSY);
+  }
+  if (!region->mapping.empty()) munmap(region->mapping.data(), region->mapping.size());
   --static_cast<protection_domain*>(region->pd)->users;
   w.locked_memory -= region->locked;
   w.keys.erase(region->lkey);

@@ -89,7 +89,7 @@ void take_attributes(ibv_qp_attr& to, const ibv_qp_attr& from, int mask) {
 void stop(queue_pair& qp, ibv_qp_state state) {
   qp.sends.finished = qp.sends.freed = qp.sends.posted;
   qp.receives.finished = qp.receives.freed = qp.receives.posted;
-  enter_error(qp);
+  halt(qp);
   qp.attr.qp_state = state;
   forget_queue_pair(qp.send_cq, qp);
   forget_queue_pair(qp.recv_cq, qp);
@@ -106,7 +106,8 @@ int check_creation(const device& dev, const ibv_qp_init_attr_ex& init) {
     return EOPNOTSUPP;
   }
   const bool datagram = init.qp_type == IBV_QPT_UD && !dev.is(transport::iwarp);
-  if (init.srq || (init.qp_type != IBV_QPT_RC && !datagram)) return EOPNOTSUPP;
+  if (init.qp_type != IBV_QPT_RC && !datagram) return EOPNOTSUPP;
+  if (init.srq && init.srq->context != &dev) return EINVAL;
   const ibv_qp_cap& cap = init.cap;
   const bool fits = std::max(cap.max_send_wr, cap.max_recv_wr) <= most_requests &&
                     std::max(cap.max_send_sge, cap.max_recv_sge) <= dev.model.max_sge &&
@@ -135,7 +136,9 @@ int create_queue_pair(call& c, ibv_qp_init_attr_ex& init, queue_pair*& out) {
   protection_domain* pd = c.find(w.pds, init.pd);
   completion_queue* send_cq = c.find(w.cqs, init.send_cq);
   completion_queue* recv_cq = c.find(w.cqs, init.recv_cq);
-  if (!pd || !send_cq || !recv_cq) return EINVAL;
+  shared_queue* srq = init.srq ? c.find(w.srqs, init.srq) : nullptr;
+  if (!pd || !send_cq || !recv_cq || srq != init.srq) return EINVAL;
+  if (srq) init.cap.max_recv_wr = init.cap.max_recv_sge = 0;
   if (const int error = check_creation(*pd->dev, init)) return error;
 
   queue_pair& qp = w.qps.add();
@@ -158,6 +161,7 @@ int create_queue_pair(call& c, ibv_qp_init_attr_ex& init, queue_pair*& out) {
   ++pd->users;
   ++send_cq->users;
   ++recv_cq->users;
+  if (srq) attach(*srq, qp);
   out = &qp;
   return 0;
 }
@@ -198,12 +202,14 @@ int destroy_queue_pair(call& c, ibv_qp* handle) {
     c.violate("the queue pair is still attached to a multicast group");
     return EBUSY;
   }
+  if (qp->windows != 0) c.violate("a memory window is still bound through the queue pair");
   if (qp->dev->is_siw() && qp->attr.qp_state != IBV_QPS_ERR) flush_receives(*qp);
   stop(*qp, IBV_QPS_ERR);
   discard_async_events(*qp->dev, handle);
   --static_cast<protection_domain*>(qp->pd)->users;
   --static_cast<completion_queue*>(qp->send_cq)->users;
   --static_cast<completion_queue*>(qp->recv_cq)->users;
+  if (qp->srq) detach(*qp->shared(), *qp);
   w.qp_numbers.erase(qp->qp_num);
   qp->sends = {};
   qp->receives = {};
@@ -248,7 +254,7 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr*
   *init_attr = {.qp_context = qp->qp_context,
                 .send_cq = qp->send_cq,
                 .recv_cq = qp->recv_cq,
-                .srq = nullptr,
+                .srq = qp->srq,
                 .cap = attr->cap,
                 .qp_type = qp->qp_type,
                 .sq_sig_all = found->signal_all ? 1 : 0};

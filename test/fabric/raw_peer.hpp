@@ -16,6 +16,11 @@
 
 namespace rdmasio::fabric::testing {
 
+inline constexpr const char* roce = "192.0.2.1";
+inline constexpr const char* siw = "198.51.100.1";
+inline constexpr const char* hardware_iwarp = "198.51.101.1";
+inline constexpr const char* ib = "192.0.4.1";
+
 /// A socket address that converts to what librdmacm takes.
 struct place {
   place(std::string_view text, std::uint16_t port, int family = AF_UNSPEC) {
@@ -58,6 +63,7 @@ struct raw_peer {
   raw_peer& operator=(const raw_peer&) = delete;
   ~raw_peer() {
     if (qp) ibv_destroy_qp(qp);
+    if (srq) ibv_destroy_srq(srq);
     if (mr) ibv_dereg_mr(mr);
     if (cq) ibv_destroy_cq(cq);
     if (completions) ibv_destroy_comp_channel(completions);
@@ -113,6 +119,7 @@ struct raw_peer {
     init.qp_type = id->qp_type;
     init.comp_mask = IBV_QP_INIT_ATTR_PD;
     init.pd = pd;
+    init.srq = srq;
     return init;
   }
 
@@ -123,6 +130,10 @@ struct raw_peer {
     make_nonblocking(id->verbs->async_fd);
     cq = ibv_create_cq(id->verbs, cq_size, nullptr, completions, 0);
     mr = ibv_reg_mr(pd, memory.data(), memory.size(), access);
+    if (shared_depth != 0) {
+      ibv_srq_init_attr size{.srq_context = nullptr, .attr = {shared_depth, 1, 0}};
+      srq = ibv_create_srq(pd, &size);
+    }
     ibv_qp_init_attr_ex init = qp_request();
     BOOST_REQUIRE(rdma_create_qp_ex(id, &init) == 0);
     qp = std::exchange(id->qp, nullptr);
@@ -162,7 +173,7 @@ struct raw_peer {
     ibv_sge sge = slice(size);
     ibv_recv_wr wr{.wr_id = 0, .next = nullptr, .sg_list = &sge, .num_sge = 1};
     ibv_recv_wr* bad = nullptr;
-    return ibv_post_recv(qp, &wr, &bad);
+    return srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(qp, &wr, &bad);
   }
 
   /// The status of the next completion, or -1.
@@ -187,6 +198,7 @@ struct raw_peer {
   }
 
   int cq_size = 16;
+  std::uint32_t shared_depth = 0;  ///< if set, the QP gets a shared receive queue
   unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
                     IBV_ACCESS_REMOTE_ATOMIC;
   rdma_conn_param param{nullptr, 0, 1, 1, 0, 7, 7, 0, 0};
@@ -198,10 +210,31 @@ struct raw_peer {
   ibv_comp_channel* completions = nullptr;
   ibv_cq* cq = nullptr;
   ibv_mr* mr = nullptr;
+  ibv_srq* srq = nullptr;
   ibv_qp* qp = nullptr;
   std::uint64_t posted = 0;
   ibv_wc last{};
 };
+
+/// The type of the next async event, or -1.
+inline int next_async_event(const raw_peer& end) {
+  ibv_async_event event{};
+  if (ibv_get_async_event(end.id->verbs, &event) != 0) return -1;
+  ibv_ack_async_event(&event);
+  return event.event_type;
+}
+
+inline void accept_request(raw_peer& server, raw_peer& client) {
+  server.make_ready();
+  BOOST_REQUIRE(rdma_accept(server.id, &server.param) == 0);
+  if (client.id->verbs->device->transport_type == IBV_TRANSPORT_IWARP) {
+    client.expect(RDMA_CM_EVENT_ESTABLISHED);
+    return;
+  }
+  client.expect(RDMA_CM_EVENT_CONNECT_RESPONSE);
+  client.make_ready();
+  BOOST_REQUIRE(rdma_establish(client.id) == 0);
+}
 
 struct raw_pair {
   raw_pair() = default;
@@ -214,22 +247,31 @@ struct raw_pair {
     return server.take_request();
   }
 
-  void accept() {
-    server.make_ready();
-    BOOST_REQUIRE(rdma_accept(server.id, &server.param) == 0);
-    if (client.id->verbs->device->transport_type == IBV_TRANSPORT_IWARP) {
-      client.expect(RDMA_CM_EVENT_ESTABLISHED);
-      return;
-    }
-    client.expect(RDMA_CM_EVENT_CONNECT_RESPONSE);
-    client.make_ready();
-    BOOST_REQUIRE(rdma_establish(client.id) == 0);
-  }
+  void accept() { accept_request(server, client); }
 
   void connect(const place& where) {
     request(where);
     accept();
     server.expect(RDMA_CM_EVENT_ESTABLISHED);
+  }
+
+  raw_peer server;
+  raw_peer client;
+};
+
+/// A second connection to a server, whose QP has the first one's domain and queues.
+struct second_connection {
+  second_connection(raw_peer& owner, const place& where) {
+    client.resolve(where);
+    BOOST_REQUIRE(rdma_connect(client.id, &client.param) == 0);
+    rdma_destroy_id(server.id);
+    server.id = owner.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id;
+    ibv_qp_init_attr_ex init = owner.qp_request();
+    BOOST_REQUIRE(rdma_create_qp_ex(server.id, &init) == 0);
+    server.qp = std::exchange(server.id->qp, nullptr);
+    server.param.qp_num = server.qp->qp_num;
+    accept_request(server, client);
+    owner.expect(RDMA_CM_EVENT_ESTABLISHED);
   }
 
   raw_peer server;

@@ -52,7 +52,7 @@ class exchange {
   outcome receiver_not_ready() const {
     if (iwarp()) return refused(IBV_WC_REM_OP_ERR);
     if (qp_.attr.rnr_retry != retry_for_ever) return {.status = IBV_WC_RNR_RETRY_EXC_ERR};
-    peer_.waiter = qp_.qp_num;
+    await_receive(peer_, qp_);
     return {.waits = true};
   }
 
@@ -63,10 +63,9 @@ class exchange {
   }
 
   outcome send() const {
-    if (!peer_.receives.pending()) return receiver_not_ready();
-    const ibv_recv_wr& receive = peer_.receives.oldest();
+    if (!peer_.inbox().pending()) return receiver_not_ready();
     segments room;
-    if (!add_local(room, peer_.pd, receive.sg_list, receive.num_sge, IBV_ACCESS_LOCAL_WRITE)) {
+    if (!add_receive(room, peer_)) {
       complete_receive(IBV_WC_LOC_PROT_ERR);
       return refused(IBV_WC_REM_OP_ERR);
     }
@@ -83,9 +82,9 @@ class exchange {
   outcome write() const {
     const bool notifies = wr_.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
     if (!allows(IBV_ACCESS_REMOTE_WRITE)) return denied(IBV_WC_REM_INV_REQ_ERR);
-    if (notifies && !peer_.receives.pending()) return receiver_not_ready();
+    if (notifies && !peer_.inbox().pending()) return receiver_not_ready();
     segments remote;
-    if (!add_remote(remote, peer_.pd, wr_.wr.rdma.rkey, wr_.wr.rdma.remote_addr, local_.total,
+    if (!add_remote(remote, peer_, wr_.wr.rdma.rkey, wr_.wr.rdma.remote_addr, local_.total,
                     IBV_ACCESS_REMOTE_WRITE)) {
       return denied(IBV_WC_REM_ACCESS_ERR);
     }
@@ -105,7 +104,7 @@ class exchange {
       return denied(IBV_WC_REM_INV_REQ_ERR);
     }
     segments remote;
-    if (!add_remote(remote, peer_.pd, rkey, start, local_.total, access)) {
+    if (!add_remote(remote, peer_, rkey, start, local_.total, access)) {
       return denied(IBV_WC_REM_ACCESS_ERR);
     }
     copy(remote, local_);
@@ -145,6 +144,8 @@ ibv_wc arrival(const queue_pair& sender, const ibv_send_wr& wr, std::size_t size
 }
 
 outcome transfer(queue_pair& qp) {
+  const ibv_wr_opcode opcode = qp.sends.oldest().opcode;
+  if (opcode == IBV_WR_BIND_MW || opcode == IBV_WR_LOCAL_INV) return change_window(qp);
   if (is_silent(qp.here) || is_silent(qp.there)) return {.waits = true};
   segments local;
   if (!add_payload(local, qp)) return {.status = IBV_WC_LOC_PROT_ERR};

@@ -17,6 +17,7 @@ class call;
 struct cm_id;
 struct completion_queue;
 struct queue_pair;
+struct shared_queue;
 
 inline constexpr std::uint32_t multicast_qp_num = 0xffffff;
 
@@ -27,9 +28,18 @@ struct protection_domain : ibv_pd {
 };
 
 struct memory_region : ibv_mr {
+  std::byte* bytes = nullptr;
   std::uint64_t iova = 0;
   unsigned access = 0;
   std::size_t locked = 0;
+  std::size_t windows = 0;
+  std::span<std::byte> mapping;  ///< the fabric's own view of a dma-buf
+};
+
+struct memory_window : ibv_mw {
+  std::uint32_t key = 0;     ///< the device's; `rkey` is the program's to keep up to date
+  ibv_mw_bind_info range{};  ///< without a region unless bound
+  std::uint32_t qp_num = 0;
 };
 
 struct address_handle : ibv_ah {
@@ -46,6 +56,7 @@ struct completion {
   /// The count of freed slots that polling this entry advances; null once the QP is gone.
   std::uint64_t* freed = nullptr;
   std::uint64_t frees_up_to = 0;
+  shared_queue* shared = nullptr;  ///< instead, the queue that gets one slot back
 };
 
 enum class arming { none, solicited, any };
@@ -86,7 +97,18 @@ struct work_queue {
   std::uint64_t freed = 0;
 };
 
+struct shared_queue : ibv_srq {
+  device* dev = nullptr;
+  work_queue<ibv_recv_wr> receives;
+  std::vector<queue_pair*> starved;  ///< those whose peers wait for a receive, longest first
+  std::size_t users = 0;
+};
+
 struct queue_pair : ibv_qp {
+  shared_queue* shared() const { return static_cast<shared_queue*>(srq); }
+  /// Where its next message goes.
+  work_queue<ibv_recv_wr>& inbox() { return srq ? shared()->receives : receives; }
+
   device* dev = nullptr;
   /// The true state and attributes. `ibv_qp::state` is only what the program last set or asked.
   ibv_qp_attr attr{};
@@ -103,6 +125,7 @@ struct queue_pair : ibv_qp {
   std::uint32_t waiter = 0;  ///< the QP whose oldest request waits for this one
   cm_id* stream = nullptr;   ///< on iWARP, the id whose TCP connection carries it
   std::vector<host> groups;
+  std::size_t windows = 0;
   std::size_t unacked_async_events = 0;
 };
 
@@ -120,8 +143,11 @@ struct segments {
 protection_domain& make_domain(device& dev);
 /// Appends the list's memory; false if a key, bound, domain or access flag is wrong.
 bool add_local(segments& to, const ibv_pd* pd, const ibv_sge* list, int count, unsigned access);
-bool add_remote(segments& to, const ibv_pd* pd, std::uint32_t rkey, std::uint64_t start,
+/// The memory of the QP's next receive.
+bool add_receive(segments& to, queue_pair& qp);
+bool add_remote(segments& to, const queue_pair& qp, std::uint32_t rkey, std::uint64_t start,
                 std::size_t size, unsigned access);
+bool lies_within(std::uint64_t start, std::uint64_t size, std::uint64_t base, std::uint64_t length);
 void copy(const segments& from, const segments& to);
 
 // ---- completions.cpp ----
@@ -140,16 +166,27 @@ int modify_queue_pair(call& c, queue_pair& qp, const ibv_qp_attr& attr, int mask
 int destroy_queue_pair(call& c, ibv_qp* handle);
 void negotiate_ece(queue_pair& qp, const ibv_ece& offer);
 
+// ---- shared_queues.cpp ----
+
+void attach(shared_queue& srq, queue_pair& qp);
+void detach(shared_queue& srq, queue_pair& qp);
+/// Has `sender` try again once `receiver` has a receive, its own or a shared one.
+void await_receive(queue_pair& receiver, const queue_pair& sender);
+void feed_starved(shared_queue& srq);
+
 // ---- work_queues.cpp ----
 
 int post_send(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad);
 int post_recv(ibv_qp* handle, ibv_recv_wr* wr, ibv_recv_wr** bad);
+int post_srq_recv(ibv_srq* handle, ibv_recv_wr* wr, ibv_recv_wr** bad);
 /// Executes the QP's requests until one has to wait.
 void progress(queue_pair& qp);
 void progress_all();
 /// Lets the sender that waits for `qp` try again.
 void wake_waiter(queue_pair& qp);
 void enter_error(queue_pair& qp);
+/// As `enter_error`, without an event.
+void halt(queue_pair& qp);
 void flush_receives(queue_pair& qp);
 /// Completes the oldest receive.
 void finish_receive(queue_pair& qp, ibv_wc wc, bool solicited);
@@ -172,5 +209,16 @@ ibv_wc arrival(const queue_pair& sender, const ibv_send_wr& wr, std::size_t size
 /// The attributes that lead from `here` on `dev` to `there`.
 ibv_ah_attr path_to(const device& dev, const host& here, const host& there);
 bool is_valid_path(const device& dev, const ibv_ah_attr& attr);
+
+// ---- windows.cpp ----
+
+ibv_mw* alloc_mw(ibv_pd* handle, ibv_mw_type type);
+int dealloc_mw(ibv_mw* handle);
+/// What the provider checks when a bind is posted. Gives 0 or an errno.
+int check_bind(const call& c, const queue_pair& qp, const ibv_send_wr& wr);
+/// Executes a bind or an invalidation.
+outcome change_window(queue_pair& qp);
+/// The range that `key` opens through `qp`, if it is a window's.
+const ibv_mw_bind_info* window_open_to(const queue_pair& qp, std::uint32_t key);
 
 }  // namespace rdmasio::fabric

@@ -5,21 +5,6 @@
 #include "fabric/raw_peer.hpp"
 
 namespace rdmasio::fabric::testing {
-namespace {
-
-constexpr const char* roce = "192.0.2.1";
-constexpr const char* siw = "198.51.100.1";
-constexpr const char* ib = "192.0.4.1";
-
-/// The type of the next async event, or -1.
-int next_async_event(const raw_peer& end) {
-  ibv_async_event event{};
-  if (ibv_get_async_event(end.id->verbs, &event) != 0) return -1;
-  ibv_ack_async_event(&event);
-  return event.event_type;
-}
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(verbs, clean_fabric)
 

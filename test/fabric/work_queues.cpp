@@ -44,6 +44,10 @@ ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
       return IBV_WC_COMP_SWAP;
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
       return IBV_WC_FETCH_ADD;
+    case IBV_WR_BIND_MW:
+      return IBV_WC_BIND_MW;
+    case IBV_WR_LOCAL_INV:
+      return IBV_WC_LOCAL_INV;
     default:
       return IBV_WC_SEND;
   }
@@ -84,7 +88,7 @@ bool supports(const queue_pair& qp, const ibv_send_wr& wr) {
   if (qp.qp_type == IBV_QPT_UD) {
     return wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_SEND_WITH_IMM;
   }
-  if (!qp.dev->is(transport::iwarp)) return wr.opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD;
+  if (!qp.dev->is(transport::iwarp)) return wr.opcode <= IBV_WR_BIND_MW;
   if (wr.opcode == IBV_WR_RDMA_READ) return wr.num_sge == 1 && qp.attr.max_rd_atomic != 0;
   return wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_RDMA_WRITE;
 }
@@ -98,27 +102,39 @@ int check(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
   }
   if (is_atomic(wr) && size_of(wr) != sizeof(std::uint64_t)) return EINVAL;
   if (qp.qp_type == IBV_QPT_UD && !c.find(world().ahs, wr.wr.ud.ah)) return EINVAL;
+  if (const int error = wr.opcode == IBV_WR_BIND_MW ? check_bind(c, qp, wr) : 0) return error;
   if (!qp.sends.full()) return 0;
   c.violate("the send queue is full; only polling a signalled completion frees slots");
   return ENOMEM;
 }
 
-int check(const call& c, const queue_pair& qp, const ibv_recv_wr& wr) {
-  if (qp.attr.qp_state == IBV_QPS_RESET && !qp.dev->is(transport::iwarp)) return EINVAL;
-  if (static_cast<std::size_t>(wr.num_sge) > qp.receives.width) return EINVAL;
-  if (wr.num_sge == 0 && qp.dev->is_siw()) return EINVAL;
-  if (!qp.receives.full()) return 0;
+/// `Owner` is a QP or a shared receive queue.
+template <class Owner>
+int check(const call& c, const Owner& owner, const ibv_recv_wr& wr) {
+  if (static_cast<std::size_t>(wr.num_sge) > owner.receives.width) return EINVAL;
+  if (wr.num_sge == 0 && owner.dev->is_siw()) return EINVAL;
+  if (!owner.receives.full()) return 0;
   c.violate("the receive queue is full; only polling a completion frees its slot");
   return ENOMEM;
 }
 
+int check(const call& c, const queue_pair& qp, const ibv_recv_wr& wr) {
+  if (qp.srq) {
+    c.violate("the queue pair takes its receives from a shared queue");
+    return EINVAL;
+  }
+  if (qp.attr.qp_state == IBV_QPS_RESET && !qp.dev->is(transport::iwarp)) return EINVAL;
+  return check<queue_pair>(c, qp, wr);
+}
+
 template <class Request>
-void push(work_queue<Request>& queue, const Request& wr) {
+Request& push(work_queue<Request>& queue, const Request& wr) {
   const std::size_t slot = queue.next_slot();
   Request& kept = queue.requests[slot] = wr;
   kept.sg_list = queue.sges.data() + (slot * queue.width);
   std::ranges::copy(scatter_list(wr), kept.sg_list);
   ++queue.posted;
+  return kept;
 }
 
 void enqueue(queue_pair& qp, const ibv_send_wr& wr) {
@@ -129,25 +145,27 @@ void enqueue(queue_pair& qp, const ibv_send_wr& wr) {
       next = std::copy_n(reinterpret_cast<const std::byte*>(sge.addr), sge.length, next);
     }
   }
-  push(qp.sends, wr);
+  ibv_send_wr& kept = push(qp.sends, wr);
+  if (wr.opcode == IBV_WR_BIND_MW) kept.invalidate_rkey = wr.bind_mw.mw->rkey;
   ++world().traffic.posted_sends;
   if (is_signalled(qp, wr)) ++world().traffic.signalled_sends;
 }
 
-void enqueue(queue_pair& qp, const ibv_recv_wr& wr) {
-  push(qp.receives, wr);
+template <class Owner>
+void enqueue(Owner& owner, const ibv_recv_wr& wr) {
+  push(owner.receives, wr);
   ++world().traffic.posted_receives;
 }
 
 /// Queues a chain up to its first bad request, and reports in the device's convention.
-template <class Request>
-int enqueue_chain(const call& c, queue_pair& qp, Request* wr, Request** bad) {
+template <class Owner, class Request>
+int enqueue_chain(const call& c, Owner& owner, Request* wr, Request** bad) {
   for (; wr; wr = wr->next) {
-    if (const int error = c.fault() ? c.fault() : check(c, qp, *wr)) {
+    if (const int error = c.fault() ? c.fault() : check(c, owner, *wr)) {
       *bad = wr;
-      return qp.dev->is_siw() ? -error : error;
+      return owner.dev->is_siw() ? -error : error;
     }
-    enqueue(qp, *wr);
+    enqueue(owner, *wr);
   }
   return 0;
 }
@@ -186,6 +204,18 @@ int post_recv(ibv_qp* handle, ibv_recv_wr* wr, ibv_recv_wr** bad) {
   return result;
 }
 
+int post_srq_recv(ibv_srq* handle, ibv_recv_wr* wr, ibv_recv_wr** bad) {
+  const call c("ibv_post_srq_recv");
+  shared_queue* srq = c.find(world().srqs, handle);
+  if (!srq) {
+    *bad = wr;
+    return EINVAL;
+  }
+  const int result = enqueue_chain(c, *srq, wr, bad);
+  feed_starved(*srq);
+  return result;
+}
+
 void progress(queue_pair& qp) {
   while (qp.attr.qp_state == IBV_QPS_RTS && qp.sends.pending() && qp.dev->present &&
          !world().data_held) {
@@ -207,6 +237,15 @@ void wake_waiter(queue_pair& qp) {
 }
 
 void enter_error(queue_pair& qp) {
+  const bool is_news = qp.attr.qp_state != IBV_QPS_ERR || qp.dev->model.soft;  // rxe repeats it
+  halt(qp);
+  if (qp.srq && is_news && !qp.dev->is_siw()) {
+    raise_async_event(*qp.dev,
+                      {.element = {.qp = &qp}, .event_type = IBV_EVENT_QP_LAST_WQE_REACHED});
+  }
+}
+
+void halt(queue_pair& qp) {
   const bool again = std::exchange(qp.attr.qp_state, IBV_QPS_ERR) == IBV_QPS_ERR;
   if (again && qp.dev->is(transport::iwarp)) return;
   flush(qp);
@@ -220,10 +259,11 @@ void flush_receives(queue_pair& qp) {
 
 void finish_receive(queue_pair& qp, ibv_wc wc, bool solicited) {
   if (wc.status != IBV_WC_SUCCESS) wc = failure(wc.status);
-  wc.wr_id = qp.receives.oldest().wr_id;
+  wc.wr_id = qp.inbox().oldest().wr_id;
   wc.qp_num = qp.qp_num;
-  ++qp.receives.finished;
-  add_completion(qp.recv_cq, {wc, &qp.receives.freed, qp.receives.finished}, solicited);
+  const std::uint64_t finished = ++qp.inbox().finished;
+  add_completion(qp.recv_cq, {wc, qp.srq ? nullptr : &qp.receives.freed, finished, qp.shared()},
+                 solicited);
 }
 
 bool add_payload(segments& to, queue_pair& qp) {

@@ -66,9 +66,11 @@ struct world_state {
   std::map<ibv_context**, std::vector<ibv_context*>> device_lists;
   registry<protection_domain, ibv_pd> pds{"protection domain"};
   registry<memory_region, ibv_mr> mrs{"memory region"};
+  registry<memory_window, ibv_mw> mws{"memory window"};
   registry<address_handle, ibv_ah> ahs{"address handle"};
   registry<completion_channel, ibv_comp_channel> completion_channels{"completion channel"};
   registry<completion_queue, ibv_cq> cqs{"completion queue"};
+  registry<shared_queue, ibv_srq> srqs{"shared receive queue"};
   registry<queue_pair, ibv_qp> qps{"queue pair"};
   registry<event_channel, rdma_event_channel> event_channels{"event channel"};
   registry<cm_id, rdma_cm_id> ids{"id"};
@@ -77,6 +79,8 @@ struct world_state {
   /// Keys, QP numbers and memberships are never reused.
   std::uint32_t last_serial = 16;
   std::unordered_map<std::uint32_t, memory_region*> keys;
+  std::uint32_t last_window = 0;
+  std::unordered_map<std::uint32_t, memory_window*> window_keys;  ///< without their tags
   std::map<std::uint32_t, queue_pair*> qp_numbers;
   std::multimap<std::pair<rdma_port_space, std::uint16_t>, cm_id*> ports;
   std::uint16_t last_port = 0;

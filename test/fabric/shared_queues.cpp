@@ -1,0 +1,69 @@
+// Shared receive queues. Posting to one is in work_queues.cpp.
+#include "fabric/call.hpp"
+
+namespace rdmasio::fabric {
+
+void attach(shared_queue& srq, queue_pair& qp) {
+  qp.srq = &srq;
+  // Here, so that the data path need not allocate.
+  if (++srq.users > srq.starved.capacity()) srq.starved.reserve(2 * srq.users);
+}
+
+void detach(shared_queue& srq, queue_pair& qp) {
+  std::erase(srq.starved, &qp);
+  --srq.users;
+}
+
+void await_receive(queue_pair& receiver, const queue_pair& sender) {
+  receiver.waiter = sender.qp_num;
+  shared_queue* srq = receiver.shared();
+  if (srq && std::ranges::count(srq->starved, &receiver) == 0) srq->starved.push_back(&receiver);
+}
+
+void feed_starved(shared_queue& srq) {
+  while (srq.receives.pending() && !srq.starved.empty()) {
+    queue_pair& longest = *srq.starved.front();
+    srq.starved.erase(srq.starved.begin());
+    wake_waiter(longest);
+  }
+}
+
+extern "C" {
+
+ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
+  const call c("ibv_create_srq");
+  protection_domain* domain = c.find(world().pds, pd);
+  if (!domain) return null_with(EINVAL);
+  if (c.fault()) return null_with(c.fault());
+  if (!domain->dev->present) return null_with(EIO);
+  const ibv_srq_attr& size = srq_init_attr->attr;
+  if (size.max_wr == 0 || size.max_wr > most_requests ||
+      size.max_sge > domain->dev->model.max_sge) {
+    return null_with(EINVAL);
+  }
+  shared_queue& srq = world().srqs.add();
+  srq.context = srq.dev = domain->dev;
+  srq.srq_context = srq_init_attr->srq_context;
+  srq.pd = domain;
+  srq.receives.allocate(size.max_wr, size.max_sge);
+  ++domain->users;
+  return &srq;
+}
+
+int ibv_destroy_srq(ibv_srq* srq) {
+  const call c("ibv_destroy_srq");
+  shared_queue* queue = c.find(world().srqs, srq);
+  if (!queue) return errno_value(EINVAL);
+  if (queue->users != 0) {
+    c.violate("the shared receive queue is in use");
+    return errno_value(EBUSY);
+  }
+  --static_cast<protection_domain*>(queue->pd)->users;
+  queue->receives = {};
+  world().srqs.retire(*queue);
+  return 0;
+}
+
+}  // extern "C"
+
+}  // namespace rdmasio::fabric
