@@ -20,8 +20,8 @@ struct acceptor_options {
 /// other. Distinct objects are thread-safe, a shared one is not.
 ///
 /// A wildcard address serves every device, later ones too; `::` takes IPv4 clients as well, except
-/// on Soft-iWARP. A loopback address stands for this
-/// machine's first RDMA address, and admits only clients of this machine.
+/// on Soft-iWARP. A loopback address stands for this machine's first RDMA address, and admits only
+/// clients of this machine.
 class acceptor {
  public:
   using executor_type = cm_id::executor_type;
@@ -58,7 +58,16 @@ class acceptor {
   [[nodiscard]] rdma_cm_id* native_handle() const { return id_.native_handle(); }
 
  private:
+  template <class Socket>
+  friend class basic_acceptor;
+
+  acceptor(const executor_argument& executor, const detail::dialect& spoken)
+      : id_(executor), dialect_(&spoken) {}
+
+  void note_refusal(const rdmasio::diagnostics& cause);
+
   cm_id id_;
+  const detail::dialect* dialect_ = nullptr;
 };
 
 }  // namespace rdmasio

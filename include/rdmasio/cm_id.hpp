@@ -18,7 +18,10 @@ namespace rdmasio {
 
 namespace detail {
 class cm_id_core;
-}
+class dialect;
+}  // namespace detail
+
+class acceptor;
 
 /// The options of `cm_id::set_option`.
 namespace option {
@@ -203,6 +206,8 @@ class cm_id : public detail::io_object {
   [[nodiscard]] rdma_cm_id* native_handle() const;
 
  private:
+  friend acceptor;
+
   using handshake_start = void (cm_id::*)(detail::operation&, std::uint32_t,
                                           boost::asio::const_buffer, const connection_parameters&);
 

@@ -11,9 +11,11 @@
 #include <rdmasio/counters.hpp>
 #include <rdmasio/detail/io_object.hpp>
 #include <rdmasio/detail/transfer.hpp>
+#include <rdmasio/memory_window.hpp>
 #include <rdmasio/protection_domain.hpp>
 #include <rdmasio/queue_options.hpp>
 #include <rdmasio/received.hpp>
+#include <rdmasio/shared_receive_queue.hpp>
 #include <span>
 
 namespace rdmasio {
@@ -25,6 +27,10 @@ class connection_core;
 struct connection_options {
   queue_options queues{};
   connection_parameters parameters{};
+
+  /// Takes the place of `queues.receive_depth` buffers that the caller lends. Give each buffer back
+  /// with `post_receive`, even if the connection has ended since.
+  std::optional<shared_receive_queue> shared_receives{};
 
   /// Where to connect from. By default the routing table decides.
   std::optional<endpoint> local{};
@@ -168,6 +174,10 @@ class connection : public detail::io_object {
     return initiate_atomic({detail::atomic_transfer::verb::compare_swap, target, expected, desired},
                            std::forward<Token>(token));
   }
+
+  /// Opens `range` to the peer until the result is dropped; `remote()` works once a later send has
+  /// brought it. Throws `not_connected`, `foreign_buffer`, `not_supported` or `locked_memory_limit`.
+  [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
   /// Start a transfer without waiting for it; `async_flush` collects the outcome. Registered
   /// buffers are the device's until then, and unregistered ones are copied at once. They throw

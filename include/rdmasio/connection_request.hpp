@@ -14,8 +14,9 @@ namespace detail {
 class request_core;
 }
 
-/// A client that waits for an answer. Give it to a `connection` or `cm_id` to accept it; destroying
-/// it rejects the client without data. Once it is used up, its queries throw `wrong_state`.
+/// A client that waits for an answer. To accept it, make a `stream`, `channel`, `connection` or
+/// `cm_id` from it; destroying it rejects the client without data. Once it is used up, its queries
+/// throw `wrong_state`.
 class connection_request : public detail::io_object {
  public:
   /// No request.
@@ -23,7 +24,8 @@ class connection_request : public detail::io_object {
 
   explicit operator bool() const noexcept { return core_ != nullptr; }
 
-  /// The client's bytes, valid while this request is. InfiniBand and RoCE pad them with zeros.
+  /// The client's bytes, valid while this request is. From a `channel::acceptor` they have their
+  /// exact length; from a plain one, InfiniBand and RoCE pad them with zeros.
   [[nodiscard]] boost::asio::const_buffer private_data() const;
   [[nodiscard]] private_data_limits max_private_data() const;
 

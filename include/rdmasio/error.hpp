@@ -28,12 +28,13 @@ enum class error {
   not_supported,            ///< The device, or this connection, lacks the feature.
   wrong_state,              ///< The object cannot do that now.
   remote_access_denied,     ///< The peer has not opened that memory for that access.
-  message_too_long,         ///< A message did not fit the buffer that was lent for it.
+  message_too_long,         ///< A message is above the limit, or did not fit its buffer.
   refused_by_peer,          ///< The peer's device could not carry out the transfer.
   receiver_not_ready,       ///< The peer lent no buffer, and the retries ran out.
-  undelivered,              ///< The connection ended before the device had finished every send.
+  undelivered,              ///< The connection ended before the peer was known to have it all.
   device_removed,           ///< The device is gone.
   device_failure,           ///< The device reported a fault.
+  protocol_error,           ///< The peer speaks another protocol, or broke this one's rules.
 };
 
 const boost::system::error_category& error_category() noexcept;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rdmasio/acceptor.hpp>
+#include <rdmasio/channel.hpp>
 #include <rdmasio/cm_id.hpp>
 #include <rdmasio/connection.hpp>
 #include <rdmasio/context.hpp>
@@ -12,4 +13,5 @@
 #include <rdmasio/error.hpp>
 #include <rdmasio/protection_domain.hpp>
 #include <rdmasio/resolver.hpp>
+#include <rdmasio/stream.hpp>
 #include <rdmasio/timeout.hpp>

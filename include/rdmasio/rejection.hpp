@@ -9,6 +9,10 @@
 
 namespace rdmasio {
 
+namespace detail {
+class dialect;
+}
+
 /// The kernel's rule: status 28 on InfiniBand and RoCE, `-ECONNREFUSED` on iWARP. Stacks send these
 /// of their own accord too, and Soft-iWARP sends another, so prefer `rejection::refused_by`.
 bool is_consumer_reject(transport over, int status) noexcept;
@@ -40,7 +44,7 @@ class rejection {
   [[nodiscard]] source origin() const noexcept { return source_; }
   [[nodiscard]] int status() const noexcept { return status_; }
 
-  /// The peer's bytes. InfiniBand and RoCE pad them with zeros.
+  /// The peer's bytes. InfiniBand and RoCE pad them with zeros, except for a `stream` or `channel`.
   [[nodiscard]] boost::asio::const_buffer data() const noexcept {
     return boost::asio::buffer(data_);
   }
@@ -52,10 +56,13 @@ class rejection {
   [[nodiscard]] std::string message() const;
 
  private:
+  friend detail::dialect;
+
   rdmasio::transport transport_ = rdmasio::transport::unknown;
   source source_ = source::none;
   int status_ = 0;
   std::vector<std::byte> data_;
+  bool is_signed_ = false;  // By an application, in a way that needs no data.
 };
 
 }  // namespace rdmasio

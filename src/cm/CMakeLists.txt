@@ -3,6 +3,7 @@ target_sources(rdmasio_objects PRIVATE
   cm_id.cpp
   cm_id_core.cpp
   connection_request.cpp
+  dialect.cpp
   event_channel.cpp
   handshake.cpp
   id_facts.cpp

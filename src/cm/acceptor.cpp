@@ -1,6 +1,7 @@
 #include <rdmasio/acceptor.hpp>
 
-#include "core/failure.hpp"
+#include "cm/cm_id_core.hpp"
+#include "core/log.hpp"
 
 namespace rdmasio {
 namespace {
@@ -18,7 +19,8 @@ void acceptor::listen(const endpoint& local, const acceptor_options& options) {
     id_ = cm_id(id_.get_executor(), options.space);
     try {
       id_.bind(local);
-      id_.listen(options.max_pending);
+      detail::cm_id_core& self = id_.core();
+      self.locked([&] { self.listen(id_.io_, options.max_pending, dialect_); });
       return;
     } catch (const diagnosed_error& failure) {
       id_.close();
@@ -31,6 +33,15 @@ void acceptor::listen(const endpoint& local, const acceptor_options& options) {
 
 void acceptor::listen(const endpoint& local, const acceptor_options& options, error_code& ec) {
   detail::with_error_code(ec, [&] { listen(local, options); });
+}
+
+void acceptor::note_refusal(const rdmasio::diagnostics& cause) {
+  detail::cm_id_core& self = id_.core();
+  self.locked([&] {
+    self.record(cause);
+    ++self.where().totals().failed_handshakes;
+    log(self.where(), detail::log_level::warning, "refused a client: {}", cause.message());
+  });
 }
 
 }  // namespace rdmasio

@@ -84,7 +84,7 @@ void cm_id::bind(const endpoint& local, error_code& ec) {
 }
 
 void cm_id::listen(std::size_t max_pending) {
-  between_steps(core(), [&](managed_id& /*id*/) { core().listen(io_, max_pending); });
+  between_steps(core(), [&](managed_id& /*id*/) { core().listen(io_, max_pending, nullptr); });
 }
 
 void cm_id::listen(std::size_t max_pending, error_code& ec) {

@@ -21,12 +21,12 @@ void cm_id_core::require_no_step() const {
   }
 }
 
-void cm_id_core::listen(const bound_executor& io, std::size_t max_pending) {
+void cm_id_core::listen(const bound_executor& io, std::size_t max_pending, const dialect* spoken) {
   if (max_pending == 0) {
     fail(error::invalid_option, "listen", {}, "max_pending must be at least 1");
   }
   id_->listen();
-  requests_.emplace(where(), io, max_pending);
+  requests_.emplace(where(), io, max_pending, spoken);
 }
 
 void cm_id_core::next_request(request_queue::request_operation& op) {

@@ -1,5 +1,6 @@
 #include <rdmasio/connection_request.hpp>
 
+#include "cm/dialect.hpp"
 #include "cm/request_core.hpp"
 #include "core/log.hpp"
 #include "verbs/internals.hpp"
@@ -56,7 +57,11 @@ void request_core::require_open() const {
 
 void request_core::reject(asio::const_buffer data) {
   require_open();
-  id_->reject(data);
+  if (const dialect* const spoken = id_->facts().spoken) {
+    spoken->reject(*id_, data);
+  } else {
+    id_->reject(data);
+  }
   log(where(), log_level::info, "rejected {}", id_->facts().addresses.remote.to_string());
 }
 
@@ -78,11 +83,14 @@ const detail::id_facts& facts_of(const connection_request& request) {
 }  // namespace
 
 boost::asio::const_buffer connection_request::private_data() const {
-  return boost::asio::buffer(facts_of(*this).peer_data);
+  const detail::id_facts& facts = facts_of(*this);
+  return facts.spoken != nullptr ? facts.spoken->application_data(facts)
+                                 : boost::asio::buffer(facts.peer_data);
 }
 
 private_data_limits connection_request::max_private_data() const {
-  return facts_of(*this).limits();
+  const detail::id_facts& facts = facts_of(*this);
+  return facts.spoken != nullptr ? facts.spoken->limits(facts) : facts.limits();
 }
 
 endpoint connection_request::local_endpoint() const { return facts_of(*this).addresses.local; }

@@ -10,6 +10,8 @@
 
 namespace rdmasio::detail {
 
+class dialect;
+
 /// Reads and atomics in flight, from our point of view.
 struct read_depths {
   std::uint8_t outgoing = 0;
@@ -44,6 +46,7 @@ struct id_facts {
   std::optional<read_depths> offered{};  ///< By a request.
   std::uint8_t outgoing_reads = 0;       ///< As agreed.
   private_bytes peer_data{};
+  const dialect* spoken = nullptr;  ///< By the listener that took the request.
   rdma_ud_param lookup{};  ///< The answer to a datagram lookup.
   rdmasio::rejection rejection{};
 };

@@ -76,6 +76,8 @@ class managed_id final : private event_sink {
   void close() noexcept;
   void forget_facts() { facts_ = {.space = facts_.space}; }
 
+  void speak(const dialect& spoken) noexcept { facts_.spoken = &spoken; }
+
   /// Held until the handshake ends, one way or the other.
   void hold_during_handshake(std::shared_ptr<void> ticket) { ticket_ = std::move(ticket); }
 

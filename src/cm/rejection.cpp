@@ -119,7 +119,7 @@ refuser rejection::refused_by() const noexcept {
   const bool has_data =
       is_iwarp ? !data_.empty()
                : std::ranges::any_of(data_, [](std::byte each) { return each != std::byte{0}; });
-  return has_data ? refuser::application : refuser::unknown;
+  return has_data || is_signed_ ? refuser::application : refuser::unknown;
 }
 
 bool rejection::nobody_listens() const noexcept {

@@ -1,5 +1,6 @@
 #include "cm/request_queue.hpp"
 
+#include "cm/dialect.hpp"
 #include "cm/request_core.hpp"
 #include "core/log.hpp"
 
@@ -11,6 +12,9 @@ void request_queue::offer(std::unique_ptr<managed_id> child) {
     log(loop_, log_level::warning, "rejected {}: {} clients are pending already",
         child->facts().addresses.remote.to_string(), max_pending_);
     child->reject({});
+    return;
+  }
+  if (spoken_ != nullptr && spoken_->turn_away_stranger(loop_, *child).code) {
     return;
   }
   child->hold_during_handshake(ticket_);

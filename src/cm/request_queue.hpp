@@ -14,10 +14,10 @@ class request_queue {
  public:
   using request_operation = operation_for<connection_request>;
 
-  request_queue(loop& where, bound_executor io, std::size_t max_pending)
-      : loop_(where), io_(std::move(io)), max_pending_(max_pending) {}
+  request_queue(loop& where, bound_executor io, std::size_t max_pending, const dialect* spoken)
+      : loop_(where), io_(std::move(io)), max_pending_(max_pending), spoken_(spoken) {}
 
-  /// Rejects `child` if too many are pending.
+  /// Rejects `child` if too many are pending, or if it does not speak the listener's dialect.
   void offer(std::unique_ptr<managed_id> child);
 
   void take(request_operation& op);
@@ -30,6 +30,7 @@ class request_queue {
   loop& loop_;
   bound_executor io_;
   std::size_t max_pending_;
+  const dialect* spoken_;
   std::shared_ptr<void> ticket_ = std::make_shared<char>();  // Each pending client holds a copy.
   std::deque<std::unique_ptr<managed_id>> arrived_;
   fifo<operation> waiting_;

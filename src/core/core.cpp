@@ -5,9 +5,15 @@ namespace rdmasio::detail {
 void core_deleter::operator()(core* doomed) const noexcept {
   const std::shared_ptr<loop> where = doomed->where().shared_from_this();
   const auto held = where->lock();
-  doomed->close();
-  doomed->add_traffic_to(where->totals().traffic);
-  delete doomed;
+  if (!doomed->outlive_handle()) {
+    doomed->destroy();
+  }
+}
+
+void core::destroy() {
+  close();
+  add_traffic_to(loop_->totals().traffic);
+  delete this;
 }
 
 void core::record_current() { record(current_failure()); }

@@ -19,7 +19,13 @@ class core : public operation_owner, public resident {
   /// Aborts every operation and releases every native object.
   virtual void close() = 0;
 
-  void shut_down() final { close(); }
+  /// Its handle is going. Returns true if it has work left, and will destroy itself.
+  virtual bool outlive_handle() { return false; }
+
+  /// Closes and deletes it. The caller keeps the loop alive.
+  void destroy();
+
+  void shut_down() override { close(); }
   void record(const diagnostics& cause) override { last_failure_ = cause; }
 
   [[nodiscard]] const diagnostics& last_failure() const noexcept { return last_failure_; }

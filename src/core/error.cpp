@@ -48,7 +48,7 @@ const char* describe(error value) {
       return "the peer has not opened this memory for this access; check the key, range and "
              "access flags";
     case error::message_too_long:
-      return "a message did not fit its receive buffer; lend larger buffers";
+      return "the message is too long for its receiver; use larger buffers, or raise its limit";
     case error::refused_by_peer:
       return "the peer's device refused the transfer; most often its receive buffer is too small";
     case error::receiver_not_ready:
@@ -59,6 +59,9 @@ const char* describe(error value) {
       return "the RDMA device was removed";
     case error::device_failure:
       return "the RDMA device reported a fault; the kernel log may say more";
+    case error::protocol_error:
+      return "the peer speaks another protocol or broke its rules; both ends must use the same "
+             "type of connection";
   }
   return "unknown rdmasio error";
 }

@@ -1,2 +1,6 @@
 target_sources(rdmasio_objects PRIVATE
+  stream.cpp
+  stream_core.cpp
+  stream_hello.cpp
+  stream_protocol.cpp
 )

@@ -25,7 +25,9 @@ connection::connection(const executor_argument& executor, connection_request&& r
     : io_object(executor.get()) {
   core_ = detail::request_core::consume(
       request, io_.executor, [&](detail::loop& where, std::unique_ptr<detail::managed_id>& child) {
-        return new connection_core(where, options, internals::state_of(domain), child);
+        auto made = std::make_unique<connection_core>(where, options, internals::state_of(domain));
+        made->adopt(child);
+        return made.release();
       });
 }
 
@@ -33,18 +35,18 @@ connection_core& connection::core() const { return detail::core_of<connection_co
 
 void connection::start_resolve(detail::operation& op, const endpoint& server) {
   connection_core& self = core();
-  self.start(op, [&] { self.resolve(op, server); });
+  self.start(op, [&] { self.resolve(&op, server); });
 }
 
 void connection::start_connect(detail::operation& op, const endpoint& server,
                                const_buffer private_data) {
   connection_core& self = core();
-  self.start(op, [&] { self.connect(op, server, private_data); });
+  self.start(op, [&] { self.connect(&op, server, private_data); });
 }
 
 void connection::start_accept(detail::operation& op, const_buffer private_data) {
   connection_core& self = core();
-  self.start(op, [&] { self.accept(op, private_data); });
+  self.start(op, [&] { self.accept(&op, private_data); });
 }
 
 [[gnu::flatten]] void connection::post_receive(memory_slice slice) {

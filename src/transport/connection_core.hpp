@@ -18,16 +18,34 @@ class connection_core final : public core,
                               private queue_observer,
                               private chore {
  public:
+  enum class phase : std::uint8_t {
+    closed,
+    resolving,
+    resolved,   ///< The client has its queue pair.
+    requested,  ///< The server has its queue pair.
+    shaking_hands,
+    connected,
+    draining,  ///< A disconnect waits for the send queue.
+    ending,    ///< The cause is known; the queue pair is still there.
+    ended,
+  };
+
   explicit connection_core(loop& where, const connection_options& options = {},
                            std::shared_ptr<domain_state> domain = nullptr);
 
-  /// Takes `child`, unless it throws.
-  connection_core(loop& where, const connection_options& options,
-                  std::shared_ptr<domain_state> domain, std::unique_ptr<managed_id>& child);
+  /// Makes this a part of a protocol's core. That passes no operations: `watcher` is deferred at
+  /// every change instead. It also does the logging, and closes this when the context ends.
+  void serve(chore& watcher);
 
-  void resolve(operation& op, const endpoint& server);
-  void connect(operation& op, const endpoint& server, asio::const_buffer private_data);
-  void accept(operation& op, asio::const_buffer private_data);
+  /// Gives each connection a domain that no other shares.
+  void isolate() noexcept { is_isolated_ = true; }
+
+  /// Takes `child`, unless it or `prepare` throws. That runs once there is a queue pair.
+  void adopt(std::unique_ptr<managed_id>& child, const std::function<void()>& prepare = {});
+
+  void resolve(operation* op, const endpoint& server);
+  void connect(operation* op, const endpoint& server, asio::const_buffer private_data);
+  void accept(operation* op, asio::const_buffer private_data);
 
   template <class Memory>
   void lend(Memory&& memory) {
@@ -70,12 +88,25 @@ class connection_core final : public core,
   void disconnect(operation& op);
   void wait_disconnect(operation& op);
 
+  /// Finishes every transfer and disconnects, if it is still connected.
+  void begin_disconnect();
+
+  /// Ends an established connection now. An earlier cause stands.
+  void end(const diagnostics& cause);
+
+  /// Gives up a handshake, and what was lent for it. What it has learnt stays.
+  void drop_handshake();
+
+  /// Takes the completions and events that the loop has not come round to yet.
+  void catch_up();
+
   void cancel(operation& op, asio::cancellation_type type) override;
   void cancel_all();
   void close() override;
 
   void add_traffic_to(counters& total) const override { total += queues_.link.traffic; }
 
+  [[nodiscard]] phase current_phase() const noexcept { return phase_; }
   [[nodiscard]] bool is_connected() const noexcept {
     return phase_ == phase::connected || phase_ == phase::draining;
   }
@@ -83,6 +114,7 @@ class connection_core final : public core,
     return cause_.code ? cause_ : last_failure();
   }
   [[nodiscard]] const managed_id& id() const noexcept { return *id_; }
+  [[nodiscard]] queue_pair& queues() noexcept { return queues_; }
   [[nodiscard]] const queue_pair& queues() const noexcept { return queues_; }
 
   /// The queue pair's link, once it has had a device. Throws `wrong_state` before.
@@ -90,24 +122,12 @@ class connection_core final : public core,
   [[nodiscard]] std::shared_ptr<domain_state> domain() const;
 
  private:
-  enum class phase : std::uint8_t {
-    closed,
-    resolving,
-    resolved,   ///< The client has its queue pair.
-    requested,  ///< The server has its queue pair.
-    shaking_hands,
-    connected,
-    draining,  ///< `async_disconnect` waits for the send queue.
-    ending,    ///< The cause is known; the queue pair is still there.
-    ended,
-  };
-
   /// Throws `not_connected`, or for a connection that was up, `code`.
   [[noreturn]] void refuse(std::string_view step, const error_code& code) const;
 
   // The handshake.
   void require_unconnected(std::string_view step);
-  void begin_handshake(operation& op, std::string step);
+  void begin_handshake(operation* op, std::string step);
   void start_resolving(const endpoint& server);
   void on_address_resolved();
   void on_route_resolved();
@@ -118,6 +138,7 @@ class connection_core final : public core,
   void on_established();
   void finish_handshake(const error_code& outcome);
   void fail_handshake(diagnostics cause);  // By value: it may be a member that this clears.
+  bool retry_from_another_port(const diagnostics& cause);
   void drop_native_objects();
   continuation then(std::function<void()> next);
   void nudge_later(std::chrono::milliseconds delay);
@@ -151,6 +172,8 @@ class connection_core final : public core,
   endpoint server_;
   private_bytes private_data_;
   bool connects_when_resolved_ = false;
+  bool is_isolated_ = false;
+  std::uint8_t port_tries_ = 0;
   blocking_call transitions_;
   deadline limit_;
   deadline nudge_;

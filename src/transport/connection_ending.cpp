@@ -60,24 +60,34 @@ void connection_core::wait_disconnect(operation& op) {
   }
 }
 
+void connection_core::begin_disconnect() {
+  if (phase_ != phase::connected) {
+    return;
+  }
+  limit_.set(where(), options_.disconnect_timeout, [this] { on_disconnect_overdue(); });
+  send_queue& sends = queues_.sends;
+  sends.flush(nullptr);
+  // On iWARP a finished send may be only in TCP's buffer, which a close can lose. The answer to a
+  // read shows that it has arrived.
+  if (queues_.link.is_iwarp && queues_.link.limits.reads && sends.has_posted()) {
+    sends.ask_for_receipt();
+  }
+  if (phase_ == phase::connected) {
+    phase_ = phase::draining;
+    sends.report_when_settled();
+  }
+}
+
+void connection_core::catch_up() {
+  queues_.catch_up();
+  id_->catch_up();
+}
+
 void connection_core::disconnect(operation& op) {
   if (phase_ < phase::connected) {
     refuse("disconnect", {});
   }
-  if (phase_ == phase::connected) {
-    limit_.set(where(), options_.disconnect_timeout, [this] { on_disconnect_overdue(); });
-    send_queue& sends = queues_.sends;
-    sends.flush(nullptr);
-    // On iWARP a finished send may be only in TCP's buffer, which a close can lose. The answer to
-    // a read shows that it has arrived.
-    if (queues_.link.is_iwarp && queues_.link.limits.reads && sends.has_posted()) {
-      sends.ask_for_receipt();
-    }
-    if (phase_ == phase::connected) {
-      phase_ = phase::draining;
-      sends.report_when_settled();
-    }
-  }
+  begin_disconnect();
   const bool is_first = disconnects_.empty();
   disconnects_.push(op);
   if (phase_ == phase::ended && is_first) {
@@ -196,8 +206,11 @@ void connection_core::finish_ending() {
   where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
   const bool lost = queues_.sends.has_unfinished();
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
-  log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}",
-      cause_.message(), lost ? "; some transfers were not known to have finished" : "");
+  if (queues_.link.watcher == nullptr) {
+    log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}",
+        cause_.message(), lost ? "; some transfers were not known to have finished" : "");
+  }
+  queues_.link.notify_watcher();
   if (verdict() || id_->state() == cm_state::closed) {
     report_verdict();
   }
@@ -232,8 +245,12 @@ void connection_core::on_disconnect_overdue() {
 /// Ends the connection now, because the device must let go of a cancelled operation's memory.
 void connection_core::abort(const std::function<bool(const operation&)>& chosen) {
   queues_.sends.mark_aborted(chosen);
-  begin_ending(local_cause(asio::error::connection_aborted,
-                           "an operation was cancelled while the device held its work"));
+  end(local_cause(asio::error::connection_aborted,
+                  "an operation was cancelled while the device held its work"));
+}
+
+void connection_core::end(const diagnostics& cause) {
+  begin_ending(cause);
   if (phase_ == phase::ending) {
     finish_ending();
   }
@@ -289,6 +306,9 @@ void connection_core::close() {
   where().complete_all(end_waits_, aborted);
   queues_.forget();
   id_->forget_facts();
+  if (is_isolated_) {
+    chosen_domain_.reset();
+  }
   phase_ = phase::closed;
   cause_ = {};
   probed_ = false;

@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 
 constexpr auto first_nudge = 100ms;
 constexpr auto last_nudge = 6400ms;
+constexpr std::uint8_t most_port_tries = 16;
 
 }  // namespace
 
@@ -27,10 +28,13 @@ connection_core::connection_core(loop& where, const connection_options& options,
   id_->observe(this);
 }
 
-connection_core::connection_core(loop& where, const connection_options& options,
-                                 std::shared_ptr<domain_state> domain,
-                                 std::unique_ptr<managed_id>& child)
-    : connection_core(where, options, std::move(domain)) {
+void connection_core::serve(chore& watcher) {
+  queues_.link.watcher = &watcher;
+  resident::unlink();
+}
+
+void connection_core::adopt(std::unique_ptr<managed_id>& child,
+                            const std::function<void()>& prepare) {
   if (child->facts().space != port_space::reliable) {
     fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
   }
@@ -39,6 +43,9 @@ connection_core::connection_core(loop& where, const connection_options& options,
       child->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
     }
     open_queues(*child);
+    if (prepare) {
+      prepare();
+    }
   });
   // A client must not be able to make this throw by leaving: that is for the accept to report.
   if (failure.code && (!queues_.link.domain || !has_peer_left(*child->native()))) {
@@ -92,24 +99,25 @@ continuation connection_core::then(std::function<void()> next) {
   return on_success(std::move(next), std::bind_front(&connection_core::fail_handshake, this));
 }
 
-void connection_core::begin_handshake(operation& op, std::string step) {
+void connection_core::begin_handshake(operation* op, std::string step) {
   limit_.set(where(), options_.handshake_timeout, [this] {
     fail_handshake({asio::error::timed_out, handshake_step_, id_->facts().device_name(),
                     fmt::format("no answer within handshake_timeout, {} ms",
                                 options_.handshake_timeout.count())});
   });
-  handshake_ = &op;
+  handshake_ = op;
+  port_tries_ = 0;
   handshake_step_ = std::move(step);
 }
 
-void connection_core::resolve(operation& op, const endpoint& server) {
+void connection_core::resolve(operation* op, const endpoint& server) {
   std::string step = "resolve " + server.to_string();
   require_unconnected(step);
   begin_handshake(op, std::move(step));
   then([&] { start_resolving(server); })({});
 }
 
-void connection_core::connect(operation& op, const endpoint& server,
+void connection_core::connect(operation* op, const endpoint& server,
                               asio::const_buffer private_data) {
   std::string step = "connect to " + server.to_string();
   require_unconnected(step);
@@ -149,8 +157,11 @@ void connection_core::on_route_resolved() {
 }
 
 void connection_core::open_queues(managed_id& id) {
-  queues_.open(*id.native(), domain_for(id.facts().known_device(), chosen_domain_),
-               options_.queues);
+  const std::shared_ptr<device_state>& device = id.facts().known_device();
+  if (is_isolated_ && !chosen_domain_) {
+    chosen_domain_ = std::make_shared<domain_state>(device);
+  }
+  queues_.open(*id.native(), domain_for(device, chosen_domain_), options_.queues);
 }
 
 void connection_core::start_connecting() {
@@ -179,7 +190,7 @@ void connection_core::on_response() {
   });
 }
 
-void connection_core::accept(operation& op, asio::const_buffer private_data) {
+void connection_core::accept(operation* op, asio::const_buffer private_data) {
   std::string step = "accept " + id_->facts().addresses.remote.to_string();
   if (lost_request_.code) {
     throw diagnosed_error(lost_request_);
@@ -255,9 +266,24 @@ void connection_core::finish_handshake(const error_code& outcome) {
   if (handshake_ != nullptr) {
     where().complete(*std::exchange(handshake_, nullptr), outcome);
   }
+  queues_.link.notify_watcher();
+}
+
+/// The kernel picks a client's port without asking TCP, whose ports iWARP shares.
+bool connection_core::retry_from_another_port(const diagnostics& cause) {
+  const bool is_clash = cause.code == asio::error::address_in_use ||
+                        cause.code == boost::system::errc::address_not_available;
+  if (!is_clash || phase_ != phase::shaking_hands || !connects_when_resolved_ ||
+      (options_.local && options_.local->port() != 0) || ++port_tries_ == most_port_tries) {
+    return false;
+  }
+  return !attempt([this] { start_resolving(endpoint(server_)); }).code;
 }
 
 void connection_core::fail_handshake(diagnostics cause) {
+  if (retry_from_another_port(cause)) {
+    return;
+  }
   drop_native_objects();
   if (std::exchange(phase_, phase::closed) == phase::requested) {
     lost_request_ = cause;
@@ -270,6 +296,13 @@ void connection_core::fail_handshake(diagnostics cause) {
   finish_handshake(cause.code);
   queues_.receives.fail_waiting(cause.code);
   where().complete_all(end_waits_, cause.code);
+}
+
+void connection_core::drop_handshake() {
+  drop_native_objects();
+  queues_.receives.release_lent();
+  limit_.cancel();
+  phase_ = phase::closed;
 }
 
 void connection_core::drop_native_objects() {

@@ -62,6 +62,12 @@ struct queue_link {
     return total;
   }
 
+  void notify_watcher() const {
+    if (watcher != nullptr) {
+      where.defer(*watcher);
+    }
+  }
+
   /// A status of zero stands for a post that failed without saying why.
   void report_refused_post(int status, std::string_view step) const;
 
@@ -71,6 +77,7 @@ struct queue_link {
 
   loop& where;
   queue_observer& observer;
+  chore* watcher = nullptr;  // A protocol above, which looks again after every change.
   std::shared_ptr<domain_state> domain;
   ibv_qp* qp = nullptr;  // Null unless it can take work.
   completion_queue* completions = nullptr;

@@ -123,6 +123,7 @@ std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
   link_.traffic.receives += count;
   link_.traffic.bytes_received += bytes;
   deliver_to_waiting();
+  link_.notify_watcher();
   if (!lent_.empty()) {
     link_.where.defer(*this);
   }

@@ -28,12 +28,15 @@ class receive_queue final : private chore {
       lend({&slice, 1});
       return;
     }
-    entry& lent = pool_.take();
-    lent.first_element = element_for(slice, slice.size());
-    std::construct_at(&lent.message.slice_, std::move(slice));  // It was empty.
-    queue(lent);
+    queue(plain_entry(std::move(slice)));
   }
   void lend(std::span<const memory_slice> scattered);
+
+  /// For a slice that is known to be usable, and a caller that ends with `post_lent`.
+  void lend_later(memory_slice&& slice) {
+    lent_.push(plain_entry(std::move(slice)));
+    ++lent_count_;
+  }
 
   std::optional<received> take() noexcept {
     if (!can_deliver()) {
@@ -107,6 +110,13 @@ class receive_queue final : private chore {
 
   /// Buffers wait to be posted together only while the device holds at least as many.
   static constexpr std::uint32_t repost_batch = 32;
+
+  entry& plain_entry(memory_slice&& slice) {
+    entry& lent = pool_.take();
+    lent.first_element = element_for(slice, slice.size());
+    std::construct_at(&lent.message.slice_, std::move(slice));  // It was empty.
+    return lent;
+  }
 
   void queue(entry& lent) {
     lent_.push(lent);

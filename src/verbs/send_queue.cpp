@@ -24,7 +24,7 @@ void adapt_to_iwarp(send_request& request) noexcept {
   if (native.opcode != IBV_WR_RDMA_READ) {
     // Unless it is signalled, Soft-iWARP lends the caller's pages to TCP, which may read them long
     // after a later request has completed.
-    native.send_flags |= request.what == kind::zero_copy ? unsigned{IBV_SEND_SIGNALED} : 0;
+    native.send_flags |= request.lends_memory() ? unsigned{IBV_SEND_SIGNALED} : 0;
   } else if (native.num_sge == 0) {
     // Even an empty read names its destination on the wire.
     request.element = {};
@@ -47,6 +47,7 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
 
 void send_queue::reset() noexcept {
   posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
+  reached_mark_ = 0;
   cells_taken_ = cells_returned_ = 0;
   failed_ = dropped_ = read_needs_fence_ = comes_in_bursts_ = false;
 }
@@ -255,6 +256,7 @@ void send_queue::on_completion(std::uint64_t wr_id) {
     if (!waiting_.empty()) {
       link_.where.defer(*this);
     }
+    link_.notify_watcher();
   }
 }
 
@@ -279,6 +281,9 @@ void send_queue::advance(std::uint64_t finished) {
       }
       const bool flushes_a_loss = dropped_ && request.what == kind::barrier;
       link_.where.complete(*request.op, flushes_a_loss ? error::undelivered : error_code());
+    }
+    if (request.what == kind::marked) {
+      reached_mark_ = request.mark;
     }
     cells_returned_ += request.uses_cell() ? 1U : 0U;
     recycle(request);

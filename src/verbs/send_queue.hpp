@@ -51,6 +51,26 @@ class send_queue final : private chore {
     link_.where.defer(*this);
   }
 
+  /// For a caller that makes its own chains: `append` each request, then `post_appended`.
+  void append(send_request& request) {
+    waiting_.push(request);
+    ++waiting_transfers_;
+  }
+  void post_appended() {
+    if (!waiting_.empty()) {
+      post_waiting();
+      hold_run_while_waiting();
+    }
+  }
+
+  /// Counts of requests. One that waits for a slot counts as submitted.
+  [[nodiscard]] std::uint64_t submitted() const noexcept { return posted_ + waiting_transfers_; }
+  [[nodiscard]] std::uint64_t finished() const noexcept { return finished_; }
+  [[nodiscard]] std::uint64_t unfinished() const noexcept { return submitted() - finished_; }
+
+  /// The mark of the last `marked` request that has finished.
+  [[nodiscard]] std::uint64_t reached_mark() const noexcept { return reached_mark_; }
+
   /// Registers the cells, on their first use.
   void prepare_cells();
 
@@ -146,6 +166,7 @@ class send_queue final : private chore {
   std::uint64_t last_transfer_end_ = 0;
   std::uint64_t last_post_burst_ = 0;
   std::uint64_t receives_at_last_post_ = 0;
+  std::uint64_t reached_mark_ = 0;
 
   memory_region cells_;
   std::uint32_t cells_taken_ = 0;

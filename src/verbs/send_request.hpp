@@ -16,6 +16,7 @@ struct send_request : queue_hook {
     inlined,    ///< Its payload was copied here, and the device copies it in turn.
     staged,     ///< Its payload was copied here, and goes through a registered cell.
     zero_copy,  ///< The device uses the caller's memory.
+    marked,     ///< As `zero_copy`, for a protocol that follows `send_queue::reached_mark`.
     atomic,     ///< The old value lands in a registered cell.
     receipt,    ///< An empty read that counts as a transfer: without it, data may be lost.
     barrier,    ///< Finishes after all before it; posted only if nothing else would tell.
@@ -25,6 +26,9 @@ struct send_request : queue_hook {
   /// Whether it has nothing left to wait for once posted.
   [[nodiscard]] bool is_done_when_posted() const noexcept { return what == kind::inlined; }
   [[nodiscard]] bool is_copied() const noexcept { return what <= kind::staged; }
+  [[nodiscard]] bool lends_memory() const noexcept {
+    return what == kind::zero_copy || what == kind::marked;
+  }
   [[nodiscard]] bool uses_cell() const noexcept {
     return what == kind::staged || what == kind::atomic;
   }
@@ -32,6 +36,7 @@ struct send_request : queue_hook {
 
   kind what = kind::inlined;
   std::uint64_t end = 0;  ///< It has finished when this many posted requests have.
+  std::uint64_t mark = 0;
   operation* op = nullptr;
   ibv_send_wr native{};
   ibv_sge element{};

@@ -1,0 +1,183 @@
+#pragma once
+
+#include <boost/asio/append.hpp>
+#include <boost/asio/compose.hpp>
+#include <boost/asio/error.hpp>
+#include <boost/asio/post.hpp>
+#include <memory>
+#include <rdmasio/acceptor.hpp>
+#include <rdmasio/connected_socket.hpp>
+#include <type_traits>
+#include <utility>
+
+namespace rdmasio {
+
+/// Listens for `stream` or `channel` clients; use it as `stream::acceptor` or `channel::acceptor`.
+/// Addresses are as for `acceptor`. A client that speaks something else is refused in words, and
+/// never shows. Distinct objects are thread-safe, a shared one is not.
+template <class Socket>
+class basic_acceptor {
+ public:
+  using executor_type = acceptor::executor_type;
+  using options_type = typename Socket::options_type;
+
+  /// `options` are for the sockets that `async_accept` makes.
+  explicit basic_acceptor(const executor_argument& executor, const options_type& options = {})
+      : executor_(executor.get()), options_(options) {
+    static_cast<void>(Socket(executor_, options));  // Refuses bad options now, not at each client.
+  }
+
+  /// Listens at once; see `listen`.
+  basic_acceptor(const executor_argument& executor, const endpoint& local,
+                 const options_type& options = {}, const acceptor_options& listening = {})
+      : basic_acceptor(executor, options) {
+    listen(local, listening);
+  }
+
+  // The source keeps its executor.
+  basic_acceptor(basic_acceptor&& other) noexcept
+      // NOLINTNEXTLINE(performance-move-constructor-init)
+      : executor_(other.executor_), options_(other.options_), state_(std::move(other.state_)) {}
+  basic_acceptor& operator=(basic_acceptor&& other) noexcept {
+    if (this != &other) {
+      close();
+      executor_ = other.executor_;
+      options_ = other.options_;
+      state_ = std::move(other.state_);
+    }
+    return *this;
+  }
+  basic_acceptor(const basic_acceptor&) = delete;
+  basic_acceptor& operator=(const basic_acceptor&) = delete;
+  ~basic_acceptor() { close(); }
+
+  /// Synchronous. Fails with `address_in_use`, `no_device`, `no_device_for_address` or
+  /// `already_open`, and can then be tried again. Port 0 picks a free port.
+  void listen(const endpoint& local, const acceptor_options& options = {}) {
+    shared()->listener.listen(local, options);
+  }
+  void listen(const endpoint& local, const acceptor_options& options, error_code& ec) {
+    shared()->listener.listen(local, options, ec);
+  }
+
+  /// Completes with `(error_code, Socket)`: the next client, ready for use. Its handshake ends in
+  /// the background, so a slow client delays no other; if that fails, its first read says so. A
+  /// client for which resources are lacking is refused and logged, and the wait goes on. Any
+  /// cancellation loses nothing.
+  template <token_for<Socket> Token = default_token>
+  auto async_accept(Token&& token = {}) {
+    return async_accept(executor_, std::forward<Token>(token));
+  }
+
+  /// The same, with the socket on another executor, which may be of another context.
+  template <class Executor, token_for<Socket> Token = default_token>
+    requires std::convertible_to<Executor, executor_argument>
+  auto async_accept(Executor&& executor, Token&& token = {}) {
+    const executor_argument target(std::forward<Executor>(executor));
+    return boost::asio::async_compose<Token, void(error_code, Socket)>(
+        accepting<Socket>{shared(), Socket(target, options_)}, token, executor_);
+  }
+
+  /// The same into `peer`, with its executor and options. Completes with `(error_code)`:
+  /// `already_open` if it is.
+  template <token_for<> Token = default_token>
+  auto async_accept(Socket& peer, Token&& token = {}) {
+    return boost::asio::async_compose<Token, void(error_code)>(accepting<Socket*>{shared(), &peer},
+                                                               token, executor_);
+  }
+
+  /// Completes with `(error_code, connection_request)`, for a server that decides whom to admit:
+  /// reject it, or make a socket from it and call that one's `async_accept`.
+  template <token_for<connection_request> Token = default_token>
+  auto async_next_request(Token&& token = {}) {
+    return shared()->listener.async_next_request(std::forward<Token>(token));
+  }
+
+  void cancel() { shared()->listener.cancel(); }
+
+  /// Also rejects the clients that were not handed out yet.
+  void close() {
+    if (state_) {
+      state_->listener.close();
+    }
+  }
+
+  [[nodiscard]] bool is_open() const { return state_ && state_->listener.is_open(); }
+  [[nodiscard]] endpoint local_endpoint() const { return shared()->listener.local_endpoint(); }
+  [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
+  [[nodiscard]] rdma_cm_id* native_handle() const { return shared()->listener.native_handle(); }
+
+  /// The last failure, or why `async_accept` last had to refuse a client.
+  [[nodiscard]] rdmasio::diagnostics diagnostics() const {
+    return shared()->listener.diagnostics();
+  }
+
+ private:
+  /// Pending accepts share it, as they may outlive a move or the acceptor itself.
+  struct state {
+    explicit state(const executor_type& executor) : listener(executor, Socket::dialect()) {}
+
+    acceptor listener;
+  };
+
+  /// `Peer` is the socket to hand over, or a pointer to the caller's.
+  template <class Peer>
+  struct accepting {
+    template <class Self>
+    void operator()(Self& self) {
+      self.reset_cancellation_state(boost::asio::enable_total_cancellation());
+      if (socket().is_open()) {
+        boost::asio::post(
+            owner->listener.get_executor(),
+            boost::asio::append(std::move(self), error_code(boost::asio::error::already_open),
+                                connection_request()));
+      } else {
+        owner->listener.async_next_request(std::move(self));
+      }
+    }
+
+    template <class Self>
+    void operator()(Self& self, error_code outcome, connection_request request) {
+      if (!outcome) {
+        if (const rdmasio::diagnostics failure = socket().admit(std::move(request)); failure.code) {
+          owner->listener.note_refusal(failure);
+          if (!self.cancelled() && owner->listener.is_open()) {
+            owner->listener.async_next_request(std::move(self));
+            return;
+          }
+          outcome = boost::asio::error::operation_aborted;
+        }
+      }
+      if constexpr (std::is_pointer_v<Peer>) {
+        self.complete(outcome);
+      } else {
+        Socket accepted(std::move(peer));
+        self.complete(outcome, std::move(accepted));
+      }
+    }
+
+    Socket& socket() {
+      if constexpr (std::is_pointer_v<Peer>) {
+        return *peer;
+      } else {
+        return peer;
+      }
+    }
+
+    std::shared_ptr<state> owner;
+    Peer peer;
+  };
+
+  [[nodiscard]] const std::shared_ptr<state>& shared() const {
+    if (!state_) {
+      state_ = std::make_shared<state>(executor_);
+    }
+    return state_;
+  }
+
+  executor_type executor_;
+  options_type options_;
+  mutable std::shared_ptr<state> state_;
+};
+
+}  // namespace rdmasio

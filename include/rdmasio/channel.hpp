@@ -1,0 +1,197 @@
+#pragma once
+
+#include <boost/asio/buffer.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <rdmasio/basic_acceptor.hpp>
+#include <rdmasio/buffers.hpp>
+#include <rdmasio/connected_socket.hpp>
+#include <rdmasio/connection_parameters.hpp>
+#include <rdmasio/detail/buffer_views.hpp>
+#include <rdmasio/detail/transfer.hpp>
+#include <rdmasio/memory_window.hpp>
+#include <rdmasio/message.hpp>
+#include <rdmasio/protection_domain.hpp>
+#include <rdmasio/shared_receive_queue.hpp>
+#include <span>
+
+namespace rdmasio {
+
+struct channel_options {
+  /// The largest message that this side receives, below 4 GiB.
+  std::size_t max_message_size = std::size_t{1} << 30U;
+
+  /// Messages up to this size, 1 MiB at most, are sent without waiting for the peer's application.
+  /// The lower of the two sides' limits holds for both. A channel locks about 24 times as much.
+  std::size_t eager_limit = 8192;
+
+  /// Without one, the channel has receive buffers of its own.
+  std::optional<shared_receive_queue> shared_receives{};
+
+  socket_timeouts timeouts{};
+
+  /// Of these, `not_ready_retries` is the protocol's to set.
+  connection_parameters parameters{};
+
+  /// Where to connect from. By default the routing table decides.
+  std::optional<endpoint> local{};
+};
+
+/// Whole messages of any size, in order, with one-sided reads and writes beside them. Its peer is
+/// another `channel`. Any number of operations may be pending.
+///
+/// **A send above `eager_limit()` completes only once the peer receives it**, and later sends wait
+/// behind it. So two peers must not both await such a send before they receive.
+///
+/// Every type of cancellation loses nothing and leaves the channel usable, unless the device is
+/// using the operation's registered or supplied memory. Then only the terminal type is taken, and
+/// it ends the connection before the handler runs; so do `close` and destruction.
+class channel final : public connected_socket {
+ public:
+  using acceptor = basic_acceptor<channel>;
+  using options_type = channel_options;
+
+  /// Throws `invalid_option`.
+  explicit channel(const executor_argument& executor, const channel_options& options = {});
+
+  /// The server's side of `request`, ready for `async_accept`. The executor may be of another
+  /// context. If this throws, as for `locked_memory_limit`, the request is still there.
+  explicit channel(connection_request&& request, const channel_options& options = {});
+  channel(const executor_argument& executor, connection_request&& request,
+          const channel_options& options = {});
+
+  channel(channel&&) noexcept = default;
+  channel& operator=(channel&&) noexcept = default;
+  ~channel() override = default;
+
+  using connected_socket::async_accept;
+  using connected_socket::async_connect;
+
+  /// With `private_data`, which is copied at launch and arrives at its exact length. Every
+  /// transport carries 40 bytes in a connect and 180 in an accept; excess is
+  /// `private_data_too_long`.
+  template <token_for<> Token = default_token>
+  auto async_connect(const endpoint& server, boost::asio::const_buffer private_data,
+                     Token&& token = {}) {
+    return initiate_connect(server, private_data, std::forward<Token>(token));
+  }
+  template <token_for<> Token = default_token>
+  auto async_accept(boost::asio::const_buffer private_data, Token&& token = {}) {
+    return initiate_accept(private_data, std::forward<Token>(token));
+  }
+
+  /// Sends one message: any Asio buffer sequence, or registered slices, from which a large one goes
+  /// without a copy. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
+  /// again: `message_too_long` above `max_message_size()`, which sends nothing, or `broken_pipe`
+  /// once the peer has closed.
+  template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
+  auto async_send(Buffers buffers, Token&& token = {}) {
+    return detail::initiate<std::size_t>(
+        io_, std::forward<Token>(token),
+        [this](sized_operation& op, const Buffers& held) {
+          const auto send = [&](auto view) { start_send(op, view); };
+          if constexpr (registered_buffers<Buffers>) {
+            detail::visit_buffers(held, send);
+          } else {
+            detail::visit_sequence<boost::asio::const_buffer>(
+                held, std::numeric_limits<std::size_t>::max(), send);
+          }
+        },
+        std::move(buffers));
+  }
+
+  /// Completes with `(error_code, message)`. After the last message it is `eof` if the peer closed,
+  /// `connection_reset` if it died or aborted, and `timed_out` if it went silent.
+  template <token_for<message> Token = default_token>
+  auto async_receive(Token&& token = {}) {
+    return detail::initiate<message>(io_, std::forward<Token>(token),
+                                     [this](auto& op) { start_receive(op); });
+  }
+
+  /// Receives into `destination`: an Asio buffer, or a registered slice, which a large message
+  /// reaches without a copy. Completes with `(error_code, std::size_t)`, the message's size. If it
+  /// does not fit, the error is `message_too_long` and the message stays for the next receive.
+  template <token_for<std::size_t> Token = default_token>
+  auto async_receive(boost::asio::mutable_buffer destination, Token&& token = {}) {
+    return initiate_receive(destination, memory_slice(), std::forward<Token>(token));
+  }
+  template <token_for<std::size_t> Token = default_token>
+  auto async_receive(const memory_slice& destination, Token&& token = {}) {
+    return initiate_receive(destination.buffer(), destination, std::forward<Token>(token));
+  }
+
+  /// The next message, if all of it is here already. It never reports an error.
+  [[nodiscard]] std::optional<message> try_receive();
+
+  /// Opens `range` to the peer until the result is dropped. Send it `remote()` in a message. Throws
+  /// `not_connected`, `foreign_buffer`, `not_supported` or `locked_memory_limit`.
+  [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
+
+  /// As for `connection`, on a range that the peer has granted. A message that is sent after a
+  /// write was started arrives after it. A bad key or range ends the connection.
+  template <registered_buffers Buffers, token_for<std::size_t> Token = default_token>
+  auto async_read(Buffers buffers, const remote_buffer& source, Token&& token = {}) {
+    return initiate_transfer({verb::read, false, 0, source}, std::move(buffers),
+                             std::forward<Token>(token));
+  }
+  template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
+  auto async_write(Buffers buffers, const remote_buffer& target, Token&& token = {}) {
+    return initiate_transfer({verb::write, false, 0, target}, std::move(buffers),
+                             std::forward<Token>(token));
+  }
+
+  /// The device's default domain, and what it can do. These and the limits that the two sides have
+  /// agreed throw `not_connected` until there is a peer.
+  [[nodiscard]] protection_domain domain() const;
+  [[nodiscard]] rdmasio::capabilities capabilities() const;
+  [[nodiscard]] std::size_t eager_limit() const;
+
+  /// The largest message that the peer receives.
+  [[nodiscard]] std::size_t max_message_size() const;
+
+  /// The bytes of the peer's request or acceptance, valid until the next connect or `close`.
+  [[nodiscard]] boost::asio::const_buffer private_data() const;
+
+ private:
+  friend acceptor;
+  using verb = detail::transfer::verb;
+  using sized_operation = detail::operation_for<std::size_t>;
+
+  template <class Token>
+  auto initiate_receive(boost::asio::mutable_buffer bytes, memory_slice slice, Token&& token) {
+    return detail::initiate<std::size_t>(
+        io_, std::forward<Token>(token),
+        [this](sized_operation& op, boost::asio::mutable_buffer into, const memory_slice& held) {
+          start_receive(op, into, held);
+        },
+        bytes, std::move(slice));
+  }
+
+  template <class Buffers, class Token>
+  auto initiate_transfer(const detail::transfer& what, Buffers buffers, Token&& token) {
+    return detail::initiate<std::size_t>(
+        io_, std::forward<Token>(token),
+        [this](sized_operation& op, const detail::transfer& asked, const Buffers& held) {
+          detail::visit_buffers(held, [&](auto view) { start_transfer(op, asked, view); });
+        },
+        what, std::move(buffers));
+  }
+
+  static const detail::dialect& dialect() noexcept;
+  [[nodiscard]] detail::socket_core* make_core(detail::loop& where) const override;
+  void start_send(sized_operation& op, std::span<const boost::asio::const_buffer> buffers);
+  void start_send(sized_operation& op, std::span<const memory_slice> slices);
+  void start_receive(detail::operation_for<message>& op);
+  void start_receive(sized_operation& op, boost::asio::mutable_buffer bytes,
+                     const memory_slice& slice);
+  void start_transfer(sized_operation& op, const detail::transfer& what,
+                      std::span<const memory_slice> slices);
+  void start_transfer(sized_operation& op, const detail::transfer& what,
+                      boost::asio::const_buffer unregistered);
+
+  channel_options options_;
+};
+
+}  // namespace rdmasio

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <boost/asio/buffer.hpp>
+#include <chrono>
+#include <rdmasio/connection_request.hpp>
+#include <rdmasio/counters.hpp>
+#include <rdmasio/detail/io_object.hpp>
+#include <rdmasio/diagnostics.hpp>
+#include <rdmasio/endpoint.hpp>
+#include <rdmasio/rejection.hpp>
+
+namespace rdmasio {
+
+namespace detail {
+class socket_core;
+}
+
+template <class Socket>
+class basic_acceptor;
+
+struct socket_timeouts {
+  /// The longest that a connect or accept takes before it is `timed_out`.
+  std::chrono::milliseconds handshake{30'000};
+
+  /// The longest that closing takes, in the background or not.
+  std::chrono::milliseconds close{30'000};
+
+  /// A peer that has gone silent is `timed_out` within this; zero turns that off. It is the peer's
+  /// context that answers, so that must not stand still for half as long.
+  std::chrono::milliseconds keepalive{30'000};
+};
+
+/// What `stream` and `channel` have in common: connecting, keepalive, and closing without loss.
+///
+/// Refused input changes nothing. Any other failure ends the connection, and every later operation
+/// reports that first cause. Distinct objects are thread-safe, a shared one is not.
+class connected_socket : public detail::io_object {
+ public:
+  virtual ~connected_socket() = default;
+
+  /// Completes with `(error_code)`: `connection_refused` if nobody listens, `rejected`,
+  /// `protocol_error` if the server speaks something else, `timed_out`, `no_device`,
+  /// `no_device_for_address`, `host_unreachable`, `locked_memory_limit` or `already_connected`.
+  /// After a failure it can be called again. It takes terminal cancellation.
+  template <token_for<> Token = default_token>
+  auto async_connect(const endpoint& server, Token&& token = {}) {
+    return initiate_connect(server, {}, std::forward<Token>(token));
+  }
+
+  /// Accepts the request that this was made from. Completes with `(error_code)`:
+  /// `connection_aborted` if the client has left, `protocol_error` or `timed_out`. It takes
+  /// terminal cancellation.
+  template <token_for<> Token = default_token>
+  auto async_accept(Token&& token = {}) {
+    return initiate_accept({}, std::forward<Token>(token));
+  }
+
+  /// Sends what is left and closes, within `socket_timeouts::close`. Pending reads and receives are
+  /// aborted. Completes with `(error_code)`, clear only if the peer has it all: otherwise
+  /// `undelivered`, or the fault that ended the connection. Terminal cancellation is an `abort`.
+  template <token_for<> Token = default_token>
+  auto async_close(Token&& token = {}) {
+    return detail::initiate<>(io_, std::forward<Token>(token),
+                              [this](auto& op) { start_close(op); });
+  }
+
+  /// Completes with `(error_code)` when the connection has ended: clear after a close by either
+  /// side, otherwise the fault. What has arrived can still be read. Any cancellation loses nothing.
+  template <token_for<> Token = default_token>
+  auto async_wait_disconnect(Token&& token = {}) {
+    return detail::initiate<>(io_, std::forward<Token>(token),
+                              [this](auto& op) { start_wait_disconnect(op); });
+  }
+
+  /// Aborts pending operations and makes the object as new, as destruction does. What was sent goes
+  /// on to the peer in the background, and keeps `run()` alive until it is there or
+  /// `socket_timeouts::close` has passed.
+  void close() noexcept;
+  void close(error_code& ec) noexcept;
+
+  /// Like `close`, but ends the connection at once. The peer gets `connection_reset`.
+  void abort();
+
+  /// Gives every pending operation terminal cancellation.
+  void cancel();
+  void cancel(error_code& ec);
+
+  /// As for a TCP socket: from a connect or a request until it fails or this side closes.
+  [[nodiscard]] bool is_open() const;
+
+  /// Whether it is open, and neither a fault nor the peer has ended it.
+  [[nodiscard]] bool is_connected() const;
+
+  /// These fail with `not_connected` while there is no peer.
+  [[nodiscard]] endpoint local_endpoint() const;
+  [[nodiscard]] endpoint local_endpoint(error_code& ec) const;
+  [[nodiscard]] endpoint remote_endpoint() const;
+  [[nodiscard]] endpoint remote_endpoint(error_code& ec) const;
+
+  /// Why the last connect was refused. The data of an rdmasio server has its exact length.
+  [[nodiscard]] rdmasio::rejection rejection() const;
+
+  /// What ended the connection; until then, the last failure.
+  [[nodiscard]] rdmasio::diagnostics diagnostics() const;
+
+  /// The traffic on the wire, the protocol's own included.
+  [[nodiscard]] rdmasio::counters counters() const;
+
+  /// Null while there is none. Query it, but leave changes to the library.
+  [[nodiscard]] rdma_cm_id* native_handle() const;
+
+ protected:
+  explicit connected_socket(const executor_type& executor) : io_object(executor) {}
+  connected_socket(connected_socket&&) noexcept = default;
+  connected_socket& operator=(connected_socket&&) noexcept = default;
+
+  template <class Token>
+  auto initiate_connect(const endpoint& server, boost::asio::const_buffer data, Token&& token) {
+    return detail::initiate<>(
+        io_, std::forward<Token>(token),
+        [this](auto& op, const endpoint& to, boost::asio::const_buffer bytes) {
+          start_connect(op, to, bytes);
+        },
+        server, data);
+  }
+
+  template <class Token>
+  auto initiate_accept(boost::asio::const_buffer data, Token&& token) {
+    return detail::initiate<>(
+        io_, std::forward<Token>(token),
+        [this](auto& op, boost::asio::const_buffer bytes) { start_accept(op, bytes); }, data);
+  }
+
+  /// The request is used up unless this throws.
+  void adopt(connection_request& request);
+
+  [[nodiscard]] detail::socket_core& core() const;
+
+ private:
+  template <class Socket>
+  friend class basic_acceptor;
+
+  /// Needs the loop's lock.
+  [[nodiscard]] virtual detail::socket_core* make_core(detail::loop& where) const = 0;
+
+  /// Adopts the request and lets the handshake go on in the background. Returns why it could not.
+  rdmasio::diagnostics admit(connection_request request);
+
+  void open_core() const;
+  void start_connect(detail::operation& op, const endpoint& server, boost::asio::const_buffer data);
+  void start_accept(detail::operation& op, boost::asio::const_buffer data);
+  void start_close(detail::operation& op);
+  void start_wait_disconnect(detail::operation& op);
+};
+
+}  // namespace rdmasio

@@ -1,0 +1,383 @@
+#include "stream/stream_core.hpp"
+
+#include <utility>
+
+#include "verbs/region_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::uint16_t window = 240;
+constexpr std::uint32_t receive_depth = window + stream_protocol::spare_receives;
+constexpr std::uint32_t send_depth = 128;
+constexpr std::size_t word_size = sizeof(std::uint32_t);
+
+/// A word takes two requests on iWARP. Data leaves room for a few that are not data.
+constexpr std::uint64_t most_requests = send_depth - 2;
+constexpr std::uint64_t most_requests_for_data = send_depth - 10;
+
+/// With native InfiniBand addresses, stock puts a header of its own before a request's hello.
+constexpr std::size_t native_request_prefix = 36;
+
+std::size_t hello_offset(const id_facts& facts, bool is_request) {
+  const bool is_native = facts.addresses.local.family() == address_family::infiniband;
+  return is_native && is_request ? native_request_prefix : 0;
+}
+
+asio::const_buffer peer_hello(const id_facts& facts) {
+  return asio::buffer(facts.peer_data) + hello_offset(facts, facts.offered.has_value());
+}
+
+class rsocket_dialect final : public dialect {
+ public:
+  [[nodiscard]] std::string objection_to(const id_facts& facts) const override {
+    return std::string(
+        stream_hello::objection_to(peer_hello(facts), facts.over == transport::iwarp));
+  }
+  [[nodiscard]] asio::const_buffer application_data(const id_facts& /*facts*/) const override {
+    return {};
+  }
+
+ private:
+  [[nodiscard]] std::size_t room_in(std::size_t /*raw*/) const noexcept override { return 0; }
+};
+
+connection_options connection_options_for(const stream_options& options) {
+  connection_options below{
+      .queues = {.send_depth = send_depth, .receive_depth = receive_depth, .max_buffers = 1},
+      .parameters = options.parameters,
+      .local = options.local};
+  below.parameters.outgoing_reads = below.parameters.incoming_reads = 1;
+  return below;
+}
+
+/// Where the target list starts, after a ring of `size` bytes.
+constexpr std::size_t list_offset(std::size_t size) {
+  return (size + stream_hello::slot_size - 1) / stream_hello::slot_size * stream_hello::slot_size;
+}
+
+}  // namespace
+
+const dialect& stream_dialect() noexcept {
+  static const rsocket_dialect instance;
+  return instance;
+}
+
+stream_core::stream_core(loop& where, const stream_options& options)
+    : socket_core(where, stream_dialect(), options.timeouts, connection_options_for(options)),
+      send_size_(options.send_buffer_size),
+      receive_size_(options.receive_buffer_size / 2 * 2),
+      reads_(where),
+      writes_(where) {
+  connection().isolate();
+}
+
+void stream_core::prepare() {
+  const std::shared_ptr<domain_state>& domain = queues().link.domain;
+  outgoing_ =
+      make_region(domain, {nullptr, send_size_ + (receive_depth * word_size)}, remote_access::none);
+  incoming_ =
+      make_region(domain, {nullptr, list_offset(receive_size_) + stream_protocol::target_list_size},
+                  remote_access::write);
+  for (std::size_t i = 0; i < receive_depth; ++i) {
+    queues().receives.lend_later(outgoing_.slice(send_size_ + (i * word_size), word_size));
+  }
+  queues().receives.post_lent();
+}
+
+stream_hello stream_core::own_hello() const {
+  const remote_buffer exposed = incoming_.remote();
+  return {.credits = window,
+          .target_list = {exposed.address + list_offset(receive_size_), stream_protocol::slot_count,
+                          exposed.key},
+          .first_buffer = exposed.slice(0, receive_size_ / 2)};
+}
+
+private_bytes stream_core::hello(asio::const_buffer /*application_data*/) const {
+  const id_facts& facts = wire().id().facts();
+  private_bytes bytes(hello_offset(facts, !facts.offered));
+  const auto encoded = own_hello().encode();
+  bytes.insert(bytes.end(), encoded.begin(), encoded.end());
+  return bytes;
+}
+
+etiquette& stream_core::meet(const id_facts& facts) {
+  const stream_hello peer = stream_hello::decode(peer_hello(facts));
+  if (!peer.is_extended) {
+    expect_no_etiquette();
+  }
+  const stream_protocol::memory buffers{
+      .outgoing = {outgoing_.data(), send_size_},
+      .incoming = {incoming_.data(), receive_size_},
+      .target_list = std::span<std::byte, stream_protocol::target_list_size>(
+          incoming_.data() + list_offset(receive_size_), stream_protocol::target_list_size)};
+  protocol_ =
+      std::make_unique<stream_protocol>(buffers, own_hello(), peer, queues().link.is_iwarp);
+  return protocol().manners();
+}
+
+void stream_core::forget() noexcept {
+  protocol_.reset();
+  outgoing_ = incoming_ = {};
+  last_lent_end_ = last_data_number_ = 0;
+}
+
+void stream_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
+  if (writes_.has_expired) {
+    fail(asio::error::timed_out, "connect to " + server.to_string(), {}, "the expiry has passed");
+  }
+  socket_core::connect(op, server, data);
+}
+
+bool stream_core::take_arrivals() {
+  const bool is_iwarp = queues().link.is_iwarp;
+  bool any = false;
+  while (std::optional<received> arrived = queues().receives.take()) {
+    any = true;
+    if (is_iwarp ? arrived->size() != word_size : !arrived->is_write()) {
+      fail_protocol("the peer sent something other than a control word");
+    }
+    std::uint32_t word = arrived->immediate().value_or(0);
+    std::optional<std::uint32_t> written;
+    if (is_iwarp) {
+      std::memcpy(&word, arrived->data().data(), word_size);
+    } else {
+      written = static_cast<std::uint32_t>(arrived->size());
+    }
+    connection().lend(std::move(*arrived).slice());
+    protocol().on_word(word, written);
+  }
+  return any;
+}
+
+void stream_core::release_finished() noexcept {
+  const std::uint64_t reached = queues().sends.reached_mark();
+  // What went inline after the last request that lent memory is free as soon as that one is.
+  protocol().release(reached == last_lent_end_ ? protocol().total_sent() : reached);
+}
+
+void stream_core::transmit() {
+  if (!can_send()) {
+    return;
+  }
+  const send_queue& sends = queues().sends;
+  const bool is_iwarp = queues().link.is_iwarp;
+  work_chain work = chain();
+  while (sends.unfinished() < most_requests) {
+    const auto next = protocol().next_word(sends.unfinished() < most_requests_for_data);
+    if (!next) {
+      break;
+    }
+    const std::size_t size = next->payload.size();
+    const work_chain::destination to{next->target,
+                                     is_iwarp ? std::nullopt : std::optional(next->word)};
+    if (next->is_data && !work.goes_inline(size)) {
+      last_lent_end_ = protocol().total_sent();
+      work.lent(to, outgoing_, {next->payload.data(), size}, last_lent_end_);
+    } else if (size != 0 || !is_iwarp) {
+      std::ranges::copy(next->payload, work.copied(to, size));
+    }
+    if (is_iwarp) {
+      std::memcpy(work.copied({}, word_size), &next->word, word_size);
+    }
+    last_data_number_ = next->is_data ? sends.submitted() : last_data_number_;
+  }
+  work.post();
+  release_finished();
+}
+
+bool stream_core::try_finish(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+  if (protocol().readable() != 0) {
+    std::size_t total = 0;
+    for (const asio::mutable_buffer& buffer : buffers) {
+      total += protocol().read(buffer);
+    }
+    op.results = {total};
+    where().complete(op);
+  } else if (protocol().input_has_ended()) {
+    where().complete(op, asio::error::eof);
+  } else if (ending()) {
+    where().complete(op, ending());
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool stream_core::try_finish(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+  if (ending() || !protocol().accepts_writes()) {
+    where().complete(op, code_for_sends());
+    return true;
+  }
+  std::size_t total = 0;
+  for (const asio::const_buffer& buffer : buffers) {
+    total += protocol().write(buffer);
+  }
+  if (total != 0) {
+    op.results = {total};
+    where().complete(op);
+  }
+  return total != 0;
+}
+
+template <class Buffer>
+bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
+                        std::span<const Buffer> buffers) {
+  if (buffers.empty()) [[unlikely]] {
+    where().complete(op);
+    return false;
+  }
+  if (!is_usable()) [[unlikely]] {
+    refuse_unusable(std::is_same_v<Buffer, asio::const_buffer> ? "write" : "read");
+  }
+  if (way.has_expired) [[unlikely]] {
+    where().complete(op, asio::error::timed_out);
+    return false;
+  }
+  if (way.waiting.empty() && try_finish(op, buffers)) {
+    return !ending();
+  }
+  auto& entry = way.pool.take();
+  entry.op = &op;
+  entry.buffers.assign(buffers.begin(), buffers.end());
+  way.waiting.push(entry);
+  if (queues().link.completions != nullptr) {
+    where().expect(*queues().link.completions);
+  }
+  return false;
+}
+
+void stream_core::start_some(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+  if (begin(reads_, op, buffers) && protocol().has_free_buffer()) {
+    or_end([this] { serve(); });
+  }
+}
+
+void stream_core::start_some(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+  if (!begin(writes_, op, buffers)) {
+    return;
+  }
+  // A write that comes alone goes at once. Those that follow it gather, up to half the ring.
+  if (starts_burst() || 2 * protocol().unsent() >= send_size_) {
+    or_end([this] { transmit(); });
+  } else {
+    look_again();
+  }
+}
+
+template <class Buffer>
+bool stream_core::serve_waiting(direction<Buffer>& way) {
+  bool any = false;
+  while (!way.waiting.empty()) {
+    const auto& first = way.waiting.front();
+    if (!try_finish(*first.op, std::span<const Buffer>(first.buffers.data(), first.buffers.size()))) {
+      break;
+    }
+    way.pool.give_back(way.waiting.pop());
+    any = true;
+  }
+  return any;
+}
+
+void stream_core::serve() {
+  serve_waiting(reads_);
+  release_finished();
+  serve_waiting(writes_);
+  do {
+    transmit();
+  } while (serve_waiting(writes_));
+}
+
+template <class Buffer>
+void stream_core::fail_waiting(direction<Buffer>& way, const error_code& cause,
+                               const std::function<bool(const operation&)>& chosen) {
+  way.waiting.extract_if([&](const auto& entry) { return chosen(*entry.op); },
+                         [&](auto& entry) {
+                           where().complete(*entry.op, cause);
+                           way.pool.give_back(entry);
+                         });
+}
+
+bool stream_core::withdraw(const std::function<bool(const operation&)>& chosen,
+                           bool /*about_to_end*/) {
+  fail_waiting(reads_, asio::error::operation_aborted, chosen);
+  fail_waiting(writes_, asio::error::operation_aborted, chosen);
+  return false;
+}
+
+void stream_core::stop_input() {
+  withdraw(any_operation, false);
+  protocol().drop_input();
+  if (ending()) {
+    incoming_ = {};
+  }
+}
+
+void stream_core::on_ended() {
+  serve_waiting(reads_);
+  serve_waiting(writes_);
+  outgoing_ = {};
+  if (protocol().readable() == 0) {
+    incoming_ = {};
+  }
+}
+
+bool stream_core::has_unsent() const noexcept {
+  return protocol().unsent() != 0 || protocol().owes_shutdown();
+}
+
+bool stream_core::has_finished_data() const noexcept {
+  return protocol().unsent() == 0 && queues().sends.finished() >= last_data_number_;
+}
+
+void stream_core::shut_down_stream(stream::shutdown_type what) {
+  if (!is_usable() || (ending() && ending() != asio::error::eof)) {
+    fail(asio::error::not_connected, "shut down");
+  }
+  if (what != stream::shutdown_send) {
+    protocol().drop_input();
+  }
+  if (what != stream::shutdown_receive) {
+    protocol().shut_down_output();
+  }
+  if (!ending()) {
+    or_end([this] { serve(); });
+    look_again();
+  }
+}
+
+std::size_t stream_core::available() {
+  if (!is_usable()) {
+    refuse_unusable("ask what is available");
+  }
+  catch_up();
+  return protocol().readable();
+}
+
+template <class Buffer>
+void stream_core::set_expiry(direction<Buffer>& way,
+                             std::optional<deadline::clock::duration> limit) {
+  if (!way.waiting.empty()) {
+    return;
+  }
+  way.expiry.cancel();
+  way.has_expired = limit == deadline::clock::duration::zero();
+  if (limit && !way.has_expired) {
+    way.expiry.set(where(), std::chrono::ceil<std::chrono::milliseconds>(*limit), [this, &way] {
+      way.has_expired = true;
+      fail_waiting(way, asio::error::timed_out);
+      if (is_connecting()) {
+        fail_handshake({asio::error::timed_out, "connect", {}, "the expiry has passed"});
+      }
+    });
+  }
+}
+
+void stream_core::set_expiry(std::optional<deadline::clock::duration> limit) {
+  if (!is_connecting()) {
+    set_expiry(reads_, limit);
+    set_expiry(writes_, limit);
+  }
+}
+
+}  // namespace rdmasio::detail

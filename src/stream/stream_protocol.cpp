@@ -1,0 +1,286 @@
+#include "stream/stream_protocol.hpp"
+
+#include <atomic>
+#include <boost/endian/conversion.hpp>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+namespace rdmasio::detail {
+namespace {
+
+enum class word_type : std::uint8_t { data = 0, credit = 4, control = 7 };
+
+constexpr unsigned type_shift = 29;
+constexpr std::uint32_t value_mask = (1U << type_shift) - 1;
+
+constexpr std::uint32_t disconnect_value = 0;
+constexpr std::uint32_t shutdown_value = 2;
+
+// The extension's.
+constexpr std::uint32_t advertisement_bit = 1U << 16U;
+constexpr std::uint32_t ping_value = 0x100;
+constexpr std::uint32_t pong_value = 0x101;
+constexpr std::uint32_t close_bit = 1U << 28U;
+constexpr std::uint32_t left_unread_bit = 1U << 16U;
+
+/// A slot of a target list, in its owner's byte order.
+struct slot {
+  std::uint64_t address;
+  std::uint32_t key;
+  std::uint32_t size;
+};
+
+constexpr std::uint32_t make_word(word_type type, std::uint32_t value) {
+  return (static_cast<std::uint32_t>(type) << type_shift) | value;
+}
+
+stream_protocol::emission control_word(std::uint32_t value) {
+  return {.word = make_word(word_type::control, value)};
+}
+
+}  // namespace
+
+stream_protocol::stream_protocol(const memory& buffers, const stream_hello& own,
+                                 const stream_hello& peer, bool is_iwarp)
+    : outgoing_(buffers.outgoing),
+      targets_{peer.first_buffer},
+      target_list_(buffers.target_list),
+      incoming_(buffers.incoming),
+      buffer_size_(own.first_buffer.size),
+      offered_(buffer_size_),
+      left_in_buffer_(buffer_size_),
+      own_ring_(own.first_buffer),
+      peer_list_(peer.target_list),
+      credits_(own.credits, peer.credits),
+      // Stock posts no receive for the words that need no credit, and iWARP does not retry.
+      unused_credits_(is_iwarp ? std::min<std::uint16_t>(spare_receives, peer.credits / 2) : 0),
+      is_extended_(own.is_extended && peer.is_extended),
+      swaps_slots_(peer.byte_order != std::endian::native) {}
+
+void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> written) {
+  const auto type = static_cast<word_type>(word >> type_shift);
+  if (is_extended_ || type == word_type::data) {
+    credits_.count_arrival();
+  }
+  switch (type) {
+    case word_type::data:
+      on_data(word & value_mask, written);
+      return;
+    case word_type::credit:
+      on_credit(word & value_mask, written);
+      return;
+    case word_type::control:
+      on_control(word & value_mask);
+      return;
+  }
+  fail_protocol("the peer sent a word of an unknown type");
+}
+
+void stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> written) {
+  if (peer_is_done_) {
+    fail_protocol("the peer sent data after it had shut down");
+  }
+  // It may be the last of several writes, so it can be shorter than the word says.
+  if (size == 0 || size > left_in_buffer_ || written.value_or(0) > size ||
+      consumed_ + incoming_.size() + size > offered_) {
+    fail_protocol("the peer announced data that is empty, or does not fit the buffer it was given");
+  }
+  left_in_buffer_ = left_in_buffer_ == size ? buffer_size_ : left_in_buffer_ - size;
+  incoming_.grow(size);
+  manners_.count_arrived();
+  if (drops_input_) [[unlikely]] {
+    drop_input();
+  }
+}
+
+void stream_protocol::on_credit(std::uint32_t value, std::optional<std::uint32_t> written) {
+  credits_.raise_limit(static_cast<std::uint16_t>(value));
+  if (!is_extended_ && !written) {
+    while (take_advertisement()) {
+    }
+  } else if (is_extended_ ? (value & advertisement_bit) != 0 : written == stream_hello::slot_size) {
+    if (!take_advertisement()) {
+      fail_protocol("the peer advertised an empty buffer");
+    }
+  }
+}
+
+/// The peer can write the list at any time, so each field is read once, the length first.
+bool stream_protocol::take_advertisement() {
+  auto& shared = *reinterpret_cast<slot*>(target_list_.data() + (next_own_slot_ * sizeof(slot)));
+  const std::uint32_t size = std::atomic_ref(shared.size).load(std::memory_order_acquire);
+  if (size == 0) {
+    return false;
+  }
+  const remote_buffer offered{std::atomic_ref(shared.address).load(std::memory_order_relaxed), size,
+                              std::atomic_ref(shared.key).load(std::memory_order_relaxed)};
+  std::atomic_ref(shared.size).store(0, std::memory_order_relaxed);
+  if (target_count_ == slot_count) {
+    fail_protocol("the peer advertised more buffers than there are slots");
+  }
+  if (offered.address > std::numeric_limits<std::uint64_t>::max() - size) {
+    fail_protocol("the peer advertised memory beyond the end of the address space");
+  }
+  targets_.at(target_count_++) = offered;
+  next_own_slot_ = (next_own_slot_ + 1) % slot_count;
+  return true;
+}
+
+void stream_protocol::on_control(std::uint32_t value) {
+  if (value == shutdown_value) {
+    peer_is_done_ = true;
+    close_if_stock_is_done();
+  } else if (value == disconnect_value) {
+    peer_is_done_ = true;
+    manners_.on_close(std::nullopt, unsent() != 0);
+  } else if (is_extended_ && (value & close_bit) != 0) {
+    peer_is_done_ = true;
+    manners_.on_close(receipt{static_cast<std::uint16_t>(value), (value & left_unread_bit) != 0},
+                      unsent() != 0);
+  } else if (is_extended_ && value == ping_value) {
+    manners_.on_ping();
+  }
+}
+
+void stream_protocol::shut_down_output() noexcept {
+  if (output_ == output::open) {
+    output_ = output::finishing;
+    close_if_stock_is_done();
+  }
+}
+
+/// Stock counts as disconnected once both sides have shut down.
+void stream_protocol::close_if_stock_is_done() noexcept {
+  if (!is_extended_ && peer_is_done_ && output_ != output::open) {
+    output_ = output::finished;
+    manners_.begin_close();
+  }
+}
+
+void stream_protocol::drop_input() noexcept {
+  drops_input_ = true;
+  if (const std::size_t unread = incoming_.size(); unread != 0) {
+    manners_.note_dropped();
+    incoming_.drop(unread);
+    consumed_ += unread;
+  }
+}
+
+void stream_protocol::release(std::uint64_t total) noexcept {
+  outgoing_.drop(total - std::exchange(released_, total));
+  outgoing_.rewind_if_empty();
+}
+
+std::optional<stream_protocol::emission> stream_protocol::next_word(bool has_room_for_data) {
+  if (!is_extended_) [[unlikely]] {
+    return next_stock_word(has_room_for_data);
+  }
+  std::optional<emission> next = next_extended_word(has_room_for_data);
+  if (next) {
+    credits_.spend();
+  }
+  return next;
+}
+
+std::optional<stream_protocol::emission> stream_protocol::next_extended_word(
+    bool has_room_for_data) {
+  if (credits_.available() == 0 || manners_.is_over()) {
+    return std::nullopt;
+  }
+  const bool advertises = has_free_buffer() && !manners_.has_sent_close();
+  if (credits_.is_grant_due() || (advertises && credits_.has_spare())) {
+    return credit_word(advertises);
+  }
+  if (!credits_.has_spare()) {
+    return std::nullopt;
+  }
+  if (take_shutdown()) {
+    return control_word(shutdown_value);
+  }
+  switch (manners_.next(unsent() == 0)) {
+    case etiquette::remark::ping:
+      return control_word(ping_value);
+    case etiquette::remark::pong:
+      return control_word(pong_value);
+    case etiquette::remark::close: {
+      const receipt& own = manners_.own_receipt();
+      return control_word(close_bit | (own.left_unread ? left_unread_bit : 0) | own.arrived);
+    }
+    case etiquette::remark::none:
+      break;
+  }
+  return has_room_for_data && has_data_to_send() ? std::optional(data_word()) : std::nullopt;
+}
+
+std::optional<stream_protocol::emission> stream_protocol::next_stock_word(bool has_room_for_data) {
+  if (manners_.has_sent_close() || manners_.peer_has_closed()) {
+    return std::nullopt;
+  }
+  if (has_free_buffer() || (credits_.is_grant_due() && !peer_is_done_)) {
+    return credit_word(has_free_buffer());
+  }
+  if (take_shutdown()) {
+    return control_word(shutdown_value);
+  }
+  if (manners_.next(unsent() == 0) == etiquette::remark::close) {
+    return control_word(disconnect_value);
+  }
+  if (has_room_for_data && has_data_to_send() && credits_.available() > unused_credits_) {
+    credits_.spend();
+    return data_word();
+  }
+  return std::nullopt;
+}
+
+bool stream_protocol::take_shutdown() noexcept {
+  if (output_ != output::finishing || unsent() != 0 || manners_.is_ending()) {
+    return false;
+  }
+  output_ = output::finished;
+  return true;
+}
+
+stream_protocol::emission stream_protocol::credit_word(bool advertises) {
+  emission next{.word = make_word(word_type::credit, credits_.grant())};
+  if (!advertises) {
+    return next;
+  }
+  // With two buffers, one is free only when the peer has finished with every slot but the last.
+  const std::uint64_t number = offered_ / buffer_size_;
+  offered_ += buffer_size_;
+  slot offer{own_ring_.address + (number % 2 * buffer_size_), own_ring_.key,
+             static_cast<std::uint32_t>(buffer_size_)};
+  if (swaps_slots_) {
+    boost::endian::endian_reverse_inplace(offer.address);
+    boost::endian::endian_reverse_inplace(offer.key);
+    boost::endian::endian_reverse_inplace(offer.size);
+  }
+  advertisement_ = std::bit_cast<decltype(advertisement_)>(offer);
+  next.word |= is_extended_ ? advertisement_bit : 0;
+  next.payload = advertisement_;
+  next.target = {peer_list_.address + (number % peer_list_.size * sizeof(slot)), sizeof(slot),
+                 peer_list_.key};
+  return next;
+}
+
+stream_protocol::emission stream_protocol::data_word() {
+  remote_buffer& target = targets_[0];
+  std::span<const std::byte> bytes = outgoing_.run_at(in_flight());
+  bytes = bytes.first(std::min<std::size_t>(bytes.size(), target.size));
+  const emission next{.word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
+                      .payload = bytes,
+                      .target = target,
+                      .is_data = true};
+  sent_ += bytes.size();
+  manners_.count_sent();
+  target.address += bytes.size();
+  target.size -= bytes.size();
+  if (target.size == 0) {
+    target = targets_[1];
+    --target_count_;
+  }
+  return next;
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "stream/byte_ring.hpp"
+#include "stream/stream_hello.hpp"
+#include "transport/credit_window.hpp"
+#include "transport/etiquette.hpp"
+
+namespace rdmasio::detail {
+
+/// One end of the rsocket stream protocol and of our extension; see docs/wire-stream.md. It does no
+/// I/O: words go in through `on_word`, and come out of `next_word`.
+class stream_protocol {
+ public:
+  static constexpr std::size_t slot_count = 2;
+  static constexpr std::size_t target_list_size = slot_count * stream_hello::slot_size;
+
+  /// Receives beyond the window, for a stock peer's words that need no credit.
+  static constexpr std::uint16_t spare_receives = 16;
+
+  /// The peer writes into the last two. Each half of `incoming` is one buffer.
+  struct memory {
+    std::span<std::byte> outgoing;
+    std::span<std::byte> incoming;
+    std::span<std::byte, target_list_size> target_list;
+  };
+
+  /// A word, and what to write to the peer before it.
+  struct emission {
+    std::uint32_t word = 0;
+    std::span<const std::byte> payload{};  ///< Valid until the next word, unless it `is_data`.
+    remote_buffer target{};
+    bool is_data = false;
+  };
+
+  /// `own` is the hello that we sent, and names `buffers`.
+  stream_protocol(const memory& buffers, const stream_hello& own, const stream_hello& peer,
+                  bool is_iwarp);
+
+  /// `written` is the length of the write that came with it, where the transport tells. Throws
+  /// `protocol_error`.
+  void on_word(std::uint32_t word, std::optional<std::uint32_t> written);
+
+  /// It then counts as sent. The bytes of data stay in use until `release`.
+  std::optional<emission> next_word(bool has_room_for_data);
+
+  /// The device has finished with the first `total` bytes of the stream.
+  void release(std::uint64_t total) noexcept;
+
+  std::size_t write(boost::asio::const_buffer bytes) noexcept { return outgoing_.put(bytes); }
+  std::size_t read(boost::asio::mutable_buffer bytes) noexcept {
+    const std::size_t count = incoming_.take(bytes);
+    consumed_ += count;
+    return count;
+  }
+
+  void shut_down_output() noexcept;
+  void drop_input() noexcept;
+
+  [[nodiscard]] std::size_t readable() const noexcept { return incoming_.size(); }
+  [[nodiscard]] std::size_t writable() const noexcept { return outgoing_.room(); }
+  [[nodiscard]] std::size_t unsent() const noexcept { return outgoing_.size() - in_flight(); }
+  [[nodiscard]] std::uint64_t total_sent() const noexcept { return sent_; }
+  [[nodiscard]] bool owes_shutdown() const noexcept { return output_ == output::finishing; }
+
+  /// Whether nothing more will become readable.
+  [[nodiscard]] bool input_has_ended() const noexcept { return peer_is_done_ || drops_input_; }
+  [[nodiscard]] bool accepts_writes() const noexcept {
+    return output_ == output::open && !manners_.peer_has_closed();
+  }
+
+  /// Whether reading has freed a buffer that the peer should hear of.
+  [[nodiscard]] bool has_free_buffer() const noexcept {
+    return !peer_is_done_ && offered_ + buffer_size_ <= consumed_ + incoming_.capacity();
+  }
+
+  [[nodiscard]] etiquette& manners() noexcept { return manners_; }
+
+ private:
+  enum class output : std::uint8_t { open, finishing, finished };
+
+  [[nodiscard]] std::size_t in_flight() const noexcept { return sent_ - released_; }
+
+  void on_data(std::uint32_t size, std::optional<std::uint32_t> written);
+  void on_credit(std::uint32_t value, std::optional<std::uint32_t> written);
+  void on_control(std::uint32_t value);
+  bool take_advertisement();
+  void close_if_stock_is_done() noexcept;
+
+  std::optional<emission> next_extended_word(bool has_room_for_data);
+  std::optional<emission> next_stock_word(bool has_room_for_data);
+  emission credit_word(bool advertises);
+  emission data_word();
+  [[nodiscard]] bool has_data_to_send() const noexcept {
+    return unsent() != 0 && target_count_ != 0 && !manners_.peer_has_closed();
+  }
+  bool take_shutdown() noexcept;
+
+  byte_ring outgoing_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t released_ = 0;
+  std::array<remote_buffer, slot_count> targets_;  // What is left of the peer's buffers.
+  std::size_t target_count_ = 1;
+  std::span<std::byte, target_list_size> target_list_;
+  std::size_t next_own_slot_ = 1;
+
+  byte_ring incoming_;
+  std::size_t buffer_size_;
+  std::uint64_t consumed_ = 0;
+  std::uint64_t offered_;
+  std::size_t left_in_buffer_;
+  remote_buffer own_ring_;
+  remote_buffer peer_list_;
+  std::array<std::byte, stream_hello::slot_size> advertisement_{};
+
+  credit_window credits_;
+  etiquette manners_;
+  std::uint16_t unused_credits_;
+  output output_ = output::open;
+  bool is_extended_;
+  bool swaps_slots_;
+  bool peer_is_done_ = false;
+  bool drops_input_ = false;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,139 @@
+#include <rdmasio/connected_socket.hpp>
+
+#include "cm/request_core.hpp"
+#include "transport/socket_core.hpp"
+
+namespace rdmasio {
+
+using boost::asio::const_buffer;
+using detail::socket_core;
+
+socket_core& connected_socket::core() const {
+  if (!core_) {
+    open_core();
+  }
+  return static_cast<socket_core&>(*core_);
+}
+
+void connected_socket::open_core() const {
+  const std::shared_ptr<detail::loop> where = detail::loop::of(io_.executor);
+  const auto held = where->lock();
+  core_.reset(make_core(*where));
+}
+
+void connected_socket::adopt(connection_request& request) {
+  core_ = detail::request_core::consume(
+      request, io_.executor,
+      [this](detail::loop& where, std::unique_ptr<detail::managed_id>& child) {
+        std::unique_ptr<socket_core> made(make_core(where));
+        try {
+          made->adopt(child);
+        } catch (...) {
+          made->close();
+          throw;
+        }
+        return made.release();
+      });
+}
+
+diagnostics connected_socket::admit(connection_request request) {
+  rdmasio::diagnostics failure = detail::attempt([&] {
+    close();
+    adopt(request);
+    core().locked([this] { core().accept(nullptr, {}); });
+  });
+  if (failure.code) {
+    abort();
+  }
+  return failure;
+}
+
+void connected_socket::start_connect(detail::operation& op, const endpoint& server,
+                                     const_buffer data) {
+  if (core_ && core().locked([this] { return core().is_spent(); })) {
+    close();
+  }
+  socket_core& self = core();
+  self.start(op, [&] { self.connect(op, server, data); });
+}
+
+void connected_socket::start_accept(detail::operation& op, const_buffer data) {
+  socket_core& self = core();
+  self.start(op, [&] { self.accept(&op, data); });
+}
+
+void connected_socket::start_close(detail::operation& op) {
+  socket_core& self = core();
+  self.start(op, [&] { self.close_in_order(op); });
+}
+
+void connected_socket::start_wait_disconnect(detail::operation& op) {
+  socket_core& self = core();
+  self.start(op, [&] { self.wait_disconnect(op); });
+}
+
+void connected_socket::close() noexcept { core_.reset(); }
+
+void connected_socket::close(error_code& ec) noexcept {
+  ec.clear();
+  close();
+}
+
+void connected_socket::abort() {
+  if (core_) {
+    core().locked([this] { core().close(); });
+    close();
+  }
+}
+
+void connected_socket::cancel() {
+  if (core_) {
+    core().locked([this] { core().cancel_all(); });
+  }
+}
+
+void connected_socket::cancel(error_code& ec) {
+  detail::with_error_code(ec, [this] { cancel(); });
+}
+
+bool connected_socket::is_open() const {
+  return core_ && core().locked([this] { return core().is_open(); });
+}
+
+bool connected_socket::is_connected() const {
+  return core_ && core().locked([this] { return core().is_connected(); });
+}
+
+endpoint connected_socket::local_endpoint() const {
+  return core().locked([this] { return core().peer_facts().addresses.local; });
+}
+
+endpoint connected_socket::local_endpoint(error_code& ec) const {
+  return detail::with_error_code(ec, [this] { return local_endpoint(); });
+}
+
+endpoint connected_socket::remote_endpoint() const {
+  return core().locked([this] { return core().peer_facts().addresses.remote; });
+}
+
+endpoint connected_socket::remote_endpoint(error_code& ec) const {
+  return detail::with_error_code(ec, [this] { return remote_endpoint(); });
+}
+
+rejection connected_socket::rejection() const {
+  return core().locked([this] { return core().last_rejection(); });
+}
+
+diagnostics connected_socket::diagnostics() const {
+  return core().locked([this] { return core().explanation(); });
+}
+
+counters connected_socket::counters() const {
+  return core().locked([this] { return core().wire().queues().link.traffic; });
+}
+
+rdma_cm_id* connected_socket::native_handle() const {
+  return core().locked([this] { return core().wire().id().native().get(); });
+}
+
+}  // namespace rdmasio

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace rdmasio::detail {
+
+/// Throws `protocol_error`. `what` holds none of the peer's bytes.
+[[noreturn]] void fail_protocol(std::string_view what);
+
+/// Counts the messages that each use up one of the other side's receives. Limits are absolute,
+/// modulo 65536. It does no I/O.
+///
+/// Where grants themselves need a credit, only a grant that `is_grant_due` may take the last one.
+/// Two sides then cannot both run out: whichever sent last had seen all that the other sent, and
+/// raised its limit. With a window of `least_window`, a grant alone never calls for another.
+class credit_window {
+ public:
+  static constexpr std::uint16_t least_window = 3;
+
+  credit_window(std::uint16_t own_window, std::uint16_t peer_limit) noexcept
+      : window_(own_window), granted_(own_window), limit_(peer_limit) {}
+
+  [[nodiscard]] std::uint16_t available() const noexcept { return difference(limit_, sent_); }
+  void spend() noexcept { ++sent_; }
+
+  /// Whether a message other than a due grant may go.
+  [[nodiscard]] bool has_spare() const noexcept { return available() > 1; }
+
+  void raise_limit(std::uint16_t limit) {
+    const std::uint16_t rise = difference(limit, limit_);
+    if (rise > INT16_MAX || rise > UINT16_MAX - available()) [[unlikely]] {
+      fail_protocol("the peer's credit limit went backwards");
+    }
+    limit_ = limit;
+  }
+
+  void count_arrival() {
+    if (received_ == granted_) [[unlikely]] {
+      fail_protocol("the peer sent beyond its credit limit");
+    }
+    ++received_;
+  }
+
+  /// The credits that the peer has, or will have once our grants arrive.
+  [[nodiscard]] std::uint16_t outstanding() const noexcept {
+    return difference(granted_, received_);
+  }
+  [[nodiscard]] bool is_grant_due() const noexcept { return 2 * outstanding() <= window_; }
+
+  /// The limit to send. Every receive that has been used must be posted again before it.
+  std::uint16_t grant() noexcept {
+    if (outstanding() < window_) {
+      granted_ = static_cast<std::uint16_t>(received_ + window_);
+    }
+    return granted_;
+  }
+
+  [[nodiscard]] std::uint16_t window() const noexcept { return window_; }
+  void resize(std::uint16_t window) noexcept { window_ = window; }
+
+ private:
+  static std::uint16_t difference(std::uint16_t a, std::uint16_t b) noexcept {
+    return static_cast<std::uint16_t>(a - b);
+  }
+
+  std::uint16_t window_;
+  std::uint16_t granted_;
+  std::uint16_t received_ = 0;
+  std::uint16_t limit_;
+  std::uint16_t sent_ = 0;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,342 @@
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "core/log.hpp"
+#include "transport/socket_core.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using wire_phase = connection_core::phase;
+
+/// The first tick may follow the peer's last word at once, the second pings, and the last gives up.
+constexpr std::uint8_t ticks_per_keepalive = 4;
+
+/// A part of a loop: how long its shutdown waits, in all, for sockets that were closing.
+struct last_call {
+  deadline::clock::time_point ends = deadline::clock::now() + 250ms;
+};
+
+/// The connection below cannot tell a crash from a close, and knows nothing of the protocol.
+diagnostics as_fault(diagnostics cause) {
+  if (cause.code == asio::error::eof || cause.code == asio::error::broken_pipe ||
+      cause.code == asio::error::not_connected) {
+    cause.code = asio::error::connection_reset;
+    cause.detail = "the peer went away without closing";
+  } else if (cause.code == error::message_too_long) {
+    cause.code = error::protocol_error;
+  }
+  return cause;
+}
+
+}  // namespace
+
+bool socket_core::is_live() const noexcept {
+  return phase_ == phase::open ||
+         (phase_ > phase::requested && phase_ < phase::open && handshake_ == nullptr);
+}
+
+bool socket_core::is_connected() const noexcept {
+  return is_live() && !etiquette_->is_ending() && connection_.current_phase() < wire_phase::ending;
+}
+
+error_code socket_core::code_for_sends() const noexcept {
+  return !ending_.code || ending_.code == asio::error::eof ? asio::error::broken_pipe
+                                                           : ending_.code;
+}
+
+void socket_core::refuse_unusable(std::string_view step) const {
+  fail(asio::error::not_connected, step, {}, is_closing_ ? "it has been closed" : "");
+}
+
+void socket_core::do_chore() {
+  or_end([this] { advance(); });
+  if (is_orphan_ && !is_live()) {
+    destroy();
+  }
+}
+
+void socket_core::advance() {
+  if (phase_ != phase::open) [[unlikely]] {
+    if (phase_ == phase::resolving || phase_ == phase::shaking_hands) {
+      advance_handshake();
+    }
+    if (phase_ != phase::greeting && phase_ != phase::open) {
+      return;
+    }
+  }
+  heard_ |= take_arrivals();
+  if (phase_ == phase::greeting && heard_) [[unlikely]] {
+    become_open();
+  }
+  serve();
+  if (etiquette_->is_ending() || connection_.current_phase() == wire_phase::ended) [[unlikely]] {
+    advance_ending();
+  }
+}
+
+void socket_core::catch_up() {
+  if (phase_ == phase::open) {
+    queues().catch_up();
+    or_end([this] { advance(); });
+  }
+}
+
+void socket_core::hold_run_while_busy() {
+  const bool needed =
+      phase_ == phase::open ? close_limit_.is_set() || has_unsent() : is_live();
+  if (needed != holds_run_) [[unlikely]] {
+    holds_run_ = needed;
+    needed ? where().hold_work() : where().release_work();
+  }
+}
+
+/// It counts ticks rather than time, so that a pause of our own context is not held against the peer.
+void socket_core::watch_for_silence() {
+  prompt_.cancel();
+  if (timeouts_.keepalive != 0ms) {
+    prompt_.set(where(), std::max(timeouts_.keepalive / ticks_per_keepalive, 1ms),
+                [this] { or_end([this] { on_silence_tick(); }); });
+  }
+}
+
+void socket_core::on_silence_tick() {
+  queues().catch_up();
+  heard_ |= take_arrivals();
+  look_again();
+  if (etiquette_->has_sent_close()) {
+    return;  // The close timeout takes over.
+  }
+  send_queue& sends = queues().sends;
+  if (peer_is_stock_) {
+    // Only its device answers, and on iWARP it is TCP that will notice a dead host.
+    heard_ |= std::exchange(finished_at_last_tick_, sends.finished()) != sends.finished();
+  }
+  if (std::exchange(heard_, false)) {
+    silent_ticks_ = 0;
+  } else if (++silent_ticks_ == ticks_per_keepalive - 1) {
+    end(describe(asio::error::timed_out, "keep the connection to",
+                 fmt::format("the peer was silent for the keepalive timeout, {} ms",
+                             timeouts_.keepalive.count())));
+    return;
+  } else if (!peer_is_stock_) {
+    etiquette_->ask_for_answer();
+  } else if (can_send()) {
+    sends.post_marker();
+  }
+  watch_for_silence();
+}
+
+void socket_core::wait_disconnect(operation& op) {
+  if (phase_ == phase::idle) {
+    refuse_unusable("wait for a disconnect");
+  }
+  if (phase_ == phase::ended) {
+    where().complete(op, ending_.code == asio::error::eof ? error_code() : ending_.code);
+  } else {
+    end_waits_.push(op);
+  }
+}
+
+void socket_core::close_in_order(operation& op) {
+  if (phase_ == phase::idle) {
+    refuse_unusable("close");
+  }
+  if (phase_ == phase::ended) {
+    begin_close();
+    where().complete(op, verdict_);
+  } else if (is_live()) {
+    closes_.push(op);
+    begin_close();
+  } else {
+    fail_handshake({asio::error::operation_aborted});
+    where().complete(op);
+  }
+}
+
+void socket_core::begin_close() {
+  is_closing_ = true;
+  is_usable_ = false;
+  stop_input();
+  if (phase_ != phase::ended) {
+    etiquette_->begin_close();
+    or_end([this] {
+      serve();
+      advance_ending();
+    });
+    look_again();
+  }
+}
+
+bool socket_core::has_ended_in_order(const error_code& below) const noexcept {
+  return etiquette_->peer_has_closed() ||
+         (peer_is_stock_ && etiquette_->has_sent_close() && below == asio::error::eof);
+}
+
+void socket_core::advance_ending() {
+  if (connection_.current_phase() == wire_phase::ended) {
+    end(connection_.explanation());
+    return;
+  }
+  if (!close_limit_.is_set()) {
+    close_limit_.set(where(), timeouts_.close, [this] {
+      end(describe(error::undelivered, "close the connection to",
+                   fmt::format("the peer did not confirm within the close timeout, {} ms",
+                               timeouts_.close.count())));
+    });
+  }
+  // On iWARP nothing but a stock peer's own disconnect shows that our last word has arrived.
+  const bool stock_is_done = etiquette_->peer_has_closed() ||
+                             (etiquette_->has_sent_close() && !queues().link.is_iwarp);
+  if (peer_is_stock_ ? stock_is_done : etiquette_->is_over()) {
+    connection_.begin_disconnect();
+  }
+}
+
+void socket_core::end(diagnostics cause) {
+  if (cause.device.empty()) {
+    cause.device = connection_.id().facts().device_name();
+  }
+  if (is_live()) {
+    finish(std::move(cause));
+  } else if (phase_ != phase::ended) {
+    fail_handshake(as_fault(std::move(cause)));
+  }
+}
+
+void socket_core::finish(diagnostics cause) {
+  if (connection_.current_phase() >= wire_phase::connected) {
+    connection_.end(cause);
+    if (cause.code != error::protocol_error) {
+      attempt([this] { take_arrivals(); });  // What had completed when the queue pair went.
+    }
+  } else {
+    connection_.drop_handshake();
+  }
+  if (cause.code != error::protocol_error && has_ended_in_order(cause.code)) {
+    const bool has_all = peer_is_stock_ ? has_finished_data() : etiquette_->peer_has_all();
+    verdict_ = has_all ? error_code() : error::undelivered;
+    cause = describe(asio::error::eof, "keep the connection to",
+                     has_all ? "it was closed" : "the peer closed before it had taken everything");
+  } else {
+    cause = as_fault(std::move(cause));
+    verdict_ = cause.code;
+  }
+  ending_ = std::move(cause);
+  phase_ = phase::ended;
+  may_speak_ = false;
+  handshake_limit_.cancel();
+  close_limit_.cancel();
+  prompt_.cancel();
+
+  on_ended();
+  where().complete_all(end_waits_, ending_.code == asio::error::eof ? error_code() : ending_.code);
+  where().complete_all(closes_, verdict_);
+  const bool is_expected = !verdict_ || verdict_ == asio::error::operation_aborted;
+  log(where(), is_expected ? log_level::info : log_level::warning, "{}", ending_.message());
+  hold_run_while_busy();
+  look_again();  // An orphan destroys itself there.
+}
+
+void socket_core::abort(const std::function<bool(const operation&)>& chosen, std::string why) {
+  withdraw(chosen, true);
+  end(describe(asio::error::connection_aborted, "end the connection to", std::move(why)));
+}
+
+void socket_core::cancel(operation& op, asio::cancellation_type type) {
+  const auto is_it = [&op](const operation& each) { return &each == &op; };
+  if (where().abort_if_in(end_waits_, op)) {
+    return;
+  }
+  if (&op == handshake_) {
+    if (is_terminal(type)) {
+      fail_handshake({asio::error::operation_aborted});
+    }
+  } else if (std::ranges::any_of(closes_, is_it)) {
+    if (is_terminal(type)) {
+      where().abort_if_in(closes_, op);
+      abort(is_it, "closing was cancelled");
+    }
+  } else if (withdraw(is_it, false) && is_terminal(type)) {
+    abort(is_it, "an operation was cancelled while the device held its memory");
+  }
+  look_again();
+}
+
+void socket_core::cancel_all() {
+  where().complete_all(end_waits_, asio::error::operation_aborted);
+  if (handshake_ != nullptr) {
+    fail_handshake({asio::error::operation_aborted});
+  }
+  const bool was_closing = !closes_.empty();
+  where().complete_all(closes_, asio::error::operation_aborted);
+  if (withdraw(any_operation, false) || was_closing) {
+    abort(any_operation, "it was cancelled while closing, or while the device held its memory");
+  }
+  look_again();
+}
+
+bool socket_core::outlive_handle() {
+  if (where().is_shut_down() || !is_live()) {
+    return false;
+  }
+  where().complete_all(end_waits_, asio::error::operation_aborted);
+  where().complete_all(closes_, asio::error::operation_aborted);
+  if (withdraw(any_operation, false)) {
+    log(where(), log_level::warning,
+        "closed the connection to {} while the device held an operation's memory; what was sent "
+        "before may be lost",
+        peer_.to_string());
+    return false;
+  }
+  is_orphan_ = true;
+  begin_close();
+  look_again();
+  return true;
+}
+
+void socket_core::close() {
+  const error_code aborted = asio::error::operation_aborted;
+  where().complete_all(end_waits_, aborted);
+  where().complete_all(closes_, aborted);
+  withdraw(any_operation, true);
+  if (is_live()) {
+    finish(describe(aborted, "end the connection to", "it was aborted"));
+  }
+  fail_handshake({aborted});
+  chore::unlink();
+}
+
+void socket_core::shut_down() {
+  if (!is_orphan_) {
+    close();
+    return;
+  }
+  attempt([this] { send_last_words(); });
+  if (is_live() && !etiquette_->has_sent_close()) {
+    log(where(), log_level::warning, "the context ended before {} had been sent everything",
+        peer_.to_string());
+  }
+  destroy();
+}
+
+/// A program that closes a socket and returns from `main` gives it no further turn of the loop.
+void socket_core::send_last_words() {
+  const deadline::clock::time_point ends = where().part<last_call>().ends;
+  while (phase_ == phase::open && connection_.is_connected() && deadline::clock::now() < ends) {
+    take_arrivals();
+    serve();
+    if (etiquette_->has_sent_close()) {
+      connection_.begin_disconnect();
+    }
+    queues().sends.post_waiting();
+    connection_.catch_up();
+    if (connection_.is_connected()) {
+      std::this_thread::sleep_for(100us);
+    }
+  }
+}
+
+}  // namespace rdmasio::detail

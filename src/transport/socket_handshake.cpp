@@ -1,0 +1,231 @@
+#include <algorithm>
+#include <utility>
+
+#include "transport/socket_core.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using wire_phase = connection_core::phase;
+
+constexpr auto first_greeting_pause = 10ms;
+constexpr auto longest_greeting_pause = 1000ms;
+
+/// A stock client sends nothing until its application does, so its server cannot wait for it.
+constexpr auto stock_client_patience = 100ms;
+
+constexpr std::uint8_t most_connect_tries = 5;
+
+connection_options with_own_limits(connection_options options, const socket_timeouts& timeouts) {
+  options.parameters.not_ready_retries = 7;
+  options.handshake_timeout = timeouts.handshake;
+  options.disconnect_timeout = timeouts.close;
+  return options;
+}
+
+}  // namespace
+
+void check_socket_options(const socket_timeouts& timeouts,
+                          const connection_parameters& parameters) {
+  check_parameters(parameters);
+  if (timeouts.handshake <= 0ms || timeouts.close <= 0ms || timeouts.keepalive < 0ms) {
+    fail(error::invalid_option, "check the timeouts", {},
+         "handshake and close must be above zero, and keepalive not below");
+  }
+}
+
+socket_core::socket_core(loop& where, const dialect& spoken, const socket_timeouts& timeouts,
+                         const connection_options& options)
+    : core(where),
+      dialect_(spoken),
+      timeouts_(timeouts),
+      connection_(where, with_own_limits(options, timeouts)) {
+  connection_.serve(*this);
+}
+
+const id_facts& socket_core::peer_facts() const {
+  if (etiquette_ == nullptr) {
+    fail(asio::error::not_connected, "ask about the connection");
+  }
+  return connection_.id().facts();
+}
+
+diagnostics socket_core::describe(error_code code, std::string_view what,
+                                  std::string detail) const {
+  return {code, fmt::format("{} {}", what, peer_.to_string()),
+          connection_.id().facts().device_name(), std::move(detail)};
+}
+
+void socket_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
+  if (phase_ != phase::idle) {
+    const std::string step = "connect to " + server.to_string();
+    if (phase_ == phase::requested) {
+      fail(error::wrong_state, step, {}, "this is a server's side; call async_accept");
+    }
+    fail(handshake_ != nullptr || is_closing_ ? asio::error::already_started
+                                              : asio::error::already_connected,
+         step);
+  }
+  application_data_ = copy_of(data);
+  rejection_ = {};
+  peer_ = server;
+  is_client_ = true;
+  connect_tries_ = 1;
+  connection_.resolve(nullptr, server);
+  begin_handshake(&op, phase::resolving);
+}
+
+void socket_core::adopt(std::unique_ptr<managed_id>& child) {
+  const id_facts& facts = child->facts();
+  peer_ = facts.addresses.remote;
+  is_client_ = false;
+  // A client must not be able to make this throw: that is for the accept to report.
+  if (diagnostics objection = dialect_.turn_away_stranger(where(), *child); objection.code) {
+    ending_ = std::move(objection);
+  } else {
+    connection_.adopt(child, [&] {
+      prepare();
+      etiquette_ = &meet(facts);
+    });
+  }
+  phase_ = phase::requested;
+}
+
+void socket_core::accept(operation* op, asio::const_buffer data) {
+  if (phase_ != phase::requested) {
+    fail(handshake_ != nullptr ? error_code(asio::error::already_started) : error::wrong_state,
+         "accept", {}, "there is no request that waits for an answer");
+  }
+  if (ending_.code || connection_.current_phase() != wire_phase::requested) {
+    diagnostics cause = ending_.code ? ending_ : connection_.explanation();
+    start_over();
+    throw diagnosed_error(std::move(cause));
+  }
+  dialect_.check_length(connection_.id().facts(), data, &private_data_limits::accept,
+                        "accept " + peer_.to_string());
+  connection_.accept(nullptr, asio::buffer(hello(data)));
+  is_usable_ = op == nullptr;
+  begin_handshake(op, phase::shaking_hands);
+}
+
+void socket_core::begin_handshake(operation* op, phase first) {
+  handshake_ = op;
+  phase_ = first;
+  // The connection below has the same limit for each step, and this one covers them all.
+  or_end([this] {
+    handshake_limit_.set(where(), timeouts_.handshake, [this] {
+      end(describe(asio::error::timed_out, is_client_ ? "connect to" : "accept",
+                   fmt::format("no answer within the handshake timeout, {} ms",
+                               timeouts_.handshake.count())));
+    });
+  });
+}
+
+void socket_core::advance_handshake() {
+  const wire_phase below = connection_.current_phase();
+  if (below == wire_phase::closed) {
+    on_handshake_refused();
+  } else if (below >= wire_phase::connected) {
+    on_established();
+  } else if (below == wire_phase::resolved && phase_ == phase::resolving) {
+    start_connecting();
+  }
+}
+
+void socket_core::start_connecting() {
+  const asio::const_buffer data = asio::buffer(application_data_);
+  dialect_.check_length(connection_.id().facts(), data, &private_data_limits::connect,
+                        "connect to " + peer_.to_string());
+  prepare();
+  phase_ = phase::shaking_hands;
+  connection_.connect(nullptr, peer_, asio::buffer(hello(data)));
+}
+
+void socket_core::on_handshake_refused() {
+  diagnostics cause = connection_.explanation();
+  const id_facts& facts = connection_.id().facts();
+  // Soft-iWARP's way of saying that the server spoke too early, as stock ones do.
+  if (is_client_ && phase_ == phase::shaking_hands && facts.over == transport::iwarp &&
+      cause.code == asio::error::invalid_argument && ++connect_tries_ <= most_connect_tries) {
+    connection_.close();
+    forget();
+    phase_ = phase::resolving;
+    connection_.resolve(nullptr, peer_);
+    return;
+  }
+  rejection_ = dialect::unwrap(facts.rejection);
+  if (dialect::is_objection(rejection_)) {
+    cause.code = error::protocol_error;
+    cause.detail = "the server speaks another protocol; rejection().data() has its words";
+  }
+  end(std::move(cause));
+}
+
+void socket_core::on_established() {
+  if (is_client_) {
+    const id_facts& facts = connection_.id().facts();
+    if (std::string objection = dialect_.objection_to(facts); !objection.empty()) {
+      throw diagnosed_error(describe(error::protocol_error, "connect to", std::move(objection)));
+    }
+    etiquette_ = &meet(facts);
+  }
+  phase_ = phase::greeting;
+  may_speak_ = is_client_;
+  if (!queues().link.is_iwarp || (is_client_ && peer_is_stock_)) {
+    become_open();
+  } else if (is_client_) {
+    greet(first_greeting_pause);
+  } else if (peer_is_stock_) {
+    prompt_.set(where(), stock_client_patience, [this] {
+      heard_ = true;
+      look_again();
+    });
+  }
+}
+
+/// On iWARP the client must speak first, and Soft-iWARP may leave that unread until more follows.
+void socket_core::greet(std::chrono::milliseconds pause) {
+  etiquette_->ask_for_answer();
+  look_again();
+  prompt_.set(where(), pause,
+              [this, pause] { greet(std::min(2 * pause, longest_greeting_pause)); });
+}
+
+void socket_core::become_open() {
+  handshake_limit_.cancel();
+  watch_for_silence();
+  phase_ = phase::open;
+  may_speak_ = true;
+  is_usable_ = !is_closing_;
+  application_data_ = {};
+  if (handshake_ != nullptr) {
+    where().complete(*std::exchange(handshake_, nullptr));
+  }
+}
+
+void socket_core::fail_handshake(diagnostics cause) {
+  const error_code code = cause.code;
+  start_over();
+  record(cause);
+  if (handshake_ != nullptr) {
+    where().complete(*std::exchange(handshake_, nullptr), code);
+  }
+  where().complete_all(end_waits_, code);
+  hold_run_while_busy();
+}
+
+void socket_core::start_over() noexcept {
+  connection_.close();
+  etiquette_ = nullptr;
+  forget();
+  handshake_limit_.cancel();
+  close_limit_.cancel();
+  prompt_.cancel();
+  application_data_ = {};
+  ending_ = {};
+  phase_ = phase::idle;
+  is_usable_ = may_speak_ = peer_is_stock_ = heard_ = false;
+}
+
+}  // namespace rdmasio::detail

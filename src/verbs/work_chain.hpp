@@ -1,0 +1,77 @@
+#pragma once
+
+#include <endian.h>
+
+#include <cstring>
+#include <optional>
+
+#include "verbs/transfers.hpp"
+
+namespace rdmasio::detail {
+
+/// Requests of the library's own protocols, which need no checks and have no handler. They are
+/// posted together by `post`.
+class work_chain {
+ public:
+  /// A send, or with a `target` a write.
+  struct destination {
+    std::optional<remote_buffer> target{};
+    std::optional<std::uint32_t> immediate{};
+  };
+
+  work_chain(queue_link& link, send_queue& sends) : link_(link), sends_(sends) {}
+
+  [[nodiscard]] bool goes_inline(std::size_t size) const noexcept {
+    return size <= sends_.inline_size();
+  }
+
+  /// Returns where to put the `size` bytes, which are at most `max_unregistered_size`.
+  std::byte* copied(const destination& to, std::size_t size) {
+    const bool is_inline = goes_inline(size);
+    if (!is_inline) [[unlikely]] {
+      sends_.prepare_cells();
+    }
+    send_request& request =
+        begin(is_inline ? send_request::kind::inlined : send_request::kind::staged, to, size);
+    request.native.send_flags = is_inline && size != 0 ? unsigned{IBV_SEND_INLINE} : 0;
+    return request.payload.data();
+  }
+
+  /// The device uses `bytes`, which lie in `region`, until `send_queue::reached_mark` is `mark`.
+  void lent(const destination& to, const memory_slice& region, asio::const_buffer bytes,
+            std::uint64_t mark) {
+    send_request& request = begin(send_request::kind::marked, to, bytes.size());
+    request.native.send_flags = 0;
+    request.element.addr = std::bit_cast<std::uintptr_t>(bytes.data());
+    request.element.lkey = internals::region_of(region)->local_key;
+    request.mark = mark;
+    request.regions.push_back(internals::region_of(region));
+  }
+
+  void post() { sends_.post_appended(); }
+
+ private:
+  send_request& begin(send_request::kind how, const destination& to, std::size_t size) {
+    send_request& request = sends_.new_request(how, nullptr);
+    ibv_send_wr& native = request.native;
+    if (to.target) {
+      native.opcode = to.immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+      native.imm_data = htobe32(to.immediate.value_or(0));
+      native.wr.rdma.remote_addr = to.target->address;
+      native.wr.rdma.rkey = to.target->key;
+      ++link_.traffic.writes;
+    } else {
+      native.opcode = IBV_WR_SEND;
+      ++link_.traffic.sends;
+    }
+    link_.traffic.bytes_sent += size;
+    use_payload(request, size);
+    sends_.append(request);
+    return request;
+  }
+
+  queue_link& link_;
+  send_queue& sends_;
+};
+
+}  // namespace rdmasio::detail
