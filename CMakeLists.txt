@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(rdmasio VERSION 0.1.0 DESCRIPTION "RDMA for Boost.Asio" LANGUAGES CXX)
 
 option(RDMASIO_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
+option(RDMASIO_BUILD_COMMAND "Build the rdmasio command" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -23,6 +24,10 @@ find_package(RdmaCore REQUIRED)
 
 add_subdirectory(src)
 include(RdmasioInstall)
+
+if(RDMASIO_BUILD_COMMAND)
+  add_subdirectory(tools/command)
+endif()
 
 if(RDMASIO_BUILD_SAMPLES)
   add_subdirectory(samples)

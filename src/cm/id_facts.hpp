@@ -47,7 +47,7 @@ struct id_facts {
   std::uint8_t outgoing_reads = 0;       ///< As agreed.
   private_bytes peer_data{};
   const dialect* spoken = nullptr;  ///< By the listener that took the request.
-  rdma_ud_param lookup{};  ///< The answer to a datagram lookup.
+  rdma_ud_param lookup{};           ///< The answer to a datagram lookup.
   rdmasio::rejection rejection{};
 };
 

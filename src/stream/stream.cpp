@@ -13,9 +13,10 @@ const stream_options& checked(const stream_options& options) {
   constexpr std::size_t most = std::size_t{256} << 20U;
   const auto [smaller, larger] = std::minmax(options.send_buffer_size, options.receive_buffer_size);
   if (smaller < least || larger > most) {
-    detail::fail(error::invalid_option, "make a stream", {},
-                 fmt::format("send_buffer_size is {} and receive_buffer_size {}; each can be {} to {}",
-                             options.send_buffer_size, options.receive_buffer_size, least, most));
+    detail::fail(
+        error::invalid_option, "make a stream", {},
+        fmt::format("send_buffer_size is {} and receive_buffer_size {}; each can be {} to {}",
+                    options.send_buffer_size, options.receive_buffer_size, least, most));
   }
   detail::check_socket_options(options.timeouts, options.parameters);
   return options;

@@ -111,8 +111,7 @@ etiquette& stream_core::meet(const id_facts& facts) {
       .incoming = {incoming_.data(), receive_size_},
       .target_list = std::span<std::byte, stream_protocol::target_list_size>(
           incoming_.data() + list_offset(receive_size_), stream_protocol::target_list_size)};
-  protocol_ =
-      std::make_unique<stream_protocol>(buffers, own_hello(), peer, queues().link.is_iwarp);
+  protocol_ = std::make_unique<stream_protocol>(buffers, own_hello(), peer, queues().link.is_iwarp);
   return protocol().manners();
 }
 
@@ -270,7 +269,8 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
   bool any = false;
   while (!way.waiting.empty()) {
     const auto& first = way.waiting.front();
-    if (!try_finish(*first.op, std::span<const Buffer>(first.buffers.data(), first.buffers.size()))) {
+    if (!try_finish(*first.op,
+                    std::span<const Buffer>(first.buffers.data(), first.buffers.size()))) {
       break;
     }
     way.pool.give_back(way.waiting.pop());

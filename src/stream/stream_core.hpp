@@ -79,7 +79,7 @@ class stream_core final : public socket_core {
   memory_region outgoing_;  // Then the receives that words land in.
   memory_region incoming_;  // Then the target list.
   std::unique_ptr<stream_protocol> protocol_;
-  std::uint64_t last_lent_end_ = 0;   // In the stream's bytes.
+  std::uint64_t last_lent_end_ = 0;     // In the stream's bytes.
   std::uint64_t last_data_number_ = 0;  // In the send queue's requests.
   direction<asio::mutable_buffer> reads_;
   direction<asio::const_buffer> writes_;

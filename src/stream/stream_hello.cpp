@@ -73,13 +73,14 @@ std::array<std::byte, stream_hello::encoded_size> stream_hello::encode() const n
 
 stream_hello stream_hello::decode(boost::asio::const_buffer bytes) noexcept {
   const wire_hello wire = read(bytes);
-  return {.byte_order = (wire.flags & big_endian_flag) != 0 ? std::endian::big : std::endian::little,
-          // A later version of the extension falls back to ours when it sees it.
-          .is_extended = (wire.flags & extension_flag) != 0 && wire.mark == extension_mark &&
-                         wire.extension >= extension_version,
-          .credits = wire.credits,
-          .target_list = from_wire(wire.target_list),
-          .first_buffer = from_wire(wire.first_buffer)};
+  return {
+      .byte_order = (wire.flags & big_endian_flag) != 0 ? std::endian::big : std::endian::little,
+      // A later version of the extension falls back to ours when it sees it.
+      .is_extended = (wire.flags & extension_flag) != 0 && wire.mark == extension_mark &&
+                     wire.extension >= extension_version,
+      .credits = wire.credits,
+      .target_list = from_wire(wire.target_list),
+      .first_buffer = from_wire(wire.first_buffer)};
 }
 
 std::string_view stream_hello::objection_to(boost::asio::const_buffer bytes,

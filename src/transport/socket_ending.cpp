@@ -85,15 +85,15 @@ void socket_core::catch_up() {
 }
 
 void socket_core::hold_run_while_busy() {
-  const bool needed =
-      phase_ == phase::open ? close_limit_.is_set() || has_unsent() : is_live();
+  const bool needed = phase_ == phase::open ? close_limit_.is_set() || has_unsent() : is_live();
   if (needed != holds_run_) [[unlikely]] {
     holds_run_ = needed;
     needed ? where().hold_work() : where().release_work();
   }
 }
 
-/// It counts ticks rather than time, so that a pause of our own context is not held against the peer.
+/// It counts ticks rather than time, so that a pause of our own context is not held against the
+/// peer.
 void socket_core::watch_for_silence() {
   prompt_.cancel();
   if (timeouts_.keepalive != 0ms) {
@@ -188,8 +188,8 @@ void socket_core::advance_ending() {
     });
   }
   // On iWARP nothing but a stock peer's own disconnect shows that our last word has arrived.
-  const bool stock_is_done = etiquette_->peer_has_closed() ||
-                             (etiquette_->has_sent_close() && !queues().link.is_iwarp);
+  const bool stock_is_done =
+      etiquette_->peer_has_closed() || (etiquette_->has_sent_close() && !queues().link.is_iwarp);
   if (peer_is_stock_ ? stock_is_done : etiquette_->is_over()) {
     connection_.begin_disconnect();
   }

@@ -35,7 +35,8 @@ BOOST_FIXTURE_TEST_CASE(the_stream_example_runs, with_context) {
   using namespace asio::experimental::awaitable_operators;
   const endpoint where = stream::acceptor(io, site::here().local).local_endpoint();
   run(io, [](endpoint server) -> task {
-    co_await (serve(server) || (expect_echo(server, "hello") && expect_echo(server, pattern(1'000'000))));
+    co_await (serve(server) ||
+              (expect_echo(server, "hello") && expect_echo(server, pattern(1'000'000))));
   }(where));
 }
 
