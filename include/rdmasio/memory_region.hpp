@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <rdmasio/memory_slice.hpp>
+#include <variant>
 
 struct ibv_mr;
 
@@ -18,6 +19,45 @@ constexpr remote_access operator|(remote_access a, remote_access b) noexcept {
 constexpr remote_access operator&(remote_access a, remote_access b) noexcept {
   return static_cast<remote_access>(static_cast<unsigned>(a) & static_cast<unsigned>(b));
 }
+
+struct memory_options {
+  remote_access access = remote_access::none;
+
+  /// The device fetches pages as it needs them, so none is locked. Needs
+  /// `capabilities::on_demand_paging`.
+  bool on_demand = false;
+
+  /// Lets the device reorder its writes, so that only a completion says that data is there. A
+  /// device that cannot do so ignores this.
+  bool relaxed_ordering = false;
+
+  /// For new memory: whole huge pages, from those reserved by the sysctl `vm.nr_hugepages`.
+  bool huge_pages = false;
+};
+
+/// A range of another device's memory, such as a GPU's, exported as a dma-buf. The descriptor is
+/// needed only until registering has finished.
+struct dma_buf {
+  int fd = -1;
+  std::uint64_t offset = 0;
+  std::size_t size = 0;
+};
+
+/// What can be registered. Constant memory is read-only: it can be sent, and read by peers.
+class user_memory {
+ public:
+  user_memory(boost::asio::mutable_buffer memory) noexcept : state_(memory) {}
+  user_memory(boost::asio::const_buffer memory) noexcept : state_(memory) {}
+  user_memory(void* data, std::size_t size) noexcept
+      : state_(boost::asio::mutable_buffer(data, size)) {}
+  /// The CPU cannot reach the bytes: touching the region's `data()` is a segmentation fault.
+  user_memory(dma_buf memory) noexcept : state_(memory) {}
+
+ private:
+  friend detail::internals;
+
+  std::variant<boost::asio::mutable_buffer, boost::asio::const_buffer, dma_buf> state_;
+};
 
 /// Shared ownership of registered memory, made by a `protection_domain`. It stays registered until
 /// its last copy, slice and posted transfer have gone. Safe to use from any thread.

@@ -32,6 +32,11 @@ struct registration {
   }
   static void destroy(const registration* self) noexcept;
 
+  /// The last reference has gone, on any thread and perhaps under a loop's lock.
+  virtual void retire() const noexcept = 0;
+  /// The region: itself, unless this stands for a part of one.
+  [[nodiscard]] virtual const registration& whole() const noexcept = 0;
+
   mutable std::atomic<std::size_t> references = 0;
   const domain_state* domain = nullptr;
   std::uint32_t local_key = 0;

@@ -1,9 +1,23 @@
+// Getting pages from the kernel, and saying why it gives or pins no more.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <string_view>
 
 namespace rdmasio::detail {
+
+enum class page_kind : std::uint8_t { normal, huge, inaccessible };
+
+/// Throws `not_supported` if the kernel has no huge pages.
+std::size_t page_size(page_kind kind);
+
+/// `size`, rounded up to whole pages. One too large for that stays too large to map.
+std::size_t in_whole_pages(std::size_t size, page_kind kind);
+
+/// New, zeroed pages for `size` bytes.
+std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, std::string_view device);
 
 /// Throws the `errno` of a call that pins about `size` bytes. The kernel reports the locked-memory
 /// limit as `ENOMEM`; where that limit applies, the error is `locked_memory_limit` with its

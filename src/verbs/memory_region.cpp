@@ -1,6 +1,7 @@
-#include <sys/mman.h>
-
+#include <algorithm>
 #include <bit>
+#include <cerrno>
+#include <optional>
 #include <rdmasio/memory_region.hpp>
 
 #include "verbs/internals.hpp"
@@ -17,92 +18,182 @@ bool allows(remote_access access, remote_access wanted) {
   return (access & wanted) != remote_access::none;
 }
 
-unsigned native_flags(remote_access access) {
-  unsigned flags = IBV_ACCESS_LOCAL_WRITE;
-  flags |= allows(access, remote_access::read) ? unsigned{IBV_ACCESS_REMOTE_READ} : 0;
-  flags |= allows(access, remote_access::write) ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0;
-  flags |= allows(access, remote_access::atomic) ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0;
-  return flags;
+/// What is to be registered, whichever way it was described.
+struct source {
+  std::byte* data = nullptr;
+  std::size_t size = 0;
+  bool is_writable = true;
+  std::optional<dma_buf> exported{};
+  std::shared_ptr<void> pages{};  // Null for the caller's own memory.
+};
+
+source source_of(asio::mutable_buffer memory) {
+  return {.data = static_cast<std::byte*>(memory.data()), .size = memory.size()};
 }
 
-/// Whole pages, so that a key never opens a neighbour on the heap.
-std::shared_ptr<void> map_pages(std::size_t size, std::string_view device) {
-  void* const pages =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) {
+source source_of(asio::const_buffer memory) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): `is_writable` stands for the const
+  void* const data = const_cast<void*>(memory.data());
+  return {.data = static_cast<std::byte*>(data), .size = memory.size(), .is_writable = false};
+}
+
+source source_of(dma_buf memory) { return {.size = memory.size, .exported = memory}; }
+
+void check_request(const device_state& device, const source& memory, memory_options options) {
+  const auto refuse_if = [&](bool is_wrong, error code, const char* reason) {
+    if (is_wrong) {
+      fail(code, step, device.name(), reason);
+    }
+  };
+  refuse_if(memory.size == 0, error::invalid_option, "a region needs at least one byte");
+  refuse_if(
+      !memory.is_writable && allows(options.access, remote_access::write | remote_access::atomic),
+      error::invalid_option, "peers cannot write to constant memory");
+  refuse_if(memory.exported && options.on_demand, error::invalid_option,
+            "on_demand does not apply to a dma-buf");
+  refuse_if(allows(options.access, remote_access::atomic) &&
+                device.attributes().atomic_cap == IBV_ATOMIC_NONE,
+            error::not_supported, "the device has no atomics");
+  refuse_if(options.on_demand && !device.pages_on_demand(), error::not_supported,
+            "the device has no on-demand paging");
+}
+
+unsigned native_flags(const device_state& device, const source& memory, memory_options options) {
+  const auto flag_if = [](bool is_wanted, unsigned flag) { return is_wanted ? flag : 0; };
+  // The kernel pins a region that takes windows for writing.
+  const bool takes_windows =
+      device.has_windows() && memory.is_writable && !memory.exported && !options.on_demand;
+  return flag_if(memory.is_writable, IBV_ACCESS_LOCAL_WRITE) |
+         flag_if(allows(options.access, remote_access::read), IBV_ACCESS_REMOTE_READ) |
+         flag_if(allows(options.access, remote_access::write), IBV_ACCESS_REMOTE_WRITE) |
+         flag_if(allows(options.access, remote_access::atomic), IBV_ACCESS_REMOTE_ATOMIC) |
+         flag_if(takes_windows, IBV_ACCESS_MW_BIND) |
+         flag_if(options.on_demand, IBV_ACCESS_ON_DEMAND) |
+         flag_if(options.relaxed_ordering, IBV_ACCESS_RELAXED_ORDERING);
+}
+
+ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
+                        std::string_view device) {
+  const auto address = std::bit_cast<std::uintptr_t>(memory.data);
+  if (const std::optional<dma_buf>& range = memory.exported) {
+    if (ibv_mr* const native = ibv_reg_dmabuf_mr(&domain, range->offset, range->size, address,
+                                                 range->fd, static_cast<int>(flags))) {
+      return native;
+    }
     const error_code cause = system_error_from(-1);
-    fail(cause, "allocate memory", device, fmt::format("{} bytes", size));
+    if (cause.value() == EOPNOTSUPP || cause.value() == EPROTONOSUPPORT) {
+      fail(error::not_supported, step, device, "the device or kernel cannot register a dma-buf");
+    }
+    fail(cause, step, device,
+         fmt::format("descriptor {} must be a dma-buf with {} bytes at offset {}", range->fd,
+                     range->size, range->offset));
   }
-  return {pages, [size](void* doomed) { munmap(doomed, size); }};
+  ibv_mr* const native = ibv_reg_mr_iova2(&domain, memory.data, memory.size, address, flags);
+  if (native == nullptr && (flags & IBV_ACCESS_ON_DEMAND) == 0) {
+    fail_to_pin(memory.size, step, device);
+  }
+  return check(native, step, device);
 }
 
 struct region_state final : registration {
-  region_state(std::shared_ptr<domain_state> in, std::shared_ptr<void> memory,
-               const std::shared_ptr<ibv_mr>& registered, remote_access allowed)
+  region_state(std::shared_ptr<domain_state> in, const source& memory,
+               const std::shared_ptr<ibv_mr>& registered, unsigned native_access)
       : owner(std::move(in)),
-        pages(std::move(memory)),
+        pages(memory.pages),
         native(owner->device(), registered),
-        access(allowed) {
+        flags(native_access) {
     domain = owner.get();
     local_key = registered->lkey;
     remote_key = registered->rkey;
+    is_host_memory = !memory.exported;
+    is_writable = memory.is_writable;
   }
 
+  void retire() const noexcept override { delete this; }
+  [[nodiscard]] const registration& whole() const noexcept override { return *this; }
+
   std::shared_ptr<domain_state> owner;
-  std::shared_ptr<void> pages;  // Null for the caller's own memory.
+  std::shared_ptr<void> pages;
   revocable native;
-  remote_access access;
+  unsigned flags;
 };
 
 const region_state* state_of(const memory_slice& slice) {
-  return static_cast<const region_state*>(internals::region_of(slice).get());
+  const registration* const part = internals::region_of(slice).get();
+  return part != nullptr ? &static_cast<const region_state&>(part->whole()) : nullptr;
+}
+
+memory_region region_over(const std::shared_ptr<domain_state>& domain, const source& memory,
+                          memory_options options) {
+  const device_state& device = *domain->device();
+  const std::shared_ptr<ibv_pd> parent = domain->native();
+  const unsigned flags = native_flags(device, memory, options);
+  const auto registered = own<ibv_dereg_mr>(register_native(*parent, memory, flags, device.name()),
+                                            parent, memory.pages);
+  const boost::intrusive_ptr<const registration> state =
+      new region_state(domain, memory, registered, flags);
+  return internals::make<memory_region>(
+      internals::make<memory_slice>(state, memory.data, memory.size));
 }
 
 }  // namespace
 
+memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::size_t size,
+                              memory_options options) {
+  const device_state& device = *domain->device();
+  source memory{.size = size};
+  check_request(device, memory, options);
+  // Whole pages, so that a key never opens a neighbour on the heap.
+  memory.pages =
+      map_pages(size, options.huge_pages ? page_kind::huge : page_kind::normal, device.name());
+  memory.data = static_cast<std::byte*>(memory.pages.get());
+  return region_over(domain, memory, options);
+}
+
+memory_region register_region(const std::shared_ptr<domain_state>& domain, user_memory memory,
+                              memory_options options) {
+  const device_state& device = *domain->device();
+  source own = std::visit([](auto each) { return source_of(each); }, internals::state_of(memory));
+  if (own.data == nullptr && !own.exported) {
+    fail(error::invalid_option, step, device.name(), "the pointer is null");
+  }
+  if (options.huge_pages) {
+    fail(error::invalid_option, step, device.name(), "huge_pages applies only to new memory");
+  }
+  check_request(device, own, options);
+  if (own.exported) {
+    // The device needs an address with the same offset in its page. One that nothing else has, and
+    // the CPU cannot touch, turns a stray access into a fault.
+    const std::size_t lead = own.exported->offset % page_size(page_kind::normal);
+    own.pages =
+        map_pages(std::max(lead + own.size, own.size), page_kind::inaccessible, device.name());
+    own.data = static_cast<std::byte*>(own.pages.get()) + lead;
+  }
+  return region_over(domain, own, options);
+}
+
 memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mutable_buffer memory,
                           remote_access access) {
-  const device_state& device = *domain->device();
-  if (memory.size() == 0) {
-    fail(error::invalid_option, step, device.name(), "a region needs at least one byte");
-  }
-  if (allows(access, remote_access::atomic) && device.attributes().atomic_cap == IBV_ATOMIC_NONE) {
-    fail(error::not_supported, step, device.name(), "the device has no atomics");
-  }
-  const std::shared_ptr<ibv_pd> parent = domain->native();
-  std::shared_ptr<void> pages;
-  if (memory.data() == nullptr) {
-    pages = map_pages(memory.size(), device.name());
-    memory = {pages.get(), memory.size()};
-  }
-  const unsigned flags =
-      native_flags(access) | (device.has_windows() ? unsigned{IBV_ACCESS_MW_BIND} : 0);
-  ibv_mr* const native = ibv_reg_mr_iova2(parent.get(), memory.data(), memory.size(),
-                                          std::bit_cast<std::uintptr_t>(memory.data()), flags);
-  if (native == nullptr) {
-    fail_to_pin(memory.size(), step, device.name());
-  }
-  const auto registered = own<ibv_dereg_mr>(native, parent, pages);
-  const boost::intrusive_ptr<const registration> state =
-      new region_state(domain, pages, registered, access);
-  return internals::make<memory_region>(
-      internals::make<memory_slice>(state, static_cast<std::byte*>(memory.data()), memory.size()));
+  return memory.data() == nullptr ? allocate_region(domain, memory.size(), {.access = access})
+                                  : register_region(domain, memory, {.access = access});
 }
 
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice) {
   const region_state* const state = state_of(slice);
-  return state != nullptr && state->owner->device()->has_windows()
+  return state != nullptr && (state->flags & IBV_ACCESS_MW_BIND) != 0
              ? std::static_pointer_cast<ibv_mr>(state->native.get())
              : nullptr;
 }
 
-void registration::destroy(const registration* self) noexcept { delete self; }
+void registration::destroy(const registration* self) noexcept { self->retire(); }
 
 }  // namespace detail
 
 remote_buffer memory_slice::remote() const {
   const detail::region_state* const state = detail::state_of(*this);
-  if (state == nullptr || state->access == remote_access::none) {
+  constexpr unsigned remote =
+      IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  if (state == nullptr || (state->flags & remote) == 0) {
     detail::fail(error::remote_access_denied, "describe memory to a peer", {},
                  "register it with remote_access::read, write or atomic");
   }

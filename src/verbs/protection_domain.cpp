@@ -47,25 +47,39 @@ protection_domain::protection_domain(const rdmasio::device& owner)
     : state_(std::make_shared<detail::domain_state>(open(detail::internals::state_of(owner)))) {}
 
 memory_region protection_domain::allocate(std::size_t size, remote_access access) const {
-  return detail::make_region(open(state_), {nullptr, size}, access);
+  return allocate(size, memory_options{.access = access});
 }
 
 memory_region protection_domain::allocate(std::size_t size, remote_access access,
                                           error_code& ec) const {
-  return detail::with_error_code(ec, [&] { return allocate(size, access); });
+  return allocate(size, memory_options{.access = access}, ec);
 }
 
-memory_region protection_domain::register_memory(boost::asio::mutable_buffer memory,
-                                                 remote_access access) const {
-  if (memory.data() == nullptr) {
-    detail::fail(error::invalid_option, "register memory", device().name(), "the pointer is null");
-  }
-  return detail::make_region(open(state_), memory, access);
+memory_region protection_domain::allocate(std::size_t size, memory_options options) const {
+  return detail::allocate_region(open(state_), size, options);
 }
 
-memory_region protection_domain::register_memory(boost::asio::mutable_buffer memory,
-                                                 remote_access access, error_code& ec) const {
-  return detail::with_error_code(ec, [&] { return register_memory(memory, access); });
+memory_region protection_domain::allocate(std::size_t size, memory_options options,
+                                          error_code& ec) const {
+  return detail::with_error_code(ec, [&] { return allocate(size, options); });
+}
+
+memory_region protection_domain::register_memory(user_memory memory, remote_access access) const {
+  return register_memory(memory, memory_options{.access = access});
+}
+
+memory_region protection_domain::register_memory(user_memory memory, remote_access access,
+                                                 error_code& ec) const {
+  return register_memory(memory, memory_options{.access = access}, ec);
+}
+
+memory_region protection_domain::register_memory(user_memory memory, memory_options options) const {
+  return detail::register_region(open(state_), memory, options);
+}
+
+memory_region protection_domain::register_memory(user_memory memory, memory_options options,
+                                                 error_code& ec) const {
+  return detail::with_error_code(ec, [&] { return register_memory(memory, options); });
 }
 
 device protection_domain::device() const {

@@ -9,6 +9,11 @@
 
 namespace rdmasio::detail {
 
+memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::size_t size,
+                              memory_options options);
+memory_region register_region(const std::shared_ptr<domain_state>& domain, user_memory memory,
+                              memory_options options);
+
 /// Registers `memory`, or as many new bytes if its pointer is null.
 memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mutable_buffer memory,
                           remote_access access);

@@ -1,27 +1,12 @@
 // Benchmarks count allocations process-wide, so the fabric's data path must make none.
-#include <cstdlib>
-#include <new>
-
+#include "fabric/allocation_count.hpp"
 #include "fabric/raw_peer.hpp"
-
-namespace {
-thread_local std::size_t allocations = 0;
-}  // namespace
-
-// Not inlined, or GCC takes the free for a mismatch with new.
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  ++allocations;
-  if (void* memory = std::malloc(std::max<std::size_t>(size, 1))) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace rdmasio::fabric::testing {
 
 BOOST_FIXTURE_TEST_CASE(the_data_path_does_not_allocate, clean_fabric) {
   raw_pair p("192.0.2.1");
-  const std::size_t before = allocations;
+  const std::size_t before = allocation_count();
   int completed = 0;
   for (int i = 0; i < 1000; ++i) {
     ibv_req_notify_cq(p.server.cq, 0);
@@ -33,7 +18,7 @@ BOOST_FIXTURE_TEST_CASE(the_data_path_does_not_allocate, clean_fabric) {
     ibv_ack_cq_events(cq, 1);
     if (p.client.poll() == IBV_WC_SUCCESS && p.server.poll() == IBV_WC_SUCCESS) ++completed;
   }
-  const std::size_t during = allocations - before;
+  const std::size_t during = allocation_count() - before;
   BOOST_TEST((before != 0U && during == 0U && completed == 1000));
 }
 

@@ -1,0 +1,155 @@
+#include "memory/buffer_supply.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "verbs/locked_memory.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+// In bytes. Between the two, each chunk doubles the pool.
+constexpr std::size_t smallest_chunk = 64 << 10U;
+constexpr std::size_t largest_chunk = 64 << 20U;
+
+constexpr std::size_t largest_chunk_on_loop = 256 << 10U;
+
+/// A pool that is short of memory would otherwise ask the kernel again at every acquire.
+constexpr std::chrono::milliseconds pause_after_shortage{100};
+
+bool is_shortage(const error_code& code) {
+  return code == error::locked_memory_limit || code == asio::error::no_memory;
+}
+
+struct chunk_order {
+  /// Settles for fewer buffers while memory is short, and fills a last huge page if there is room.
+  [[nodiscard]] memory_region fill() const {
+    const page_kind pages = options.huge_pages ? page_kind::huge : page_kind::normal;
+    for (std::size_t asked = buffers;; asked /= 2) {
+      const std::size_t count = std::min(in_whole_pages(asked * stride, pages) / stride, room);
+      try {
+        return domain.allocate(count * stride, options);
+      } catch (const diagnosed_error& failure) {
+        if (asked == 1 || !is_shortage(failure.code())) {
+          throw;
+        }
+      }
+    }
+  }
+
+  protection_domain domain;
+  memory_options options;
+  std::size_t stride;
+  std::size_t buffers;
+  std::size_t room;
+};
+
+}  // namespace
+
+buffer_supply::buffer_supply(core& pool, protection_domain domain,
+                             const buffer_pool_options& options)
+    : pool_(pool),
+      domain_(std::move(domain)),
+      options_(options),
+      stride_(in_whole_pages(options.buffer_size, page_kind::normal)),
+      shelf_(std::make_shared<shelf>(pool.where(), options.buffer_size, [this] { resume(); })) {}
+
+buffer_supply::~buffer_supply() { shelf_->close(); }
+
+void buffer_supply::acquire(operation_for<memory_slice>& op) {
+  unreported_.code.clear();
+  waiting_.push(op);
+  serve();
+}
+
+memory_slice buffer_supply::try_acquire() {
+  if (!waiting_.empty()) {
+    return {};
+  }
+  memory_slice buffer = shelf_->take(false);
+  if (buffer.size() == 0 && !unreported_.code && may_grow()) {
+    grow(std::clamp<std::size_t>(largest_chunk_on_loop / stride_, 1, next_chunk_size()));
+    buffer = shelf_->take(false);
+  }
+  if (buffer.size() == 0 && unreported_.code) {
+    throw diagnosed_error(std::exchange(unreported_, {}));
+  }
+  return buffer;
+}
+
+void buffer_supply::resume() {
+  if (domain_.native_handle() == nullptr) {
+    pool_.record({.code = error::device_removed,
+                  .step = "acquire a buffer",
+                  .device = domain_.device().name()});
+    fail_waiting(error::device_removed);
+  }
+  serve();
+}
+
+void buffer_supply::serve() {
+  while (!waiting_.empty()) {
+    if (memory_slice buffer = shelf_->take(true); buffer.size() != 0) {
+      auto& op = static_cast<operation_for<memory_slice>&>(waiting_.pop());
+      op.results = {std::move(buffer)};
+      pool_.where().complete(op);
+    } else if (may_grow()) {
+      grow(next_chunk_size());
+    } else {
+      return;
+    }
+  }
+}
+
+bool buffer_supply::may_grow() const {
+  return shelf_->buffer_count() < options_.max_buffers && !growing_.is_running() &&
+         clock::now() >= next_attempt_;
+}
+
+std::size_t buffer_supply::next_chunk_size() const {
+  const std::size_t count = shelf_->buffer_count();
+  const std::size_t doubling = std::clamp(count, smallest_chunk / stride_, largest_chunk / stride_);
+  return std::clamp<std::size_t>(doubling, 1, options_.max_buffers - count);
+}
+
+void buffer_supply::grow(std::size_t buffers) {
+  const chunk_order order{domain_, options_.memory, stride_, buffers,
+                          options_.max_buffers - shelf_->buffer_count()};
+  if (buffers * stride_ <= largest_chunk_on_loop && !options_.memory.huge_pages) {
+    memory_region made;
+    const diagnostics outcome = attempt([&] { made = order.fill(); });
+    take_stock(outcome, made);
+    return;
+  }
+  const diagnostics refusal = attempt([&] {
+    const auto made = std::make_shared<memory_region>();
+    growing_.start(
+        pool_.where(), "grow a pool", [order, made] { *made = order.fill(); },
+        [this, made](const diagnostics& outcome) {
+          take_stock(outcome, *made);
+          resume();
+        });
+  });
+  if (refusal.code) {
+    take_stock(refusal, {});
+  }
+}
+
+void buffer_supply::take_stock(diagnostics outcome, const memory_region& memory) {
+  if (!outcome.code) {
+    outcome = attempt([&] { shelf_->stock(memory, stride_); });
+  }
+  if (!outcome.code) {
+    return;
+  }
+  pool_.record(outcome);
+  if (is_shortage(outcome.code) && shelf_->buffer_count() != 0) {
+    next_attempt_ = clock::now() + pause_after_shortage;
+  } else if (waiting_.empty()) {
+    unreported_ = std::move(outcome);
+  } else {
+    fail_waiting(outcome.code);
+  }
+}
+
+}  // namespace rdmasio::detail

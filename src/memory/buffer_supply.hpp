@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <rdmasio/buffer_pool.hpp>
+
+#include "core/blocking_call.hpp"
+#include "core/core.hpp"
+#include "memory/shelf.hpp"
+
+namespace rdmasio::detail {
+
+/// A pool's part for one domain: who waits, and when to grow. Its members need the loop's lock.
+class buffer_supply {
+ public:
+  buffer_supply(core& pool, protection_domain domain, const buffer_pool_options& options);
+  buffer_supply(const buffer_supply&) = delete;
+  buffer_supply& operator=(const buffer_supply&) = delete;
+  ~buffer_supply();
+
+  void acquire(operation_for<memory_slice>& op);
+  memory_slice try_acquire();
+
+  bool cancel(operation& op) { return pool_.where().abort_if_in(waiting_, op); }
+  void fail_waiting(const error_code& cause) { pool_.where().complete_all(waiting_, cause); }
+
+ private:
+  using clock = std::chrono::steady_clock;
+
+  void resume();
+  void serve();
+  [[nodiscard]] bool may_grow() const;
+  [[nodiscard]] std::size_t next_chunk_size() const;
+  void grow(std::size_t buffers);
+  void take_stock(diagnostics outcome, const memory_region& memory);
+
+  core& pool_;
+  protection_domain domain_;
+  buffer_pool_options options_;
+  std::size_t stride_;
+  std::shared_ptr<shelf> shelf_;
+  fifo<operation> waiting_;
+  blocking_call growing_;
+  clock::time_point next_attempt_;  // After a shortage.
+  diagnostics unreported_;          // A failure to grow that found nobody waiting.
+};
+
+}  // namespace rdmasio::detail

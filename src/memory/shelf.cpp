@@ -1,0 +1,114 @@
+#include "memory/shelf.hpp"
+
+#include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/post.hpp>
+#include <utility>
+
+#include "verbs/internals.hpp"
+
+namespace rdmasio::detail {
+
+/// Counts the references to one buffer, and carries its region's keys for the data path.
+struct shelf::buffer final : registration {
+  void retire() const noexcept override;
+  [[nodiscard]] const registration& whole() const noexcept override;
+
+  chunk* home = nullptr;
+  std::byte* data = nullptr;
+  mutable std::shared_ptr<chunk> keeps_home;  // While it is out.
+  mutable const buffer* next_free = nullptr;
+};
+
+struct shelf::chunk : std::enable_shared_from_this<chunk> {
+  chunk(std::shared_ptr<shelf> on, memory_slice region, std::size_t count)
+      : owner(std::move(on)), memory(std::move(region)), buffers(count) {}
+
+  std::shared_ptr<shelf> owner;
+  memory_slice memory;
+  std::vector<buffer> buffers;
+};
+
+void shelf::buffer::retire() const noexcept {
+  const std::shared_ptr<chunk> kept = std::move(keeps_home);
+  kept->owner->put_back(*this);
+}
+
+const registration& shelf::buffer::whole() const noexcept {
+  return *internals::region_of(home->memory);
+}
+
+shelf::shelf(loop& where, std::size_t buffer_size, std::function<void()> on_return)
+    : loop_(where), buffer_size_(buffer_size), on_return_(std::move(on_return)) {}
+
+void shelf::stock(const memory_region& memory, std::size_t stride) {
+  chunk& added = *chunks_.emplace_back(
+      std::make_shared<chunk>(shared_from_this(), memory, memory.size() / stride));
+  const registration& region = *internals::region_of(added.memory);
+  std::byte* next = memory.data();
+  for (buffer& each : added.buffers) {
+    each.domain = region.domain;
+    each.local_key = region.local_key;
+    each.remote_key = region.remote_key;
+    each.home = &added;
+    each.data = std::exchange(next, next + stride);
+    each.next_free = &each + 1;
+  }
+  buffer_count_ += added.buffers.size();
+  const std::scoped_lock held(mutex_);
+  added.buffers.back().next_free = std::exchange(free_, added.buffers.data());
+}
+
+memory_slice shelf::take(bool report_return) {
+  const std::scoped_lock held(mutex_);
+  if (free_ == nullptr) {
+    wants_report_ |= report_return;
+    return {};
+  }
+  const buffer& taken = *std::exchange(free_, free_->next_free);
+  taken.keeps_home = taken.home->shared_from_this();
+  return internals::make<memory_slice>(&taken, taken.data, buffer_size_);
+}
+
+void shelf::close() {
+  {
+    const std::scoped_lock held(mutex_);
+    is_open_ = false;
+    free_ = nullptr;
+  }
+  chunks_.clear();
+}
+
+void shelf::put_back(const buffer& returned) noexcept {
+  const std::scoped_lock held(mutex_);
+  if (!is_open_) {
+    return;
+  }
+  returned.next_free = std::exchange(free_, &returned);
+  if (std::exchange(wants_report_, false) && !std::exchange(is_report_posted_, true)) {
+    post_report();
+  }
+}
+
+/// Under the shelf's lock, which keeps it from closing and so the context from going.
+void shelf::post_report() {
+  report_memory_.release();
+  auto report = asio::bind_allocator(std::pmr::polymorphic_allocator<>(&report_memory_),
+                                     [self = shared_from_this()] {
+                                       const auto loop_held = self->loop_.lock();
+                                       self->mutex_.lock();
+                                       self->is_report_posted_ = false;
+                                       self->mutex_.unlock();
+                                       if (self->is_open_) {
+                                         self->on_return_();
+                                       }
+                                     });
+  using native = asio::io_context::executor_type;
+  if (loop_.context() != nullptr) {
+    // A type-erased executor would ignore the allocator.
+    asio::post(*loop_.executor().target<native>(), std::move(report));
+  } else {
+    asio::post(loop_.executor(), std::move(report));
+  }
+}
+
+}  // namespace rdmasio::detail

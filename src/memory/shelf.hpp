@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <memory_resource>
+#include <rdmasio/memory_region.hpp>
+#include <vector>
+
+#include "core/loop.hpp"
+
+namespace rdmasio::detail {
+
+/// The free buffers of one pool in one domain. Its members need the loop's lock. Buffers come back
+/// with or without that lock, so they take only the shelf's own, which is always taken last.
+class shelf : public std::enable_shared_from_this<shelf> {
+ public:
+  /// `on_return` runs under the loop's lock; see `take`.
+  shelf(loop& where, std::size_t buffer_size, std::function<void()> on_return);
+
+  /// Cuts `memory` into buffers that start `stride` apart.
+  void stock(const memory_region& memory, std::size_t stride);
+
+  /// The buffer that came back last, which is likeliest to be cached; or an empty slice. In that
+  /// case, with `report_return`, `on_return` is called soon after the next one comes back.
+  memory_slice take(bool report_return);
+
+  /// Releases every chunk, each once its last buffer has come back. Must precede the end of the
+  /// context.
+  void close();
+
+  /// Free or not.
+  [[nodiscard]] std::size_t buffer_count() const noexcept { return buffer_count_; }
+
+ private:
+  struct buffer;
+  struct chunk;
+
+  void put_back(const buffer& returned) noexcept;
+  void post_report();
+
+  loop& loop_;
+  const std::size_t buffer_size_;
+  std::function<void()> on_return_;
+  std::vector<std::shared_ptr<chunk>> chunks_;
+  std::size_t buffer_count_ = 0;
+
+  light_mutex mutex_;
+  const buffer* free_ = nullptr;
+  bool is_open_ = true;
+  bool wants_report_ = false;
+  bool is_report_posted_ = false;
+
+  // Room for the one posted handler, so that returning a buffer does not allocate.
+  std::array<std::byte, 128> report_room_{};
+  std::pmr::monotonic_buffer_resource report_memory_{report_room_.data(), report_room_.size()};
+};
+
+}  // namespace rdmasio::detail
