@@ -28,8 +28,8 @@ struct connection_options {
   queue_options queues{};
   connection_parameters parameters{};
 
-  /// Takes the place of `queues.receive_depth` buffers that the caller lends. Give each buffer back
-  /// with `post_receive`, even if the connection has ended since.
+  /// Messages then arrive in its buffers, and nothing need be lent. A buffer goes back to it when
+  /// the `received` and every slice of that have gone.
   std::optional<shared_receive_queue> shared_receives{};
 
   /// Where to connect from. By default the routing table decides.

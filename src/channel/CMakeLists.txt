@@ -1,2 +1,11 @@
 target_sources(rdmasio_objects PRIVATE
+  channel.cpp
+  channel_core.cpp
+  channel_protocol.cpp
+  channel_wire.cpp
+  frame_receiver.cpp
+  frame_supply.cpp
+  inbox.cpp
+  landing.cpp
+  outbox.cpp
 )

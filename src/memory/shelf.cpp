@@ -4,7 +4,7 @@
 #include <boost/asio/post.hpp>
 #include <utility>
 
-#include "verbs/internals.hpp"
+#include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
 
@@ -109,6 +109,13 @@ void shelf::post_report() {
   } else {
     asio::post(loop_.executor(), std::move(report));
   }
+}
+
+void stock_new_buffers(shelf& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
+                       std::size_t count) {
+  constexpr std::size_t cache_line = 64;
+  const std::size_t stride = (size + cache_line - 1) / cache_line * cache_line;
+  to.stock(allocate_region(domain, count * stride, {}), stride);
 }
 
 }  // namespace rdmasio::detail

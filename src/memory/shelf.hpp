@@ -57,4 +57,8 @@ class shelf : public std::enable_shared_from_this<shelf> {
   std::pmr::monotonic_buffer_resource report_memory_{report_room_.data(), report_room_.size()};
 };
 
+/// Registers `count` buffers of `size`, each on a cache line of its own, and stocks `to` with them.
+void stock_new_buffers(shelf& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
+                       std::size_t count);
+
 }  // namespace rdmasio::detail

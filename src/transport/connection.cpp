@@ -100,6 +100,10 @@ void connection::start_atomic(detail::operation_for<std::uint64_t>& op,
   self.start(op, [&] { self.atomic(op, what); });
 }
 
+memory_window connection::grant(const memory_slice& range, remote_access access) {
+  return core().locked([&] { return core().grant(range, access); });
+}
+
 void connection::start_flush(detail::operation& op) {
   connection_core& self = core();
   self.start(op, [&] { self.flush(op); });

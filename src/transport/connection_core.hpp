@@ -49,7 +49,7 @@ class connection_core final : public core,
 
   template <class Memory>
   void lend(Memory&& memory) {
-    if (phase_ < phase::ending) {
+    if (phase_ < phase::ending && !options_.shared_receives) {
       queues_.receives.lend(std::forward<Memory>(memory));
     }
   }
@@ -82,6 +82,13 @@ class connection_core final : public core,
       refuse("transfer", code_for_transfers());
     }
     submit_atomic(queues_.link, queues_.sends, op, what);
+  }
+
+  memory_window grant(const memory_slice& range, remote_access access) {
+    if (phase_ != phase::connected) {
+      refuse("grant access", code_for_transfers());
+    }
+    return window_state::grant(queues_, range, access);
   }
 
   void flush(operation& op);

@@ -25,6 +25,9 @@ connection_core::connection_core(loop& where, const connection_options& options,
       queues_(where, *this) {
   check_queue_options(options.queues);
   check_parameters(options.parameters);
+  if (options.shared_receives) {
+    check_shared_queue(*options.shared_receives);
+  }
   id_->observe(this);
 }
 
@@ -161,7 +164,8 @@ void connection_core::open_queues(managed_id& id) {
   if (is_isolated_ && !chosen_domain_) {
     chosen_domain_ = std::make_shared<domain_state>(device);
   }
-  queues_.open(*id.native(), domain_for(device, chosen_domain_), options_.queues);
+  queues_.open(*id.native(), domain_for(device, chosen_domain_), options_.queues,
+               options_.shared_receives);
 }
 
 void connection_core::start_connecting() {
@@ -310,7 +314,7 @@ void connection_core::drop_native_objects() {
   queues_.halt();
   id_->close();
   queues_.release();
-  queues_.receives.take_all_back();
+  options_.shared_receives ? queues_.receives.discard_messages() : queues_.receives.take_all_back();
   early_fault_ = lost_request_ = {};
   peer_spoke_ = false;
   chore::unlink();

@@ -71,7 +71,7 @@ datagram_queue::datagram_queue(loop& where, const managed_id& id, const datagram
   for (std::uint32_t slot = 0; slot < options.receive_depth; ++slot) {
     check(post_receive(slot), "open a datagram socket", device_name());
   }
-  seat_.queue().events().add(*this);
+  seat_.queue().events().add(*this, serial_);
 }
 
 datagram_queue::~datagram_queue() {

@@ -16,6 +16,8 @@ target_sources(rdmasio_objects PRIVATE
   remote_buffer.cpp
   removal_watch.cpp
   send_queue.cpp
+  shared_receives.cpp
   transfers.cpp
+  window_state.cpp
   work_status.cpp
 )

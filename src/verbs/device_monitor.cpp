@@ -78,7 +78,7 @@ class monitor_core final : public core, private device_listener, private chore {
 
   /// Lets go of the device, whose removal waits for that.
   void do_chore() override {
-    device_listener::unlink();
+    stop_listening();
     watch_.reset();
   }
 

@@ -20,6 +20,7 @@ device_notice copy_of(const ibv_async_event& event) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:  // With a shared queue, no flush tells of an error.
     case IBV_EVENT_COMM_EST:
       notice.subject = std::bit_cast<object_serial>(event.element.qp->qp_context);
       break;
@@ -109,6 +110,12 @@ void device_watch::deliver(const device_notice& notice) {
     ++loop_.totals().device_events;
     log(loop_, notice.type == IBV_EVENT_PORT_ERR ? log_level::warning : log_level::debug, "{}: {}",
         device_->name(), ibv_event_type_str(notice.type));
+  }
+  if (notice.subject != object_serial::none && notice.type != IBV_EVENT_CQ_ERR) {
+    if (const auto found = queue_pairs_.find(notice.subject); found != queue_pairs_.end()) {
+      found->on_notice(notice);
+    }
+    return;
   }
   for (device_listener& listener : listeners_) {
     listener.on_notice(notice);

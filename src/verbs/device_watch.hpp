@@ -1,6 +1,6 @@
 #pragma once
 
-#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set.hpp>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -25,12 +25,25 @@ struct device_notice {
   std::uint8_t port = 0;
 };
 
-class device_listener : public role_hook<device_listener> {
+using subject_hook =
+    boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+class device_listener : public role_hook<device_listener>, public subject_hook {
  public:
   virtual ~device_listener() = default;
 
   /// Must not destroy a listener: leave that to a chore.
   virtual void on_notice(const device_notice& notice) = 0;
+
+  void stop_listening() noexcept {
+    role_hook<device_listener>::unlink();
+    subject_hook::unlink();
+  }
+
+ private:
+  friend class device_watch;
+
+  object_serial subject_ = object_serial::none;
 };
 
 /// A device's asynchronous events, on one loop. The process has one descriptor for them, so
@@ -49,6 +62,13 @@ class device_watch : public std::enable_shared_from_this<device_watch> {
 
   void add(device_listener& listener) { listeners_.push_back(listener); }
 
+  /// It alone hears the events of that queue pair, of which there may be thousands.
+  void add(device_listener& listener, object_serial queue_pair) {
+    add(listener);
+    listener.subject_ = queue_pair;
+    queue_pairs_.insert(listener);
+  }
+
   /// Delivers the events that are waiting, now.
   void read();
 
@@ -59,11 +79,19 @@ class device_watch : public std::enable_shared_from_this<device_watch> {
   void deliver(const device_notice& notice);
 
  private:
+  struct subject_of {
+    using type = object_serial;
+    type operator()(const device_listener& listener) const noexcept { return listener.subject_; }
+  };
+
   loop& loop_;
   asio::any_io_executor executor_;
   std::shared_ptr<device_state> device_;
   std::shared_ptr<ibv_context> context_;
   role_list<device_listener> listeners_;
+  boost::intrusive::set<device_listener, boost::intrusive::key_of_value<subject_of>,
+                        boost::intrusive::constant_time_size<false>>
+      queue_pairs_;
   descriptor_watch readable_;
 };
 

@@ -14,10 +14,6 @@ namespace {
 
 constexpr std::string_view step = "register memory";
 
-bool allows(remote_access access, remote_access wanted) {
-  return (access & wanted) != remote_access::none;
-}
-
 /// What is to be registered, whichever way it was described.
 struct source {
   std::byte* data = nullptr;
@@ -64,9 +60,7 @@ unsigned native_flags(const device_state& device, const source& memory, memory_o
   const bool takes_windows =
       device.has_windows() && memory.is_writable && !memory.exported && !options.on_demand;
   return flag_if(memory.is_writable, IBV_ACCESS_LOCAL_WRITE) |
-         flag_if(allows(options.access, remote_access::read), IBV_ACCESS_REMOTE_READ) |
-         flag_if(allows(options.access, remote_access::write), IBV_ACCESS_REMOTE_WRITE) |
-         flag_if(allows(options.access, remote_access::atomic), IBV_ACCESS_REMOTE_ATOMIC) |
+         native_remote_flags(options.access) |
          flag_if(takes_windows, IBV_ACCESS_MW_BIND) |
          flag_if(options.on_demand, IBV_ACCESS_ON_DEMAND) |
          flag_if(options.relaxed_ordering, IBV_ACCESS_RELAXED_ORDERING);

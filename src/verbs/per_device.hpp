@@ -8,6 +8,18 @@
 
 namespace rdmasio::detail {
 
+/// The object that `entries`, a map of weak pointers, has for `key`; or a new one from `make`.
+template <class Map, class Make>
+auto shared_entry(Map& entries, const typename Map::key_type& key, Make&& make) {
+  std::erase_if(entries, [](const auto& entry) { return entry.second.expired(); });
+  auto shared = entries[key].lock();
+  if (!shared) {
+    shared = std::forward<Make>(make)();
+    entries[key] = shared;
+  }
+  return shared;
+}
+
 /// A part of a loop that shares one `T` for each device, for as long as someone uses it.
 template <class T>
 class per_device {
@@ -15,13 +27,8 @@ class per_device {
   explicit per_device(loop& where) : loop_(where) {}
 
   std::shared_ptr<T> get(const std::shared_ptr<device_state>& device) {
-    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-    std::shared_ptr<T> shared = entries_[device.get()].lock();
-    if (!shared) {
-      shared = std::make_shared<T>(loop_, device);
-      entries_[device.get()] = shared;
-    }
-    return shared;
+    return shared_entry(entries_, device.get(),
+                        [&] { return std::make_shared<T>(loop_, device); });
   }
 
  private:

@@ -81,6 +81,7 @@ struct queue_link {
   std::shared_ptr<domain_state> domain;
   ibv_qp* qp = nullptr;  // Null unless it can take work.
   completion_queue* completions = nullptr;
+  completion_queue* arrivals = nullptr;  // The same, unless the receive queue is shared.
   std::uint64_t tag = 0;
   capabilities limits;
   bool is_iwarp = false;

@@ -11,7 +11,8 @@ namespace rdmasio::detail {
 queue_pair::queue_pair(loop& where, queue_observer& observer) : link(where, observer) {}
 
 void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain,
-                      const queue_options& options) {
+                      const queue_options& options,
+                      const std::optional<shared_receive_queue>& shared) {
   const std::shared_ptr<device_state>& device = domain->device();
   capabilities limits = device->capabilities_of(id.port_num);
   check_queue_options(options, *device, limits);
@@ -20,21 +21,33 @@ void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domai
   serial_ = next_serial();
   link.domain = domain;
   link.limits = limits;
+  link.is_iwarp = device->port_at(id.port_num).transport == transport::iwarp;
   try {
-    seat_.emplace(link.where, device, options.send_depth + spare_send_slots + options.receive_depth,
+    if (shared) {
+      receives.share(shared_receives::of(
+          link.where, domain,
+          planner_ != nullptr ? planner_(*shared, link.is_iwarp) : shared_receives::plan{*shared}));
+    }
+    shared_receives* const common = receives.shared().get();
+    seat_.emplace(link.where, device,
+                  options.send_depth + spare_send_slots + (shared ? 0 : options.receive_depth),
                   static_cast<completion_sink&>(*this));
-    created_queue_pair created = create_queue_pair(id, *domain, seat_->queue(), options, serial_);
+    created_queue_pair created =
+        create_queue_pair(id, *domain, seat_->queue(), options, serial_, common);
     native_ = std::move(created.native);
     limits.max_queue_depth = options.send_depth;
     limits.max_buffers = created.max_buffers;
     limits.max_read_buffers = std::min(limits.max_read_buffers, created.max_buffers);
 
-    link.is_iwarp = device->port_at(id.port_num).transport == transport::iwarp;
     link.qp = native_.get();
     link.completions = &seat_->queue();
+    link.arrivals = common != nullptr ? &common->completions() : link.completions;
     link.tag = seat_->tag();
     link.limits = limits;
-    seat_->queue().events().add(*this);
+    if (common != nullptr) {
+      common->join(native_->qp_num, *this);
+    }
+    seat_->queue().events().add(*this, serial_);
     sends.reset();
     receives.open(options.receive_depth);
     sends.open(options.send_depth, created.inline_size);
@@ -47,6 +60,9 @@ void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domai
 void queue_pair::catch_up() {
   if (seat_) {
     seat_->queue().drain();
+  }
+  if (link.arrivals != link.completions) {
+    link.arrivals->drain();
   }
 }
 
@@ -66,12 +82,20 @@ void queue_pair::release() {
   if (native_ && seat_) {
     seat_->keep_for(native_);
     halt();
+    // Soft-RoCE cannot destroy a pair that a window is bound to.
+    while (!windows.empty()) {
+      windows.front().close();
+    }
     catch_up();  // Destroying the pair purges its completions on some devices,
-    native_.reset();
+    const std::uint32_t number = std::exchange(native_, nullptr)->qp_num;
     catch_up();  // and on others leaves them taking up room.
+    if (receives.shared()) {
+      receives.shared()->leave(number);
+    }
   }
-  unlink();
-  link.completions = nullptr;
+  stop_listening();
+  link.completions = link.arrivals = nullptr;
+  receives.share(nullptr);
   seat_.reset();
 }
 
@@ -90,12 +114,25 @@ std::size_t queue_pair::on_completions(std::span<const ibv_wc> completions) {
   } else if ((first.wr_id & receive_bit) == 0) {
     sends.on_completion(first.wr_id);
   } else if (!receive_failed_) {
-    if (!std::exchange(heard_from_peer_, true)) [[unlikely]] {
-      link.observer.on_first_contact();
-    }
+    note_contact();
     return receives.on_completions(completions);
   }
   return 1;
+}
+
+void queue_pair::on_shared_completion(const ibv_wc& completion, memory_slice buffer) {
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    on_failure(completion);
+  } else if (!receive_failed_) {
+    note_contact();
+    receives.on_shared_message(completion, std::move(buffer));
+  }
+}
+
+inline void queue_pair::note_contact() {
+  if (!std::exchange(heard_from_peer_, true)) [[unlikely]] {
+    link.observer.on_first_contact();
+  }
 }
 
 void queue_pair::on_failure(const ibv_wc& completion) {
@@ -132,9 +169,12 @@ diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const
 void queue_pair::on_notice(const device_notice& notice) {
   if (notice.subject == serial_ && notice.type == IBV_EVENT_COMM_EST) {
     link.observer.on_first_contact();
-  } else if (const diagnostics fault =
-                 fault_in(notice, serial_, *link.completions, link.device_name());
-             fault.code) {
+    return;
+  }
+  const bool is_of_arrivals = notice.subject == link.arrivals->serial();
+  const diagnostics fault = fault_in(
+      notice, serial_, is_of_arrivals ? *link.arrivals : *link.completions, link.device_name());
+  if (fault.code) {
     report(fault);
   }
 }

@@ -9,17 +9,24 @@
 #include "verbs/queue_link.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/send_queue.hpp"
+#include "verbs/window_state.hpp"
 
 namespace rdmasio::detail {
 
 /// A send queue and a receive queue, and the native queue pair behind them while there is one.
-class queue_pair final : private completion_sink, private device_listener {
+class queue_pair final : private completion_sink,
+                         private device_listener,
+                         private shared_receives::member {
  public:
   queue_pair(loop& where, queue_observer& observer);
 
   /// Creates the native pair for `id`, in `domain`, and posts what was lent so far.
   void open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain,
-            const queue_options& options);
+            const queue_options& options, const std::optional<shared_receive_queue>& shared);
+
+  /// For a protocol that needs more of a shared queue than its sizes say.
+  using shared_planner = shared_receives::plan (*)(const shared_receive_queue&, bool is_iwarp);
+  void plan_shared_receives(shared_planner planner) noexcept { planner_ = planner; }
 
   /// Delivers what has completed so far.
   void catch_up();
@@ -43,9 +50,12 @@ class queue_pair final : private completion_sink, private device_listener {
   queue_link link;
   receive_queue receives{link};
   send_queue sends{link, receives};
+  role_list<window_state> windows;
 
  private:
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
+  void on_shared_completion(const ibv_wc& completion, memory_slice buffer) override;
+  void note_contact();
   void on_failure(const ibv_wc& completion);
   void on_notice(const device_notice& notice) override;
   void report(const diagnostics& fault);
@@ -53,6 +63,7 @@ class queue_pair final : private completion_sink, private device_listener {
 
   std::optional<completion_queue::seat> seat_;
   std::shared_ptr<ibv_qp> native_;
+  shared_planner planner_ = nullptr;
   object_serial serial_ = object_serial::none;
   diagnostics failed_request_;
   bool halted_ = false;

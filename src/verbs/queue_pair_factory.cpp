@@ -103,22 +103,27 @@ void check_queue_options(const queue_options& options, const device_state& devic
 
 created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                      const completion_queue& completions,
-                                     const queue_options& options, object_serial serial) {
+                                     const queue_options& options, object_serial serial,
+                                     const shared_receives* shared) {
   const device_state& device = *domain.device();
   const std::shared_ptr<ibv_pd> parent = domain.native();
   const std::uint32_t buffers =
       std::min(options.max_buffers, static_cast<std::uint32_t>(device.attributes().max_sge));
   const auto inline_size = std::min<std::uint32_t>(options.inline_size, max_unregistered_size);
+  const completion_queue& arrivals = shared != nullptr ? shared->completions() : completions;
+  const std::shared_ptr<ibv_srq> receives = shared != nullptr ? shared->native() : nullptr;
 
   ibv_qp_init_attr_ex attributes{};
   attributes.qp_context = to_context(serial);
-  attributes.send_cq = attributes.recv_cq = completions.native().get();
+  attributes.send_cq = completions.native().get();
+  attributes.recv_cq = arrivals.native().get();
+  attributes.srq = receives.get();
   attributes.qp_type = id.qp_type;
   attributes.pd = parent.get();
   attributes.cap = {.max_send_wr = options.send_depth + spare_send_slots,
-                    .max_recv_wr = options.receive_depth,
+                    .max_recv_wr = receives ? 0 : options.receive_depth,
                     .max_send_sge = buffers,
-                    .max_recv_sge = buffers,
+                    .max_recv_sge = receives ? 0 : buffers,
                     .max_inline_data = inline_size};
 
   ibv_pd* const default_domain = id.pd;
@@ -134,7 +139,8 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
         ((slot_size + inline_size) * options.send_depth) + (slot_size * options.receive_depth),
         step, device.name());
   }
-  return {.native = own<ibv_destroy_qp>(created, parent, completions.native()),
+  return {.native = own<ibv_destroy_qp>(created, parent, completions.native(),
+                                        arrivals.native(), receives),
           .max_buffers = buffers,
           .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
 }

@@ -7,6 +7,7 @@
 
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
+#include "verbs/shared_receives.hpp"
 
 namespace rdmasio::detail {
 
@@ -30,6 +31,7 @@ struct created_queue_pair {
 /// transitions, which can block, while it fetches an event.
 created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                      const completion_queue& completions,
-                                     const queue_options& options, object_serial serial);
+                                     const queue_options& options, object_serial serial,
+                                     const shared_receives* shared = nullptr);
 
 }  // namespace rdmasio::detail

@@ -98,6 +98,26 @@ void receive_queue::post_chain() {
   }
 }
 
+inline void receive_queue::describe_message(received& message, const ibv_wc& completion) noexcept {
+  message.size_ = completion.byte_len;
+  message.has_immediate_ = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
+  message.is_write_ = false;
+  if (message.has_immediate_) {
+    message.immediate_ = be32toh(completion.imm_data);
+    message.is_write_ = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
+  }
+}
+
+void receive_queue::on_shared_message(const ibv_wc& completion, memory_slice buffer) {
+  entry& arrived = plain_entry(std::move(buffer));
+  describe_message(arrived.message, completion);
+  filled_.push(arrived);
+  ++link_.traffic.receives;
+  link_.traffic.bytes_received += completion.byte_len;
+  deliver_to_waiting();
+  link_.notify_watcher();
+}
+
 std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
   const std::uint64_t id = completions.front().wr_id;
   std::uint32_t count = 0;
@@ -108,14 +128,7 @@ std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
     }
     entry& arrived = posted_.pop();
     filled_.push(arrived);
-    received& message = arrived.message;
-    message.size_ = completion.byte_len;
-    message.has_immediate_ = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
-    message.is_write_ = false;
-    if (message.has_immediate_) {
-      message.immediate_ = be32toh(completion.imm_data);
-      message.is_write_ = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-    }
+    describe_message(arrived.message, completion);
     bytes += completion.byte_len;
     ++count;
   }
@@ -172,7 +185,7 @@ void receive_queue::discard_messages() {
 
 std::size_t receive_queue::next_capacity() const noexcept {
   if (posted_.empty()) {
-    return 0;
+    return shared_ ? shared_->buffer_size() : 0;
   }
   std::size_t capacity = posted_.front().message.slice_.size();
   for (const memory_slice& slice : posted_.front().rest) {

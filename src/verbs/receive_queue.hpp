@@ -9,6 +9,7 @@
 
 #include "verbs/node_pool.hpp"
 #include "verbs/queue_link.hpp"
+#include "verbs/shared_receives.hpp"
 
 namespace rdmasio::detail {
 
@@ -58,8 +59,8 @@ class receive_queue final : private chore {
 
   void wait(receive_operation& op) {
     waiting_.push(op);
-    if (link_.completions != nullptr) {
-      link_.where.expect(*link_.completions);
+    if (link_.arrivals != nullptr) {
+      link_.where.expect(*link_.arrivals);
     }
   }
 
@@ -81,8 +82,15 @@ class receive_queue final : private chore {
   void post_lent() {
     if (!lent_.empty()) {
       post_chain();
+    } else if (shared_) [[unlikely]] {
+      shared_->refill();
     }
   }
+
+  /// While there is a shared queue, nothing is lent here: its buffers come by `on_shared_message`.
+  void share(std::shared_ptr<shared_receives> queue) noexcept { shared_ = std::move(queue); }
+  [[nodiscard]] const std::shared_ptr<shared_receives>& shared() const noexcept { return shared_; }
+  void on_shared_message(const ibv_wc& completion, memory_slice buffer);
 
   /// Takes the successful receives at the front of `completions`, and returns how many.
   std::size_t on_completions(std::span<const ibv_wc> completions);
@@ -148,6 +156,8 @@ class receive_queue final : private chore {
     link_.where.complete(op);
   }
 
+  static void describe_message(received& message, const ibv_wc& completion) noexcept;
+
   void do_chore() override { post_lent(); }
   void check_usable(const memory_slice& first, std::span<const memory_slice> rest) const;
   void describe(entry& lent) const;
@@ -158,6 +168,7 @@ class receive_queue final : private chore {
 
   queue_link& link_;
   node_pool<entry>& pool_;
+  std::shared_ptr<shared_receives> shared_;
   fifo<entry> lent_;
   fifo<entry> posted_;
   fifo<entry> filled_;

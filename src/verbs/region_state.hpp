@@ -9,6 +9,16 @@
 
 namespace rdmasio::detail {
 
+constexpr bool allows(remote_access access, remote_access wanted) noexcept {
+  return (access & wanted) != remote_access::none;
+}
+
+constexpr unsigned native_remote_flags(remote_access access) noexcept {
+  return (allows(access, remote_access::read) ? unsigned{IBV_ACCESS_REMOTE_READ} : 0) |
+         (allows(access, remote_access::write) ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0) |
+         (allows(access, remote_access::atomic) ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0);
+}
+
 memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::size_t size,
                               memory_options options);
 memory_region register_region(const std::shared_ptr<domain_state>& domain, user_memory memory,

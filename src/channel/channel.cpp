@@ -1,0 +1,129 @@
+#include <rdmasio/channel.hpp>
+
+#include "channel/channel_core.hpp"
+#include "cm/request_core.hpp"
+
+namespace rdmasio {
+namespace {
+
+using boost::asio::const_buffer;
+using detail::channel_core;
+
+const channel_options& checked(const channel_options& options) {
+  constexpr std::size_t largest_message = std::numeric_limits<std::uint32_t>::max();
+  if (options.max_message_size > largest_message ||
+      options.eager_limit > detail::largest_eager_limit) {
+    detail::fail(
+        error::invalid_option, "make a channel", {},
+        fmt::format("max_message_size is {} and eager_limit {}; they can be at most {} and {}",
+                    options.max_message_size, options.eager_limit, largest_message,
+                    detail::largest_eager_limit));
+  }
+  if (options.shared_receives) {
+    detail::check_shared_queue(*options.shared_receives);
+  }
+  detail::check_socket_options(options.timeouts, options.parameters);
+  return options;
+}
+
+channel_core& as_channel(detail::socket_core& core) { return static_cast<channel_core&>(core); }
+
+/// Asks about the peer, which must be known.
+template <class Query>
+auto ask(detail::socket_core& core, Query query) {
+  return core.locked([&] { return query(as_channel(core), as_channel(core).agreement()); });
+}
+
+}  // namespace
+
+channel::channel(const executor_argument& executor, const channel_options& options)
+    : connected_socket(executor.get()), options_(checked(options)) {}
+
+channel::channel(connection_request&& request, const channel_options& options)
+    : channel(detail::request_core::executor_of(request), std::move(request), options) {}
+
+channel::channel(const executor_argument& executor, connection_request&& request,
+                 const channel_options& options)
+    : channel(executor, options) {
+  adopt(request);
+}
+
+const detail::dialect& channel::dialect() noexcept { return detail::channel_dialect(); }
+
+detail::socket_core* channel::make_core(detail::loop& where) const {
+  return new channel_core(where, options_);
+}
+
+void channel::start_send(sized_operation& op, std::span<const const_buffer> buffers) {
+  channel_core& self = as_channel(core());
+  self.start(op, [&] { self.send(op, buffers); });
+}
+
+void channel::start_send(sized_operation& op, std::span<const memory_slice> slices) {
+  channel_core& self = as_channel(core());
+  self.start(op, [&] { self.send(op, slices); });
+}
+
+void channel::start_receive(detail::operation_for<message>& op) {
+  channel_core& self = as_channel(core());
+  self.start(op, [&] { self.receive(op); });
+}
+
+void channel::start_receive(sized_operation& op, boost::asio::mutable_buffer bytes,
+                            const memory_slice& slice) {
+  channel_core& self = as_channel(core());
+  self.start(op, [&] { self.receive(op, bytes, slice); });
+}
+
+void channel::start_transfer(sized_operation& op, const detail::transfer& what,
+                             std::span<const memory_slice> slices) {
+  channel_core& self = as_channel(core());
+  self.start(op, [&] { self.transfer(op, what, slices); });
+}
+
+void channel::start_transfer(sized_operation& op, const detail::transfer& what,
+                             const_buffer unregistered) {
+  channel_core& self = as_channel(core());
+  self.start(op, [&] { self.transfer(op, what, unregistered); });
+}
+
+std::optional<message> channel::try_receive() {
+  channel_core& self = as_channel(core());
+  const std::scoped_lock held(self.where().mutex());
+  return self.try_receive();
+}
+
+memory_window channel::grant(const memory_slice& range, remote_access access) {
+  channel_core& self = as_channel(core());
+  return self.locked([&] { return self.grant(range, access); });
+}
+
+protection_domain channel::domain() const {
+  return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
+    return detail::internals::make<protection_domain>(self.wire().domain());
+  });
+}
+
+capabilities channel::capabilities() const {
+  return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
+    return self.wire().known_link().limits;
+  });
+}
+
+std::size_t channel::eager_limit() const {
+  return ask(core(), [](const auto& /*self*/, const auto& agreed) { return agreed.eager_limit(); });
+}
+
+std::size_t channel::max_message_size() const {
+  return ask(core(), [](const auto& /*self*/, const auto& agreed) {
+    return agreed.peer_max_message_size();
+  });
+}
+
+const_buffer channel::private_data() const {
+  return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
+    return dialect().application_data(self.peer_facts());
+  });
+}
+
+}  // namespace rdmasio

@@ -1,0 +1,320 @@
+#include "channel/channel_core.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "verbs/region_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::uint32_t least_budget = 64 * 1024;
+constexpr std::uint32_t eager_messages_in_budget = 8;
+
+// With the spare slot, each is one below a power of two, to which providers round up. A deeper
+// queue asks for fewer completions, and takes more of the provider's memory.
+constexpr std::uint32_t send_depth = 254;
+constexpr std::uint32_t send_depth_among_many = 62;
+
+class message_dialect final : public dialect {
+ public:
+  [[nodiscard]] std::string objection_to(const id_facts& facts) const override {
+    return channel_hello::objection_to(asio::buffer(facts.peer_data));
+  }
+  [[nodiscard]] asio::const_buffer application_data(const id_facts& facts) const override {
+    const asio::const_buffer all = asio::buffer(facts.peer_data);
+    return asio::buffer(all + channel_hello::encoded_size,
+                        channel_hello::decode(all).application_size);
+  }
+
+ private:
+  [[nodiscard]] std::size_t room_in(std::size_t raw) const noexcept override {
+    return raw - channel_hello::encoded_size;
+  }
+};
+
+connection_options connection_options_for(const channel_options& options) {
+  return {.queues = {.send_depth = options.shared_receives ? send_depth_among_many : send_depth,
+                     .receive_depth = frame_receiver::full_window},
+          .parameters = options.parameters,
+          .shared_receives = options.shared_receives,
+          .local = options.local};
+}
+
+channel_hello hello_for(const channel_options& options) {
+  auto eager_limit = static_cast<std::uint32_t>(options.eager_limit);
+  if (options.shared_receives) {
+    eager_limit = std::min(eager_limit, options.shared_receives->buffer_size);
+  }
+  return {.max_message_size = static_cast<std::uint32_t>(options.max_message_size),
+          .eager_limit = eager_limit,
+          .budget = std::bit_ceil(std::max(least_budget, eager_messages_in_budget * eager_limit))};
+}
+
+}  // namespace
+
+const dialect& channel_dialect() noexcept {
+  static const message_dialect instance;
+  return instance;
+}
+
+channel_core::channel_core(loop& where, const channel_options& options)
+    : socket_core(where, channel_dialect(), options.timeouts, connection_options_for(options)),
+      own_(hello_for(options)) {
+  queues().plan_shared_receives(frame_receiver::plan_for);
+}
+
+void channel_core::prepare() {
+  const std::size_t frame_size = frame_size_for(own_.eager_limit);
+  supply_ = frame_supply::of(where(), queues().link.domain, frame_size);
+  frames_ = std::make_unique<frame_receiver>(queues(), frame_size);
+  own_.frames = frames_->window();
+}
+
+private_bytes channel_core::hello(asio::const_buffer application_data) const {
+  channel_hello own = own_;
+  own.application_size = static_cast<std::uint8_t>(application_data.size());
+  const auto header = own.encode();
+  private_bytes bytes(header.size() + application_data.size());
+  asio::buffer_copy(asio::buffer(bytes),
+                    std::array{asio::const_buffer(asio::buffer(header)), application_data});
+  return bytes;
+}
+
+etiquette& channel_core::meet(const id_facts& facts) {
+  talk_ = std::make_unique<conversation>(queues(), own_,
+                                         channel_hello::decode(asio::buffer(facts.peer_data)),
+                                         std::move(supply_), *queues().link.watcher);
+  return talk_->link.protocol.manners();
+}
+
+void channel_core::forget() noexcept {
+  talk_.reset();
+  frames_.reset();
+  supply_.reset();
+}
+
+const channel_protocol& channel_core::agreement() const {
+  static_cast<void>(peer_facts());
+  return talk_->link.protocol;
+}
+
+bool channel_core::take_arrivals() {
+  bool any = false;
+  while (std::optional<received> arrived = queues().receives.take()) {
+    take_frame(std::move(*arrived));
+    any = true;
+  }
+  return any;
+}
+
+void channel_core::take_frame(received arrived) {
+  channel_protocol& protocol = talk_->link.protocol;
+  inbox& in = talk_->in;
+  const asio::mutable_buffer bytes = arrived.data();
+  const auto [kind, argument, body] =
+      protocol.on_frame({static_cast<std::byte*>(bytes.data()), bytes.size()},
+                        !talk_->out.is_drained() || talk_->out.has_lost_one());
+  switch (kind) {
+    case frame_kind::messages:
+      in.add(frames_->keep(std::move(arrived).slice(), body, argument));
+      frames_->widen(protocol.credits());
+      return;
+    case frame_kind::offer:
+      in.add(parcel::offering(argument));
+      break;
+    case frame_kind::fragment:
+      in.on_fragment(body);
+      frames_->widen(protocol.credits());
+      break;
+    case frame_kind::written:
+      in.on_written();
+      break;
+    case frame_kind::withdraw:
+      in.on_withdrawal();
+      break;
+    case frame_kind::ping:
+    case frame_kind::pong:
+      frames_->narrow(protocol.credits());
+      break;
+    default:
+      break;
+  }
+  frames_->give_back(std::move(arrived).slice());
+}
+
+void channel_core::serve() {
+  channel_link& link = talk_->link;
+  link.is_speaking = can_send();
+  const auto remark = [&link](bool is_drained) {
+    while (const auto next = link.is_up() ? link.protocol.next_remark(is_drained) : std::nullopt) {
+      link.send(*next);
+    }
+  };
+  // What the peer is waiting for goes before messages, which could use up every credit.
+  talk_->in.serve();
+  remark(false);
+  talk_->out.serve();
+  if (link.protocol.manners().is_ending()) [[unlikely]] {
+    remark(talk_->out.is_drained());
+  }
+  if (const auto grant = link.is_up() ? link.protocol.next_grant() : std::nullopt) {
+    link.send(*grant);
+  }
+  link.work.post();
+}
+
+void channel_core::require_peer(std::string_view step) const {
+  if (!is_usable()) [[unlikely]] {
+    refuse_unusable(step);
+  }
+  if (ending() || talk_->link.protocol.manners().peer_has_closed()) [[unlikely]] {
+    fail(code_for_sends(), step, queues().link.device_name());
+  }
+}
+
+void channel_core::check_slice(const memory_slice& slice, std::string_view step) const {
+  const queue_link& link = queues().link;
+  if (slice.size() != 0 && internals::region_of(slice)->domain != link.domain.get()) {
+    link.refuse_foreign(slice, step);
+  }
+  if (!is_host_memory(slice)) {
+    fail(error::not_supported, step, link.device_name(),
+         "a message may have to be copied, and a dma-buf cannot be; read or write it instead");
+  }
+}
+
+template <class Piece>
+void channel_core::send_pieces(sized_operation& op, std::span<const Piece> pieces) {
+  channel_link& link = talk_->link;
+  std::size_t size = 0;
+  for (const Piece& each : pieces) {
+    size += each.size();
+  }
+  if (size > link.protocol.peer_max_message_size()) [[unlikely]] {
+    fail(error::message_too_long, "send", queues().link.device_name(),
+         fmt::format("{} bytes; the peer's max_message_size is {}", size,
+                     link.protocol.peer_max_message_size()));
+  }
+  // A message that comes alone goes at once. Those that follow it gather in a frame.
+  const bool is_alone = starts_burst();
+  link.is_speaking = can_send();
+  talk_->out.send(op, pieces, size, is_alone);
+  if (is_alone) {
+    or_end([&] {
+      talk_->out.serve();
+      link.work.post();
+    });
+  } else {
+    look_again();
+  }
+}
+
+void channel_core::send(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+  require_peer("send");
+  send_pieces(op, buffers);
+}
+
+void channel_core::send(sized_operation& op, std::span<const memory_slice> slices) {
+  require_peer("send");
+  for (const memory_slice& slice : slices) {
+    check_slice(slice, "send");
+  }
+  send_pieces(op, slices);
+}
+
+void channel_core::after_taking() {
+  if (talk_->link.protocol.is_budget_due() && !ending()) [[unlikely]] {
+    or_end([this] { serve(); });
+  }
+}
+
+void channel_core::after_waiting() {
+  if (ending()) [[unlikely]] {
+    talk_->in.serve();
+    return;
+  }
+  if (talk_->in.has_parcels() || talk_->link.protocol.manners().peer_has_closed()) {
+    or_end([this] { serve(); });
+  }
+  if (completion_queue* const arrivals = queues().link.arrivals) {
+    where().expect(*arrivals);
+  }
+}
+
+void channel_core::receive(operation_for<message>& op) {
+  if (!is_usable()) [[unlikely]] {
+    refuse_unusable("receive");
+  }
+  if (talk_->in.has_next()) {
+    std::construct_at(&std::get<0>(op.results), talk_->in.take());  // It was empty.
+    where().complete(op);
+    after_taking();
+  } else {
+    talk_->in.wait(op);
+    after_waiting();
+  }
+}
+
+void channel_core::receive(sized_operation& op, asio::mutable_buffer bytes,
+                           const memory_slice& slice) {
+  if (!is_usable()) {
+    refuse_unusable("receive");
+  }
+  check_slice(slice, "receive");
+  if (slice.size() != 0 && !internals::region_of(slice)->is_writable) {
+    fail(error::invalid_option, "receive", queues().link.device_name(), "the memory is read-only");
+  }
+  talk_->in.wait(op, bytes, slice);
+  after_waiting();
+}
+
+std::optional<message> channel_core::try_receive() {
+  if (!is_usable() || !talk_->in.has_next()) {
+    return std::nullopt;
+  }
+  message next = talk_->in.take();
+  after_taking();
+  return next;
+}
+
+memory_window channel_core::grant(const memory_slice& range, remote_access access) {
+  require_peer("grant access");
+  return connection().grant(range, access);
+}
+
+void channel_core::stop_input() {
+  talk_->in.withdraw(any_operation, false);
+  talk_->in.drop_all();
+  if (ending()) {
+    talk_->in.serve();
+  }
+}
+
+bool channel_core::withdraw(const std::function<bool(const operation&)>& chosen,
+                            bool about_to_end) {
+  if (!talk_) {
+    return false;
+  }
+  queues().catch_up();  // So as not to take finished work for held.
+  send_queue& sends = queues().sends;
+  const bool holds_transfer = sends.withdraw(chosen);
+  if (about_to_end) {
+    sends.mark_aborted(chosen);
+  }
+  const bool holds_send = talk_->out.withdraw(chosen, about_to_end);
+  return talk_->in.withdraw(chosen, about_to_end) || holds_send || holds_transfer;
+}
+
+void channel_core::on_ended() {
+  talk_->link.is_speaking = false;
+  talk_->out.fail_all(code_for_sends());
+  talk_->in.on_ended(ending());
+  queues().receives.discard_messages();
+  frames_.reset();
+}
+
+bool channel_core::has_unsent() const noexcept { return talk_->out.has_open_frame(); }
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <rdmasio/channel.hpp>
+
+#include "channel/frame_receiver.hpp"
+#include "channel/inbox.hpp"
+#include "channel/outbox.hpp"
+#include "transport/socket_core.hpp"
+
+namespace rdmasio::detail {
+
+const dialect& channel_dialect() noexcept;
+
+/// Joins the two halves of a `channel` to a connection, and to the channel's operations.
+class channel_core final : public socket_core {
+ public:
+  using sized_operation = operation_for<std::size_t>;
+
+  channel_core(loop& where, const channel_options& options);
+
+  void send(sized_operation& op, std::span<const asio::const_buffer> buffers);
+  void send(sized_operation& op, std::span<const memory_slice> slices);
+  void receive(operation_for<message>& op);
+  void receive(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice);
+  std::optional<message> try_receive();
+  memory_window grant(const memory_slice& range, remote_access access);
+
+  template <class Buffers>
+  void transfer(sized_operation& op, const detail::transfer& what, Buffers buffers) {
+    require_peer("transfer");
+    connection().transfer(&op, what, buffers);
+  }
+
+  /// Throws `not_connected` while there is no peer.
+  [[nodiscard]] const channel_protocol& agreement() const;
+
+ private:
+  /// All that exists once the peer's hello is known.
+  struct conversation {
+    conversation(queue_pair& queues, const channel_hello& own, const channel_hello& peer,
+                 std::shared_ptr<frame_supply> supply, detail::chore& owner)
+        : link(queues, own, peer), out(link, std::move(supply), owner), in(link) {}
+
+    channel_link link;
+    outbox out;
+    inbox in;
+  };
+
+  void prepare() override;
+  [[nodiscard]] private_bytes hello(asio::const_buffer application_data) const override;
+  etiquette& meet(const id_facts& facts) override;
+  void forget() noexcept override;
+  bool take_arrivals() override;
+  void serve() override;
+  void stop_input() override;
+  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) override;
+  void on_ended() override;
+  [[nodiscard]] bool has_unsent() const noexcept override;
+
+  template <class Piece>
+  void send_pieces(sized_operation& op, std::span<const Piece> pieces);
+  void take_frame(received arrived);
+  void after_taking();
+  void after_waiting();
+  void check_slice(const memory_slice& slice, std::string_view step) const;
+  void require_peer(std::string_view step) const;
+
+  channel_hello own_;
+  std::shared_ptr<frame_supply> supply_;  // Until the conversation takes it.
+  std::unique_ptr<frame_receiver> frames_;
+  std::unique_ptr<conversation> talk_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include "channel/channel_protocol.hpp"
+#include "verbs/queue_pair.hpp"
+#include "verbs/work_chain.hpp"
+
+namespace rdmasio::detail {
+
+/// What the sending and the receiving half of a channel share.
+struct channel_link {
+  /// A peer that grants credits and acknowledges nothing can make us queue this many frames.
+  static constexpr std::uint64_t longest_backlog = 4096;
+
+  channel_link(queue_pair& pair, const channel_hello& own, const channel_hello& peer)
+      : queues(pair), work(pair.link, pair.sends), protocol(own, peer) {}
+
+  [[nodiscard]] loop& where() const noexcept { return queues.link.where; }
+
+  /// Whether requests can be appended now.
+  [[nodiscard]] bool is_up() const noexcept {
+    return is_speaking && queues.sends.unfinished() < longest_backlog;
+  }
+  [[nodiscard]] bool may_send() const noexcept { return is_up() && protocol.may_send(); }
+
+  void send(const control_frame& frame) {
+    std::memcpy(work.copied({}, frame.size()), &frame, frame.size());
+  }
+
+  [[nodiscard]] bool has_reached(std::uint64_t mark) const noexcept {
+    return queues.sends.reached_mark() >= mark;
+  }
+
+  queue_pair& queues;
+  work_chain work;
+  channel_protocol protocol;
+  std::uint64_t last_mark = 0;
+  bool is_speaking = false;  ///< The owner sets it before it lets either half send.
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "channel/channel_wire.hpp"
+#include "transport/credit_window.hpp"
+#include "transport/etiquette.hpp"
+
+namespace rdmasio::detail {
+
+/// One end of the channel protocol; see docs/wire-channel.md. It checks every frame that comes in,
+/// and makes every header that goes out. It does no I/O, and holds no message.
+class channel_protocol {
+ public:
+  /// A frame that has passed every check.
+  struct arrival {
+    frame_kind kind = frame_kind::credit;
+    std::uint32_t argument = 0;
+    std::span<std::byte> body{};
+  };
+
+  /// What the peer has asked for of our offer, and has not been sent yet.
+  struct request {
+    std::uint32_t length = 0;
+    std::optional<remote_buffer> window{};
+  };
+
+  channel_protocol(const channel_hello& own, const channel_hello& peer);
+
+  [[nodiscard]] std::size_t eager_limit() const noexcept { return eager_limit_; }
+  [[nodiscard]] std::size_t frame_size() const noexcept { return frame_size_; }
+  [[nodiscard]] std::size_t peer_max_message_size() const noexcept { return peer_max_size_; }
+
+  /// Throws `protocol_error`. `has_unsent` is for the case that the peer closes.
+  arrival on_frame(std::span<std::byte> frame, bool has_unsent);
+
+  // ---- Sending. Each frame needs `may_send`, and must go out before the next is made. ----
+
+  [[nodiscard]] bool may_send() const noexcept {
+    return credits_.has_spare() && !manners_.peer_has_closed() && !manners_.has_sent_close();
+  }
+
+  /// For an eager message, its size; for an offer, none.
+  [[nodiscard]] bool has_budget_for(std::size_t size) const noexcept {
+    return size + message_overhead <= budget_limit_ - charged_;
+  }
+  void charge(std::size_t size) noexcept {
+    charged_ += static_cast<std::uint32_t>(size) + message_overhead;
+  }
+
+  frame_header messages(std::uint32_t count) noexcept {
+    manners_.count_sent();
+    return header(frame_kind::messages, count);
+  }
+
+  control_frame offer(std::uint32_t size) noexcept;
+  [[nodiscard]] bool is_offering() const noexcept { return offer_left_ != 0; }
+  [[nodiscard]] bool offer_was_declined() const noexcept { return declined_; }
+  [[nodiscard]] const std::optional<request>& asked() const noexcept { return asked_; }
+
+  /// The next `size` bytes of what is asked: as a frame, or through the window, which needs none.
+  frame_header fragment(std::uint32_t size) noexcept;
+  remote_buffer write(std::uint32_t size) noexcept;
+
+  /// Once all that is asked has gone through the window.
+  control_frame written() noexcept;
+  control_frame withdraw() noexcept;
+
+  // ---- Receiving ----
+
+  /// The application has taken a message: an eager one of `size`, or with none an offer.
+  void release(std::size_t size) noexcept {
+    released_ += static_cast<std::uint32_t>(size) + message_overhead;
+  }
+
+  /// Whether the peer's last offer has bytes left that nobody has asked for, and none on their way.
+  [[nodiscard]] bool can_pull() const noexcept { return incoming_left_ != 0 && !pulled_; }
+
+  /// Asks for the next `length` bytes. With none, it declines the rest.
+  control_frame pull(std::uint32_t length, const std::optional<remote_buffer>& window) noexcept;
+
+  // ---- Upkeep ----
+
+  /// A ping, pong or close that is due and can go. A close waits until the data `is_drained`.
+  std::optional<control_frame> next_remark(bool is_drained) noexcept;
+
+  /// A frame of credit alone, if one is due and can go.
+  std::optional<control_frame> next_grant() noexcept;
+
+  [[nodiscard]] bool is_budget_due() const noexcept {
+    return 2 * (released_ + own_budget_ - granted_budget_) >= own_budget_;
+  }
+
+  [[nodiscard]] etiquette& manners() noexcept { return manners_; }
+  [[nodiscard]] credit_window& credits() noexcept { return credits_; }
+
+ private:
+  struct pulled_piece {
+    std::uint32_t left;
+    bool through_window;
+  };
+
+  frame_header header(frame_kind kind, std::uint32_t argument) noexcept {
+    credits_.spend();
+    granted_budget_ = released_ + own_budget_;
+    return {kind, 0, credits_.grant(), granted_budget_, argument};
+  }
+  control_frame control(frame_kind kind, std::uint32_t argument = 0) noexcept {
+    return {header(kind, argument), {}};
+  }
+
+  void take_limits(const frame_header& head);
+  void on_data(const arrival& frame);
+  void on_messages(const arrival& frame);
+  void on_offer(std::uint32_t size);
+  void on_pull(const arrival& frame);
+  void on_piece(std::size_t size, bool through_window);
+  void admit(std::size_t size);
+  void finish_request() noexcept;
+
+  credit_window credits_;
+  etiquette manners_;
+  std::size_t eager_limit_;
+  std::size_t frame_size_;
+  std::uint32_t own_max_size_;
+  std::uint32_t peer_max_size_;
+
+  // Budgets are running totals, modulo 2^32.
+  std::uint32_t peer_budget_;
+  std::uint32_t budget_limit_;
+  std::uint32_t charged_ = 0;
+  std::uint32_t own_budget_;
+  std::uint32_t granted_budget_;
+  std::uint32_t admitted_ = 0;
+  std::uint32_t released_ = 0;
+
+  std::uint32_t offers_sent_ = 0;
+  std::uint32_t offer_left_ = 0;  // Until the request for them is finished.
+  std::uint32_t asked_length_ = 0;
+  std::optional<request> asked_;
+  bool declined_ = false;
+
+  std::uint32_t offers_received_ = 0;
+  std::uint32_t incoming_left_ = 0;
+  std::optional<pulled_piece> pulled_;
+};
+
+}  // namespace rdmasio::detail

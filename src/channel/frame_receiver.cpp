@@ -1,0 +1,87 @@
+#include "channel/frame_receiver.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace rdmasio::detail {
+namespace {
+
+/// The buffers that one channel's messages may keep.
+constexpr std::uint32_t spares = 12;
+
+}  // namespace
+
+shared_receives::plan frame_receiver::plan_for(const shared_receive_queue& sizes, bool is_iwarp) {
+  shared_receives::plan wanted{.sizes = sizes,
+                               .spares = std::max(sizes.buffers / 4, 2 * spares),
+                               .reserved_each = is_iwarp ? credit_window::least_window : 0U};
+  wanted.sizes.buffer_size = static_cast<std::uint32_t>(frame_size_for(sizes.buffer_size));
+  return wanted;
+}
+
+frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size)
+    : queues_(queues), shared_(queues.receives.shared()) {
+  if (shared_) {
+    loans_ = std::make_shared<char>();
+    borrows_ = queues.link.is_iwarp;
+    window_ = borrows_ ? credit_window::least_window : full_window;
+    return;
+  }
+  own_buffers_ = std::make_shared<shelf>(queues.link.where, frame_size, nullptr);
+  try {
+    stock_new_buffers(*own_buffers_, queues.link.domain, frame_size, full_window + spares);
+    for (std::uint8_t i = 0; i < full_window; ++i) {
+      queues.receives.lend_later(own_buffers_->take(false));
+    }
+  } catch (...) {
+    own_buffers_->close();
+    throw;
+  }
+  queues.receives.post_lent();
+}
+
+frame_receiver::~frame_receiver() {
+  if (own_buffers_) {
+    own_buffers_->close();
+  } else if (borrows_) {
+    shared_->give_back(window_ - credit_window::least_window);
+  }
+}
+
+parcel& frame_receiver::keep(memory_slice frame, std::span<std::byte> body, std::uint32_t count) {
+  if (shared_) {
+    if (loans_.use_count() <= spares && shared_->refill()) {
+      return parcel::borrowing(body, count, std::move(frame), loans_);
+    }
+  } else if (memory_slice spare = own_buffers_->take(false); spare.size() != 0) {
+    give_back(std::move(spare));
+    return parcel::borrowing(body, count, std::move(frame), nullptr);
+  }
+  parcel& copy = parcel::copying(body, count);
+  give_back(std::move(frame));
+  return copy;
+}
+
+void frame_receiver::give_back(memory_slice frame) {
+  if (!shared_ && queues_.link.qp != nullptr) {
+    queues_.receives.lend(std::move(frame));
+  }
+}
+
+void frame_receiver::widen(credit_window& credits) noexcept {
+  if (borrows_ && credits.outstanding() <= 1) {
+    window_ += static_cast<std::uint8_t>(shared_->borrow(full_window - window_));
+    credits.resize(window_);
+  }
+}
+
+void frame_receiver::narrow(credit_window& credits) noexcept {
+  if (borrows_) {
+    const auto needed =
+        static_cast<std::uint8_t>(std::max(credits.outstanding(), credit_window::least_window));
+    shared_->give_back(std::exchange(window_, needed) - needed);
+    credits.resize(window_);
+  }
+}
+
+}  // namespace rdmasio::detail

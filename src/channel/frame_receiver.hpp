@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <rdmasio/channel.hpp>
+
+#include "channel/parcel.hpp"
+#include "memory/shelf.hpp"
+#include "transport/credit_window.hpp"
+#include "verbs/queue_pair.hpp"
+
+namespace rdmasio::detail {
+
+/// Keeps a receive buffer posted for every credit that a channel has granted. Messages stay in the
+/// buffer that they came in while a spare can take its place, and are copied out when none can, so
+/// whatever the application holds on to, frames keep flowing.
+class frame_receiver {
+ public:
+  static constexpr std::uint8_t full_window = 12;
+
+  /// How the queue pair must be made.
+  static shared_receives::plan plan_for(const shared_receive_queue& sizes, bool is_iwarp);
+
+  frame_receiver(queue_pair& queues, std::size_t frame_size);
+  frame_receiver(const frame_receiver&) = delete;
+  frame_receiver& operator=(const frame_receiver&) = delete;
+  ~frame_receiver();
+
+  [[nodiscard]] std::uint8_t window() const noexcept { return window_; }
+
+  /// `body` lies in `frame`, and holds `count` messages.
+  parcel& keep(memory_slice frame, std::span<std::byte> body, std::uint32_t count);
+  void give_back(memory_slice frame);
+
+  /// On iWARP a shared queue has buffers for every credit, so only a busy channel gets many.
+  void widen(credit_window& credits) noexcept;
+  void narrow(credit_window& credits) noexcept;
+
+ private:
+  queue_pair& queues_;
+  std::shared_ptr<shelf> own_buffers_;
+  std::shared_ptr<shared_receives> shared_;
+  std::shared_ptr<void> loans_;  // Each buffer that is kept from the shared queue holds a copy.
+  std::uint8_t window_ = full_window;
+  bool borrows_ = false;
+};
+
+}  // namespace rdmasio::detail

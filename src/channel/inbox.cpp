@@ -1,0 +1,175 @@
+#include "channel/inbox.hpp"
+
+#include <utility>
+
+namespace rdmasio::detail {
+
+using state = parcel::state;
+
+inbox::inbox(channel_link& link)
+    : link_(link), pool_(link.where().part<node_pool<waiter>>()), landing_(link) {}
+
+inbox::~inbox() {
+  while (!parcels_.empty()) {
+    parcels_.pop().discard();
+  }
+}
+
+void inbox::add(parcel& arrived) noexcept {
+  parcels_.push(arrived);
+  if (arrived.what == state::offered) {
+    last_offer_ = &arrived;
+  }
+}
+
+/// The protocol admits a withdrawal only for the last offer, while that is unfinished.
+void inbox::on_withdrawal() noexcept {
+  if (landing_.is_active() && &parcels_.front() == last_offer_) {
+    landing_.on_withdrawal();
+  } else {
+    last_offer_->what = state::withdrawn;
+  }
+}
+
+void inbox::wait(message_operation& op) {
+  waiter& added = pool_.take();
+  added.op = &op;
+  added.destination.reset();
+  waiting_.push(added);
+}
+
+void inbox::wait(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice) {
+  waiter& added = pool_.take();
+  added.op = &op;
+  added.destination = bytes;
+  added.slice = slice;
+  waiting_.push(added);
+}
+
+void inbox::serve() {
+  while (!parcels_.empty() && (landing_.is_active() ? advance_landing() : advance_first())) {
+  }
+  if (parcels_.empty() && (ending_ || link_.protocol.manners().peer_has_closed())) [[unlikely]] {
+    while (!waiting_.empty()) {
+      finish_first_waiter(link_.protocol.manners().peer_has_closed() ? asio::error::eof : ending_);
+    }
+  }
+}
+
+/// These return whether they got any further.
+bool inbox::advance_landing() {
+  if (link_.protocol.manners().peer_has_closed()) {
+    landing_.on_withdrawal();  // If it is whole, that stands.
+  }
+  landing_.advance();
+  if (!landing_.is_over()) {
+    return false;
+  }
+  parcel& first = parcels_.front();
+  const bool is_whole = landing_.is_whole();
+  first.what = is_whole && !lands_at_waiter_ ? state::landed : state::withdrawn;
+  landing_.finish();
+  if (std::exchange(lands_at_waiter_, false)) {
+    if (const error_code cancelled = waiting_.front().op->outcome; is_whole || cancelled) {
+      finish_first_waiter(is_whole ? error_code() : cancelled, is_whole ? first.next_size() : 0);
+    }
+  }
+  return true;
+}
+
+bool inbox::advance_first() {
+  const state what = parcels_.front().what;
+  const bool will_not_come =
+      what == state::offered && (ending_ || link_.protocol.manners().peer_has_closed());
+  if (what == state::withdrawn || will_not_come) {
+    link_.protocol.release(0);
+    parcels_.pop().discard();
+  } else if (drops_ && what == state::offered) {
+    // Its sender may be closing too, and would wait for us as we wait for it.
+    if (link_.protocol.can_pull() && link_.may_send()) {
+      link_.send(link_.protocol.pull(0, std::nullopt));
+    }
+    return false;
+  } else if (drops_) {
+    link_.protocol.manners().note_dropped();
+    take();
+  } else if (!waiting_.empty()) {
+    serve_first_waiter();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void inbox::serve_first_waiter() {
+  parcel& first = parcels_.front();
+  const waiter& next = waiting_.front();
+  const std::size_t size = first.next_size();
+  if (!next.destination) {
+    if (is_ready()) {
+      std::get<0>(static_cast<message_operation*>(next.op)->results) = take();
+      finish_first_waiter({});
+    } else if (const diagnostics failure = attempt([&] {
+                 landing_.begin({first.make_room(), size}, {});
+               });
+               failure.code) {
+      finish_first_waiter(failure.code);
+    }
+  } else if (size > next.destination->size()) {
+    next.op->owner->record({error::message_too_long, "receive",
+                            std::string(link_.queues.link.device_name()),
+                            fmt::format("{} bytes do not fit a destination of {}", size,
+                                        next.destination->size())});
+    finish_first_waiter(error::message_too_long, size);
+  } else if (is_ready()) {
+    asio::buffer_copy(*next.destination, take().data());
+    finish_first_waiter({}, size);
+  } else {
+    landing_.begin({static_cast<std::byte*>(next.destination->data()), size}, next.slice);
+    lands_at_waiter_ = true;
+  }
+}
+
+/// Lets the message go on into memory of its own. Returns false if it cannot leave the waiter's.
+bool inbox::detach_landing() {
+  if (landing_.is_exposed() ||
+      attempt([this] { landing_.move_to(parcels_.front().make_room()); }).code) {
+    return false;
+  }
+  lands_at_waiter_ = false;
+  return true;
+}
+
+bool inbox::withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) {
+  const operation* held = nullptr;
+  if (lands_at_waiter_ && chosen(*waiting_.front().op) && !detach_landing()) {
+    operation& op = *waiting_.front().op;
+    op.outcome = about_to_end ? asio::error::operation_aborted : op.outcome;
+    held = &op;
+  }
+  waiting_.extract_if([&](const waiter& each) { return each.op != held && chosen(*each.op); },
+                      [this](waiter& each) { finish(each, asio::error::operation_aborted); });
+  return held != nullptr;
+}
+
+void inbox::on_ended(const error_code& cause) {
+  ending_ = cause;
+  landing_.on_ended();
+  serve();
+}
+
+void inbox::finish_first_waiter(const error_code& outcome, std::size_t size) {
+  waiter& done = waiting_.pop();
+  if (done.destination) {
+    static_cast<sized_operation*>(done.op)->results = {size};
+  }
+  finish(done, outcome);
+}
+
+void inbox::finish(waiter& done, const error_code& outcome) {
+  link_.where().complete(*done.op, outcome);
+  done.slice = {};
+  pool_.give_back(done);
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "channel/landing.hpp"
+#include "channel/parcel.hpp"
+#include "verbs/node_pool.hpp"
+
+namespace rdmasio::detail {
+
+/// The receiving half of a channel: the messages that have arrived or been offered, in order, and
+/// the operations that wait for them.
+class inbox {
+ public:
+  using message_operation = operation_for<message>;
+  using sized_operation = operation_for<std::size_t>;
+
+  explicit inbox(channel_link& link);
+  inbox(const inbox&) = delete;
+  inbox& operator=(const inbox&) = delete;
+  ~inbox();
+
+  void add(parcel& arrived) noexcept;
+  void on_fragment(std::span<const std::byte> bytes) noexcept { landing_.on_fragment(bytes); }
+  void on_written() noexcept { landing_.on_written(); }
+  void on_withdrawal() noexcept;
+
+  /// Whether `take` has a message, and nobody is waiting for it.
+  [[nodiscard]] bool has_next() const noexcept { return waiting_.empty() && is_ready(); }
+  [[nodiscard]] bool has_parcels() const noexcept { return !parcels_.empty(); }
+  message take() noexcept {
+    parcel& first = parcels_.front();
+    link_.protocol.release(first.what == parcel::state::eager ? first.next_size() : 0);
+    if (first.is_last()) {
+      parcels_.pop();
+    }
+    return first.take();
+  }
+
+  void wait(message_operation& op);
+  void wait(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice);
+
+  /// Completes what can complete, and appends what has to be asked to the link's chain.
+  void serve();
+
+  /// See `socket_core::withdraw`.
+  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end);
+
+  /// From now on, messages are dropped and offers declined.
+  void drop_all() noexcept { drops_ = true; }
+
+  /// The queue pair has gone. Receives get `cause` once they have had every whole message.
+  void on_ended(const error_code& cause);
+
+ private:
+  struct waiter : queue_hook {
+    operation* op = nullptr;
+    std::optional<asio::mutable_buffer> destination;  // Only of a `sized_operation`.
+    memory_slice slice;
+  };
+
+  [[nodiscard]] bool is_ready() const noexcept {
+    return !parcels_.empty() && (parcels_.front().what == parcel::state::eager ||
+                                 parcels_.front().what == parcel::state::landed);
+  }
+
+  bool advance_landing();
+  bool advance_first();
+  void serve_first_waiter();
+  bool detach_landing();
+  void finish_first_waiter(const error_code& outcome, std::size_t size = 0);
+  void finish(waiter& done, const error_code& outcome);
+
+  channel_link& link_;
+  node_pool<waiter>& pool_;
+  fifo<parcel> parcels_;
+  fifo<waiter> waiting_;
+  parcel* last_offer_ = nullptr;
+  landing landing_;
+  error_code ending_;
+  bool lands_at_waiter_ = false;
+  bool drops_ = false;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,97 @@
+#include "channel/landing.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "verbs/region_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// Below this, copying out of frames costs less than registering does.
+constexpr std::size_t least_to_register = std::size_t{256} * 1024;
+
+/// Registering happens on the loop, and counts as locked memory, so it goes in pieces.
+constexpr std::size_t most_to_register = std::size_t{1024} * 1024;
+
+}  // namespace
+
+void landing::begin(std::span<std::byte> destination, memory_slice registered) noexcept {
+  destination_ = destination;
+  registered_ = std::move(registered);
+  asked_ = arrived_ = 0;
+  is_withdrawn_ = false;
+}
+
+void landing::advance() {
+  if (window_use_ == window_use::open && (arrived_ == asked_ || is_withdrawn_) && link_.is_up()) {
+    closing_mark_ = ++link_.last_mark;
+    window_->invalidate(closing_mark_);
+    window_use_ = window_use::closing;
+  }
+  if (window_use_ == window_use::closing && link_.has_reached(closing_mark_)) {
+    window_->forget_range();
+    window_use_ = window_use::closed;
+  }
+  if (!is_exposed() && !is_over() && link_.protocol.can_pull() && link_.may_send()) {
+    ask();
+  }
+}
+
+void landing::ask() {
+  const std::span<std::byte> rest = destination_.subspan(asked_);
+  std::optional<remote_buffer> window;
+  if (link_.queues.link.limits.memory_windows && open_window(rest)) {
+    window = window_->remote();
+    window_use_ = window_use::open;
+  }
+  const std::size_t length = window ? window->size : rest.size();
+  asked_ += length;
+  link_.send(link_.protocol.pull(static_cast<std::uint32_t>(length), window));
+}
+
+/// Fragments always work, so a lack of locked memory or of windows is no failure.
+bool landing::open_window(std::span<std::byte> rest) {
+  memory_slice range = registered_.size() != 0 ? registered_.slice(asked_, rest.size()) : registered_;
+  std::shared_ptr<ibv_mr> region = range.size() != 0 ? bindable_region(range) : nullptr;
+  const diagnostics failure = attempt([&] {
+    if (!region && rest.size() >= least_to_register) {
+      range = make_region(link_.queues.link.domain,
+                          {rest.data(), std::min(rest.size(), most_to_register)},
+                          remote_access::none);
+      region = bindable_region(range);
+    }
+    if (region && !window_) {
+      window_ = window_state::allocate(link_.queues);
+    }
+  });
+  if (failure.code || !region) {
+    return false;
+  }
+  window_->bind(range, std::move(region), remote_access::write);
+  return true;
+}
+
+void landing::on_fragment(std::span<const std::byte> bytes) noexcept {
+  std::ranges::copy(bytes, destination_.subspan(arrived_).begin());
+  arrived_ += bytes.size();
+}
+
+void landing::move_to(std::byte* destination) noexcept {
+  std::copy_n(destination_.data(), arrived_, destination);
+  destination_ = {destination, destination_.size()};
+  registered_ = {};
+}
+
+void landing::finish() noexcept {
+  destination_ = {};
+  registered_ = {};
+}
+
+void landing::on_ended() noexcept {
+  window_.reset();
+  window_use_ = window_use::closed;
+  is_withdrawn_ = true;
+}
+
+}  // namespace rdmasio::detail

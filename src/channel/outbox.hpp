@@ -1,0 +1,121 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <functional>
+#include <span>
+
+#include "channel/channel_link.hpp"
+#include "channel/frame_supply.hpp"
+#include "verbs/node_pool.hpp"
+
+namespace rdmasio::detail {
+
+inline asio::const_buffer bytes_of(asio::const_buffer buffer) noexcept { return buffer; }
+inline asio::const_buffer bytes_of(const memory_slice& slice) noexcept { return slice.buffer(); }
+
+/// The sending half of a channel. Eager messages gather in one open frame; a large one is offered,
+/// and holds up those behind it until the peer has pulled it.
+class outbox {
+ public:
+  using send_operation = operation_for<std::size_t>;
+
+  outbox(channel_link& link, std::shared_ptr<frame_supply> supply, chore& owner);
+  outbox(const outbox&) = delete;
+  outbox& operator=(const outbox&) = delete;
+  ~outbox() = default;
+
+  /// `Piece` is a buffer or a slice. A message that `is_alone` is about to be flushed.
+  template <class Piece>
+  void send(send_operation& op, std::span<const Piece> pieces, std::size_t size, bool is_alone) {
+    std::byte* const place = waiting_.empty() ? find_place(size, is_alone) : nullptr;
+    if (place != nullptr) {
+      gather(place, pieces);
+      op.results = {size};
+      link_.where().complete(op);
+      return;
+    }
+    entry& added = pool_.take();
+    try {
+      for (const Piece& each : pieces) {
+        added.pieces.emplace_back(each);
+      }
+    } catch (...) {
+      recycle(added);
+      throw;
+    }
+    added.op = &op;
+    added.size = size;
+    waiting_.push(added);
+  }
+
+  /// Appends what can go to the link's chain, and completes what has finished.
+  void serve();
+
+  /// See `socket_core::withdraw`.
+  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end);
+
+  /// The queue pair has gone.
+  void fail_all(const error_code& cause);
+
+  /// Messages whose sends have completed, and that have not left.
+  [[nodiscard]] bool has_open_frame() const noexcept { return frame_count_ != 0; }
+  [[nodiscard]] bool is_drained() const noexcept { return !has_open_frame() && waiting_.empty(); }
+  [[nodiscard]] bool has_lost_one() const noexcept { return has_lost_one_; }
+
+ private:
+  struct piece {
+    explicit piece(asio::const_buffer unregistered) : bytes(unregistered) {}
+    explicit piece(const memory_slice& slice) : bytes(slice.buffer()), region(slice) {}
+
+    asio::const_buffer bytes;
+    memory_slice region;
+  };
+
+  struct entry : queue_hook {
+    send_operation* op = nullptr;
+    boost::container::small_vector<piece, 2> pieces;
+    std::size_t size = 0;
+    std::size_t next_piece = 0;   // Those before it have gone, and it has shrunk by what has.
+    std::uint64_t last_lent = 0;  // The mark until which the device uses the caller's memory.
+  };
+
+  template <class Piece>
+  static void gather(std::byte* place, std::span<const Piece> pieces) noexcept {
+    for (const Piece& each : pieces) {
+      const asio::const_buffer bytes = bytes_of(each);
+      place = std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), place);
+    }
+  }
+
+  /// Where an eager message's bytes go, or null if it has to wait or is large.
+  std::byte* find_place(std::size_t size, bool is_alone);
+  bool flush();
+  bool settle_withdrawal();
+  bool advance(entry& first);
+  bool advance_large(entry& first);
+  bool push_fragment(entry& from, std::uint32_t most);
+  bool push_write(entry& from, std::uint32_t most);
+  void send_frame(const memory_slice& buffer, std::size_t size);
+  std::uint64_t next_mark();
+  [[nodiscard]] bool has_room_to_lend() const noexcept;
+  static void copy_out(entry& from, std::byte* place, std::size_t size) noexcept;
+  void retire_first(const error_code& outcome);
+  void finish(entry& done, const error_code& outcome);
+  void recycle(entry& unused) noexcept;
+
+  channel_link& link_;
+  std::shared_ptr<frame_supply> supply_;
+  frame_supply::waiter waiter_;
+  node_pool<entry>& pool_;
+  fifo<entry> waiting_;
+  fifo<entry> finishing_;  // They have left, or will not; the device still holds their memory.
+
+  memory_slice frame_;
+  std::size_t frame_end_ = 0;
+  std::uint32_t frame_count_ = 0;
+  bool first_is_offered_ = false;
+  bool owes_withdrawal_ = false;
+  bool has_lost_one_ = false;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,212 @@
+#include "verbs/shared_receives.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <utility>
+
+#include "verbs/locked_memory.hpp"
+#include "verbs/per_device.hpp"
+#include "verbs/queue_link.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::string_view step = "make a shared receive queue";
+constexpr std::size_t bytes_per_slot = 64;  // Roughly, in the device's own queue.
+constexpr std::size_t post_batch = 32;
+
+/// Members whose reserved buffers are registered together.
+constexpr std::size_t members_per_growth = 16;
+
+using registry = std::map<std::pair<const domain_state*, shared_receives::plan>,
+                          std::weak_ptr<shared_receives>>;
+
+std::uint32_t depth_for(const shared_receives::plan& wanted, const device_state& device) {
+  const ibv_device_attr& limits = device.attributes();
+  if (limits.max_srq <= 0) {
+    fail(error::not_supported, step, device.name(), "the device has none");
+  }
+  const std::uint32_t depth = wanted.reserved_each != 0 ? wanted.sizes.depth : wanted.sizes.buffers;
+  if (const auto most = static_cast<std::uint32_t>(std::min(limits.max_srq_wr, limits.max_cqe));
+      depth > most) {
+    fail(error::exceeds_device_limit, step, device.name(),
+         fmt::format("it would hold {} buffers; the limit is {}", depth, most));
+  }
+  return depth;
+}
+
+std::shared_ptr<ibv_srq> create_native(const domain_state& domain, std::uint32_t depth) {
+  const std::shared_ptr<ibv_pd> parent = domain.native();
+  ibv_srq_init_attr attributes{.srq_context = nullptr,
+                               .attr = {.max_wr = depth, .max_sge = 1, .srq_limit = 0}};
+  ibv_srq* const created = ibv_create_srq(parent.get(), &attributes);
+  if (created == nullptr) {
+    fail_to_pin(depth * bytes_per_slot, step, domain.device()->name());
+  }
+  return own<ibv_destroy_srq>(created, parent);
+}
+
+}  // namespace
+
+void check_shared_queue(const shared_receive_queue& sizes) {
+  constexpr std::uint32_t largest_buffer = 1U << 30U;
+  if (sizes.buffers == 0 || sizes.buffers > sizes.depth || sizes.buffer_size == 0 ||
+      sizes.buffer_size > largest_buffer) {
+    fail(error::invalid_option, step, {},
+         fmt::format("buffers is {} and buffer_size {}; they can be 1 to depth ({}), and 1 to {}",
+                     sizes.buffers, sizes.buffer_size, sizes.depth, largest_buffer));
+  }
+}
+
+std::shared_ptr<shared_receives> shared_receives::of(loop& where,
+                                                     const std::shared_ptr<domain_state>& domain,
+                                                     const plan& wanted) {
+  return shared_entry(where.part<registry>(), {domain.get(), wanted}, [&] {
+    auto queue = std::make_shared<shared_receives>(where, domain, wanted);
+    queue->add_buffers(std::size_t{wanted.sizes.buffers} + wanted.spares);
+    return queue;
+  });
+}
+
+shared_receives::shared_receives(loop& where, std::shared_ptr<domain_state> domain,
+                                 const plan& wanted)
+    : loop_(where),
+      domain_(std::move(domain)),
+      plan_(wanted),
+      depth_(depth_for(wanted, *domain_->device())),
+      seat_(where, domain_->device(), depth_, *this),
+      shelf_(std::make_shared<shelf>(where, wanted.sizes.buffer_size,
+                                     [this] { loop_.defer(*this); })),
+      native_(create_native(*domain_, depth_)) {}
+
+shared_receives::~shared_receives() {
+  seat_.keep_for(native_);
+  shelf_->close();
+}
+
+void shared_receives::add_buffers(std::size_t count) {
+  stock_new_buffers(*shelf_, domain_, buffer_size(), count);
+}
+
+void shared_receives::join(std::uint32_t qp_number, member& joining) {
+  const std::size_t needed = std::size_t{target()} + plan_.reserved_each;
+  if (needed > depth_) {
+    fail(error::exceeds_device_limit, "join a shared receive queue", domain_->device()->name(),
+         fmt::format("on iWARP its depth of {} serves {} channels; raise it", depth_,
+                     members_.size()));
+  }
+  // So that nothing later has to allocate.
+  if (vacant_.capacity() < needed) {
+    vacant_.reserve(std::min<std::size_t>(2 * needed, depth_));
+  }
+  while (slots_.size() < needed) {
+    slots_.emplace_back();
+    vacant_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
+  }
+  members_.insert({qp_number, {&joining, highest_completed_}});
+  try {
+    if (plan_.reserved_each != 0 && (shelf_->buffer_count() < needed + plan_.spares || !refill())) {
+      add_buffers(members_per_growth * plan_.reserved_each);
+    }
+    refusal_ = 0;
+    refill();
+    check(refusal_, "lend a shared receive buffer", domain_->device()->name());
+  } catch (...) {
+    members_.erase(qp_number);
+    throw;
+  }
+}
+
+void shared_receives::leave(std::uint32_t qp_number) noexcept {
+  members_.erase(qp_number);
+  loop_.defer(*this);
+}
+
+std::uint32_t shared_receives::borrow(std::uint32_t wanted) noexcept {
+  const std::uint32_t count = std::min(wanted, (plan_.sizes.buffers - borrowed_) / 2);
+  borrowed_ += count;
+  return count;
+}
+
+bool shared_receives::post_free_buffers() {
+  while (posted_count_ < target()) {
+    std::array<ibv_recv_wr, post_batch> requests;
+    std::array<ibv_sge, post_batch> elements;
+    std::size_t count = 0;
+    for (; count < post_batch && posted_count_ < target(); ++count, ++posted_count_) {
+      memory_slice buffer = shelf_->take(true);
+      if (buffer.size() == 0) {
+        break;
+      }
+      const std::uint32_t index = vacant_.back();
+      vacant_.pop_back();
+      elements[count] = element_for(buffer, buffer.size());
+      requests[count] = {.wr_id = seat_.tag() | receive_bit | index,
+                         .next = requests.data() + count + 1,
+                         .sg_list = &elements[count],
+                         .num_sge = 1};
+      slots_[index] = {std::move(buffer), next_sequence_++};
+    }
+    if (count == 0) {
+      return false;
+    }
+    requests[count - 1].next = nullptr;
+    ibv_recv_wr* refused = nullptr;
+    refusal_ = ibv_post_srq_recv(native_.get(), requests.data(), &refused);
+    if (refusal_ != 0) {
+      for (refused = refused != nullptr ? refused : requests.data(); refused != nullptr;
+           refused = refused->next) {
+        vacate(static_cast<std::uint32_t>(refused->wr_id) & (receive_bit - 1));
+      }
+      return false;
+    }
+  }
+  return true;
+}
+
+memory_slice shared_receives::vacate(std::uint32_t index) noexcept {
+  vacant_.push_back(index);
+  --posted_count_;
+  return std::move(slots_[index].buffer);
+}
+
+std::size_t shared_receives::on_completions(std::span<const ibv_wc> completions) {
+  const ibv_wc& first = completions.front();
+  const auto index = static_cast<std::uint32_t>(first.wr_id & (receive_bit - 1));
+  const std::uint64_t sequence = slots_[index].sequence;
+  highest_completed_ = std::max(highest_completed_, sequence);
+  memory_slice buffer = vacate(index);
+  if (const auto found = members_.find(first.qp_num); found != members_.end()) {
+    found->second.last_sequence = sequence;
+    found->second.who->on_shared_completion(first, std::move(buffer));
+  }
+  loop_.defer(*this);
+  return 1;
+}
+
+void shared_receives::do_chore() {
+  // Rarely, as it looks at every member and every buffer.
+  if (highest_completed_ >= next_recovery_) [[unlikely]] {
+    next_recovery_ = highest_completed_ + members_.size() + (slots_.size() / 2);
+    completions().drain();
+    recover_lost_buffers();
+  }
+  refill();
+}
+
+/// A queue pair that is destroyed in mid-message takes its buffer along, without a completion. That
+/// buffer is known by being older than any that a member can be filling.
+void shared_receives::recover_lost_buffers() noexcept {
+  std::uint64_t oldest_in_use = highest_completed_;
+  for (const auto& [number, each] : members_) {
+    oldest_in_use = std::min(oldest_in_use, each.last_sequence);
+  }
+  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
+    if (slots_[index].buffer.size() != 0 && slots_[index].sequence < oldest_in_use) {
+      vacate(index);
+    }
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <rdmasio/shared_receive_queue.hpp>
+#include <unordered_map>
+#include <vector>
+
+#include "memory/shelf.hpp"
+#include "verbs/completion_queue.hpp"
+#include "verbs/domain_state.hpp"
+
+namespace rdmasio::detail {
+
+/// Throws for sizes that no device could take.
+void check_shared_queue(const shared_receive_queue& sizes);
+
+/// One native shared receive queue and its buffers, on one loop. A buffer is posted again when the
+/// last slice of it has gone.
+class shared_receives final : private completion_sink, private chore {
+ public:
+  struct plan {
+    shared_receive_queue sizes;
+
+    /// Buffers beyond those posted, which let a protocol keep some.
+    std::uint32_t spares = 0;
+
+    /// What each member adds to the buffers, where a missing one would end a connection.
+    std::uint32_t reserved_each = 0;
+
+    friend auto operator<=>(const plan&, const plan&) = default;
+  };
+
+  class member {
+   public:
+    virtual ~member() = default;
+
+    /// In mid-poll. `buffer` is of no use if the completion failed.
+    virtual void on_shared_completion(const ibv_wc& completion, memory_slice buffer) = 0;
+  };
+
+  /// The queue that every connection with this plan shares in the domain.
+  static std::shared_ptr<shared_receives> of(loop& where,
+                                             const std::shared_ptr<domain_state>& domain,
+                                             const plan& wanted);
+
+  shared_receives(loop& where, std::shared_ptr<domain_state> domain, const plan& wanted);
+  shared_receives(const shared_receives&) = delete;
+  shared_receives& operator=(const shared_receives&) = delete;
+  ~shared_receives() override;
+
+  /// Throws if there is no room for what the member must reserve.
+  void join(std::uint32_t qp_number, member& joining);
+  void leave(std::uint32_t qp_number) noexcept;
+
+  /// Posts the buffers that are due. Returns whether there were enough.
+  bool refill() { return posted_count_ >= target() || post_free_buffers(); }
+
+  /// Reserves up to `wanted` of the common buffers, and returns how many.
+  std::uint32_t borrow(std::uint32_t wanted) noexcept;
+  void give_back(std::uint32_t count) noexcept { borrowed_ -= count; }
+
+  [[nodiscard]] const std::shared_ptr<ibv_srq>& native() const noexcept { return native_; }
+  [[nodiscard]] completion_queue& completions() const noexcept { return seat_.queue(); }
+  [[nodiscard]] std::uint32_t buffer_size() const noexcept { return plan_.sizes.buffer_size; }
+
+ private:
+  struct slot {
+    memory_slice buffer;         // Empty unless it is posted.
+    std::uint64_t sequence = 0;  // The device takes buffers in this order.
+  };
+
+  struct membership {
+    member* who;
+    std::uint64_t last_sequence;  // It can only be filling a later buffer.
+  };
+
+  [[nodiscard]] std::uint32_t target() const noexcept {
+    return plan_.sizes.buffers + (plan_.reserved_each * static_cast<std::uint32_t>(members_.size()));
+  }
+
+  std::size_t on_completions(std::span<const ibv_wc> completions) override;
+  void do_chore() override;
+  bool post_free_buffers();
+  void add_buffers(std::size_t count);
+  memory_slice vacate(std::uint32_t index) noexcept;
+  void recover_lost_buffers() noexcept;
+
+  loop& loop_;
+  std::shared_ptr<domain_state> domain_;
+  plan plan_;
+  std::uint32_t depth_;
+  completion_queue::seat seat_;
+  std::shared_ptr<shelf> shelf_;
+  std::vector<slot> slots_;
+  std::vector<std::uint32_t> vacant_;
+  std::shared_ptr<ibv_srq> native_;
+  std::unordered_map<std::uint32_t, membership> members_;
+  std::uint64_t next_sequence_ = 1;
+  std::uint64_t highest_completed_ = 0;
+  std::uint64_t next_recovery_ = 0;
+  std::uint32_t posted_count_ = 0;
+  std::uint32_t borrowed_ = 0;
+  int refusal_ = 0;  // The status of the last post.
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,141 @@
+#include "verbs/window_state.hpp"
+
+#include <utility>
+
+#include "verbs/queue_pair.hpp"
+#include "verbs/region_state.hpp"
+
+namespace rdmasio {
+namespace detail {
+namespace {
+
+constexpr std::string_view step = "grant access";
+
+void check_grant(const queue_link& link, const memory_slice& range, remote_access access) {
+  if (range.size() == 0 || access == remote_access::none) {
+    fail(error::invalid_option, step, link.device_name(),
+         "it needs at least one byte, and some remote_access");
+  }
+  if (internals::region_of(range)->domain != link.domain.get()) {
+    link.refuse_foreign(range, step);
+  }
+  if (!is_host_memory(range)) {
+    fail(error::not_supported, step, link.device_name(),
+         "a dma-buf takes no window; register it with remote access instead");
+  }
+  if (allows(access, remote_access::atomic) && !link.domain->device()->capabilities_of(1).atomics) {
+    fail(error::not_supported, step, link.device_name(), "the device has no atomics");
+  }
+}
+
+}  // namespace
+
+window_state::window_state(queue_pair& queues)
+    : loop_(queues.link.where.shared_from_this()), queues_(&queues) {
+  queues.windows.push_back(*this);
+}
+
+window_state::pointer window_state::allocate(queue_pair& queues) {
+  const std::shared_ptr<ibv_pd> parent = queues.link.domain->native();
+  pointer made = new window_state(queues);
+  made->native_ = own<ibv_dealloc_mw>(check(ibv_alloc_mw(parent.get(), IBV_MW_TYPE_2),
+                                            "allocate a memory window", queues.link.device_name()),
+                                      parent);
+  made->remote_.key = made->native_->rkey;
+  return made;
+}
+
+memory_window window_state::grant(queue_pair& queues, const memory_slice& range,
+                                  remote_access access) {
+  check_grant(queues.link, range, access);
+  pointer made;
+  if (std::shared_ptr<ibv_mr> region = bindable_region(range)) {
+    made = allocate(queues);
+    made->bind(range, std::move(region), access);
+    queues.sends.post_appended();
+  } else {
+    const user_memory bytes = internals::region_of(range)->is_writable
+                                  ? user_memory(range.buffer())
+                                  : user_memory(asio::const_buffer(range.buffer()));
+    made = new window_state(queues);
+    made->range_ = range;
+    made->own_region_ = register_region(queues.link.domain, bytes, {.access = access});
+    made->remote_ = made->own_region_.remote();
+  }
+  return internals::make<memory_window>(made.detach());
+}
+
+void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> region,
+                        remote_access access) {
+  range_ = range;
+  region_ = std::move(region);
+  remote_ = {std::bit_cast<std::uintptr_t>(range.data()), range.size(), ibv_inc_rkey(remote_.key)};
+
+  send_request& request = queues_->sends.new_request(send_request::kind::zero_copy, nullptr);
+  request.native = {};
+  request.native.opcode = IBV_WR_BIND_MW;
+  request.native.bind_mw = {.mw = native_.get(),
+                            .rkey = remote_.key,
+                            .bind_info = {.mr = region_.get(),
+                                          .addr = remote_.address,
+                                          .length = remote_.size,
+                                          .mw_access_flags = native_remote_flags(access)}};
+  request.regions.emplace_back(this);
+  queues_->sends.append(request);
+}
+
+void window_state::invalidate(std::optional<std::uint64_t> mark) {
+  using kind = send_request::kind;
+  send_request& request = queues_->sends.new_request(mark ? kind::marked : kind::zero_copy, nullptr);
+  request.mark = mark.value_or(0);
+  request.native = {};
+  request.native.opcode = IBV_WR_LOCAL_INV;
+  request.native.invalidate_rkey = remote_.key;
+  request.regions.emplace_back(this);
+  queues_->sends.append(request);
+}
+
+void window_state::forget_range() noexcept {
+  region_.reset();
+  own_region_ = {};
+  range_ = {};
+}
+
+void window_state::close() noexcept {
+  unlink();
+  queues_ = nullptr;
+  native_.reset();
+  forget_range();
+}
+
+void window_state::release_handle(window_state& self) noexcept {
+  const std::shared_ptr<loop> where = self.loop_;
+  const auto held = where->lock();
+  const pointer last(&self, false);
+  // Freeing a window whose bind has yet to run would fail that request, and the connection with it.
+  const auto is_binding = [&self] { return self.queues_ != nullptr && self.references > 1; };
+  if (is_binding()) {
+    self.queues_->catch_up();
+  }
+  if (is_binding()) {
+    attempt([&self] {
+      self.invalidate(std::nullopt);
+      self.queues_->sends.post_appended();
+    });
+  }
+}
+
+}  // namespace detail
+
+void memory_window::closer::operator()(detail::window_state* state) const noexcept {
+  detail::window_state::release_handle(*state);
+}
+
+remote_buffer memory_window::remote() const {
+  if (!state_) {
+    detail::fail(error::wrong_state, "describe a window to a peer", {}, "nothing is open");
+  }
+  return state_->remote();
+}
+
+}  // namespace rdmasio
