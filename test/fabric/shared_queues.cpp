@@ -17,7 +17,8 @@ void detach(shared_queue& srq, queue_pair& qp) {
 void await_receive(queue_pair& receiver, const queue_pair& sender) {
   receiver.waiter = sender.qp_num;
   shared_queue* srq = receiver.shared();
-  if (srq && std::ranges::count(srq->starved, &receiver) == 0) srq->starved.push_back(&receiver);
+  if (srq != nullptr && std::ranges::count(srq->starved, &receiver) == 0)
+    srq->starved.push_back(&receiver);
 }
 
 void feed_starved(shared_queue& srq) {
