@@ -127,8 +127,9 @@ class basic_acceptor {
     void operator()(Self& self) {
       self.reset_cancellation_state(boost::asio::enable_total_cancellation());
       if (socket().is_open()) {
+        const executor_type executor = owner->listener.get_executor();  // Before `self` moves.
         boost::asio::post(
-            owner->listener.get_executor(),
+            executor,
             boost::asio::append(std::move(self), error_code(boost::asio::error::already_open),
                                 connection_request()));
       } else {

@@ -80,6 +80,10 @@ void stream::expires_at(std::chrono::steady_clock::time_point when) {
 }
 
 void stream::set_expiry(std::optional<std::chrono::steady_clock::duration> limit) {
+  // The next connect would replace a core that has been closed, and the expiry with it.
+  if (limit && core().locked([this] { return core().is_spent(); })) {
+    close();
+  }
   stream_core& self = as_stream(core());
   self.locked([&] { self.set_expiry(limit); });
 }

@@ -11,7 +11,8 @@ namespace rdmasio::detail {
 
 const dialect& stream_dialect() noexcept;
 
-/// Joins a `stream_protocol` to a connection, and to the operations of a `stream`.
+/// Joins a `stream_protocol` to a connection in `stream_core.cpp`, and to the operations of a
+/// `stream` in `stream_operations.cpp`.
 class stream_core final : public socket_core {
  public:
   using sized_operation = operation_for<std::size_t>;

@@ -168,8 +168,10 @@ void stream_protocol::drop_input() noexcept {
 }
 
 void stream_protocol::release(std::uint64_t total) noexcept {
-  outgoing_.drop(total - std::exchange(released_, total));
-  outgoing_.rewind_if_empty();
+  if (total > released_) {
+    outgoing_.drop(total - std::exchange(released_, total));
+    outgoing_.rewind_if_empty();
+  }
 }
 
 std::optional<stream_protocol::emission> stream_protocol::next_word(bool has_room_for_data) {

@@ -48,7 +48,7 @@ class stream_protocol {
   /// It then counts as sent. The bytes of data stay in use until `release`.
   std::optional<emission> next_word(bool has_room_for_data);
 
-  /// The device has finished with the first `total` bytes of the stream.
+  /// The device has finished with the first `total` bytes of the stream, which may be old news.
   void release(std::uint64_t total) noexcept;
 
   std::size_t write(boost::asio::const_buffer bytes) noexcept { return outgoing_.put(bytes); }

@@ -12,4 +12,5 @@ target_sources(rdmasio_objects PRIVATE
   multicast_groups.cpp
   socket_ending.cpp
   socket_handshake.cpp
+  socket_keepalive.cpp
 )

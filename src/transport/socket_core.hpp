@@ -16,7 +16,7 @@ namespace rdmasio::detail {
 void check_socket_options(const socket_timeouts& timeouts, const connection_parameters& parameters);
 
 /// The life of a connection that carries one of the library's protocols. `socket_handshake.cpp`
-/// takes it up to `open`, and `socket_ending.cpp` keeps it alive and ends it.
+/// takes it up to `open`, `socket_keepalive.cpp` watches it, and `socket_ending.cpp` ends it.
 ///
 /// Whatever happens below only defers this chore, which looks at the state and does what is due.
 class socket_core : public core, private chore {

@@ -1,0 +1,199 @@
+#include "stream/stream_core.hpp"
+
+namespace rdmasio::detail {
+
+void stream_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
+  if (writes_.has_expired) {
+    fail(asio::error::timed_out, "connect to " + server.to_string(), {}, "the expiry has passed");
+  }
+  socket_core::connect(op, server, data);
+}
+
+bool stream_core::try_finish(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+  if (protocol().readable() != 0) {
+    std::size_t total = 0;
+    for (const asio::mutable_buffer& buffer : buffers) {
+      total += protocol().read(buffer);
+    }
+    op.results = {total};
+    where().complete(op);
+  } else if (protocol().input_has_ended()) {
+    where().complete(op, asio::error::eof);
+  } else if (ending()) {
+    where().complete(op, ending());
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool stream_core::try_finish(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+  if (ending() || !protocol().accepts_writes()) {
+    where().complete(op, code_for_sends());
+    return true;
+  }
+  std::size_t total = 0;
+  for (const asio::const_buffer& buffer : buffers) {
+    total += protocol().write(buffer);
+  }
+  if (total != 0) {
+    op.results = {total};
+    where().complete(op);
+  }
+  return total != 0;
+}
+
+template <class Buffer>
+bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
+                        std::span<const Buffer> buffers) {
+  if (buffers.empty()) [[unlikely]] {
+    where().complete(op);
+    return false;
+  }
+  if (!is_usable()) [[unlikely]] {
+    refuse_unusable(std::is_same_v<Buffer, asio::const_buffer> ? "write" : "read");
+  }
+  if (way.has_expired) [[unlikely]] {
+    where().complete(op, asio::error::timed_out);
+    return false;
+  }
+  if (way.waiting.empty() && try_finish(op, buffers)) {
+    return !ending();
+  }
+  auto& entry = way.pool.take();
+  entry.op = &op;
+  entry.buffers.assign(buffers.begin(), buffers.end());
+  way.waiting.push(entry);
+  if (queues().link.completions != nullptr) {
+    where().expect(*queues().link.completions);
+  }
+  return false;
+}
+
+void stream_core::start_some(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+  if (begin(reads_, op, buffers) && protocol().has_free_buffer()) {
+    or_end([this] { serve(); });
+  }
+}
+
+void stream_core::start_some(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+  if (!begin(writes_, op, buffers)) {
+    return;
+  }
+  // A write that comes alone goes at once. Those that follow it gather, up to half the ring.
+  if (starts_burst() || 2 * protocol().unsent() >= send_size_) {
+    or_end([this] { transmit(); });
+  } else {
+    look_again();
+  }
+}
+
+template <class Buffer>
+bool stream_core::serve_waiting(direction<Buffer>& way) {
+  bool any = false;
+  while (!way.waiting.empty()) {
+    const auto& first = way.waiting.front();
+    if (!try_finish(*first.op,
+                    std::span<const Buffer>(first.buffers.data(), first.buffers.size()))) {
+      break;
+    }
+    way.pool.give_back(way.waiting.pop());
+    any = true;
+  }
+  return any;
+}
+
+void stream_core::serve() {
+  serve_waiting(reads_);
+  release_finished();
+  serve_waiting(writes_);
+  do {
+    transmit();
+  } while (serve_waiting(writes_));
+}
+
+template <class Buffer>
+void stream_core::fail_waiting(direction<Buffer>& way, const error_code& cause,
+                               const std::function<bool(const operation&)>& chosen) {
+  way.waiting.extract_if([&](const auto& entry) { return chosen(*entry.op); },
+                         [&](auto& entry) {
+                           where().complete(*entry.op, cause);
+                           way.pool.give_back(entry);
+                         });
+}
+
+bool stream_core::withdraw(const std::function<bool(const operation&)>& chosen,
+                           bool /*about_to_end*/) {
+  fail_waiting(reads_, asio::error::operation_aborted, chosen);
+  fail_waiting(writes_, asio::error::operation_aborted, chosen);
+  return false;
+}
+
+void stream_core::stop_input() {
+  withdraw(any_operation, false);
+  protocol().drop_input();
+  if (ending()) {
+    incoming_ = {};
+  }
+}
+
+void stream_core::on_ended() {
+  serve_waiting(reads_);
+  serve_waiting(writes_);
+  outgoing_ = {};
+  if (protocol().readable() == 0) {
+    incoming_ = {};
+  }
+}
+
+void stream_core::shut_down_stream(stream::shutdown_type what) {
+  if (!is_usable() || (ending() && ending() != asio::error::eof)) {
+    fail(asio::error::not_connected, "shut down");
+  }
+  if (what != stream::shutdown_send) {
+    protocol().drop_input();
+  }
+  if (what != stream::shutdown_receive) {
+    protocol().shut_down_output();
+  }
+  if (!ending()) {
+    or_end([this] { serve(); });
+    look_again();
+  }
+}
+
+std::size_t stream_core::available() {
+  if (!is_usable()) {
+    refuse_unusable("ask what is available");
+  }
+  catch_up();
+  return protocol().readable();
+}
+
+template <class Buffer>
+void stream_core::set_expiry(direction<Buffer>& way,
+                             std::optional<deadline::clock::duration> limit) {
+  if (!way.waiting.empty()) {
+    return;
+  }
+  way.expiry.cancel();
+  way.has_expired = limit == deadline::clock::duration::zero();
+  if (limit && !way.has_expired) {
+    way.expiry.set(where(), std::chrono::ceil<std::chrono::milliseconds>(*limit), [this, &way] {
+      way.has_expired = true;
+      fail_waiting(way, asio::error::timed_out);
+      if (is_connecting()) {
+        fail_handshake({asio::error::timed_out, "connect", {}, "the expiry has passed"});
+      }
+    });
+  }
+}
+
+void stream_core::set_expiry(std::optional<deadline::clock::duration> limit) {
+  if (!is_connecting()) {
+    set_expiry(reads_, limit);
+    set_expiry(writes_, limit);
+  }
+}
+
+}  // namespace rdmasio::detail
