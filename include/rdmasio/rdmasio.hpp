@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rdmasio/acceptor.hpp>
+#include <rdmasio/buffer_pool.hpp>
 #include <rdmasio/channel.hpp>
 #include <rdmasio/cm_id.hpp>
 #include <rdmasio/connection.hpp>

@@ -4,7 +4,7 @@
 #include <rdmasio/channel.hpp>
 
 #include "channel/parcel.hpp"
-#include "memory/shelf.hpp"
+#include "verbs/shelf.hpp"
 #include "transport/credit_window.hpp"
 #include "verbs/queue_pair.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "memory/shelf.hpp"
+#include "verbs/shelf.hpp"
 #include "verbs/domain_state.hpp"
 
 namespace rdmasio::detail {

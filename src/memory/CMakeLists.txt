@@ -1,5 +1,4 @@
 target_sources(rdmasio_objects PRIVATE
   async_registration.cpp
   buffer_pool.cpp
-  buffer_supply.cpp
-  shelf.cpp)
+  buffer_supply.cpp)

@@ -7,7 +7,7 @@
 
 #include "core/blocking_call.hpp"
 #include "core/core.hpp"
-#include "memory/shelf.hpp"
+#include "verbs/shelf.hpp"
 
 namespace rdmasio::detail {
 

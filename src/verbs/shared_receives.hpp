@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "memory/shelf.hpp"
+#include "verbs/shelf.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
 

@@ -1,4 +1,4 @@
-#include "memory/shelf.hpp"
+#include "verbs/shelf.hpp"
 
 #include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/post.hpp>
