@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rdmasio/acceptor.hpp>
+#include <rdmasio/any_stream.hpp>
 #include <rdmasio/buffer_pool.hpp>
 #include <rdmasio/channel.hpp>
 #include <rdmasio/cm_id.hpp>

@@ -15,12 +15,9 @@ namespace rdmasio {
 namespace {
 
 namespace ip = boost::asio::ip;
+using detail::malformed;
 
 constexpr std::string_view infiniband_prefix = "ib:[";
-
-[[noreturn]] void malformed(std::string_view text, std::string reason) {
-  detail::fail(error::malformed_address, fmt::format("parse \"{}\"", text), {}, std::move(reason));
-}
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view spaces = " \t\r\n";
@@ -144,6 +141,10 @@ std::string format_infiniband(const infiniband_address& address) {
 }
 
 }  // namespace
+
+void detail::malformed(std::string_view text, std::string reason) {
+  fail(error::malformed_address, fmt::format("parse \"{}\"", text), {}, std::move(reason));
+}
 
 bool detail::is_infiniband_text(std::string_view text) {
   return starts_with_ignoring_case(trimmed(text), infiniband_prefix);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace rdmasio::detail {
@@ -9,6 +10,8 @@ struct host_and_service {
   std::string_view host;  ///< Without brackets; empty for ":7471".
   std::string_view service;
 };
+
+[[noreturn]] void malformed(std::string_view text, std::string reason);
 
 bool is_infiniband_text(std::string_view text);
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/deadline.hpp"
+
+namespace rdmasio::detail {
+
+/// A `deadline` for code that uses the public API, and so runs outside the loop's lock. It posts
+/// `on_ring`, which must look at the clock to see what is due. Every member takes the loop's lock.
+class alarm {
+ public:
+  using clock = deadline::clock;
+
+  explicit alarm(const asio::any_io_executor& executor);
+  alarm(const alarm&) = delete;
+  alarm& operator=(const alarm&) = delete;
+  ~alarm();
+
+  /// It rings by `when`, or earlier if it was set for earlier. `on_ring` must own nothing.
+  void ring_by(clock::time_point when, std::function<void()> on_ring);
+
+ private:
+  asio::any_io_executor executor_;
+  std::shared_ptr<loop> loop_;
+  deadline deadline_;
+  clock::time_point when_;
+};
+
+/// The time `delay` from now; a delay that is out of range is cut.
+alarm::clock::time_point in(std::chrono::milliseconds delay) noexcept;
+
+/// A callback that calls `member`, unless `object` has gone by then.
+template <class Object, class... Args>
+auto if_alive(std::weak_ptr<Object> object, void (Object::*member)(Args...)) {
+  return [weak = std::move(object), member](Args... args) {
+    if (const auto self = weak.lock()) {
+      (self.get()->*member)(std::forward<Args>(args)...);
+    }
+  };
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,143 @@
+#include "service/dialler.hpp"
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/strand.hpp>
+#include <rdmasio/detail/saturate.hpp>
+
+#include "service/address_use.hpp"
+#include "service/trouble.hpp"
+
+namespace rdmasio::detail {
+
+dialler::dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_target> target,
+                 dial_plan plan)
+    : strand_(asio::make_strand(executor)),
+      target_(std::move(target)),
+      plan_(std::move(plan)),
+      resolver_(strand_),
+      timer_(strand_),
+      entries_(plan_.addresses.begin(), plan_.addresses.end()) {}
+
+void dialler::start() {
+  asio::post(strand_, [self = shared_from_this()] { self->next_step(); });
+}
+
+void dialler::cancel() {
+  // Without a share, as the caller may hold a lock that destroying this would take.
+  asio::post(strand_, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) {
+      self->is_cancelled_ = true;
+      self->interrupt_step();
+    }
+  });
+}
+
+void dialler::next_step() {
+  if (is_cancelled_ || (endpoints_.empty() && entries_.empty())) {
+    plan_.on_done(nullptr);
+  } else if (endpoints_.empty()) {
+    look_up();
+  } else {
+    try_address();
+  }
+}
+
+void dialler::look_up() {
+  current_ = std::move(entries_.front());
+  entries_.pop_front();
+  error_code not_numeric;
+  if (const endpoint only = make_endpoint(current_.where, not_numeric); !not_numeric) {
+    endpoints_.push_back(only);
+    try_address();
+    return;
+  }
+  limit_step();
+  resolver_.async_resolve(
+      current_.where, [this, self = shared_from_this()](error_code failure, const auto& found) {
+        end_step();
+        endpoints_.assign(found.begin(), found.end());
+        if (failure) {
+          note_failure({.code = failure, .detail = "while looking the name up"}, current_.where);
+        }
+        next_step();
+      });
+}
+
+void dialler::try_address() {
+  const endpoint where = endpoints_.front();
+  endpoints_.pop_front();
+  limit_step();
+  asio::co_spawn(strand_, target_->connect(current_.scheme, where),
+                 asio::bind_cancellation_slot(
+                     signal_.slot(), [self = shared_from_this(), where](std::exception_ptr thrown) {
+                       // The slot's handler may be on the stack, and the next try replaces it.
+                       self->end_step();
+                       asio::post(self->strand_, [self, where, thrown = std::move(thrown)] {
+                         self->on_tried(where, thrown);
+                       });
+                     }));
+}
+
+void dialler::on_tried(const endpoint& where, const std::exception_ptr& thrown) {
+  if (!thrown && !has_timed_out_ && !is_cancelled_) {
+    plan_.on_done(&current_);
+    return;
+  }
+  diagnostics cause = thrown ? describe_exception(thrown, {}) : diagnostics();
+  if (diagnostics fuller = target_->explanation(); fuller.code == cause.code) {
+    cause = std::move(fuller);
+  }
+  note_failure(std::move(cause), where.to_string(), target_->last_rejection());
+  target_->abort();
+  next_step();
+}
+
+void dialler::note_failure(diagnostics cause, std::string_view address, rejection refusal) {
+  if (is_cancelled_) {
+    return;
+  }
+  if (has_timed_out_) {
+    cause.code = asio::error::timed_out;
+    cause.detail =
+        fmt::format("no answer within the connect timeout, {} ms", plan_.step_limit.count());
+  }
+  const address_list::entry tried{current_.scheme, std::string(address)};
+  cause.step = step_for(purpose::connect, tried.to_string());
+  const dial_failure failure{current_, std::move(cause), std::move(refusal)};
+  if (failure.is_by_application()) {
+    endpoints_.clear();
+    std::erase_if(entries_, [this](const address_list::entry& each) {
+      return !plan_.outlasts_refusal || each.scheme == scheme::tcp;
+    });
+  }
+  plan_.on_failure(failure);
+}
+
+void dialler::limit_step() {
+  is_in_step_ = true;
+  has_timed_out_ = false;
+  timer_.expires_after(saturate(plan_.step_limit));
+  timer_.async_wait([self = shared_from_this(), step = ++step_](error_code /*cancelled*/) {
+    if (self->is_in_step_ && self->step_ == step) {
+      self->has_timed_out_ = true;
+      self->interrupt_step();
+    }
+  });
+}
+
+void dialler::end_step() {
+  is_in_step_ = false;
+  timer_.cancel();
+}
+
+void dialler::interrupt_step() {
+  if (is_in_step_) {
+    resolver_.cancel();
+    signal_.emit(asio::cancellation_type::terminal);
+    target_->abort();  // For a coroutine that has turned cancellation off.
+  }
+}
+
+}  // namespace rdmasio::detail

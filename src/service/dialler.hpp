@@ -1,0 +1,91 @@
+#pragma once
+
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/cancellation_signal.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <rdmasio/address_list.hpp>
+#include <rdmasio/rejection.hpp>
+#include <rdmasio/resolver.hpp>
+
+#include "core/failure.hpp"
+
+namespace rdmasio::detail {
+
+/// A socket of any type, as a `dialler` needs it.
+class dial_target {
+ public:
+  virtual ~dial_target() = default;
+
+  /// Throws if it fails, and is aborted before the next call.
+  virtual asio::awaitable<void> connect(scheme over, endpoint where) = 0;
+  virtual void abort() = 0;
+  [[nodiscard]] virtual diagnostics explanation() const = 0;
+  [[nodiscard]] virtual rejection last_rejection() const = 0;
+};
+
+struct dial_failure {
+  address_list::entry entry;
+  diagnostics cause;
+  rejection refusal{};
+
+  /// A target may also say `rejected` of its own accord, as for a login that failed.
+  [[nodiscard]] bool is_by_application() const noexcept {
+    return refusal.refused_by() == refuser::application ||
+           (!refusal && cause.code == error::rejected);
+  }
+};
+
+struct dial_plan {
+  address_list addresses;
+  std::chrono::milliseconds step_limit{};
+
+  /// Whether an application's refusal leaves the other RDMA entries to try. It never leaves TCP.
+  bool outlasts_refusal = false;
+
+  std::function<void(const dial_failure&)> on_failure{};
+
+  /// With the entry that worked, or null.
+  std::function<void(const address_list::entry*)> on_done{};
+};
+
+/// Tries each address of each entry in turn until one works, on a strand of its own.
+class dialler : public std::enable_shared_from_this<dialler> {
+ public:
+  dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_target> target,
+          dial_plan plan);
+
+  /// These only post.
+  void start();
+  void cancel();
+
+ private:
+  void next_step();
+  void look_up();
+  void try_address();
+  void on_tried(const endpoint& where, const std::exception_ptr& thrown);
+  void note_failure(diagnostics cause, std::string_view address, rejection refusal = {});
+  void limit_step();
+  void end_step();
+  void interrupt_step();
+
+  asio::any_io_executor strand_;
+  std::shared_ptr<dial_target> target_;
+  dial_plan plan_;
+  resolver resolver_;
+  asio::steady_timer timer_;
+  asio::cancellation_signal signal_;
+
+  std::deque<address_list::entry> entries_;
+  address_list::entry current_;
+  std::deque<endpoint> endpoints_;
+  unsigned step_ = 0;
+  bool is_in_step_ = false;
+  bool has_timed_out_ = false;
+  bool is_cancelled_ = false;
+};
+
+}  // namespace rdmasio::detail

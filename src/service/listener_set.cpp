@@ -1,0 +1,196 @@
+#include "service/listener_set.hpp"
+
+#include <algorithm>
+#include <rdmasio/resolver.hpp>
+
+#include "service/address_use.hpp"
+#include "service/trouble.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::chrono::milliseconds retry_pause{250};
+
+std::vector<endpoint> look_up(const std::string& where) {
+  error_code not_numeric;
+  if (const endpoint only = make_endpoint(where, not_numeric); !not_numeric) {
+    return {only};
+  }
+  asio::io_context own;
+  resolver names(own);
+  std::vector<endpoint> found;
+  names.async_resolve(where, [&](error_code /*in the diagnostics*/, auto all) { found = all; });
+  own.run();
+  if (found.empty()) {
+    throw diagnosed_error(names.diagnostics());
+  }
+  if (where.starts_with(':')) {
+    return {{asio::ip::address_v4::any(), found.front().port()}};  // As with a port in numbers.
+  }
+  return found;
+}
+
+std::string text_of(scheme over, const endpoint& where) {
+  return address_list(where, over).to_string();
+}
+
+}  // namespace
+
+listener_set::listener_set(const asio::any_io_executor& executor, const address_list& addresses,
+                           listener_maker make_rdma, const acceptor_options& options,
+                           bool may_pass_over)
+    : executor_(executor), make_rdma_(make_rdma), options_(options), alarm_(executor) {
+  if (options.max_pending == 0 || options.space != port_space::reliable) {
+    fail(error::invalid_option, step_for(purpose::listen, addresses.to_string()), {},
+         "max_pending must be at least 1, and the port space the reliable one");
+  }
+  // If iWARP and TCP want one port, it goes to the one that every client can use.
+  std::vector<std::vector<post>> by_entry(addresses.size());
+  for (const scheme turn : {scheme::tcp, scheme::rdma}) {
+    for (std::size_t i = 0; i < addresses.size(); ++i) {
+      if (addresses[i].scheme == turn) {
+        listen_on(addresses[i], by_entry[i]);
+      }
+    }
+  }
+  std::size_t working = 0;
+  for (std::vector<post>& posts : by_entry) {
+    if (std::ranges::any_of(posts, [](const post& each) { return each.open != nullptr; })) {
+      ++working;
+    }
+    std::ranges::move(posts, std::back_inserter(posts_));
+  }
+  if (working < (may_pass_over ? 1 : addresses.size())) {
+    throw diagnosed_error(
+        summary_of(passed_over(), step_for(purpose::listen, addresses.to_string())));
+  }
+}
+
+void listener_set::listen_on(const address_list::entry& entry, std::vector<post>& opened) {
+  try {
+    for (const endpoint& local : look_up(entry.where)) {
+      listen(opened.emplace_back(post{entry.scheme, local}));
+    }
+  } catch (const diagnosed_error&) {
+    opened.emplace_back().failure =
+        describe_exception(std::current_exception(), step_for(purpose::listen, entry.to_string()));
+  }
+}
+
+void listener_set::listen(post& where) {
+  try {
+    const listener_maker make = where.over == scheme::tcp ? make_tcp_listener : make_rdma_;
+    where.open = make(executor_, where.local, options_);
+    where.local.port(where.open->local_endpoint().port());
+    where.failure = {};
+  } catch (const std::exception&) {
+    where.failure = describe_exception(std::current_exception(),
+                                       step_for(purpose::listen, text_of(where.over, where.local)));
+  }
+}
+
+void listener_set::want_clients(bool wanted) {
+  const std::scoped_lock lock(mutex_);
+  const bool was_wanted = std::exchange(is_wanted_, wanted);
+  if (wanted) {
+    wait_for_clients();
+    return;
+  }
+  for (post& each : posts_) {
+    if (was_wanted && each.open && each.is_waiting) {
+      each.open->cancel();
+    }
+  }
+}
+
+void listener_set::close() {
+  const std::scoped_lock lock(mutex_);
+  is_closed_ = true;
+  for (post& each : posts_) {
+    each.open.reset();
+  }
+}
+
+void listener_set::wait_for_clients() {
+  for (post& each : posts_) {
+    if (is_wanted_ && each.open && !each.is_waiting && !each.is_resting) {
+      each.open->async_next([self = shared_from_this(), &each](error_code outcome, arrival client) {
+        self->on_next(each, outcome, std::move(client));
+      });
+      each.is_waiting = true;
+    }
+  }
+}
+
+void listener_set::on_next(post& where, error_code outcome, arrival client) {
+  std::unique_lock lock(mutex_);
+  if (is_closed_) {
+    return;
+  }
+  const bool has_failed = outcome && outcome != asio::error::operation_aborted;
+  const diagnostics trouble = has_failed ? rest(where, outcome) : diagnostics();
+  lock.unlock();
+  if (has_failed) {
+    owner_.on_trouble(trouble);
+  } else if (!outcome) {
+    owner_.on_arrival(std::move(client));
+  }
+  lock.lock();
+  where.is_waiting = false;
+  wait_for_clients();
+}
+
+/// A TCP socket that lacks descriptors still listens. An RDMA one fails only if its device goes.
+diagnostics listener_set::rest(post& where, error_code cause) {
+  diagnostics trouble{.code = cause,
+                      .step = step_for(purpose::listen, text_of(where.over, where.local)),
+                      .detail = "it will be tried again"};
+  if (where.over == scheme::rdma) {
+    where.open.reset();
+    where.failure = trouble;
+  }
+  where.is_resting = true;
+  alarm_.ring_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
+  return trouble;
+}
+
+void listener_set::try_again() {
+  const std::scoped_lock lock(mutex_);
+  if (is_closed_) {
+    return;
+  }
+  for (post& each : posts_) {
+    if (each.is_resting && !each.open) {
+      listen(each);
+    }
+    each.is_resting = each.is_resting && !each.open;
+    if (each.is_resting) {
+      alarm_.ring_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
+    }
+  }
+  wait_for_clients();
+}
+
+address_list listener_set::local_addresses() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<address_list::entry> entries;
+  for (const post& each : posts_) {
+    if (each.open) {
+      entries.push_back({each.over, each.local.to_string()});
+    }
+  }
+  return address_list(std::move(entries));
+}
+
+std::vector<diagnostics> listener_set::passed_over() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<diagnostics> failures;
+  for (const post& each : posts_) {
+    if (each.failure.code) {
+      failures.push_back(each.failure);
+    }
+  }
+  return failures;
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <rdmasio/address_list.hpp>
+#include <vector>
+
+#include "service/alarm.hpp"
+#include "service/listener.hpp"
+
+namespace rdmasio::detail {
+
+/// Listens on all of a list that it can, and again where a device has gone. It is thread-safe, and
+/// calls its owner on the executor, outside its own lock.
+class listener_set : public std::enable_shared_from_this<listener_set> {
+ public:
+  struct owner {
+    std::function<void(arrival)> on_arrival;
+    std::function<void(const diagnostics&)> on_trouble;
+  };
+
+  /// Throws if no address works or, unless it `may_pass_over`, if some entry has none that does.
+  listener_set(const asio::any_io_executor& executor, const address_list& addresses,
+               listener_maker make_rdma, const acceptor_options& options, bool may_pass_over);
+
+  /// Before the first `want_clients`.
+  void serve(owner callbacks) { owner_ = std::move(callbacks); }
+
+  /// After `false`, one more client of each address may still arrive.
+  void want_clients(bool wanted);
+  void close();
+
+  [[nodiscard]] address_list local_addresses() const;
+  [[nodiscard]] std::vector<diagnostics> passed_over() const;
+
+ private:
+  struct post {
+    scheme over = scheme::rdma;
+    endpoint local{};
+    std::unique_ptr<listener> open{};
+    diagnostics failure{};
+    bool is_waiting = false;
+    bool is_resting = false;  // After a failure, until the alarm.
+  };
+
+  void listen_on(const address_list::entry& entry, std::vector<post>& opened);
+  void listen(post& where);
+  void wait_for_clients();
+  void on_next(post& where, error_code outcome, arrival client);
+  diagnostics rest(post& where, error_code cause);
+  void try_again();
+
+  mutable std::mutex mutex_;
+  asio::any_io_executor executor_;
+  listener_maker make_rdma_;
+  acceptor_options options_;
+  owner owner_;
+  std::vector<post> posts_;  // Fixed after construction.
+  alarm alarm_;
+  bool is_wanted_ = false;
+  bool is_closed_ = false;
+};
+
+}  // namespace rdmasio::detail

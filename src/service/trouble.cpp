@@ -1,0 +1,33 @@
+#include "service/trouble.hpp"
+
+#include "core/log.hpp"
+
+namespace rdmasio::detail {
+
+diagnostics describe_exception(const std::exception_ptr& thrown, std::string step) {
+  diagnostics cause;
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const diagnosed_error& failure) {
+    cause = failure.diagnostics();
+  } catch (const boost::system::system_error& failure) {
+    cause.code = failure.code();
+  } catch (const std::exception& failure) {
+    cause.detail = fmt::format("an exception: {}", failure.what());
+  } catch (...) {
+    cause.detail = "an exception of unknown type";
+  }
+  if (!cause.code) {
+    cause.code = asio::error::connection_aborted;
+  }
+  cause.step = std::move(step);
+  return cause;
+}
+
+void warn(const asio::any_io_executor& executor, const diagnostics& trouble) {
+  const std::shared_ptr<loop> where = loop::of(executor);
+  const auto held = where->lock();
+  log(*where, log_level::warning, "{}", trouble.message());
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <exception>
+#include <rdmasio/diagnostics.hpp>
+#include <string>
+
+namespace rdmasio::detail {
+
+/// Describes whatever the application's code threw. Without a code it is `connection_aborted`.
+diagnostics describe_exception(const std::exception_ptr& thrown, std::string step);
+
+/// Writes to the logger of the executor's context. Takes the loop's lock.
+void warn(const boost::asio::any_io_executor& executor, const diagnostics& trouble);
+
+}  // namespace rdmasio::detail

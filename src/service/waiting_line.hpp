@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <utility>
+
+#include "core/core.hpp"
+
+namespace rdmasio::detail {
+
+struct no_result {};
+
+/// Operations that wait, oldest first, for a `Result` that is made outside the loop's lock. They
+/// take every type of cancellation. Members take that lock, so the owner's own comes before it;
+/// the owner must not call two of them at once.
+template <class Result>
+class waiting_line {
+ public:
+  using time_point = std::chrono::steady_clock::time_point;
+
+  explicit waiting_line(const asio::any_io_executor& executor) { make_core<line>(core_, executor); }
+
+  /// `notice` runs under the loop's lock, so it can only post.
+  void on_cancellation(std::function<void()> notice) {
+    self().locked([&] { self().notice = std::move(notice); });
+  }
+
+  /// `result` lives as long as `op` waits. Expiries must not decrease.
+  void join(operation& op, Result& result, time_point expiry = time_point::max()) {
+    self().start(op, [&] { self().waiters.push_back({&op, &result, expiry}); });
+  }
+
+  /// Calls `fill(result)` for the oldest, outside the lock, and completes it if that returns true.
+  /// Returns false if nobody waits. `fill` must not throw.
+  template <class Fill>
+  bool serve_first(Fill&& fill) {
+    line& state = self();
+    auto held = state.where().lock();
+    if (state.waiters.empty()) {
+      return false;
+    }
+    Result& result = *state.waiters.front().result;
+    state.is_serving = true;
+    held.unlock();
+    const bool is_filled = std::forward<Fill>(fill)(result);
+    held.lock();
+    state.is_serving = false;
+    if (std::exchange(state.was_cancelled_meanwhile, false) || is_filled) {
+      state.finish_first(is_filled ? error_code() : asio::error::operation_aborted);
+    }
+    return true;
+  }
+
+  void finish_all(const error_code& outcome) {
+    self().locked([&] { self().finish_all(outcome); });
+  }
+
+  /// Times out those that are due, and returns how many.
+  std::size_t expire(time_point now) {
+    line& state = self();
+    const auto held = state.where().lock();
+    std::size_t count = 0;
+    for (; !state.waiters.empty() && state.waiters.front().expiry <= now; ++count) {
+      state.finish_first(asio::error::timed_out);
+    }
+    return count;
+  }
+
+  [[nodiscard]] time_point next_expiry() const {
+    const line& state = self();
+    const auto held = state.where().lock();
+    return state.waiters.empty() ? time_point::max() : state.waiters.front().expiry;
+  }
+
+  [[nodiscard]] std::size_t size() const {
+    return self().locked([this] { return self().waiters.size(); });
+  }
+
+ private:
+  struct waiter {
+    operation* op;
+    Result* result;
+    time_point expiry;
+  };
+
+  struct line final : core {
+    using core::core;
+
+    void cancel(operation& op, asio::cancellation_type /*type*/) override {
+      const auto found = std::ranges::find(waiters, &op, &waiter::op);
+      if (is_serving && found == waiters.begin()) {
+        was_cancelled_meanwhile = true;
+        return;
+      }
+      waiters.erase(found);
+      where().complete(op, asio::error::operation_aborted);
+      if (notice) {
+        notice();
+      }
+    }
+
+    void close() override { finish_all(asio::error::operation_aborted); }
+
+    void finish_first(const error_code& outcome) {
+      where().complete(*waiters.front().op, outcome);
+      waiters.pop_front();
+    }
+
+    void finish_all(const error_code& outcome) {
+      while (!waiters.empty()) {
+        finish_first(outcome);
+      }
+    }
+
+    std::deque<waiter> waiters;
+    std::function<void()> notice;
+    bool is_serving = false;
+    bool was_cancelled_meanwhile = false;
+  };
+
+  [[nodiscard]] line& self() const noexcept { return static_cast<line&>(*core_); }
+
+  core_pointer core_;
+};
+
+}  // namespace rdmasio::detail

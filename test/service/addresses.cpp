@@ -1,0 +1,121 @@
+// Addresses as people type them, and a machine without RDMA. No case here needs a device.
+#include <net/if.h>
+#include <netdb.h>
+
+#include "service/scenes.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+std::string port_of(const any_stream::acceptor& listener) {
+  return std::to_string(make_endpoint(listener.local_addresses()[0].where).port());
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(addresses, with_context)
+
+BOOST_AUTO_TEST_CASE(lists_are_read_as_people_type_them) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"host:7471", "rdma://host:7471"},
+      {"rdma://host:7471,tcp://host:7470", "rdma://host:7471,tcp://host:7470"},
+      {"RDMA://Host:1,Tcp://[2001:db8::1]:2", "rdma://Host:1,tcp://[2001:db8::1]:2"},
+      {"  rdma:// host : 1 ,\ttcp://[ ::1 ] :2/ ,\n", "rdma://host:1,tcp://[::1]:2"},
+      {"[fe80::1%lo]:7471", "rdma://[fe80::1%lo]:7471"},
+      {":7471,tcp://:http", "rdma://:7471,tcp://:http"},
+      {"ib:[fe80::1]:7,pkey=0x8001,tcp://a:1", "rdma://ib:[fe80::1]:7,pkey=0x8001,tcp://a:1"},
+  };
+  for (const auto& [typed, meant] : cases) {
+    BOOST_TEST(address_list(typed).to_string() == meant);
+    BOOST_TEST(address_list(meant).to_string() == meant);
+  }
+  BOOST_TEST(address_list("ib:[fe80::1]:7,pkey=0x8001,tcp://a:1").size() == 2U);
+  const endpoint scoped = make_endpoint(address_list("TCP://[fe80::1%lo]:1")[0].where);
+  BOOST_TEST(scoped.address().to_v6().scope_id() == if_nametoindex("lo"));
+}
+
+BOOST_AUTO_TEST_CASE(a_mistake_gets_a_message_that_names_it) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"tcp://localhost:70000", "port \"70000\" is not a number from 0 to 65535"},
+      {"localhost:-1", "port \"-1\""},
+      {"udp://localhost:1", "\"udp\" is an unknown scheme"},
+      {"", "list of addresses is empty"},
+      {" , ", "list of addresses is empty"},
+      {"tcp://localhost:1,localhost", "the port is missing"},
+      {"tcp://::1:80", "goes in brackets"},
+      {"[::1:80", "closing bracket"},
+      {"[fe80::1%nosuch]:1", "no interface named \"nosuch\""},
+      {"localhost:1 localhost:2", "separate addresses with commas"},
+      {"tcp://localhost:1/path", "has no path"},
+      {"tcp://ib:[fe80::1]:7", "TCP cannot use"},
+      {std::string("a\0b:1", 5), "null character"},
+  };
+  any_stream client(io);
+  for (const auto& [typed, cause] : cases) {
+    BOOST_TEST(is(wait_for(io, client.async_connect(typed)), error::malformed_address));
+    BOOST_TEST(mentions(client.diagnostics(), cause));
+    BOOST_TEST(mentions(failure_of([&, text = typed] { any_stream::acceptor(io, text); }), cause));
+  }
+  BOOST_TEST(is(wait_for(io, client.async_connect("tcp://:7470")), error::malformed_address));
+  BOOST_TEST(mentions(client.diagnostics(), "the host is empty"));
+  BOOST_TEST(is(wait_for(io, client.async_connect("tcp://127.0.0.1:no-such-service")),
+                asio::error::service_not_found));
+  BOOST_TEST(mentions(client.diagnostics(), "no-such-service"));
+  BOOST_TEST(is(failure_of([&] { any_stream::acceptor(io, "tcp://:no-such-service"); }).code,
+                asio::error::service_not_found));
+}
+
+BOOST_AUTO_TEST_CASE(names_and_wildcards_reach_each_other) {
+  any_stream::acceptor listener(io, " TCP://:0 ");
+  BOOST_TEST(listener.local_addresses().to_string() == "tcp://0.0.0.0:" + port_of(listener));
+  BOOST_TEST(
+      connect_to(io, listener, "tcp://localhost:" + port_of(listener)).client.is_connected());
+
+  any_stream::acceptor named(io, "tcp://localhost:0");
+  BOOST_TEST(connect_to(io, named, named.local_addresses().to_string()).client.is_connected());
+}
+
+BOOST_AUTO_TEST_CASE(a_service_name_stands_for_its_port) {
+  BOOST_TEST_REQUIRE(getservbyname("fido", "tcp") != nullptr, "/etc/services is from netbase");
+  // An address of this process's own, so that runs side by side can all have the port.
+  const auto host = asio::ip::address_v4(0x7f40'0000U + static_cast<unsigned>(getpid()));
+  any_stream::acceptor listener(io, "tcp://" + host.to_string() + ":fido");
+  const stream_pair ends = connect_to(io, listener, "tcp://" + host.to_string() + ":fido");
+  BOOST_TEST(ends.client.remote_endpoint() == endpoint(host, 60179));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// For the real rdma-core, with addresses that no device serves.
+BOOST_FIXTURE_TEST_SUITE(without_rdma, with_context, *boost::unit_test::disabled())
+
+BOOST_AUTO_TEST_CASE(both_ends_fall_back_and_say_why) {
+  const bool has_devices = !devices().empty();
+  const auto is_for_want_of_device = [&](const std::vector<diagnostics>& causes) {
+    BOOST_TEST_REQUIRE(causes.size() == 1U);
+    BOOST_TEST(mentions(causes[0], "rdma://127.0.0.1:"));
+    BOOST_TEST(is(causes[0].code, error::no_device));
+  };
+  any_stream::acceptor listener(io, "rdma://127.0.0.1:0,tcp://127.0.0.1:0");
+  const address_list open = listener.local_addresses();
+  stream_pair ends = connect_to(io, listener, "rdma://127.0.0.1:1," + open.to_string());
+  run(io, say(ends.client, "hello"));
+  run(io, [&]() -> task { BOOST_TEST(co_await hear(ends.server, 5) == "hello"); }());
+  if (has_devices) {
+    return;  // A developer's machine: what works there is for the other suites.
+  }
+  is_for_want_of_device(listener.passed_over());
+  is_for_want_of_device(ends.client.passed_over());
+  BOOST_TEST((ends.client.scheme() == scheme::tcp && ends.server.scheme() == scheme::tcp));
+  BOOST_TEST(is(failure_of([&] { any_stream::acceptor(io, ":0"); }).code, error::no_device));
+
+  listener.close();
+  any_stream late(io);
+  BOOST_TEST(is(wait_for(io, late.async_connect(open.to_string() + ",rdma://127.0.0.1:1")),
+                asio::error::connection_refused));
+  BOOST_TEST(mentions(late.diagnostics(), "no usable RDMA device"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace rdmasio::test
