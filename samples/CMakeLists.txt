@@ -5,6 +5,7 @@ set(samples
   echo_client_callbacks
   rping_peer
   admission_control
+  key_value
   external_queue_pair
   multicast)
 

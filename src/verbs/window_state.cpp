@@ -69,6 +69,7 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
                         remote_access access) {
   range_ = range;
   region_ = std::move(region);
+  native_->rkey = remote_.key;  // Providers name the window by it, and leave its upkeep to us.
   remote_ = {std::bit_cast<std::uintptr_t>(range.data()), range.size(), ibv_inc_rkey(remote_.key)};
 
   send_request& request = queues_->sends.new_request(send_request::kind::zero_copy, nullptr);

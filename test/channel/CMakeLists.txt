@@ -1,4 +1,20 @@
 rdmasio_test_cases(rdmasio_channel_cases
-  design_example.cpp)
+  design_example.cpp ends.cpp flow.cpp keys.cpp messages.cpp)
 target_include_directories(rdmasio_channel_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_suite(channel rdmasio_channel_cases PAIR)
+
+# Root is exempt from the locked-memory limit until it drops a capability.
+rdmasio_add_guest_test(NAME channel.guest.usual_limit TIMEOUT 300
+  COMMAND prlimit --memlock=8388608 setpriv --bounding-set=-ipc_lock
+    sh -c "RDMASIO_TEST_ADDRESS=$ROCE_ADDR exec \"$0\" -t usual_limit" $<TARGET_FILE:channel_real>)
+
+rdmasio_test_cases(rdmasio_channel_protocol_cases protocol.cpp)
+target_include_directories(rdmasio_channel_protocol_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
+rdmasio_test_program(channel_protocol simulated rdmasio_channel_protocol_cases)
+add_test(NAME channel.protocol COMMAND channel_protocol)
+set_tests_properties(channel.protocol PROPERTIES TIMEOUT 300)
+
+if(RDMASIO_BUILD_SAMPLES)
+  rdmasio_add_guest_test(NAME samples.key_value TIMEOUT 300
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/key-value" "$<TARGET_FILE_DIR:key_value>")
+endif()
