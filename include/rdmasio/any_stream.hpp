@@ -36,7 +36,10 @@ class any_stream {
   using options_type = any_stream_options;
   using lowest_layer_type = any_stream;
   using shutdown_type = boost::asio::socket_base::shutdown_type;
-  using enum boost::asio::socket_base::shutdown_type;
+
+  static constexpr shutdown_type shutdown_receive = boost::asio::socket_base::shutdown_receive;
+  static constexpr shutdown_type shutdown_send = boost::asio::socket_base::shutdown_send;
+  static constexpr shutdown_type shutdown_both = boost::asio::socket_base::shutdown_both;
 
   /// Without an executor: it can only be assigned to.
   any_stream() = default;

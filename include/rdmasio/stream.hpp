@@ -41,7 +41,11 @@ class stream : public connected_socket {
   using options_type = stream_options;
   using lowest_layer_type = stream;
   using shutdown_type = boost::asio::socket_base::shutdown_type;
-  using enum boost::asio::socket_base::shutdown_type;
+
+  // Not `using enum`: g++ 12 crashes on a template that names such an enumerator.
+  static constexpr shutdown_type shutdown_receive = boost::asio::socket_base::shutdown_receive;
+  static constexpr shutdown_type shutdown_send = boost::asio::socket_base::shutdown_send;
+  static constexpr shutdown_type shutdown_both = boost::asio::socket_base::shutdown_both;
 
   /// Throws `invalid_option`.
   explicit stream(const executor_argument& executor, const stream_options& options = {});
