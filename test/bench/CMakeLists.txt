@@ -21,15 +21,29 @@ target_link_libraries(bench_raw PRIVATE
   rdmasio_bench_harness RdmaCore::rdmacm RdmaCore::ibverbs Boost::headers Threads::Threads)
 rdmasio_strict_warnings(bench_raw)
 
-add_executable(bench_rdmasio library/exchanges.cpp library/main.cpp)
-target_link_libraries(bench_rdmasio PRIVATE rdmasio_bench_harness rdmasio::rdmasio)
-rdmasio_strict_warnings(bench_rdmasio)
+add_executable(bench_rdmasio library/exchanges.cpp library/main.cpp library/sockets.cpp)
+add_executable(bench_crowd library/crowd.cpp)
+foreach(program bench_rdmasio bench_crowd)
+  target_link_libraries(${program} PRIVATE rdmasio_bench_harness rdmasio::rdmasio)
+  rdmasio_strict_warnings(${program})
+endforeach()
+
+add_executable(bench_rsocket peers/rsocket.cpp)
+target_link_libraries(bench_rsocket PRIVATE rdmasio_bench_harness RdmaCore::rdmacm)
+rdmasio_strict_warnings(bench_rsocket)
 
 add_executable(bench_own_cost library/own_cost.cpp)
-target_include_directories(bench_own_cost PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(bench_own_cost PRIVATE rdmasio_objects rdmasio_fabric)
+target_link_libraries(bench_own_cost PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
 rdmasio_strict_warnings(bench_own_cost)
 
 # Everything that `run` starts.
 add_custom_target(rdmasio_benchmarks)
-add_dependencies(rdmasio_benchmarks bench_raw bench_rdmasio bench_own_cost)
+add_dependencies(rdmasio_benchmarks bench_raw bench_rdmasio bench_crowd bench_rsocket bench_own_cost)
+
+find_library(RDMASIO_LIBFABRIC fabric)
+if(RDMASIO_LIBFABRIC)
+  add_executable(bench_libfabric peers/libfabric.cpp)
+  target_link_libraries(bench_libfabric PRIVATE rdmasio_bench_harness ${RDMASIO_LIBFABRIC})
+  rdmasio_strict_warnings(bench_libfabric)
+  add_dependencies(rdmasio_benchmarks bench_libfabric)
+endif()

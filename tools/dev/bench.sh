@@ -3,7 +3,7 @@
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_missing "${test_packages[@]}" "${guest_packages[@]}" valgrind
+install_missing "${test_packages[@]}" "${guest_packages[@]}" valgrind libfabric-dev
 build=$root/build/release
 # Standard output is kept for the results.
 configure release "$build"

@@ -1,6 +1,5 @@
-"""Runs the contestants in one instruction-counting guest and reduces their results to scores."""
+"""Plays matches, in a guest or on real hosts, and reduces their results to scores."""
 
-import itertools
 import os
 import statistics
 import subprocess
@@ -9,27 +8,28 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-WORKLOADS = ("ping-pong", "send", "write", "read")
-# The guest's variable that holds each device's address.
-DEVICES = {"soft-roce": "ROCE_ADDR", "soft-iwarp": "IWARP_ADDR"}
-CONTESTANTS = {
-    "raw": ("bench_raw",),
-    "raw-asio": ("bench_raw", "--asio"),
-    "rdmasio": ("bench_rdmasio",),
-}
-BASELINE = "raw"
+from .contestants import CONTESTANTS, CROWDS, DEVICES
 
 _BENCH = Path(__file__).resolve().parents[1]
 # Each match has its own port: one that Soft-iWARP has just used is still held by TCP.
 _FIRST_PORT = 20000
-_SECONDS_TO_START = 60
-_SECONDS_PER_MATCH = 15
+_SECONDS_TO_START = 120
 _ENDINGS = {
     "none": "was not started",
     "124": "ran out of time",
     "137": "was killed, as it is when it spins",
     "143": "was stopped",
 }
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Where matches are played: by default in a guest with two processors."""
+
+    counts: bool = False  # one processor, whose clock advances a nanosecond per instruction
+    address: str | None = None  # of a real server
+    launcher: str = ""  # starts a command on its host
+    scale: int = 1
 
 
 @dataclass
@@ -39,48 +39,75 @@ class Score:
     device: str
     workload: str
     contestant: str
-    instructions: float | None = None  # per operation, both ends and the kernel; the median
-    ratio: float | None = None  # to the baseline
-    allocations: float | None = None  # per operation, both ends; the worst run
-    runs: list[dict] = field(default_factory=list)
+    waiting: str = "event"
+    cost: float | None = None  # instructions or nanoseconds per operation; the median
+    spread: tuple[float, float] | None = None  # the least and the most
+    runs: list[dict] = field(default_factory=list)  # what each end reported
     failures: list[str] = field(default_factory=list)
+    absence: str = ""  # why an optional contestant did not play
+
+    def median(self, end, figure):
+        return statistics.median(run[end][figure] for run in self.runs)
 
 
-def hold(programs, devices, workloads, contestants, repeats):
-    """Returns a score for every combination."""
-    scores = [Score(*names) for names in itertools.product(devices, workloads, contestants)]
+def hold(programs, venue, scores, repeats):
+    """Fills in the scores, and returns them."""
     for score in scores:
-        program = _command(programs, score)[0]
-        if not os.access(program, os.X_OK):
-            score.failures.append(f"{program} is missing; build the target rdmasio_benchmarks")
+        contestant = CONTESTANTS[score.contestant]
+        if contestant.is_missing(programs):
+            score.absence = contestant.optional
+            if not score.absence:
+                score.failures.append(f"{contestant.program} is missing; build rdmasio_benchmarks")
 
     # Whole rounds, so that contestants alternate and any drift reaches them all.
-    matches = [score for score in scores if not score.failures] * repeats
+    present = [score for score in scores if not score.failures and not score.absence]
+    matches = present + [score for score in present if score.workload != CROWDS[-1]] * (repeats - 1)
     if matches:
-        transcripts = _play(programs, matches)
+        transcripts = _play(programs, venue, matches)
         for number, score in enumerate(matches):
             _record(score, transcripts.get(number, []))
-    _summarise(scores)
+    for score in present:
+        if not score.failures:
+            costs = [run["client"]["nanoseconds"] / run["client"]["operations"] for run in score.runs]
+            score.cost, score.spread = statistics.median(costs), (min(costs), max(costs))
     return scores
 
 
-def _command(programs, score):
-    program, *options = CONTESTANTS[score.contestant]
-    return [programs / program, *options]
+def _processor_seconds(venue, score):
+    if not venue.counts:
+        return 60
+    return int(score.workload) // 100 if score.workload in CROWDS else 3
 
 
-def _play(programs, matches):
-    """Returns the lines that the guest printed for each match, by its number."""
-    print(f"Running {len(matches)} matches in a guest", file=sys.stderr)
-    limit = _SECONDS_TO_START + _SECONDS_PER_MATCH * len(matches)
+def _plan_line(programs, venue, number, score):
+    contestant = CONTESTANTS[score.contestant]
+    address = venue.address or DEVICES[score.device]
+    fields = [number, _processor_seconds(venue, score), address, programs / contestant.program]
+    fields += [*contestant.options, "@SIDE", "@ADDRESS", _FIRST_PORT + number, score.workload]
+    if score.workload not in CROWDS:
+        fields += [score.waiting, venue.scale]
+    return "\t".join(map(str, fields))
+
+
+def _play(programs, venue, matches):
+    """Returns the lines that were printed for each match, by its number."""
+    print(f"Playing {len(matches)} matches", file=sys.stderr)
+    # Emulation takes about ten seconds for one on a counting clock.
+    slowdown = 10 if venue.counts else 1
+    limit = _SECONDS_TO_START + slowdown * sum(_processor_seconds(venue, each) for each in matches)
+    rig = [_BENCH.parent / "vm" / "run", *(["--count"] if venue.counts else [])]
     with tempfile.NamedTemporaryFile("w", dir=programs, prefix="plan-") as plan:
         for number, score in enumerate(matches):
-            fields = [number, DEVICES[score.device], _FIRST_PORT + number, score.workload]
-            print(*fields, *_command(programs, score), sep="\t", file=plan, flush=True)
-        guest = subprocess.run(
-            [_BENCH.parent / "vm" / "run", "--count", _BENCH / "guest", plan.name],
+            print(_plan_line(programs, venue, number, score), file=plan, flush=True)
+        played = subprocess.run(
+            [*([] if venue.address else rig), _BENCH / "play", plan.name],
             cwd=programs,
-            env={"RDMA_VM_TIMEOUT": str(limit), **os.environ},
+            env={
+                "RDMA_VM_TIMEOUT": str(limit),
+                **os.environ,
+                "RDMASIO_BENCH_COUNTS": "yes" if venue.counts else "",
+                "RDMASIO_BENCH_LAUNCHER": venue.launcher,
+            },
             stdout=subprocess.PIPE,
             errors="replace",
             check=False,
@@ -88,7 +115,7 @@ def _play(programs, matches):
 
     transcripts = {}
     lines = before_first_match = []
-    for line in filter(None, guest.stdout.splitlines()):
+    for line in filter(None, played.stdout.splitlines()):
         word, _, number = line.partition(" ")
         if word == "match" and number.isdecimal():
             lines = transcripts[int(number)] = []
@@ -104,42 +131,21 @@ def _record(score, lines):
     for line in lines:
         if line.startswith("result "):
             result = dict(pair.partition("=")[::2] for pair in line.split()[1:])
-            ends[result.get("role")] = result
+            role = result.pop("role")
+            result.pop("workload", None)
+            ends[role] = {name: int(value) for name, value in result.items()}
 
-    if "status 0 0" not in lines or ends.keys() != {"client", "server"}:
-        failure = _explain(lines)
-        if failure not in score.failures:
-            score.failures.append(failure)
-        return
-    client, server = ends["client"], ends["server"]
-    score.runs.append(
-        {
-            "operations": int(client["operations"]),
-            # The guest's clock advances one nanosecond per instruction.
-            "instructions": int(client["nanoseconds"]),
-            "allocations": int(client["allocations"]) + int(server["allocations"]),
-        }
-    )
+    if "status 0 0" in lines and ends.keys() == {"client", "server"}:
+        score.runs.append(ends)
+    elif (failure := _explain(lines)) not in score.failures:
+        score.failures.append(failure)
 
 
 def _explain(lines):
     if not lines or not lines[-1].startswith("status "):
-        return "; ".join([*lines, "the guest stopped before the match ended"])
+        return "; ".join([*lines, "the rig stopped before the match ended"])
     endings = (
         f"the {end} {_ENDINGS.get(status, f'exited with {status}')}"
         for end, status in zip(("client", "server"), lines[-1].split()[1:])
     )
     return "; ".join([*lines[:-1], *endings])
-
-
-def _summarise(scores):
-    complete = [score for score in scores if not score.failures]
-    for score in complete:
-        runs = score.runs
-        score.instructions = statistics.median(r["instructions"] / r["operations"] for r in runs)
-        score.allocations = max(r["allocations"] / r["operations"] for r in runs)
-
-    baselines = {(s.device, s.workload): s for s in complete if s.contestant == BASELINE}
-    for score in complete:
-        if baseline := baselines.get((score.device, score.workload)):
-            score.ratio = score.instructions / baseline.instructions

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-STYLES = ("callback", "coroutine")
+_WAYS = (("callback", "event"), ("coroutine", "event"), ("coroutine", "busy"))
 
 # Set-up and warm-up are the same at both counts, and cancel in the difference.
 _COUNTS = (4096, 20480)
@@ -28,8 +28,13 @@ _NAME = re.compile(r"(c?fn)=\((\d+)\)(?: (.*))?")
 class OwnCost:
     """Instructions per operation. Without figures if the measurement failed."""
 
+    layer: str
     style: str
+    waiting: str
     instructions: float | None = None
+    system_calls: float | None = None  # per message, as are the next two
+    posts: float | None = None
+    completions: float | None = None
     fabric_instructions: float | None = None  # left out of the above
     profile: dict[str, float] = field(default_factory=dict)  # the costliest functions
     failures: list[str] = field(default_factory=list)
@@ -39,29 +44,43 @@ class _Failure(Exception):
     pass
 
 
-def measure(programs, style):
+@dataclass
+class _Run:
+    own: Counter
+    fabric: int
+    system_calls: int
+    posts: int
+    completions: int
+
+
+def measure_all(programs, layers):
+    return [_measure(programs, OwnCost(layer, *way)) for layer in layers for way in _WAYS]
+
+
+def _measure(programs, cost):
+    arguments = [cost.layer, cost.style, cost.waiting]
     try:
-        (own_few, fabric_few), (own_many, fabric_many) = (
-            _count(programs / "bench_own_cost", style, count) for count in _COUNTS
-        )
-        if fabric_many <= fabric_few:
+        few, many = (_count(programs / "bench_own_cost", arguments, count) for count in _COUNTS)
+        if many.fabric <= few.fabric:
             raise _Failure("no work was seen in the fabric; is the program stripped?")
     except _Failure as failure:
-        return OwnCost(style, failures=[str(failure)])
+        cost.failures.append(str(failure))
+        return cost
 
-    operations = _OPERATIONS_PER_COUNT * (_COUNTS[1] - _COUNTS[0])
+    messages = _COUNTS[1] - _COUNTS[0]
+    operations = _OPERATIONS_PER_COUNT * messages
+    cost.instructions = (many.own.total() - few.own.total()) / operations
+    cost.fabric_instructions = (many.fabric - few.fabric) / operations
+    for figure in ("system_calls", "posts", "completions"):
+        setattr(cost, figure, (getattr(many, figure) - getattr(few, figure)) / messages)
     profile = Counter()
-    for name, cost in (own_many - own_few).most_common(_PROFILE_LENGTH):
-        profile[_demangle(name)] += round(cost / operations, 1)
-    return OwnCost(
-        style,
-        instructions=(own_many.total() - own_few.total()) / operations,
-        fabric_instructions=(fabric_many - fabric_few) / operations,
-        profile=dict(profile),
-    )
+    for name, spent in (many.own - few.own).most_common(_PROFILE_LENGTH):
+        profile[_demangle(name)] += round(spent / operations, 1)
+    cost.profile = dict(profile)
+    return cost
 
 
-def _count(program, style, count):
+def _count(program, arguments, count):
     if not os.access(program, os.X_OK):
         raise _Failure(f"{program} is missing; build the target rdmasio_benchmarks")
     if not shutil.which("valgrind"):
@@ -73,10 +92,11 @@ def _count(program, style, count):
             "--quiet",
             "--tool=callgrind",
             "--demangle=no",
+            "--collect-systime=yes",
             f"--separate-callers={_CALLERS}",
             f"--callgrind-out-file={output}",
             program,
-            style,
+            *arguments,
             str(count),
         ]
         try:
@@ -92,12 +112,14 @@ def _count(program, style, count):
         if run.returncode != 0:
             raise _Failure(f"{program.name} exited with {run.returncode}: {run.stderr.strip()}")
         with output.open(errors="replace") as lines:
-            return _split_off_fabric(_self_costs(lines))
+            instructions, system_calls = _self_costs(lines)
+    own_calls, _ = _split_off_fabric(system_calls)
+    return _Run(*_split_off_fabric(instructions), own_calls.total(), *map(int, run.stdout.split()))
 
 
 def _self_costs(lines):
-    """Reads callgrind's format into the instructions that each chain of calls spent itself."""
-    names, costs = {}, Counter()
+    """Reads callgrind's format into the instructions and system calls of each chain of calls."""
+    names, costs, system_calls = {}, Counter(), Counter()
     current, describes_call, total = None, False, None
     for line in lines:
         if named := _NAME.match(line):
@@ -113,10 +135,11 @@ def _self_costs(lines):
             _position, *events = line.split()
             if events and not describes_call:
                 costs[current] += int(events[0])
+                system_calls[current] += int(events[1]) if len(events) > 1 else 0
             describes_call = False
     if costs.total() != total:
         raise _Failure(f"callgrind counted {total} instructions, but listed {costs.total()}")
-    return costs
+    return costs, system_calls
 
 
 def _split_off_fabric(costs):

@@ -2,51 +2,34 @@
 
 import itertools
 
-_MARKS = {True: "met", False: "FAILED", None: "unchecked"}
-_CELL = "{:>9} {:>6} {:>7}"
+_MARKS = {True: "met", False: "MISSED", None: ""}
+_LINE = "{:<11} {:<23} {:<20} {:>14}  {:<10} {:>14} {:>7} {:>8}  {:<6} {}"
 
 
-def render(scores, costs, verdicts):
-    parts = [_scores(scores), _own_costs(costs), _verdicts(verdicts)]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+def render(rows, failures):
+    lines = [_LINE.format("device", "work", "ours", "", "against", "", "ratio", "at most", "", "")]
+    for section, members in itertools.groupby(rows, lambda row: row.section):
+        lines += ["", section, *map(_line, members)]
+    lines += [f"\nFAILED {failure}" for failure in failures]
+    return "\n".join(line.rstrip() for line in lines)
 
 
-def _scores(scores):
-    if not scores:
-        return []
-    contestants = list(dict.fromkeys(score.contestant for score in scores))
-    lines = [
-        "Per operation: thousands of instructions (both ends and the kernel), ratio to raw,",
-        "and heap allocations. These are software devices: they compare libraries, not adapters.",
-        "",
-        _row("", "", [_CELL.format(name, "", "") for name in contestants]),
-        _row("device", "workload", [_CELL.format("k instr", "ratio", "allocs")] * len(contestants)),
-    ]
-    for names, row in itertools.groupby(scores, lambda score: (score.device, score.workload)):
-        lines.append(_row(*names, [_cell(score) for score in row]))
-    return lines
+def _number(value):
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3f}"
 
 
-def _row(device, workload, cells):
-    return " |".join([f"{device:<11} {workload:<10}", *cells]).rstrip()
-
-
-def _cell(score):
-    if score.failures:
-        return _CELL.format("failed", "", "")
-    ratio = "" if score.ratio is None else f"{score.ratio:.3f}"
-    return _CELL.format(f"{score.instructions / 1000:.2f}", ratio, f"{score.allocations:.2g}")
-
-
-def _own_costs(costs):
-    if not costs:
-        return []
-    lines = ["Instructions in rdmasio and Asio per pipelined send or receive (simulated fabric):"]
-    for cost in costs:
-        figure = "failed" if cost.failures else f"{cost.instructions:.0f}"
-        lines.append(f"  {cost.style:<10} {figure:>6}")
-    return lines
-
-
-def _verdicts(verdicts):
-    return [f"{_MARKS[verdict.passed]:<10} {verdict.text}" for verdict in verdicts]
+def _line(row):
+    return _LINE.format(
+        row.device,
+        row.work,
+        row.subject,
+        _number(row.figure),
+        row.against,
+        _number(row.theirs),
+        _number(row.ratio),
+        _number(row.most),
+        _MARKS[row.is_met],
+        row.remark,
+    )

@@ -1,27 +1,162 @@
-"""The targets that rdmasio must meet."""
+"""Turns scores into the rows of the table, each with its target if it has one."""
 
 from dataclasses import dataclass
 
-LIBRARY = "rdmasio"
-RATIO_LIMITS = {
-    ("soft-roce", "ping-pong"): 1.15,
-    ("soft-roce", "send"): 1.05,
-    ("soft-roce", "write"): 1.05,
+from .contestants import CROWDS, LIBRARY
+
+# (workload, contestant, against): the most that the ratio of their costs may be on Soft-RoCE.
+_COUNTED = {
+    ("ping-pong", "connection", "raw-asio"): 1.03,
+    ("ping-pong", "connection", "raw"): None,
+    ("send", "connection", "raw"): 1.03,
+    ("write", "connection", "raw"): 1.03,
+    ("read", "connection", "raw"): 1.03,
+    ("ping-pong", "stream", "rsocket"): 0.97,
+    ("64B", "stream", "rsocket"): 1 / 5,
+    ("64KiB", "stream", "rsocket"): 1 / 0.97,
+    ("1MiB", "stream", "rsocket"): 1 / 0.98,
+    ("ping-pong", "channel", "ucx"): 0.85,
+    ("64B", "channel", "ucx"): 1 / 5,
+    ("64KiB", "channel", "ucx"): None,
+    ("1MiB", "channel", "ucx"): 1 / 0.98,
+    ("ping-pong", "channel", "libfabric"): None,
+    ("64B", "channel", "libfabric"): None,
+    ("64KiB", "channel", "libfabric"): None,
+    ("1MiB", "channel", "libfabric"): None,
+    ("500", "connections", "cmtime"): 1.10,
 }
-OWN_COST_LIMITS = {"callback": 500}
+_SPINNING = (("stream", "rsocket"), ("channel", "ucx"), ("channel", "libfabric"))
+_MOST_ADAPTIVE = 1.2
+_MOST_OWN_COST = {
+    ("connection", "callback"): 400,
+    ("connection", "coroutine"): 700,
+    ("stream", "callback"): 600,
+    ("stream", "coroutine"): 900,
+    ("channel", "callback"): 600,
+    ("channel", "coroutine"): 900,
+}
 
 
 @dataclass
-class Verdict:
-    passed: bool | None  # None: the options left out something that the target needs
-    text: str
+class Row:
+    """A figure of ours, alone or against another. `most` bounds the ratio, or else the figure."""
+
+    section: str
+    device: str
+    work: str
+    subject: str
+    figure: float
+    against: str = ""
+    theirs: float | None = None
+    most: float | None = None
+    remark: str = ""
+
+    @property
+    def ratio(self):
+        return self.figure / self.theirs if self.theirs else None
+
+    @property
+    def is_met(self):
+        """None without a target, or without the figure to compare with."""
+        judged = self.ratio if self.against else self.figure
+        return None if self.most is None or judged is None else judged <= self.most
 
 
-def judge(scores, costs):
-    return [*_failures(scores, costs), *_ratios(scores), *_allocations(scores), *_own_costs(costs)]
+def counted(scores):
+    section = "Instructions per operation, both ends and the kernel"
+    found = {(s.device, s.workload, s.contestant): s for s in scores}
+    for device in dict.fromkeys(score.device for score in scores):
+        for (workload, subject, against), most in _COUNTED.items():
+            ours, theirs = (found.get((device, workload, name)) for name in (subject, against))
+            if ours and ours.cost and (theirs or against != "libfabric"):
+                limit = most if device == "soft-roce" else None
+                yield _compare(section, ours, theirs, against, limit)
+    allocations = [
+        run[end]["allocations"]
+        for score in scores
+        if score.contestant in LIBRARY
+        for run in score.runs
+        for end in run
+    ]
+    if allocations:
+        yield Row(section, "all", "heap allocations", "once warm", max(allocations), most=0)
+    yield from _crowds(found)
 
 
-def _failures(scores, costs):
+def _compare(section, ours, theirs, against, most):
+    row = Row(section, ours.device, ours.workload, ours.contestant, ours.cost, against, most=most)
+    row.theirs = theirs.cost if theirs else None
+    row.remark = f"{against} is missing: {theirs.absence}" if theirs and theirs.absence else ""
+    return row
+
+
+def _crowds(found):
+    section = "One thread with 5,000 channels"
+    few, many = CROWDS
+
+    def growth(device, name):
+        scores = [found.get((device, count, name)) for count in CROWDS]
+        if all(score and score.cost for score in scores):
+            return [score.median("client", "connecting") for score in scores]
+        return None
+
+    for (device, workload, name), score in found.items():
+        if (workload, name) != (many, "channels") or not score.cost:
+            continue
+        worst = {
+            figure: max(score.median(end, figure) for end in ("client", "server"))
+            for figure in ("bytes", "descriptors")
+        }
+        yield Row(section, device, "bytes", "each, idle", worst["bytes"] / int(many), most=8192)
+        yield Row(section, device, "descriptors", "more than one", worst["descriptors"], most=0)
+        among_all, alone = (score.median("client", figure) for figure in ("among_all", "alone"))
+        yield Row(section, device, "ping-pong", "among all", among_all, "alone", alone, 1.1)
+        if ours := growth(device, "channels"):
+            row = Row(section, device, "connecting", "all", ours[1], few, ours[0], 11)
+            if raw := growth(device, "cmtime"):
+                row.most = max(row.most, raw[1] / raw[0])
+                row.remark = f"cmtime grows {raw[1] / raw[0]:.2f} times"
+            yield row
+
+
+def timed(scores):
+    section = "Nanoseconds per operation by the wall clock, spinning: median (least to most)"
+    found = {(s.device, s.workload, s.contestant, s.waiting): s for s in scores}
+
+    def with_spreads(row, *both):
+        spreads = [f"({s.spread[0]:,.0f} to {s.spread[1]:,.0f})" for s in both if s and s.cost]
+        row.remark = row.remark or " against ".join(spreads)
+        return row
+
+    for (device, workload, subject, waiting), ours in found.items():
+        if not ours.cost:
+            continue
+        if waiting == "adaptive":
+            busy = found.get((device, workload, subject, "busy"))
+            row = _compare(section, ours, busy, "busy", _MOST_ADAPTIVE)
+            row.subject += ", adaptive"
+            yield with_spreads(row, ours, busy)
+        for against in (peer for name, peer in _SPINNING if (name, "busy") == (subject, waiting)):
+            if theirs := found.get((device, workload, against, "busy")):
+                yield with_spreads(_compare(section, ours, theirs, against, 1), ours, theirs)
+
+
+def own(costs):
+    section = "The library's own work per pipelined 64-byte operation, on the simulated fabric"
+    for cost in costs:
+        if cost.failures:
+            continue
+        if cost.waiting == "busy":
+            yield Row(section, "", "system calls, busy", cost.layer, cost.system_calls, most=0.01)
+            continue
+        most = _MOST_OWN_COST[cost.layer, cost.style]
+        yield Row(section, "", f"instructions, {cost.style}", cost.layer, cost.instructions, most=most)
+        if cost.style == "coroutine":
+            yield Row(section, "", "posts", cost.layer, cost.posts, most=1 / 16)
+            yield Row(section, "", "completions", cost.layer, cost.completions, most=1 / 16)
+
+
+def failures(scores, costs):
     # One cause, such as a missing program, often fails many cells.
     places = {}
     for score in scores:
@@ -29,43 +164,7 @@ def _failures(scores, costs):
             cell = f"{score.device} {score.workload}"
             places.setdefault((score.contestant, failure), []).append(cell)
     for (contestant, failure), cells in places.items():
-        where = cells[0] if len(cells) == 1 else f"{len(cells)} cells"
-        yield Verdict(False, f"{contestant}, {where}: {failure}")
+        yield f"{contestant}, {cells[0] if len(cells) == 1 else f'{len(cells)} cells'}: {failure}"
     for cost in costs:
         for failure in cost.failures:
-            yield Verdict(False, f"own cost, {cost.style}: {failure}")
-
-
-def _library_scores(scores):
-    return [score for score in scores if score.contestant == LIBRARY and not score.failures]
-
-
-def _ratios(scores):
-    for score in _library_scores(scores):
-        limit = RATIO_LIMITS.get((score.device, score.workload))
-        if limit is None:
-            continue
-        cell = f"{score.device} {score.workload}"
-        if score.ratio is None:
-            yield Verdict(None, f"{cell}: no figure for raw to compare with")
-        else:
-            text = f"{cell}: {score.ratio:.3f} times raw, at most {limit}"
-            yield Verdict(score.ratio <= limit, text)
-
-
-def _allocations(scores):
-    measured = _library_scores(scores)
-    allocating = [score for score in measured if score.allocations > 0]
-    for score in allocating:
-        worst = max(run["allocations"] for run in score.runs)
-        yield Verdict(False, f"{score.device} {score.workload}: {worst} allocations, at most 0")
-    if measured and not allocating:
-        yield Verdict(True, "no allocation in any measured phase")
-
-
-def _own_costs(costs):
-    for cost in costs:
-        limit = OWN_COST_LIMITS.get(cost.style)
-        if limit is not None and not cost.failures:
-            text = f"own cost, {cost.style}: {cost.instructions:.1f} instructions, at most {limit}"
-            yield Verdict(cost.instructions <= limit, text)
+            yield f"own cost, {cost.layer}, {cost.style}: {failure}"

@@ -1,6 +1,7 @@
 // What every contestant shares, so that all of them do the same work and are timed alike.
 //
-// A contestant is one program, started twice: PROGRAM server|client ADDRESS PORT WORKLOAD.
+// A contestant is one program, started twice: PROGRAM server|client ADDRESS PORT WORKLOAD
+// [WAITING [SCALE]], where SCALE multiplies the measured phase.
 //
 // Set-up
 //   1. The server listens, calls announce_listening() and accepts one reliable connection.
@@ -24,13 +25,18 @@
 //              lies at block_offset(phase, i) on both ends. When all have completed it sends
 //              message 0, the server answers with message 0, and the client finishes on that.
 //   read       The same, with the client reading.
+//   flow       The client sends N messages of `workload::size`, one after the other, and the server
+//              takes them one by one. It answers the last with message 0, of `message_size`.
+//
+// Contestants that bring their own flow control play only ping-pong and flow, and set up as they
+// please; blocking.hpp is their main program.
 //
 // Ending
 //   The client disconnects, and the server waits for that: the two may share a processor, where
 //   anything else that the server did would be on the client's clock. Then the destination of bulk
 //   data calls check_bulk(), and each end calls report().
 //
-// Both ends sleep whenever they have nothing to do. How requests are chained and signalled is the
+// Unless WAITING says otherwise, both ends sleep whenever they have nothing to do. How requests are chained and signalled is the
 // contestant's own business.
 #pragma once
 

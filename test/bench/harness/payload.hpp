@@ -14,16 +14,17 @@ namespace rdmasio::bench {
 
 // Messages are handled on the clock, so only their two ends are marked. That still finds loss,
 // reordering and truncation.
-inline void stamp_message(std::span<std::byte, message_size> message, std::uint64_t number) {
+inline void stamp_message(std::span<std::byte> message, std::uint64_t number) {
   const std::uint64_t inverse = ~number;
   std::memcpy(message.data(), &number, sizeof number);
   std::memcpy(message.last<sizeof inverse>().data(), &inverse, sizeof inverse);
 }
 
-inline void check_message(std::span<const std::byte> message, std::uint64_t number) {
+inline void check_message(std::span<const std::byte> message, std::uint64_t number,
+                          std::size_t size = message_size) {
   std::uint64_t head = 0;
   std::uint64_t tail = 0;
-  if (message.size() == message_size) {
+  if (message.size() == size) {
     std::memcpy(&head, message.data(), sizeof head);
     std::memcpy(&tail, message.last<sizeof tail>().data(), sizeof tail);
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
 #include <string_view>
 
 namespace rdmasio::bench {
@@ -19,7 +20,7 @@ inline constexpr std::size_t bulk_depth = 16;
 // Each phase has its own half, so that the warm-up's data cannot pass the check for both.
 inline constexpr std::size_t bulk_memory_size = 2 * bulk_depth * block_size;
 
-enum class exchange : std::uint8_t { ping_pong, send, write, read };
+enum class exchange : std::uint8_t { ping_pong, send, write, read, flow };
 
 struct phase {
   std::size_t count;  // round trips, messages or blocks
@@ -31,6 +32,7 @@ struct workload {
   exchange kind;
   phase warm_up;
   phase measured;
+  std::size_t size = message_size;  // of a flow's messages
 
   [[nodiscard]] constexpr bool is_bulk() const {
     return kind == exchange::write || kind == exchange::read;
@@ -48,7 +50,16 @@ inline constexpr std::array workloads{
     workload{"send", exchange::send, {16 * credit_interval, false}, {128 * credit_interval, true}},
     workload{"write", exchange::write, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
     workload{"read", exchange::read, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
+    workload{"64B", exchange::flow, {8192, false}, {16384, true}},
+    workload{"64KiB", exchange::flow, {32, false}, {96, true}, block_size},
+    workload{"1MiB", exchange::flow, {4, false}, {12, true}, 16 * block_size},
 };
+
+inline void require_socket_workload(const workload& work) {
+  if (work.kind != exchange::ping_pong && work.kind != exchange::flow) {
+    throw std::invalid_argument("this contestant plays only ping-pong and the flows");
+  }
+}
 
 constexpr std::size_t block_offset(const phase& current, std::size_t block) {
   return ((current.is_measured ? bulk_depth : 0) + (block % bulk_depth)) * block_size;

@@ -1,13 +1,11 @@
-// The library as a contestant: coroutines, event mode, and otherwise default options.
+// The library as a contestant: coroutines, and default options but for the waiting.
 //
-//   bench_rdmasio server|client ADDRESS PORT WORKLOAD
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_future.hpp>
-#include <cstdlib>
-#include <iostream>
+//   bench_rdmasio connection|stream|channel server|client ADDRESS PORT WORKLOAD
 #include <rdmasio/rdmasio.hpp>
 
 #include "library/exchanges.hpp"
+#include "library/running.hpp"
+#include "library/sockets.hpp"
 
 namespace rdmasio::bench {
 namespace {
@@ -53,6 +51,9 @@ asio::awaitable<void> establish(contestant& self, const command_line& command) {
 }
 
 asio::awaitable<void> compete(contestant& self, const command_line& command) {
+  if (command.work.kind == exchange::flow) {
+    throw std::invalid_argument("a connection has no flow control");
+  }
   co_await establish(self, command);
   co_await run_phase(self, command, command.work.warm_up);
   auto measured = run_phase(self, command, command.work.measured);
@@ -71,17 +72,22 @@ asio::awaitable<void> compete(contestant& self, const command_line& command) {
   report(command, result);
 }
 
-void run(const command_line& command) {
+void run(std::span<char* const> arguments) {
+  const std::string layer = arguments.empty() ? "" : arguments[0];
+  const command_line command = parse_command_line(arguments.subspan(layer.empty() ? 0 : 1));
   asio::io_context io(1);
-  configure(io.get_executor(), {.waiting = wait_mode::event});
-  contestant self{connection(io, options), {}, {}};
-  auto finished = asio::co_spawn(io, compete(self, command), asio::use_future);
-  io.run();
-  try {
-    finished.get();
-  } catch (const boost::system::system_error&) {
-    std::cerr << self.link.diagnostics() << '\n';
-    throw;
+  configure(io.get_executor(), {.waiting = static_cast<wait_mode>(command.mode)});
+  if (layer == "connection") {
+    contestant self{connection(io, options), {}, {}};
+    run_explained(io, self.link, compete(self, command));
+  } else if (layer == "stream") {
+    stream link(io);
+    run_explained(io, link, compete(link, command));
+  } else if (layer == "channel") {
+    channel link(io);
+    run_explained(io, link, compete(link, command));
+  } else {
+    throw std::invalid_argument("the first argument is connection, stream or channel");
   }
 }
 
@@ -89,12 +95,5 @@ void run(const command_line& command) {
 }  // namespace rdmasio::bench
 
 int main(int argc, char** argv) {
-  try {
-    rdmasio::bench::run(rdmasio::bench::parse_command_line(
-        std::span(argv, static_cast<std::size_t>(argc)).subspan(1)));
-    return EXIT_SUCCESS;
-  } catch (const std::exception& error) {
-    std::cerr << "bench_rdmasio: " << error.what() << '\n';
-    return EXIT_FAILURE;
-  }
+  return rdmasio::bench::guarded_main(argc, argv, rdmasio::bench::run);
 }

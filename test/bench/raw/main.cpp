@@ -7,9 +7,6 @@
 #include "raw/queue_pair.hpp"
 #include "raw/waiting.hpp"
 
-#include <cstdlib>
-#include <exception>
-#include <iostream>
 #include <span>
 #include <string_view>
 
@@ -20,6 +17,9 @@ void run(std::span<char* const> arguments) {
   const bool in_asio = !arguments.empty() && std::string_view(arguments.front()) == "--asio";
   const command_line command = parse_command_line(arguments.subspan(in_asio ? 1 : 0));
   const workload& work = command.work;
+  if (work.kind == exchange::flow || command.mode != waiting::event) {
+    throw std::invalid_argument("this contestant plays no flow, and always sleeps");
+  }
   const bool is_source = (work.kind == exchange::write) == (command.side == role::client);
 
   handshake connection(command);
@@ -45,11 +45,5 @@ void run(std::span<char* const> arguments) {
 }  // namespace rdmasio::bench::raw
 
 int main(int argc, char** argv) {
-  try {
-    rdmasio::bench::raw::run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));
-    return EXIT_SUCCESS;
-  } catch (const std::exception& error) {
-    std::cerr << "bench_raw: " << error.what() << '\n';
-    return EXIT_FAILURE;
-  }
+  return rdmasio::bench::guarded_main(argc, argv, rdmasio::bench::raw::run);
 }

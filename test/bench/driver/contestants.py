@@ -1,0 +1,57 @@
+"""Who can play what."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+# The guest's variable that holds each device's address.
+DEVICES = {"soft-roce": "ROCE_ADDR", "soft-iwarp": "IWARP_ADDR"}
+
+VERBS = ("ping-pong", "send", "write", "read")
+SOCKETS = ("ping-pong", "64B", "64KiB", "1MiB")
+CROWDS = ("500", "5000")
+WORKLOADS = tuple(dict.fromkeys(VERBS + SOCKETS + CROWDS))
+
+_PEERS = Path(__file__).resolve().parents[1] / "peers"
+
+
+@dataclass(frozen=True)
+class Contestant:
+    program: str | Path  # in the build folder, unless it is absolute
+    options: tuple[str, ...]
+    workloads: tuple[str, ...]
+    spins: tuple[str, ...] = ()  # its ways of waiting, other than sleeping
+    needs_roce: bool = False
+    optional: str = ""  # how to get it
+
+    def is_missing(self, programs):
+        if self.program == _PEERS / "ucx":
+            return not shutil.which(os.environ.get("RDMASIO_UCX_PERFTEST", "ucx_perftest"))
+        return not os.access(programs / self.program, os.X_OK)
+
+
+_BOTH = ("busy", "adaptive")
+CONTESTANTS = {
+    "raw": Contestant("bench_raw", (), VERBS),
+    "raw-asio": Contestant("bench_raw", ("--asio",), VERBS),
+    "connection": Contestant("bench_rdmasio", ("connection",), VERBS, _BOTH),
+    "rsocket": Contestant("bench_rsocket", (), SOCKETS, ("busy",)),
+    "stream": Contestant("bench_rdmasio", ("stream",), SOCKETS, _BOTH),
+    "ucx": Contestant(
+        _PEERS / "ucx",
+        (),
+        SOCKETS,
+        ("busy",),
+        needs_roce=True,
+        optional="put ucx_perftest on the PATH, or name it in RDMASIO_UCX_PERFTEST",
+    ),
+    "libfabric": Contestant(
+        "bench_libfabric", (), SOCKETS, ("busy",), needs_roce=True, optional="install libfabric-dev"
+    ),
+    "channel": Contestant("bench_rdmasio", ("channel",), SOCKETS, _BOTH),
+    "cmtime": Contestant(_PEERS / "cmtime", (), CROWDS, needs_roce=True),
+    "connections": Contestant("bench_crowd", ("connection",), CROWDS[:1]),
+    "channels": Contestant("bench_crowd", ("channel",), CROWDS),
+}
+LIBRARY = ("connection", "stream", "channel")
