@@ -99,6 +99,7 @@ bool device_state::has_windows() const noexcept {
   return (attributes_.device_cap_flags & type_2) != 0 && attributes_.max_mw > 0;
 }
 
+bool device_state::is_soft_roce() const noexcept { return attributes_.vendor_id == 0xffffff; }
 bool device_state::is_soft_iwarp() const noexcept { return attributes_.vendor_id == 0x626d74; }
 
 std::shared_ptr<ibv_context> device_state::context() const {

@@ -67,6 +67,7 @@ class device_state : public std::enable_shared_from_this<device_state> {
   [[nodiscard]] capabilities capabilities_of(std::uint8_t port_number) const;
   [[nodiscard]] bool has_windows() const noexcept;
   [[nodiscard]] bool pages_on_demand() const noexcept { return pages_on_demand_; }
+  [[nodiscard]] bool is_soft_roce() const noexcept;
   [[nodiscard]] bool is_soft_iwarp() const noexcept;
 
   /// Keeps the context open. Throws `device_removed`.

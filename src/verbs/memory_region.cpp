@@ -174,9 +174,15 @@ memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mut
 
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice) {
   const region_state* const state = state_of(slice);
-  return state != nullptr && (state->flags & IBV_ACCESS_MW_BIND) != 0
-             ? std::static_pointer_cast<ibv_mr>(state->native.get())
-             : nullptr;
+  if (state == nullptr || (state->flags & IBV_ACCESS_MW_BIND) == 0) {
+    return nullptr;
+  }
+  auto native = std::static_pointer_cast<ibv_mr>(state->native.get());
+  // Soft-RoCE checks the bounds of the region behind a window, and not the window's own.
+  if (native && native->length != slice.size() && state->owner->device()->is_soft_roce()) {
+    return bindable_region(register_region(state->owner, slice.buffer(), {}));
+  }
+  return native;
 }
 
 void registration::destroy(const registration* self) noexcept { self->retire(); }

@@ -30,7 +30,7 @@ memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mut
 
 /// The native region behind `slice`, or null if no window can be bound to it: the device has none
 /// or is removed, or the memory is on demand, read-only or a dma-buf. The slice, not the result,
-/// keeps a pool's buffer from being handed out again.
+/// keeps a pool's buffer from being handed out again. Throws if it has to register, and cannot.
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice);
 
 /// Whether the CPU may read the slice's bytes.
