@@ -31,6 +31,7 @@ class channel_core final : public socket_core {
   void transfer(sized_operation& op, const detail::transfer& what, Buffers buffers) {
     require_peer("transfer");
     connection().transfer(&op, what, buffers);
+    note_one_sided_work();
   }
 
   /// Throws `not_connected` while there is no peer.

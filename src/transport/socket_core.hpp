@@ -110,6 +110,9 @@ class socket_core : public core, private chore {
   /// A stock rsocket answers neither pings nor a close.
   void expect_no_etiquette() noexcept { peer_is_stock_ = true; }
 
+  /// The application has named memory of the peer, and so may be to blame for a refusal.
+  void note_one_sided_work() noexcept { had_one_sided_work_ = true; }
+
   /// Whether this is the first call since the handlers that were ready last ran out.
   bool starts_burst() noexcept {
     return std::exchange(last_burst_, where().burst()) != where().burst();
@@ -183,6 +186,7 @@ class socket_core : public core, private chore {
   bool may_speak_ = false;
   bool peer_is_stock_ = false;
   bool heard_ = false;
+  bool had_one_sided_work_ = false;
   bool is_closing_ = false;  // By the application.
   bool is_orphan_ = false;
   bool holds_run_ = false;

@@ -28,6 +28,15 @@ diagnostics as_fault(diagnostics cause) {
   return cause;
 }
 
+/// A process that is killed loses its memory a moment before its connections.
+diagnostics without_refusal(diagnostics cause) {
+  if (cause.code == error::remote_access_denied || cause.code == error::refused_by_peer) {
+    cause.code = asio::error::connection_reset;
+    cause.detail = "the peer's device refused memory that it had offered, as when a process dies";
+  }
+  return cause;
+}
+
 }  // namespace
 
 bool socket_core::is_live() const noexcept {
@@ -181,7 +190,7 @@ void socket_core::finish(diagnostics cause) {
     cause = describe(asio::error::eof, "keep the connection to",
                      has_all ? "it was closed" : "the peer closed before it had taken everything");
   } else {
-    cause = as_fault(std::move(cause));
+    cause = as_fault(had_one_sided_work_ ? std::move(cause) : without_refusal(std::move(cause)));
     verdict_ = cause.code;
   }
   ending_ = std::move(cause);
