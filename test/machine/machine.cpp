@@ -1,54 +1,13 @@
 // These run only in a guest, whose links and devices they add, change and remove.
-#include <spawn.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
 
 #include "support/duet.hpp"
+#include "support/shell.hpp"
 
 namespace rdmasio::test {
 namespace {
-
-/// Runs a shell command beside the loop, which it may be waiting for.
-void shell(asio::io_context& io, std::string command) {
-  BOOST_TEST_REQUIRE(std::getenv("PLAIN_ADDR") != nullptr, "this is not a test guest");
-  std::string program = "sh";
-  std::string option = "-ec";
-  const std::array<char*, 4> arguments{program.data(), option.data(), command.data(), nullptr};
-  pid_t child = 0;
-  BOOST_TEST_REQUIRE(posix_spawnp(&child, "sh", nullptr, nullptr, arguments.data(), environ) == 0);
-  int status = 0;
-  run_until(io, [&] { return waitpid(child, &status, WNOHANG) == child; });
-  BOOST_TEST_REQUIRE(status == 0, command);
-}
-
-/// A device of its own, on an interface of its own, so that the guest's stay as they are.
-class spare_device {
- public:
-  spare_device(asio::io_context& io, std::string kind) : io_(io), kind_(std::move(kind)) {
-    shell(io,
-          "ip link add spare type dummy; ip link set spare up; "
-          "ip address add 192.0.5.1/24 dev spare");
-    add();
-  }
-  spare_device(const spare_device&) = delete;
-  spare_device& operator=(const spare_device&) = delete;
-  ~spare_device() {
-    shell(io_,
-          "[ ! -e /sys/class/infiniband/spare0 ] || rdma link delete spare0; ip link delete spare");
-  }
-
-  void add() { shell(io_, "rdma link add spare0 type " + kind_ + " netdev spare"); }
-  void remove() { shell(io_, "rdma link delete spare0"); }
-
-  const endpoint address = at("192.0.5.1");
-
- private:
-  asio::io_context& io_;
-  std::string kind_;
-};
 
 device_event_type next_port_event(asio::io_context& io, device_monitor& monitor) {
   device_event event{device_event_type::address_change};
@@ -205,10 +164,8 @@ BOOST_AUTO_TEST_CASE(the_default_parameters_notice_a_dead_peer) {
   connected_duet(
       io, [](end& /*self*/) -> task { co_return; },
       [](end& self) -> task {
-        asio::io_context beside;
-        shell(beside, "tc qdisc add dev eth0 root netem loss 100%");
+        const impaired_link cut("loss 100%");
         const auto [ec, size] = co_await self.link.async_send(self.memory.slice(0, 1000), checked);
-        shell(beside, "tc qdisc del dev eth0 root");
         BOOST_TEST(is(ec, asio::error::timed_out));
       });
 }

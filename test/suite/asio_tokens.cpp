@@ -6,6 +6,7 @@
 #include <memory>
 #include <thread>
 
+#include "support/counting_allocator.hpp"
 #include "support/link.hpp"
 
 namespace rdmasio::test {
@@ -70,30 +71,6 @@ error_code code_thrown_by(const std::function<void()>& call) {
     return failure.code();
   }
 }
-
-template <class T>
-struct counting_allocator {
-  using value_type = T;
-
-  counting_allocator(int& ever, int& now) : total(&ever), live(&now) {}
-  template <class Other>
-  counting_allocator(const counting_allocator<Other>& other)
-      : total(other.total), live(other.live) {}
-
-  T* allocate(std::size_t count) {
-    ++*total;
-    ++*live;
-    return std::allocator<T>().allocate(count);
-  }
-  void deallocate(T* block, std::size_t count) {
-    --*live;
-    std::allocator<T>().deallocate(block, count);
-  }
-  friend bool operator==(const counting_allocator&, const counting_allocator&) = default;
-
-  int* total;
-  int* live;
-};
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-add_library(rdmasio_test_support OBJECT duet.cpp link.cpp site.cpp test.cpp)
+add_library(rdmasio_test_support OBJECT duet.cpp link.cpp shell.cpp site.cpp test.cpp)
 target_include_directories(rdmasio_test_support PUBLIC "${PROJECT_SOURCE_DIR}/test")
 target_link_libraries(rdmasio_test_support PUBLIC
   rdmasio_objects Boost::unit_test_framework Boost::context spdlog::spdlog)
@@ -8,6 +8,7 @@ target_compile_options(rdmasio_test_support PUBLIC -O0)
 rdmasio_strict_warnings(rdmasio_test_support)
 
 add_library(rdmasio_test_main OBJECT main.cpp)
+target_include_directories(rdmasio_test_main PRIVATE "${PROJECT_SOURCE_DIR}/test")
 target_link_libraries(rdmasio_test_main PUBLIC Boost::unit_test_framework)
 rdmasio_strict_warnings(rdmasio_test_main)
 

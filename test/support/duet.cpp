@@ -6,37 +6,17 @@ namespace rdmasio::test {
 namespace {
 
 using asio::ip::tcp;
-using any_socket = asio::generic::stream_protocol::socket;
 
 constexpr std::uint16_t cue_port = 7000;
 
-/// The server's guest listens from its first test on; the client tries until it is there.
-any_socket socket_to_other_guest(asio::io_context& io, const site& here, const endpoint& peer) {
-  tcp::socket socket(io);
-  if (here.plays_server) {
-    static asio::io_context listening;
-    static tcp::acceptor listener(listening, tcp::endpoint(with_port(here.local, cue_port)));
-    listener.accept(socket);
-  } else {
-    const tcp::endpoint server(with_port(peer, cue_port));
-    for (error_code refused; socket.connect(server, refused); socket.close()) {
-      std::this_thread::sleep_for(20ms);
-    }
-  }
-  socket.set_option(tcp::no_delay(true));
-  return {std::move(socket)};
-}
-
-task play_server(const server_part& part, acceptor_options options, any_socket socket) {
-  cue other(std::move(socket));
+task play_server(const server_part& part, acceptor_options options, cue other) {
   acceptor listener(co_await asio::this_coro::executor, site::here().local, options);
   co_await other.exchange(listener.local_endpoint());
   co_await part(listener, other);
   co_await other.meet();
 }
 
-task play_client(const client_part& part, any_socket socket) {
-  cue other(std::move(socket));
+task play_client(const client_part& part, cue other) {
   const endpoint where = co_await other.exchange(endpoint());
   co_await part(where, other);
   co_await other.meet();
@@ -59,20 +39,37 @@ task cue::swap_bytes(asio::const_buffer ours, asio::mutable_buffer theirs) {
   co_await asio::async_read(socket_, theirs, asio::deferred);
 }
 
+/// The server's guest listens from its first test on; the client tries until it is there.
+cue cue_to_other_guest(asio::io_context& io, const endpoint& local, const endpoint& peer) {
+  tcp::socket socket(io);
+  if (site::here().plays_server) {
+    static asio::io_context listening;
+    static tcp::acceptor listener(listening, tcp::endpoint(with_port(local, cue_port)));
+    listener.accept(socket);
+  } else {
+    const tcp::endpoint server(with_port(peer, cue_port));
+    for (error_code refused; socket.connect(server, refused); socket.close()) {
+      std::this_thread::sleep_for(20ms);
+    }
+  }
+  socket.set_option(tcp::no_delay(true));
+  return cue(std::move(socket));
+}
+
 void duet(asio::io_context& io, const server_part& server, const client_part& client,
           const acceptor_options& options) {
   const site& here = site::here();
   if (here.peer) {
-    any_socket socket = socket_to_other_guest(io, here, *here.peer);
-    run(io, here.plays_server ? play_server(server, options, std::move(socket))
-                              : play_client(client, std::move(socket)));
+    cue other = cue_to_other_guest(io, here.local, *here.peer);
+    run(io, here.plays_server ? play_server(server, options, std::move(other))
+                              : play_client(client, std::move(other)));
     return;
   }
   asio::local::stream_protocol::socket server_side(io);
   asio::local::stream_protocol::socket client_side(io);
   asio::local::connect_pair(server_side, client_side);
-  spawn(io, play_server(server, options, std::move(server_side)));
-  run(io, play_client(client, std::move(client_side)));
+  spawn(io, play_server(server, options, cue(std::move(server_side))));
+  run(io, play_client(client, cue(std::move(client_side))));
 }
 
 void connected_duet(asio::io_context& io, const connected_part& server,

@@ -30,6 +30,9 @@ class cue {
   asio::generic::stream_protocol::socket socket_;
 };
 
+/// To the other guest of a pair, over the link that has these addresses: the same at every call.
+cue cue_to_other_guest(asio::io_context& io, const endpoint& local, const endpoint& peer);
+
 /// The server listens at `where`, and the client connects to it.
 using server_part = std::function<task(acceptor& listener, cue& other)>;
 using client_part = std::function<task(endpoint where, cue& other)>;

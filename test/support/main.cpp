@@ -5,6 +5,8 @@
 #include <csignal>
 #include <string>
 
+#include "support/watchdog.hpp"
+
 namespace {
 
 constexpr unsigned seconds_per_test = 60;
@@ -37,6 +39,8 @@ bool add_watchdog() {
 }
 
 }  // namespace
+
+void rdmasio::test::restart_watchdog() { alarm(seconds_per_test); }
 
 int main(int argc, char** argv) {
   return boost::unit_test::unit_test_main(add_watchdog, argc, argv);

@@ -27,6 +27,8 @@ site read_site() {
   }
   found.without_rdma = at(variable("PLAIN_ADDR", "203.0.113.1"));
   found.unassigned = at(address.substr(0, address.find_last_of(".:") + 1) + "99", 7471);
+  const bool is_iwarp = address == variable("IWARP_ADDR") || address == variable("IWARP_ADDR6");
+  found.interface = is_iwarp ? "eth1" : "eth0";
   return found;
 }
 

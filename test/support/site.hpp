@@ -15,6 +15,7 @@ struct site {
   bool plays_server = true;      ///< NODE is 1, or there is no peer.
   endpoint without_rdma;         ///< An address of this machine with no device behind it.
   endpoint unassigned;           ///< On the link of `local`, and nobody's.
+  std::string interface;         ///< In a guest, the one that has `local`.
 };
 
 endpoint at(std::string_view address, std::uint16_t port = 0);

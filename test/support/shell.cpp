@@ -1,0 +1,66 @@
+#include "support/shell.hpp"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "support/site.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+void change_queueing(const std::string& verb, const std::string& options) {
+  asio::io_context beside;
+  shell(beside, "tc qdisc " + verb + " dev " + site::here().interface + " root " + options);
+}
+
+}  // namespace
+
+pid_t start_shell(std::string command, int output) {
+  BOOST_TEST_REQUIRE(std::getenv("PLAIN_ADDR") != nullptr, "this is not a test guest");
+  std::string program = "sh";
+  std::string option = "-ec";
+  const std::array<char*, 4> arguments{program.data(), option.data(), command.data(), nullptr};
+  posix_spawn_file_actions_t actions{};
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  pid_t child = 0;
+  const int failure = posix_spawnp(&child, "sh", &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  BOOST_TEST_REQUIRE(failure == 0);
+  return child;
+}
+
+void shell(asio::io_context& io, const std::string& command) {
+  const pid_t child = start_shell(command);
+  int status = 0;
+  run_until(io, [&] { return waitpid(child, &status, WNOHANG) == child; });
+  BOOST_TEST_REQUIRE(status == 0, command);
+}
+
+impaired_link::impaired_link(const std::string& netem_options) {
+  change_queueing("add", "netem " + netem_options);
+}
+
+impaired_link::~impaired_link() { change_queueing("del", ""); }
+
+spare_device::spare_device(asio::io_context& io, std::string kind)
+    : io_(io), kind_(std::move(kind)) {
+  shell(io,
+        "ip link add spare type dummy; ip link set spare up; "
+        "ip address add 192.0.5.1/24 dev spare");
+  add();
+}
+
+spare_device::~spare_device() {
+  shell(io_,
+        "[ ! -e /sys/class/infiniband/spare0 ] || rdma link delete spare0; ip link delete spare");
+}
+
+void spare_device::add() { shell(io_, "rdma link add spare0 type " + kind_ + " netdev spare"); }
+
+void spare_device::remove() { shell(io_, "rdma link delete spare0"); }
+
+}  // namespace rdmasio::test
