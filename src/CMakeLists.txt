@@ -2,8 +2,13 @@
 add_library(rdmasio_objects OBJECT)
 foreach(floor core verbs memory cm transport stream channel service)
   add_subdirectory(${floor})
+  get_target_property(sources rdmasio_objects SOURCES)
+  list(FILTER sources INCLUDE REGEX "/${floor}/[^/]+$")
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${floor})
 endforeach()
-set_target_properties(rdmasio_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# Each floor is one translation unit, because Asio's headers take most of a small file's time.
+set_target_properties(rdmasio_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_compile_features(rdmasio_objects PUBLIC cxx_std_20)
 target_compile_options(rdmasio_objects PRIVATE -fno-semantic-interposition)
 target_include_directories(rdmasio_objects
@@ -20,6 +25,8 @@ target_precompile_headers(rdmasio_objects PRIVATE
   <boost/intrusive/list.hpp>
   <spdlog/fmt/fmt.h>)
 rdmasio_strict_warnings(rdmasio_objects)
+# GCC takes the files of a unit for headers.
+target_compile_options(rdmasio_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 add_library(rdmasio $<TARGET_OBJECTS:rdmasio_objects>)
 add_library(rdmasio::rdmasio ALIAS rdmasio)

@@ -50,6 +50,11 @@ class helper_pool {
     wakeup_.notify_one();
   }
 
+  bool is_idle() {
+    const std::scoped_lock lock(mutex_);
+    return lanes_.empty();
+  }
+
  private:
   struct lane {
     std::size_t admitted = 0;
@@ -129,5 +134,7 @@ helper_pool& the_pool() {
 void run_on_helper(std::string lane, std::function<void()> job) {
   the_pool().submit(std::move(lane), std::move(job));
 }
+
+bool helpers_are_idle() { return the_pool().is_idle(); }
 
 }  // namespace rdmasio::detail

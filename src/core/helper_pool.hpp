@@ -16,4 +16,7 @@ inline constexpr std::size_t most_jobs_per_lane = 4;
 /// ever joins them: a job owns all that it uses.
 void run_on_helper(std::string lane, std::function<void()> job);
 
+/// Whether every job has finished. A test that waits for this sees the same order in each run.
+bool helpers_are_idle();
+
 }  // namespace rdmasio::detail

@@ -12,7 +12,7 @@ namespace rdmasio {
 namespace detail {
 namespace {
 
-constexpr std::string_view step = "register memory";
+constexpr std::string_view registering_memory = "register memory";
 
 /// What is to be registered, whichever way it was described.
 struct source {
@@ -38,7 +38,7 @@ source source_of(dma_buf memory) { return {.size = memory.size, .exported = memo
 void check_request(const device_state& device, const source& memory, memory_options options) {
   const auto refuse_if = [&](bool is_wrong, error code, const char* reason) {
     if (is_wrong) {
-      fail(code, step, device.name(), reason);
+      fail(code, registering_memory, device.name(), reason);
     }
   };
   refuse_if(memory.size == 0, error::invalid_option, "a region needs at least one byte");
@@ -76,17 +76,17 @@ ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
     }
     const error_code cause = system_error_from(-1);
     if (cause.value() == EOPNOTSUPP || cause.value() == EPROTONOSUPPORT) {
-      fail(error::not_supported, step, device, "the device or kernel cannot register a dma-buf");
+      fail(error::not_supported, registering_memory, device, "the device or kernel cannot register a dma-buf");
     }
-    fail(cause, step, device,
+    fail(cause, registering_memory, device,
          fmt::format("descriptor {} must be a dma-buf with {} bytes at offset {}", range->fd,
                      range->size, range->offset));
   }
   ibv_mr* const native = ibv_reg_mr_iova2(&domain, memory.data, memory.size, address, flags);
   if (native == nullptr && (flags & IBV_ACCESS_ON_DEMAND) == 0) {
-    fail_to_pin(memory.size, step, device);
+    fail_to_pin(memory.size, registering_memory, device);
   }
-  return check(native, step, device);
+  return check(native, registering_memory, device);
 }
 
 struct region_state final : registration {
@@ -149,10 +149,10 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
   const device_state& device = *domain->device();
   source own = std::visit([](auto each) { return source_of(each); }, internals::state_of(memory));
   if (own.data == nullptr && !own.exported) {
-    fail(error::invalid_option, step, device.name(), "the pointer is null");
+    fail(error::invalid_option, registering_memory, device.name(), "the pointer is null");
   }
   if (options.huge_pages) {
-    fail(error::invalid_option, step, device.name(), "huge_pages applies only to new memory");
+    fail(error::invalid_option, registering_memory, device.name(), "huge_pages applies only to new memory");
   }
   check_request(device, own, options);
   if (own.exported) {

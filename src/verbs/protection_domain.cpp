@@ -7,7 +7,7 @@ namespace rdmasio {
 namespace {
 
 template <class State>
-std::shared_ptr<State> open(const std::shared_ptr<State>& state) {
+std::shared_ptr<State> required(const std::shared_ptr<State>& state) {
   if (!state) {
     detail::fail(error::wrong_state, "use a protection domain", {}, "the handle is empty");
   }
@@ -44,7 +44,7 @@ std::shared_ptr<detail::domain_state> detail::domain_for(
 }
 
 protection_domain::protection_domain(const rdmasio::device& owner)
-    : state_(std::make_shared<detail::domain_state>(open(detail::internals::state_of(owner)))) {}
+    : state_(std::make_shared<detail::domain_state>(required(detail::internals::state_of(owner)))) {}
 
 memory_region protection_domain::allocate(std::size_t size, remote_access access) const {
   return allocate(size, memory_options{.access = access});
@@ -56,7 +56,7 @@ memory_region protection_domain::allocate(std::size_t size, remote_access access
 }
 
 memory_region protection_domain::allocate(std::size_t size, memory_options options) const {
-  return detail::allocate_region(open(state_), size, options);
+  return detail::allocate_region(required(state_), size, options);
 }
 
 memory_region protection_domain::allocate(std::size_t size, memory_options options,
@@ -74,7 +74,7 @@ memory_region protection_domain::register_memory(user_memory memory, remote_acce
 }
 
 memory_region protection_domain::register_memory(user_memory memory, memory_options options) const {
-  return detail::register_region(open(state_), memory, options);
+  return detail::register_region(required(state_), memory, options);
 }
 
 memory_region protection_domain::register_memory(user_memory memory, memory_options options,
@@ -83,7 +83,7 @@ memory_region protection_domain::register_memory(user_memory memory, memory_opti
 }
 
 device protection_domain::device() const {
-  return detail::internals::make<rdmasio::device>(open(state_)->device());
+  return detail::internals::make<rdmasio::device>(required(state_)->device());
 }
 
 ibv_pd* protection_domain::native_handle() const {

@@ -11,7 +11,7 @@
 namespace rdmasio::detail {
 namespace {
 
-constexpr std::string_view step = "create a queue pair";
+constexpr std::string_view creating_pair = "create a queue pair";
 
 /// About what one work request takes in a device's queue, without inline data.
 constexpr std::size_t slot_size = 64;
@@ -78,7 +78,7 @@ void blame_flags(rdma_cm_id& id, const ibv_qp_init_attr_ex& attributes, std::uin
       refused += (refused.empty() ? "" : ", ") + name_of_flag(flag);
     }
   }
-  fail(error::not_supported, step, device.name(),
+  fail(error::not_supported, creating_pair, device.name(),
        refused.empty() ? fmt::format("the device refuses creation flags {:#x} together", flags)
                        : "the device refuses creation flag " + refused);
 }
@@ -87,7 +87,7 @@ void blame_flags(rdma_cm_id& id, const ibv_qp_init_attr_ex& attributes, std::uin
 
 void check_queue_options(const queue_options& options) {
   if (options.send_depth == 0 || options.receive_depth == 0 || options.max_buffers == 0) {
-    fail(error::invalid_option, step, {},
+    fail(error::invalid_option, creating_pair, {},
          "send_depth, receive_depth and max_buffers must be at least 1");
   }
 }
@@ -95,7 +95,7 @@ void check_queue_options(const queue_options& options) {
 void check_queue_options(const queue_options& options, const device_state& device,
                          const capabilities& limits) {
   if (std::max(options.send_depth, options.receive_depth) > limits.max_queue_depth) {
-    fail(error::exceeds_device_limit, step, device.name(),
+    fail(error::exceeds_device_limit, creating_pair, device.name(),
          fmt::format("send_depth is {} and receive_depth {}; the limit for each is {}",
                      options.send_depth, options.receive_depth, limits.max_queue_depth));
   }
@@ -137,7 +137,7 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
     errno = cause;
     fail_to_pin(
         ((slot_size + inline_size) * options.send_depth) + (slot_size * options.receive_depth),
-        step, device.name());
+        creating_pair, device.name());
   }
   return {.native = own<ibv_destroy_qp>(created, parent, completions.native(),
                                         arrivals.native(), receives),

@@ -8,7 +8,7 @@
 namespace rdmasio::detail {
 namespace {
 
-constexpr std::string_view step = "lend a receive buffer";
+constexpr std::string_view lending = "lend a receive buffer";
 
 }  // namespace
 
@@ -28,12 +28,12 @@ receive_queue::~receive_queue() {
 
 void receive_queue::check_usable(const memory_slice& first,
                                  std::span<const memory_slice> rest) const {
-  link_.measure({&first, 1}, 1, step);
+  link_.measure({&first, 1}, 1, lending);
   if (!rest.empty()) {
     if (rest.size() >= link_.limits.max_buffers) {
-      link_.refuse_excess(rest.size() + 1, link_.limits.max_buffers, 0, step);
+      link_.refuse_excess(rest.size() + 1, link_.limits.max_buffers, 0, lending);
     }
-    link_.measure(rest, link_.limits.max_buffers, step);
+    link_.measure(rest, link_.limits.max_buffers, lending);
   }
 }
 
@@ -94,7 +94,7 @@ void receive_queue::post_chain() {
   *end = nullptr;
   ibv_recv_wr* refused = nullptr;
   if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
-    link_.report_refused_post(status, step);
+    link_.report_refused_post(status, lending);
   }
 }
 

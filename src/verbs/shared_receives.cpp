@@ -12,25 +12,25 @@
 namespace rdmasio::detail {
 namespace {
 
-constexpr std::string_view step = "make a shared receive queue";
+constexpr std::string_view making_shared_queue = "make a shared receive queue";
 constexpr std::size_t bytes_per_slot = 64;  // Roughly, in the device's own queue.
 constexpr std::size_t post_batch = 32;
 
 /// Members whose reserved buffers are registered together.
 constexpr std::size_t members_per_growth = 16;
 
-using registry = std::map<std::pair<const domain_state*, shared_receives::plan>,
+using shared_queues = std::map<std::pair<const domain_state*, shared_receives::plan>,
                           std::weak_ptr<shared_receives>>;
 
 std::uint32_t depth_for(const shared_receives::plan& wanted, const device_state& device) {
   const ibv_device_attr& limits = device.attributes();
   if (limits.max_srq <= 0) {
-    fail(error::not_supported, step, device.name(), "the device has none");
+    fail(error::not_supported, making_shared_queue, device.name(), "the device has none");
   }
   const std::uint32_t depth = wanted.reserved_each != 0 ? wanted.sizes.depth : wanted.sizes.buffers;
   if (const auto most = static_cast<std::uint32_t>(std::min(limits.max_srq_wr, limits.max_cqe));
       depth > most) {
-    fail(error::exceeds_device_limit, step, device.name(),
+    fail(error::exceeds_device_limit, making_shared_queue, device.name(),
          fmt::format("it would hold {} buffers; the limit is {}", depth, most));
   }
   return depth;
@@ -42,7 +42,7 @@ std::shared_ptr<ibv_srq> create_native(const domain_state& domain, std::uint32_t
                                .attr = {.max_wr = depth, .max_sge = 1, .srq_limit = 0}};
   ibv_srq* const created = ibv_create_srq(parent.get(), &attributes);
   if (created == nullptr) {
-    fail_to_pin(depth * bytes_per_slot, step, domain.device()->name());
+    fail_to_pin(depth * bytes_per_slot, making_shared_queue, domain.device()->name());
   }
   return own<ibv_destroy_srq>(created, parent);
 }
@@ -53,7 +53,7 @@ void check_shared_queue(const shared_receive_queue& sizes) {
   constexpr std::uint32_t largest_buffer = 1U << 30U;
   if (sizes.buffers == 0 || sizes.buffers > sizes.depth || sizes.buffer_size == 0 ||
       sizes.buffer_size > largest_buffer) {
-    fail(error::invalid_option, step, {},
+    fail(error::invalid_option, making_shared_queue, {},
          fmt::format("buffers is {} and buffer_size {}; they can be 1 to depth ({}), and 1 to {}",
                      sizes.buffers, sizes.buffer_size, sizes.depth, largest_buffer));
   }
@@ -62,7 +62,7 @@ void check_shared_queue(const shared_receive_queue& sizes) {
 std::shared_ptr<shared_receives> shared_receives::of(loop& where,
                                                      const std::shared_ptr<domain_state>& domain,
                                                      const plan& wanted) {
-  return shared_entry(where.part<registry>(), {domain.get(), wanted}, [&] {
+  return shared_entry(where.part<shared_queues>(), {domain.get(), wanted}, [&] {
     auto queue = std::make_shared<shared_receives>(where, domain, wanted);
     queue->add_buffers(std::size_t{wanted.sizes.buffers} + wanted.spares);
     return queue;

@@ -9,22 +9,22 @@ namespace rdmasio {
 namespace detail {
 namespace {
 
-constexpr std::string_view step = "grant access";
+constexpr std::string_view granting = "grant access";
 
 void check_grant(const queue_link& link, const memory_slice& range, remote_access access) {
   if (range.size() == 0 || access == remote_access::none) {
-    fail(error::invalid_option, step, link.device_name(),
+    fail(error::invalid_option, granting, link.device_name(),
          "it needs at least one byte, and some remote_access");
   }
   if (internals::region_of(range)->domain != link.domain.get()) {
-    link.refuse_foreign(range, step);
+    link.refuse_foreign(range, granting);
   }
   if (!is_host_memory(range)) {
-    fail(error::not_supported, step, link.device_name(),
+    fail(error::not_supported, granting, link.device_name(),
          "a dma-buf takes no window; register it with remote access instead");
   }
   if (allows(access, remote_access::atomic) && !link.domain->device()->capabilities_of(1).atomics) {
-    fail(error::not_supported, step, link.device_name(), "the device has no atomics");
+    fail(error::not_supported, granting, link.device_name(), "the device has no atomics");
   }
 }
 
