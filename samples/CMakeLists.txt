@@ -7,7 +7,9 @@ set(samples
   admission_control
   key_value
   external_queue_pair
-  multicast)
+  multicast
+  stream_echo
+  http_server)
 
 foreach(sample IN LISTS samples)
   add_executable(${sample} ${sample}.cpp)

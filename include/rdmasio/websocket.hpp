@@ -1,0 +1,71 @@
+// Lets Beast's `websocket::stream` run over a `stream`. Beast finds both functions by itself.
+#pragma once
+
+#include <array>
+#include <boost/asio/compose.hpp>
+#include <boost/asio/error.hpp>
+#include <boost/beast/core/role.hpp>
+#include <cstddef>
+#include <memory>
+#include <rdmasio/stream.hpp>
+
+namespace rdmasio {
+
+namespace detail {
+
+class websocket_teardown {
+ public:
+  websocket_teardown(boost::beast::role_type role, stream& socket) : role_(role), socket_(socket) {}
+
+  template <class Self>
+  void operator()(Self& self) {
+    self.reset_cancellation_state(boost::asio::enable_total_cancellation());
+    if (role_ == boost::beast::role_type::server) {
+      error_code ignored;  // If the connection has failed, the read says why.
+      socket_.shutdown(stream::shutdown_send, ignored);
+    }
+    discard_some(self);
+  }
+
+  template <class Self>
+  void operator()(Self& self, const error_code& outcome, std::size_t /*discarded*/) {
+    if (outcome == boost::asio::error::eof) {
+      socket_.close();
+      self.complete(error_code());
+    } else if (outcome) {
+      self.complete(outcome);
+    } else if (!self.cancelled()) {
+      discard_some(self);
+    } else {
+      self.complete(error_code(boost::asio::error::operation_aborted));
+    }
+  }
+
+ private:
+  using sink = std::array<std::byte, 2048>;
+
+  template <class Self>
+  void discard_some(Self& self) {
+    socket_.async_read_some(boost::asio::buffer(*sink_), std::move(self));
+  }
+
+  boost::beast::role_type role_;
+  stream& socket_;
+  std::unique_ptr<sink> sink_ = std::make_unique<sink>();  // A read outlasts moves of this object.
+};
+
+}  // namespace detail
+
+/// Ends the connection under a WebSocket as Beast does for TCP: the server shuts down its sending
+/// side, and each end discards what arrives until `eof`, then closes. Completes with
+/// `(error_code)`: that of a read, which leaves `socket` open. It takes every type of cancellation.
+template <token_for<> Token = default_token>
+auto async_teardown(boost::beast::role_type role, stream& socket, Token&& token = {}) {
+  return boost::asio::async_compose<Token, void(error_code)>(
+      detail::websocket_teardown(role, socket), token, socket);
+}
+
+/// What Beast does when one of a WebSocket's timeouts expires.
+inline void beast_close_socket(stream& socket) noexcept { socket.close(); }
+
+}  // namespace rdmasio
