@@ -1,0 +1,52 @@
+find_package(CLI11 2.1 CONFIG REQUIRED)
+
+# All but `main`, so that the tests can reach the parts that do no I/O.
+add_library(rdmasio_command_parts STATIC
+  addresses.cpp
+  cat.cpp
+  doctor.cpp
+  doctor_report.cpp
+  findings.cpp
+  histogram.cpp
+  json_report.cpp
+  machine.cpp
+  output.cpp
+  perf.cpp
+  perf_layers.cpp
+  perf_listener.cpp
+  perf_plan.cpp
+  perf_report.cpp
+  ping.cpp
+  ping_listener.cpp
+  ping_report.cpp
+  proxy.cpp
+  relay.cpp
+  socket_end.cpp
+  standard_end.cpp
+  tasks.cpp)
+target_include_directories(rdmasio_command_parts PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(rdmasio_command_parts PUBLIC rdmasio::rdmasio spdlog::spdlog)
+target_precompile_headers(rdmasio_command_parts PRIVATE
+  <boost/asio/as_tuple.hpp>
+  <boost/asio/use_awaitable.hpp>
+  <boost/asio/write.hpp>
+  <boost/json/value.hpp>
+  <rdmasio/any_stream.hpp>
+  <rdmasio/rdmasio.hpp>
+  <spdlog/fmt/fmt.h>)
+rdmasio_strict_warnings(rdmasio_command_parts)
+
+add_executable(rdmasio_command arguments.cpp main.cpp)
+set_target_properties(rdmasio_command PROPERTIES OUTPUT_NAME rdmasio)
+target_compile_definitions(rdmasio_command PRIVATE RDMASIO_VERSION="${PROJECT_VERSION}")
+# Optimising CLI11 takes long, and gains nothing.
+target_compile_options(rdmasio_command PRIVATE -O0)
+target_link_libraries(rdmasio_command PRIVATE rdmasio_command_parts CLI11::CLI11)
+rdmasio_strict_warnings(rdmasio_command)
+
+get_target_property(library_type rdmasio TYPE)
+if(library_type STREQUAL "SHARED_LIBRARY" AND NOT CMAKE_INSTALL_RPATH)
+  file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  set_target_properties(rdmasio_command PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
+endif()
+install(TARGETS rdmasio_command)

@@ -1,0 +1,132 @@
+"""In a guest: ping, perf, cat and proxy on the device that has RDMASIO_TEST_ADDRESS."""
+
+import itertools
+import os
+import signal
+
+import relays
+from harness import PATIENT, Case, main, read_terminal
+
+HOST = os.environ["RDMASIO_TEST_ADDRESS"]
+IS_ROCE = HOST == os.environ["ROCE_ADDR"]
+FREE_PORT = f"{HOST}:0"
+STEPS = ["lookup", "devices", "address", "route", "queue_pair", "connect", "disconnect"]
+
+
+class Measuring(Case):
+    def expect_ordered(self, times):
+        ranked = [times[name] for name in ("min", "p50", "p90", "p99", "p999", "max")]
+        self.assertEqual(ranked, sorted(ranked))
+        self.assertTrue(0 < times["min"] <= times["mean"] <= times["max"], times)
+
+
+class Ping(Measuring):
+    def ping(self, *arguments):
+        return self.start("ping", *PATIENT, *arguments)
+
+    def test_round_trips_and_ctrl_c(self):
+        server = self.start("ping", "-l")
+        self.assertEqual(server.address, "0.0.0.0:7478")
+        report = self.ping("--json", "-c", 5, "-i", 0, "-s", "64K", HOST).finish().json
+        self.assertEqual(list(report["steps_ns"]), STEPS)
+        self.assertGreater(min(report["steps_ns"].values()), 0)
+        self.assertEqual(report["path"]["device"], "rxe0" if IS_ROCE else "siw0")
+        self.assertEqual([report[key] for key in ("size", "sent", "received")], [65536, 5, 5])
+        self.assertEqual((report["error"], report["rejection"]), (None, None))
+        self.expect_ordered(report["round_trip_ns"])
+
+        stopped, orphaned = (self.ping("-c", 0, "-i", 0.1, to) for to in (HOST, " RDMA://localhost "))
+        for each in stopped, orphaned:
+            each.wait_for("reply 2")
+        self.assertRegex(stopped.stop().output, r"\d+ received.*\nround trip min/")
+        server.stop()
+        self.assertIn("received", orphaned.finish(1).output)
+
+    def test_rejections_are_decoded(self):
+        server = self.start("ping", "-l", FREE_PORT)
+        address = server.address
+        self.assertIn("disconnect", self.ping("--connect-only", address).finish().output)
+        for data in "a token", "rdmasio ping 1;65537":
+            report = self.ping("--json", "--connect-only", "--data", data, address).finish(1).json
+            self.assertEqual(report["error"]["code"], "rejected")
+            self.assertEqual(report["rejection"]["refused_by"], "application")
+            self.assertEqual(report["rejection"]["data"], "only 'rdmasio ping' is answered here")
+        self.start("cat", *PATIENT, address).finish(1, "only 'rdmasio ping' is answered here")
+        server.stop(by=signal.SIGTERM)
+        text = self.ping(address).finish(1, "refused").output
+        self.assertRegex(text, "refused by +stack\nreason +nobody listens")
+
+
+class Perf(Measuring):
+    def setUp(self):
+        self.server = self.start("perf", "-l", FREE_PORT)
+
+    def perf(self, *arguments, **streams):
+        return self.start("perf", *PATIENT, *arguments, self.server.address, **streams)
+
+    def test_every_layer_and_waiting_mode(self):
+        client = self.perf("--json", "-t", 0.02).finish(limit=300)
+        self.assertEqual((client.json["error"], client.errors), (None, ""))
+        results = client.json["results"]
+        self.assertCountEqual(
+            [(each["layer"], each["wait"], each["test"]) for each in results],
+            itertools.product(
+                ("connection", "channel", "stream"),
+                ("event", "adaptive", "busy"),
+                ("latency", "rate", "bandwidth"),
+            ),
+        )
+        for each in results:
+            self.assertEqual(each["size"], 65536 if each["test"] == "bandwidth" else 64)
+            rate = each["messages"] * 1e9 / each["elapsed_ns"]
+            self.assertGreater(rate, 0)
+            self.assertAlmostEqual(each["messages_per_second"], rate, delta=1)
+            self.assertAlmostEqual(each["bytes_per_second"], rate * each["size"], delta=1)
+            if each["test"] == "latency":
+                self.expect_ordered(each["round_trip_ns"])
+            else:
+                self.assertIsNone(each["round_trip_ns"])
+                self.assertGreaterEqual(each["elapsed_ns"], 20_000_000)
+
+        # Larger than every buffer on the way, and than a connection's window.
+        large = self.perf("--wait", "EVENT", "--test", "latency,rate", "-s", 600_001, "-t", 0.02)
+        self.assertEqual(large.finish(limit=300).output.count(" 600001 "), 6)
+        self.server.stop()
+
+    def test_progress_a_second_client_and_ctrl_c(self):
+        ours, theirs = self.terminal()
+        endless = "--layer", "connection", "--wait", "event", "--test", "latency", "-t", 1000
+        first = self.perf("--json", *endless, stderr=theirs)
+        theirs.close()
+        read_terminal(ours, b"test 1 of 1: connection event latency, 0%")
+        self.perf().finish(1, 'it says "busy with another client"')
+        self.assertEqual(first.stop(-signal.SIGINT).json, dict(results=[], error=None))
+        self.assertTrue(read_terminal(ours).endswith(b"\r\x1b[K"))
+
+        self.server.wait_for(r"serving (\S+)\n(?s:.*)rdmasio: \1: ")
+        nonsense = self.file_with(b"rdmasio perf 1 stream event rate 99999999999\n")
+        stranger = self.start("cat", *PATIENT, self.server.address, stdin=nonsense)
+        self.assertEqual(stranger.finish().output, "error there is no such test\n")
+
+        last = self.perf(*endless)
+        self.server.wait_for("(?s)(serving.*){3}")
+        self.server.stop()
+        last.finish(1)
+
+
+class Relays(relays.Cat, relays.Proxy, Case):
+    link = FREE_PORT
+
+    def test_addresses_as_people_type_them(self):
+        pairs = [(":redis", f"{HOST}:6379")]
+        if IS_ROCE:
+            ipv6 = os.environ["ROCE_ADDR6"]
+            pairs += [("[::]:7471", f" Rdma://[{ipv6}]:7471 ")]
+        for listening, connecting in pairs:
+            server = self.start("cat", "-l", listening)
+            server.wait_for("listening on rdma://")
+            self.start("cat", *PATIENT, connecting, stdin=self.file_with(b"hello")).finish()
+            self.assertEqual(server.finish().output, "hello")
+
+
+main()

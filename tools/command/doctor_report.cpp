@@ -1,0 +1,132 @@
+#include "doctor_report.hpp"
+
+#include "json_report.hpp"
+#include "output.hpp"
+
+namespace rdmasio::command {
+namespace {
+
+using words = std::vector<std::string>;
+
+json::array array_of(const words& all) {
+  json::array made(all.begin(), all.end());
+  return made;
+}
+
+json::value text_or_null(const std::string& text) {
+  return text.empty() ? json::value() : json::value(printable(text));
+}
+
+std::string_view severity_of(const finding& each) {
+  return each.is_problem ? "problem" : "warning";
+}
+
+words addresses_of(const machine_facts& machine, const std::string& interface) {
+  words all;
+  if (const interface_facts* const known = machine.find_interface(interface)) {
+    for (const auto& [address, prefix_length] : known->addresses) {
+      all.push_back(fmt::format("{}/{}", address.to_string(), prefix_length));
+    }
+  }
+  return all;
+}
+
+words features_of(const capabilities& can) {
+  words all;
+  for (const auto& [name, has] : {std::pair{"reads", can.reads},
+                                  {"atomics", can.atomics},
+                                  {"immediate_data", can.immediate_data},
+                                  {"datagrams", can.datagrams},
+                                  {"memory_windows", can.memory_windows},
+                                  {"shared_receive_queues", can.shared_receive_queues},
+                                  {"on_demand_paging", can.on_demand_paging}}) {
+    if (has) all.emplace_back(name);
+  }
+  return all;
+}
+
+void print_port(const machine_facts& machine, const port_facts& port) {
+  print("  port {}: {}, {}, {}", port.number, to_string(port.transport), port.state, port.rate);
+  for (const std::string& each : port.interfaces) {
+    const words addresses = addresses_of(machine, each);
+    print("    interface {}: {}", each,
+          addresses.empty() ? "no address" : fmt::format("{}", fmt::join(addresses, ", ")));
+  }
+  if (const auto& can = port.capabilities) {
+    print("    features: {}", fmt::format("{}", fmt::join(features_of(*can), ", ")));
+    print("    limits: queue depth {}, buffers {} (in a read {}), message {} bytes",
+          can->max_queue_depth, can->max_buffers, can->max_read_buffers, can->max_message_size);
+  }
+}
+
+json::value json_of(const machine_facts& machine, const port_facts& port) {
+  json::array interfaces;
+  for (const std::string& each : port.interfaces) {
+    interfaces.push_back(
+        {{"name", printable(each)}, {"addresses", array_of(addresses_of(machine, each))}});
+  }
+  json::value abilities;
+  if (const auto& can = port.capabilities) {
+    abilities = {{"features", array_of(features_of(*can))},
+                 {"max_queue_depth", can->max_queue_depth},
+                 {"max_buffers", can->max_buffers},
+                 {"max_read_buffers", can->max_read_buffers},
+                 {"max_message_size", can->max_message_size}};
+  }
+  return {{"number", port.number},    {"transport", to_string(port.transport)},
+          {"state", port.state},      {"rate", port.rate},
+          {"interfaces", interfaces}, {"capabilities", abilities}};
+}
+
+}  // namespace
+
+void doctor_report::print_as_text() const {
+  for (const device_facts& device : machine.devices) {
+    print("device {}, GUID {}", device.name, device.guid);
+    for (const port_facts& port : device.ports) print_port(machine, port);
+  }
+  const std::optional<std::uint64_t>& limit = machine.locked_memory_limit;
+  print("locked memory: {}", limit ? fmt::format("{} KiB", *limit / 1024) : "unlimited");
+  if (address && !address->device.empty()) {
+    print("{} is reached from {} on {}", address->host, address->source, address->device);
+  }
+  for (const finding& each : findings) {
+    print("\n{}: {}", severity_of(each), each.message);
+    for (const std::string& command : each.fix) print("  run: {}", command);
+  }
+  if (is_healthy()) print("\nno problem found");
+}
+
+void doctor_report::print_as_json() const {
+  json::array devices;
+  for (const device_facts& device : machine.devices) {
+    json::array ports;
+    for (const port_facts& port : device.ports) ports.push_back(json_of(machine, port));
+    devices.push_back({{"name", printable(device.name)}, {"guid", device.guid}, {"ports", ports}});
+  }
+  json::value limit;
+  if (machine.locked_memory_limit) limit = *machine.locked_memory_limit;
+  json::value way;
+  if (address) {
+    way = {{"host", printable(address->host)},
+           {"interface", text_or_null(address->interface)},
+           {"source", text_or_null(address->source)},
+           {"device", text_or_null(address->device)}};
+  }
+  json::array found;
+  for (const finding& each : findings) {
+    json::array fix;
+    for (const std::string& command : each.fix) fix.emplace_back(printable(command));
+    found.push_back({{"severity", severity_of(each)},
+                     {"code", each.code},
+                     {"message", printable(each.message)},
+                     {"fix", fix}});
+  }
+  print_json({{"ok", is_healthy()},
+              {"devices", devices},
+              {"locked_memory_limit", limit},
+              {"address", way},
+              {"findings", found}});
+}
+
+}  // namespace rdmasio::command
