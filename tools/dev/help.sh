@@ -5,11 +5,12 @@ usage: ./dev COMMAND
   demo                           run the echo samples, on an RDMA device or else in a guest
   test [CTEST-ARG...]            build and test; `-LE guest` leaves out what needs a guest
   vm [--pair|--count] COMMAND... run a command in a guest with Soft-RoCE and Soft-iWARP
-  bench [ARG...]                 measure the library beside raw verbs
+  bench [ARG...]                 measure the library beside raw verbs and its peers
+  fuzz [SECONDS [TARGET...]]     run the fuzz targets of test/fuzz, each for 600 s by default
   lint [FILE...]                 check with clang-format, clang-tidy and shellcheck
   format [FILE...]               apply clang-format
   help                           show this text
 
 Each command first names and installs the Debian 12 packages that it lacks.
-RDMASIO_PRESET=asan (or tsan, release) chooses the build for `test`.
+RDMASIO_PRESET=asan (or tsan, release, ci) chooses the build for `test`.
 HELP

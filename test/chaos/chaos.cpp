@@ -1,0 +1,230 @@
+// Random operations, cancellations, endings, event orders and failures on the simulated fabric.
+//
+// RDMASIO_CHAOS_SEEDS=FIRST-LAST chooses the runs; one number replays a run, and tells its steps.
+#include <cstdlib>
+#include <iostream>
+#include <set>
+#include <thread>
+
+#include "chaos/actor.hpp"
+#include "core/helper_pool.hpp"
+#include "simulated/scenes.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+constexpr std::array all_devices{roce0, roce1, ib0, iwarp0, iwarp1};
+constexpr std::array holdable{RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_DISCONNECTED,
+                              RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_REJECTED};
+constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE, RDMA_CM_EVENT_REJECTED,
+                                RDMA_CM_EVENT_TIMEWAIT_EXIT, RDMA_CM_EVENT_ADDR_CHANGE,
+                                RDMA_CM_EVENT_CONNECT_ERROR, RDMA_CM_EVENT_DISCONNECTED};
+
+/// Two ends, and the listener through which they meet.
+struct couple {
+  couple(stage& on, link_type of)
+      : type(of),
+        books{ledger(of != link_type::stream), ledger(of != link_type::stream)},
+        ends{actor::make(of, on, books[0], books[1]), actor::make(of, on, books[1], books[0])},
+        listener(on.io) {}
+
+  link_type type;
+  std::array<ledger, 2> books;
+  std::array<std::unique_ptr<actor>, 2> ends;
+  acceptor listener;
+  bool was_disturbed = false;  ///< If not, it must deliver everything and close in order.
+};
+
+class run {
+ public:
+  run(unsigned seed, bool is_told) : stage_(seed), is_told_(is_told), temper_(seed % 3) {}
+
+  void play() {
+    const auto work = asio::make_work_guard(stage_.io);
+    configure(stage_.io.get_executor(), {.waiting = wait_mode::event});
+    add_couple();
+    for (std::size_t left = 30 + stage_.roll(200); left != 0; --left) {
+      step();
+      run_handlers(stage_.roll(3) == 0 ? stage_.roll(12) : 0);
+    }
+    finish();
+  }
+
+  void check() const {
+    BOOST_REQUIRE_MESSAGE(std::ranges::count(stage_.calls, 1) == std::ssize(stage_.calls),
+                          "a handler did not run exactly once");
+    BOOST_REQUIRE_MESSAGE(std::ranges::all_of(stage_.returned_buffers, [](auto& is) { return is(); }),
+                          "a buffer changed after its handler had run");
+    for (const couple& each : couples_) {
+      check_direction(each, each.books[0], *each.ends[0], *each.ends[1]);
+      check_direction(each, each.books[1], *each.ends[1], *each.ends[0]);
+    }
+  }
+
+ private:
+  struct move {
+    std::string_view name;
+    unsigned weight;
+    unsigned temper;  ///< 0 loses nothing, 1 may end its connection, 2 may end any.
+    std::function<void(actor&)> make;
+  };
+
+  std::vector<move> moves() {
+    const auto any = [this](const auto& choices) { return choices.at(stage_.roll(choices.size())); };
+    const auto inject = [any](actor& self) {
+      if (rdma_cm_id* const id = self.native_handle(); id != nullptr && self.handshake) {
+        fabric::inject_cm_event(id, any(injectable));
+      }
+    };
+    using enum asio::cancellation_type;
+    return {
+        {"send", 120, 0, &actor::send},
+        {"receive", 90, 0, &actor::receive},
+        {"wait for the end", 4, 0, &actor::wait_disconnect},
+        {"cancel gently", 20, 0, [](actor& self) { self.cancel_one(total); }},
+        {"connect another", 6, 0, [this](actor&) { add_couple(); }},
+        {"hold the data path", 6, 0, [](actor&) { fabric::hold_data_path(); }},
+        {"release the data path", 16, 0, [](actor&) { fabric::release_data_path(); }},
+        {"hold events", 2, 0, [any](actor&) { fabric::hold_cm_events(any(holdable)); }},
+        {"release events", 8, 0, [](actor&) { release_events(); }},
+        {"cancel", 4, 1, [](actor& self) { self.cancel_one(terminal); }},
+        {"cancel all", 1, 1, &actor::cancel_all},
+        {"close", 3, 1, &actor::close_in_order},
+        {"abort", 1, 1, &actor::abort},
+        {"destroy", 2, 1, &actor::destroy},
+        {"destroy in a handler", 2, 1,
+         [](actor& self) { self.in_next_handler = [&self] { self.destroy(); }; }},
+        {"inject an event", 1, 1, inject},
+        {"fail a call", 4, 2, [this](actor&) { fabric::fail_nth_call(1 + stage_.roll(30)); }},
+        {"limit memory", 1, 2, [this](actor&) { fabric::limit_locked_memory(stage_.roll(1 << 22)); }},
+        {"remove the device", 1, 2, [this](actor&) { remove_device(); }},
+    };
+  }
+
+  void step() {
+    const move* chosen = nullptr;
+    while (chosen == nullptr || chosen->temper > temper_ || stage_.roll(120) >= chosen->weight) {
+      chosen = &moves_.at(stage_.roll(moves_.size()));
+    }
+    const std::size_t number = stage_.roll(couples_.size());
+    const std::size_t side = stage_.roll(2);
+    if (is_told_) {
+      std::cout << "couple " << number << (side == 0 ? ", client: " : ", server: ") << chosen->name
+                << std::endl;  // NOLINT(performance-avoid-endl): the step may crash
+    }
+    couples_[number].was_disturbed |= chosen->temper > 0;
+    all_were_disturbed_ |= chosen->temper > 1;
+    chosen->make(*couples_[number].ends.at(side));
+  }
+
+  void add_couple() {
+    couple& added = couples_.emplace_back(stage_, static_cast<link_type>(stage_.roll(4)));
+    if (is_told_) {
+      std::cout << "a couple of type " << static_cast<int>(added.type) << " on " << device_.name << '\n';
+    }
+    if (failure_of([&] { added.listener.listen(at(device_.address)); }).code) {
+      return;
+    }
+    added.listener.async_next_request([&added](error_code code, connection_request request) {
+      if (!code) {
+        added.ends[1]->accept(std::move(request));
+      }
+    });
+    added.ends[0]->connect(added.listener.local_endpoint());
+    run_handlers(stage_.roll(3) == 0 ? stage_.roll(8) : SIZE_MAX);
+  }
+
+  void remove_device() {
+    if (!std::exchange(is_removed_, true)) {
+      fabric::remove_device(device_.name);
+    }
+  }
+
+  static void release_events() { std::ranges::for_each(holdable, fabric::release_cm_events); }
+
+  void run_handlers(std::size_t most) {
+    for (; most != 0; --most) {
+      while (!detail::helpers_are_idle()) {
+        std::this_thread::sleep_for(20us);
+      }
+      if (stage_.io.poll_one() == 0) {
+        return;
+      }
+    }
+  }
+
+  void for_each_end(const std::function<void(actor&)>& act) {
+    for (couple& each : couples_) {
+      act(*each.ends[0]);
+      act(*each.ends[1]);
+    }
+    run_handlers(SIZE_MAX);
+  }
+
+  /// All that are left read to the end, and close. That has to finish with no help from a deadline.
+  void finish() {
+    fabric::release_data_path();
+    release_events();
+    run_handlers(SIZE_MAX);
+    for_each_end(&actor::drain);
+    for (couple& each : couples_) {
+      each.listener.close();
+      each.ends.at(stage_.roll(2))->close_in_order();
+    }
+    run_handlers(SIZE_MAX);
+    for (const couple& each : couples_) {
+      const bool is_stuck = each.ends[0]->pending_sends + each.ends[1]->pending_sends != 0;
+      BOOST_REQUIRE_MESSAGE(!is_stuck || is_disturbed(each), "a send never completed");
+    }
+    for (couple& each : couples_) {
+      read_to_the_end_.insert(each.ends[0]->has_stopped_reading ? nullptr : each.ends[0].get());
+      read_to_the_end_.insert(each.ends[1]->has_stopped_reading ? nullptr : each.ends[1].get());
+    }
+    for_each_end(&actor::close_in_order);
+    for_each_end(&actor::abort);
+  }
+
+  [[nodiscard]] bool is_disturbed(const couple& each) const {
+    return each.was_disturbed || all_were_disturbed_;
+  }
+
+  void check_direction(const couple& each, const ledger& book, const actor& from,
+                       const actor& to) const {
+    const bool claims_all = from.closing == error_code() ||
+                            (each.type != link_type::connection && to.input_ending == asio::error::eof);
+    book.check(!is_disturbed(each) || (claims_all && read_to_the_end_.contains(&to)));
+    if (!is_disturbed(each)) {
+      BOOST_REQUIRE(is(from.handshake.value_or(asio::error::in_progress), {}));
+      BOOST_REQUIRE(is(from.closing.value_or(asio::error::in_progress), {}));
+    }
+  }
+
+  stage stage_;
+  bool is_told_;
+  unsigned temper_;
+  simulated_device device_ = all_devices.at(stage_.roll(all_devices.size()));
+  std::vector<move> moves_ = moves();
+  std::deque<couple> couples_;
+  std::set<const actor*> read_to_the_end_;
+  bool all_were_disturbed_ = false;
+  bool is_removed_ = false;
+};
+
+BOOST_AUTO_TEST_CASE(the_promises_hold_in_chaos) {
+  const char* const setting = std::getenv("RDMASIO_CHAOS_SEEDS");
+  const std::string seeds = setting != nullptr ? setting : "0-299";
+  const auto first = static_cast<unsigned>(std::stoul(seeds));
+  const auto last = static_cast<unsigned>(std::stoul(seeds.substr(seeds.find('-') + 1)));
+  for (unsigned seed = first; seed <= last; ++seed) {
+    BOOST_TEST_CONTEXT("RDMASIO_CHAOS_SEEDS=" << seed) {
+      alarm(60);  // The watchdog's limit is for each run.
+      const clean_slate no_leak;
+      run chaos(seed, first == last);
+      chaos.play();
+      chaos.check();
+    }
+  }
+}
+
+}  // namespace
+}  // namespace rdmasio::test
