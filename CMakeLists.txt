@@ -4,6 +4,7 @@ project(rdmasio VERSION 0.1.0 DESCRIPTION "RDMA for Boost.Asio" LANGUAGES CXX)
 option(RDMASIO_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_BUILD_COMMAND "Build the rdmasio command" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RDMASIO_SANITIZED_SUITES "Also test a copy of the library with AddressSanitizer and UBSan" OFF)
 option(RDMASIO_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT DEFINED CMAKE_CXX_STANDARD OR CMAKE_CXX_STANDARD MATCHES "^(98|11|14|17)$")

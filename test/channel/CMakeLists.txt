@@ -11,8 +11,7 @@ rdmasio_add_guest_test(NAME channel.guest.usual_limit TIMEOUT 300
 rdmasio_test_cases(rdmasio_channel_protocol_cases protocol.cpp)
 target_include_directories(rdmasio_channel_protocol_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_program(channel_protocol simulated rdmasio_channel_protocol_cases)
-add_test(NAME channel.protocol COMMAND channel_protocol)
-set_tests_properties(channel.protocol PROPERTIES TIMEOUT 300)
+rdmasio_add_host_test(channel.protocol channel_protocol)
 
 if(RDMASIO_BUILD_SAMPLES)
   rdmasio_add_guest_test(NAME samples.key_value TIMEOUT 300

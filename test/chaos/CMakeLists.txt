@@ -1,5 +1,4 @@
 rdmasio_test_cases(rdmasio_chaos_cases actor.cpp chaos.cpp ledger.cpp)
 target_include_directories(rdmasio_chaos_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_program(chaos simulated rdmasio_chaos_cases)
-add_test(NAME chaos COMMAND chaos)
-set_tests_properties(chaos PROPERTIES TIMEOUT 300)
+rdmasio_add_host_test(chaos chaos)

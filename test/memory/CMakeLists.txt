@@ -12,8 +12,8 @@ rdmasio_add_guest_test(NAME memory.guest.huge_pages TIMEOUT 200
 
 # What real devices cannot be made to do.
 rdmasio_test_cases(rdmasio_memory_fabric_cases on_fabric.cpp)
-rdmasio_test_program(memory_on_fabric simulated rdmasio_memory_fabric_cases)
-target_link_libraries(memory_on_fabric PRIVATE rdmasio_allocation_count)
+rdmasio_link_test_program(memory_on_fabric simulated
+  "rdmasio_memory_fabric_cases;rdmasio_allocation_count" rdmasio_objects)
 target_include_directories(rdmasio_memory_fabric_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 add_test(NAME memory.on_fabric COMMAND memory_on_fabric)
 set_tests_properties(memory.on_fabric PROPERTIES

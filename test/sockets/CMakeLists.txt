@@ -8,6 +8,4 @@ rdmasio_test_suite(sockets rdmasio_socket_cases PAIR)
 
 rdmasio_test_cases(rdmasio_socket_fabric_cases on_fabric.cpp)
 rdmasio_test_program(sockets_on_fabric simulated rdmasio_socket_fabric_cases)
-add_test(NAME sockets.on_fabric COMMAND sockets_on_fabric)
-set_tests_properties(sockets.on_fabric PROPERTIES
-  ENVIRONMENT RDMASIO_TEST_ADDRESS=192.0.2.1 TIMEOUT 300)
+rdmasio_add_host_test(sockets.on_fabric sockets_on_fabric 192.0.2.1)

@@ -12,6 +12,14 @@ target_include_directories(rdmasio_test_main PRIVATE "${PROJECT_SOURCE_DIR}/test
 target_link_libraries(rdmasio_test_main PUBLIC Boost::unit_test_framework)
 rdmasio_strict_warnings(rdmasio_test_main)
 
+foreach(backend simulated real)
+  add_library(rdmasio_${backend}_backend OBJECT backend_${backend}.cpp)
+  target_link_libraries(rdmasio_${backend}_backend PRIVATE rdmasio_test_support)
+  rdmasio_strict_warnings(rdmasio_${backend}_backend)
+endforeach()
+target_link_libraries(rdmasio_simulated_backend PUBLIC rdmasio_fabric)
+target_link_libraries(rdmasio_real_backend PUBLIC RdmaCore::rdmacm RdmaCore::ibverbs)
+
 # rdmasio_test_cases(<name> <source>...): test cases, compiled once for any backend.
 function(rdmasio_test_cases name)
   add_library(${name} OBJECT ${ARGN})
@@ -20,22 +28,40 @@ function(rdmasio_test_cases name)
   rdmasio_strict_warnings(${name})
 endfunction()
 
-# rdmasio_test_program(<name> <simulated|real> <cases>)
-function(rdmasio_test_program name backend cases)
-  add_executable(${name} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/backend_${backend}.cpp")
+function(rdmasio_link_test_program name backend cases library)
+  add_executable(${name})
+  # The library comes first, so that its copies of Asio's inline functions are the ones kept.
   target_link_libraries(${name} PRIVATE
-    ${cases} rdmasio_test_support rdmasio_test_main rdmasio_objects)
-  if(backend STREQUAL "simulated")
-    target_link_libraries(${name} PRIVATE rdmasio_fabric)
-  else()
-    target_link_libraries(${name} PRIVATE RdmaCore::rdmacm RdmaCore::ibverbs)
+    ${library} ${cases} rdmasio_test_support rdmasio_test_main rdmasio_${backend}_backend)
+endfunction()
+
+# rdmasio_test_program(<name> <simulated|real> <cases>). With RDMASIO_SANITIZED_SUITES the same
+# cases, which take longest to compile, are also linked to the sanitized library as <name>_sanitized.
+function(rdmasio_test_program name backend cases)
+  rdmasio_link_test_program(${name} ${backend} "${cases}" rdmasio_objects)
+  if(RDMASIO_SANITIZED_SUITES)
+    rdmasio_link_test_program(${name}_sanitized ${backend} "${cases}" rdmasio_sanitized_objects)
   endif()
-  rdmasio_strict_warnings(${name})
+endfunction()
+
+# rdmasio_add_host_test(<name> <program> [<address>])
+function(rdmasio_add_host_test name program)
+  set(names ${name})
+  add_test(NAME ${name} COMMAND ${program})
+  if(RDMASIO_SANITIZED_SUITES)
+    list(APPEND names ${name}.sanitized)
+    add_test(NAME ${name}.sanitized COMMAND ${program}_sanitized)
+  endif()
+  set_tests_properties(${names} PROPERTIES TIMEOUT 300)
+  if(ARGC GREATER 2)
+    set_tests_properties(${names} PROPERTIES ENVIRONMENT RDMASIO_TEST_ADDRESS=${ARGV2})
+  endif()
 endfunction()
 
 # rdmasio_test_suite(<name> <cases> [PAIR] [IPV6]): builds <name>_simulated and <name>_real, and
 # runs the cases on every simulated device and both real ones. With PAIR, the suite `two_sided`
-# also runs between two guests.
+# also runs between two guests. Where there is a sanitized program, it is the one for Soft-RoCE
+# within one guest.
 function(rdmasio_test_suite name cases)
   cmake_parse_arguments(PARSE_ARGV 2 arg "PAIR;IPV6" "" "")
   rdmasio_test_program(${name}_simulated simulated ${cases})
@@ -52,17 +78,19 @@ function(rdmasio_test_suite name cases)
 
   foreach(entry IN LISTS simulated)
     string(REGEX MATCH "(.*)=(.*)" entry "${entry}")
-    add_test(NAME ${name}.simulated.${CMAKE_MATCH_1} COMMAND ${name}_simulated)
-    set_tests_properties(${name}.simulated.${CMAKE_MATCH_1} PROPERTIES
-      ENVIRONMENT RDMASIO_TEST_ADDRESS=${CMAKE_MATCH_2} TIMEOUT 300)
+    rdmasio_add_host_test(${name}.simulated.${CMAKE_MATCH_1} ${name}_simulated ${CMAKE_MATCH_2})
   endforeach()
   foreach(entry IN LISTS real)
     string(REGEX MATCH "(.*)=(.*)=(.*)" entry "${entry}")
     set(device ${CMAKE_MATCH_1})
     set(here "RDMASIO_TEST_ADDRESS=$${CMAKE_MATCH_2}")
     set(there "RDMASIO_TEST_PEER=$${CMAKE_MATCH_3}")
-    rdmasio_add_guest_test(NAME ${name}.guest.${device} TIMEOUT 400
-      COMMAND sh -c "${here} exec \"$0\"" $<TARGET_FILE:${name}_real>)
+    set(program ${name}_real)
+    if(RDMASIO_SANITIZED_SUITES AND device STREQUAL "roce")
+      set(program ${name}_real_sanitized)
+    endif()
+    rdmasio_add_guest_test(NAME ${name}.guest.${device} TIMEOUT 600
+      COMMAND sh -c "${here} exec \"$0\"" $<TARGET_FILE:${program}>)
     if(arg_PAIR)
       rdmasio_add_guest_test(NAME ${name}.pair.${device} PAIR TIMEOUT 400
         COMMAND sh -c "${here} ${there} exec \"$0\" -t two_sided" $<TARGET_FILE:${name}_real>)

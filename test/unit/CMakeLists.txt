@@ -2,5 +2,4 @@
 rdmasio_test_cases(rdmasio_unit_cases handshake_rules.cpp values.cpp waiting.cpp)
 target_include_directories(rdmasio_unit_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_program(unit_tests real rdmasio_unit_cases)
-add_test(NAME unit COMMAND unit_tests)
-set_tests_properties(unit PROPERTIES TIMEOUT 120)
+rdmasio_add_host_test(unit unit_tests)
