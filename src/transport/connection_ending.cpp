@@ -141,10 +141,11 @@ void connection_core::begin_ending(const diagnostics& cause) {
   }
 }
 
-/// A removal also shows as a flush on iWARP, and as a fault on other hardware.
+/// A removal also shows as a flush or a reset on iWARP, and as a fault on other hardware.
 bool connection_core::may_be_removal() const {
   return cause_.code == error::device_failure ||
-         (queues_.link.is_iwarp && cause_.code == asio::error::eof);
+         (queues_.link.is_iwarp &&
+          (cause_.code == asio::error::eof || cause_.code == asio::error::connection_reset));
 }
 
 void connection_core::do_chore() {

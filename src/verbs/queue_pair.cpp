@@ -155,7 +155,10 @@ void queue_pair::on_failure(const ibv_wc& completion) {
 }
 
 diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const {
-  const bool is_close = completion.status == IBV_WC_WR_FLUSH_ERR && link.is_iwarp;
+  // Soft-iWARP gives the second to the request that it was sending when the peer's TCP went away.
+  const bool is_close =
+      link.is_iwarp && (completion.status == IBV_WC_WR_FLUSH_ERR ||
+                        (completion.status == IBV_WC_LOC_QP_OP_ERR && !is_receive));
   const error_code code = is_close ? asio::error::eof : code_for(completion.status, is_receive);
   return {.code = code,
           .step = is_receive ? "receive" : "transfer",
