@@ -5,6 +5,7 @@
 #include "support/backend.hpp"
 #include "support/duet.hpp"
 #include "support/shell.hpp"
+#include "support/watchdog.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -37,6 +38,7 @@ template <class Socket>
 task collect(Socket server, std::multiset<std::string>& heard) {
   co_await server.async_accept();
   heard.insert(co_await read_to_eof(server));
+  restart_watchdog();
 }
 
 /// Takes numbers from `next` and sends each on a connection of its own.
@@ -44,6 +46,7 @@ template <class Socket>
 task send_numbers(endpoint server, unsigned& next, unsigned count) {
   while (next < count) {
     co_await write_and_leave<Socket>(server, std::to_string(next++));
+    restart_watchdog();
   }
 }
 

@@ -1,8 +1,8 @@
 #include "support/test.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <exception>
-#include <random>
 
 namespace rdmasio::test {
 
@@ -38,11 +38,17 @@ std::string unpadded(asio::const_buffer bytes) {
 }
 
 std::string pattern(std::size_t size, unsigned seed) {
-  std::minstd_rand random(seed + 1);
-  std::string bytes(size, '\0');
-  for (char& each : bytes) {
-    each = static_cast<char>('a' + (random() % 26));
+  // Eight letters at a step, as this runs unoptimised in emulated guests.
+  std::string bytes(size + 8, '\0');
+  char* const start = bytes.data();
+  std::uint64_t state = seed + 1;
+  for (std::size_t done = 0; done < size; done += 8) {
+    state = (state * 6364136223846793005U) + 1442695040888963407U;
+    const std::uint64_t letters =
+        ((state ^ (state >> 36U)) & 0x0F0F0F0F0F0F0F0FU) + 0x6161616161616161U;
+    std::memcpy(start + done, &letters, 8);
   }
+  bytes.resize(size);
   return bytes;
 }
 
