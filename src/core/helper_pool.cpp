@@ -1,6 +1,8 @@
 #include "core/helper_pool.hpp"
 
 #include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -32,6 +34,13 @@ class all_signals_blocked {
  private:
   sigset_t before_{};
 };
+
+/// A new thread would otherwise share the one processor of a pinned loop, which may be spinning.
+void use_processors_of_main_thread() noexcept {
+  if (cpu_set_t allowed; sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+}
 
 class helper_pool {
  public:
@@ -86,6 +95,7 @@ class helper_pool {
   }
 
   void work() {
+    use_processors_of_main_thread();
     pthread_setname_np(pthread_self(), "rdmasio-helper");
     std::unique_lock lock(mutex_);
     while (wakeup_.wait_for(lock, idle_lifetime, [this] { return !runnable_.empty(); })) {
