@@ -9,6 +9,7 @@ set(samples
   external_queue_pair
   multicast
   stream_echo
+  pooled_echo
   http_server)
 
 foreach(sample IN LISTS samples)

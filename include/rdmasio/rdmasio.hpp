@@ -6,6 +6,7 @@
 #include <rdmasio/channel.hpp>
 #include <rdmasio/cm_id.hpp>
 #include <rdmasio/connection.hpp>
+#include <rdmasio/connection_pool.hpp>
 #include <rdmasio/context.hpp>
 #include <rdmasio/datagram_socket.hpp>
 #include <rdmasio/device.hpp>
@@ -15,5 +16,6 @@
 #include <rdmasio/error.hpp>
 #include <rdmasio/protection_domain.hpp>
 #include <rdmasio/resolver.hpp>
+#include <rdmasio/server.hpp>
 #include <rdmasio/stream.hpp>
 #include <rdmasio/timeout.hpp>

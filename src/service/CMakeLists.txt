@@ -4,9 +4,16 @@ target_sources(rdmasio_objects PRIVATE
   alarm.cpp
   any_acceptor.cpp
   any_stream.cpp
+  connection_pool.cpp
   dialler.cpp
   listener.cpp
   listener_set.cpp
+  pool_core.cpp
+  roster.cpp
+  server.cpp
+  server_core.cpp
+  session.cpp
   tcp_socket.cpp
+  thread_group.cpp
   trouble.cpp
 )

@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -44,8 +45,13 @@ tcp_socket moved_to(const asio::any_io_executor& executor, tcp_socket socket) {
   }
   tcp_socket moved(executor);
   const asio::ip::tcp protocol = socket.local_endpoint().protocol();
-  moved.assign(protocol, socket.native_handle());
-  socket.release();  // Only now, so that the descriptor has an owner if `assign` throws.
+  const int descriptor = socket.release();  // First, as a context watches a descriptor only once.
+  error_code failure;
+  std::ignore = moved.assign(protocol, descriptor, failure);
+  if (failure) {
+    ::close(descriptor);
+    fail(failure, "hand a TCP socket to its executor");
+  }
   return moved;
 }
 

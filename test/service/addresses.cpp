@@ -77,8 +77,7 @@ BOOST_AUTO_TEST_CASE(names_and_wildcards_reach_each_other) {
 
 BOOST_AUTO_TEST_CASE(a_service_name_stands_for_its_port) {
   BOOST_TEST_REQUIRE(getservbyname("fido", "tcp") != nullptr, "/etc/services is from netbase");
-  // An address of this process's own, so that runs side by side can all have the port.
-  const auto host = asio::ip::address_v4(0x7f40'0000U + static_cast<unsigned>(getpid()));
+  const auto host = own_loopback();
   any_stream::acceptor listener(io, "tcp://" + host.to_string() + ":fido");
   const stream_pair ends = connect_to(io, listener, "tcp://" + host.to_string() + ":fido");
   BOOST_TEST(ends.client.remote_endpoint() == endpoint(host, 60179));
@@ -114,6 +113,17 @@ BOOST_AUTO_TEST_CASE(both_ends_fall_back_and_say_why) {
   BOOST_TEST(is(wait_for(io, late.async_connect(open.to_string() + ",rdma://127.0.0.1:1")),
                 asio::error::connection_refused));
   BOOST_TEST(mentions(late.diagnostics(), "no usable RDMA device"));
+}
+
+BOOST_AUTO_TEST_CASE(a_server_and_a_pool_fall_back_too) {
+  const server<any_stream> host({.count = 2}, "rdma://127.0.0.1:0,tcp://localhost:0", echoing);
+  BOOST_TEST((host.passed_over().size() == 1U || !devices().empty()));
+  connection_pool<any_stream> pool(io, "rdma://127.0.0.1:1," + host.local_addresses().to_string());
+  run(io, [&]() -> task {
+    const lease<any_stream> held = co_await pool.async_checkout();
+    BOOST_TEST(co_await ask(*held, "hello") == "hello");
+  }());
+  BOOST_TEST(mentions(pool.diagnostics(), "rdma://127.0.0.1:1"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <rdmasio/detail/service_socket.hpp>
+
+namespace rdmasio::detail {
+
+/// Ends the connection at once, and makes the socket as new.
+template <service_socket Socket>
+void abort_socket(Socket& socket) {
+  if constexpr (std::same_as<Socket, connection>) {
+    socket.close();
+  } else {
+    socket.abort();
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,145 @@
+#include <rdmasio/connection_pool.hpp>
+
+#include "service/abort_socket.hpp"
+#include "service/address_use.hpp"
+#include "service/pool_core.hpp"
+
+namespace rdmasio {
+namespace detail {
+namespace {
+
+template <class Socket>
+class pooled_socket final : public pooled {
+ public:
+  using shared_options = std::shared_ptr<const pool_options<Socket>>;
+
+  pooled_socket(const asio::any_io_executor& executor, shared_options options)
+      : options_(std::move(options)), socket_(executor, options_->socket) {}
+
+  asio::awaitable<void> connect([[maybe_unused]] scheme over, endpoint where) override {
+    typename pool_options<Socket>::target_type target;
+    if constexpr (takes_tcp<Socket>) {
+      target = address_list(where, over);
+    } else {
+      target = where;
+    }
+    if (options_->connect) {
+      co_await options_->connect(socket_, target);
+    } else {
+      co_await socket_.async_connect(target);
+    }
+  }
+
+  void abort() override { abort_socket(socket_); }
+  void close() override { socket_.close(); }
+  [[nodiscard]] diagnostics explanation() const override { return socket_.diagnostics(); }
+  [[nodiscard]] rejection last_rejection() const override { return socket_.rejection(); }
+  [[nodiscard]] bool is_connected() const override { return socket_.is_connected(); }
+  [[nodiscard]] void* socket() override { return &socket_; }
+
+ private:
+  shared_options options_;
+  Socket socket_;
+};
+
+void check_limits(const pool_limits& limits) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) {
+      fail(error::invalid_option, "make a connection pool", {}, std::string(rule));
+    }
+  };
+  require(limits.max_size != 0, "max_size must be at least 1");
+  require(limits.min_size <= limits.max_size, "min_size must not be above max_size");
+  require(limits.checkout_timeout.count() >= 0, "checkout_timeout must not be negative");
+  require(limits.idle_timeout.count() >= 0, "idle_timeout must not be negative");
+  require(limits.connect_timeout.count() > 0, "connect_timeout must be above zero");
+  require(limits.first_backoff.count() > 0, "first_backoff must be above zero");
+  require(limits.first_backoff <= limits.longest_backoff,
+          "first_backoff must not be above longest_backoff");
+  require(limits.refusal_pause.count() > 0, "refusal_pause must be above zero");
+  require(limits.check_interval.count() > 0, "check_interval must be above zero");
+}
+
+}  // namespace
+
+loan& loan::operator=(loan&& other) noexcept {
+  if (this != &other) {
+    discard();
+    pool_ = std::move(other.pool_);
+    held_ = std::move(other.held_);
+  }
+  return *this;
+}
+
+void loan::give_back() {
+  if (std::shared_ptr<pooled> returned = std::exchange(held_, nullptr)) {
+    if (const auto pool = pool_.lock()) {
+      pool->take_back(std::move(returned));
+    } else {
+      returned->close();
+    }
+  }
+}
+
+void loan::discard() noexcept {
+  if (const std::shared_ptr<pooled> doomed = std::exchange(held_, nullptr)) {
+    attempt([&] { doomed->abort(); });
+    if (const auto pool = pool_.lock()) {
+      attempt([&] { pool->note_discard(); });
+    }
+  }
+}
+
+void* loan::socket() const {
+  if (!held_) {
+    fail(error::wrong_state, "use a lease", {}, "it is empty: given back, discarded or moved from");
+  }
+  return held_->socket();
+}
+
+}  // namespace detail
+
+connection_pool_base::~connection_pool_base() {
+  if (core_) {
+    detail::attempt([this] { close(); });
+  }
+}
+
+void connection_pool_base::close() { core_->close(); }
+
+pool_counters connection_pool_base::counters() const { return core_->counters(); }
+
+diagnostics connection_pool_base::diagnostics() const { return core_->last_failure(); }
+
+rejection connection_pool_base::rejection() const { return core_->last_refusal(); }
+
+void connection_pool_base::start_checkout(detail::operation& op, detail::loan& result) {
+  if (!core_->checkout(op, result)) {
+    detail::complete_at_once(io_, op, error::wrong_state);
+  }
+}
+
+template <detail::service_socket Socket>
+connection_pool<Socket>::connection_pool(const executor_argument& executor,
+                                         const address_list& servers, const options_type& options)
+    : connection_pool_base(executor.get()) {
+  detail::check_limits(options.limits);
+  detail::check_addresses(servers, detail::purpose::connect, detail::takes_tcp<Socket>);
+  const auto shared = std::make_shared<options_type>(options);
+  if constexpr (detail::takes_tcp<Socket>) {
+    shared->socket.connect_timeout = options.limits.connect_timeout;
+  }
+  static_cast<void>(Socket(io_.executor, shared->socket));  // Refuses bad options now.
+  core_ = std::make_shared<detail::pool_core>(
+      io_.executor, servers, options.limits, [on = io_.executor, shared] {
+        return std::make_shared<detail::pooled_socket<Socket>>(on, shared);
+      });
+  core_->tend();
+}
+
+template class connection_pool<stream>;
+template class connection_pool<channel>;
+template class connection_pool<connection>;
+template class connection_pool<any_stream>;
+
+}  // namespace rdmasio

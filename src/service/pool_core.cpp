@@ -1,0 +1,232 @@
+#include "service/pool_core.hpp"
+
+#include <boost/asio/post.hpp>
+#include <rdmasio/detail/saturate.hpp>
+
+#include "service/trouble.hpp"
+
+namespace rdmasio::detail {
+
+pool_core::pool_core(const asio::any_io_executor& executor, const address_list& servers,
+                     const pool_limits& limits, socket_maker make_socket)
+    : executor_(executor),
+      step_("check out a connection to " + servers.to_string()),
+      limits_(limits),
+      make_socket_(std::move(make_socket)),
+      roster_(servers, limits, std::random_device()()),
+      line_(executor),
+      alarm_(executor) {}
+
+bool pool_core::checkout(operation& op, loan& result) {
+  const std::scoped_lock lock(mutex_);
+  if (is_closed_) {
+    return false;
+  }
+  line_.join(op, result, in(limits_.checkout_timeout));
+  advance();
+  return true;
+}
+
+void pool_core::take_back(std::shared_ptr<pooled> returned) {
+  const std::scoped_lock lock(mutex_);
+  --counters_.leased;
+  returned->idle_since = alarm::clock::now();
+  if (is_closed_) {
+    returned->close();
+  } else if (!weed_if_dead(*returned, returned->idle_since)) {
+    idle_.push_back(std::move(returned));
+  }
+  advance();
+}
+
+void pool_core::note_discard() {
+  {
+    const std::scoped_lock lock(mutex_);
+    --counters_.leased;
+    ++counters_.discarded;
+  }
+  // Not at once: the lease may be going because its context is.
+  asio::post(executor_, if_alive(weak_from_this(), &pool_core::tend));
+}
+
+void pool_core::close() {
+  const std::scoped_lock lock(mutex_);
+  is_closed_ = true;
+  line_.finish_all(asio::error::operation_aborted);
+  for (const auto& each : std::exchange(idle_, {})) {
+    each->close();
+  }
+  for (const auto& [number, cancel] : std::exchange(dials_, {})) {
+    asio::post(executor_, cancel);
+  }
+}
+
+void pool_core::tend() {
+  const std::scoped_lock lock(mutex_);
+  advance();
+}
+
+void pool_core::advance() {
+  if (is_closed_) {
+    return;
+  }
+  const time_point now = alarm::clock::now();
+  hand_out(now);
+  if (now >= next_sweep_) {
+    sweep(now);
+  }
+  top_up(now);
+  const time_point next_expiry = turn_away(now);
+  alarm_.ring_by(std::min({next_expiry, roster_.next_change(now),
+                           idle_.empty() ? time_point::max() : next_sweep_}),
+                 if_alive(weak_from_this(), &pool_core::tend));
+}
+
+void pool_core::hand_out(time_point now) {
+  const auto fill = [&](loan& result) {
+    std::shared_ptr<pooled> newest = std::move(idle_.back());
+    idle_.pop_back();
+    if (weed_if_dead(*newest, now)) {
+      return false;
+    }
+    newest->was_leased = true;
+    roster_.was_useful(newest->server);
+    ++counters_.leased;
+    result.pool_ = weak_from_this();
+    result.held_ = std::move(newest);
+    return true;
+  };
+  while (!idle_.empty() && line_.serve_first(fill)) {
+  }
+}
+
+void pool_core::sweep(time_point now) {
+  next_sweep_ = now + saturate(limits_.check_interval);
+  std::erase_if(idle_, [&](const auto& each) { return weed_if_dead(*each, now); });
+  while (!idle_.empty() && idle_.size() + counters_.leased > limits_.min_size &&
+         now - idle_.front()->idle_since >= saturate(limits_.idle_timeout)) {
+    idle_.front()->close();
+    idle_.pop_front();
+  }
+}
+
+bool pool_core::weed_if_dead(pooled& each, time_point now) {
+  if (each.is_connected()) {
+    return false;
+  }
+  ++counters_.weeded;
+  if (!each.was_leased) {
+    roster_.failed(each.server, now);
+    connect_failure_ = {.code = asio::error::connection_reset,
+                        .step = "keep a connection to " + each.server.to_string(),
+                        .detail = "it ended before its first use"};
+    note(connect_failure_);
+  }
+  each.close();
+  return true;
+}
+
+void pool_core::top_up(time_point now) {
+  const std::size_t open = idle_.size() + counters_.leased;
+  const std::size_t wanted = std::clamp(open + line_.size(), limits_.min_size, limits_.max_size);
+  while (open + dials_.size() < wanted) {
+    last_dial_ = std::max(last_dial_ + 1, 1U);
+    const address_list servers = roster_.claim(now, last_dial_);
+    if (servers.empty()) {
+      return;
+    }
+    if (diagnostics failure = attempt([&] { dial(last_dial_, servers); }); failure.code) {
+      roster_.release(last_dial_);
+      for (const address_list::entry& each : servers) {
+        roster_.failed(each, now);
+      }
+      connect_failure_ = failure;
+      note(std::move(failure));
+    }
+  }
+}
+
+void pool_core::dial(unsigned number, address_list servers) {
+  const std::shared_ptr<pooled> made = make_socket_();
+  dial_plan plan{std::move(servers), limits_.connect_timeout, true};
+  plan.on_failure = if_alive(weak_from_this(), &pool_core::on_failure);
+  plan.on_done = std::bind_front(if_alive(weak_from_this(), &pool_core::on_dialled), number, made);
+  const auto job = std::make_shared<dialler>(executor_, made, std::move(plan));
+  job->start();
+  dials_.emplace(number, if_alive(job->weak_from_this(), &dialler::cancel));
+}
+
+void pool_core::on_failure(const dial_failure& failure) {
+  const std::scoped_lock lock(mutex_);
+  ++counters_.failed_connects;
+  if (failure.is_by_application()) {
+    roster_.refused(failure.entry, alarm::clock::now());
+    last_refusal_ = failure.refusal;
+  } else {
+    roster_.failed(failure.entry, alarm::clock::now());
+  }
+  connect_failure_ = failure.cause;
+  note(failure.cause);
+}
+
+void pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> made,
+                           const address_list::entry* server) {
+  const std::scoped_lock lock(mutex_);
+  dials_.erase(number);
+  roster_.release(number);
+  if (server != nullptr && !is_closed_) {
+    ++counters_.connects;
+    connect_failure_ = {};
+    roster_.connected(*server);
+    made->server = *server;
+    made->idle_since = alarm::clock::now();
+    idle_.push_back(std::move(made));
+  }
+  advance();
+}
+
+/// Fails the checkouts that are due or hopeless, and returns when the next is due.
+pool_core::time_point pool_core::turn_away(time_point now) {
+  if (counters_.leased == 0 && dials_.empty() && line_.size() != 0 && roster_.is_shut_out(now)) {
+    last_failure_ = {.code = error::rejected, .step = step_, .detail = shortage()};
+    line_.finish_all(error::rejected);
+  }
+  if (line_.expire(now) != 0) {
+    last_failure_ = {.code = asio::error::timed_out, .step = step_, .detail = shortage()};
+  }
+  return line_.next_expiry();
+}
+
+std::string pool_core::shortage() const {
+  if (counters_.leased >= limits_.max_size) {
+    return fmt::format("all {} connections are leased; raise max_size, or give leases back sooner",
+                       limits_.max_size);
+  }
+  return connect_failure_.code ? connect_failure_.message() : "no connect has finished yet";
+}
+
+void pool_core::note(diagnostics trouble) {
+  warn(executor_, trouble);
+  last_failure_ = std::move(trouble);
+}
+
+pool_counters pool_core::counters() const {
+  const std::scoped_lock lock(mutex_);
+  pool_counters now = counters_;
+  now.idle = idle_.size();
+  now.connecting = dials_.size();
+  now.waiting = line_.size();
+  return now;
+}
+
+diagnostics pool_core::last_failure() const {
+  const std::scoped_lock lock(mutex_);
+  return last_failure_;
+}
+
+rejection pool_core::last_refusal() const {
+  const std::scoped_lock lock(mutex_);
+  return last_refusal_;
+}
+
+}  // namespace rdmasio::detail

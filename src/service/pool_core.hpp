@@ -1,0 +1,87 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <rdmasio/connection_pool.hpp>
+
+#include "service/alarm.hpp"
+#include "service/dialler.hpp"
+#include "service/roster.hpp"
+#include "service/waiting_line.hpp"
+
+namespace rdmasio::detail {
+
+/// A pool's connection, of any type.
+class pooled : public dial_target {
+ public:
+  [[nodiscard]] virtual bool is_connected() const = 0;
+  [[nodiscard]] virtual void* socket() = 0;
+
+  /// Lets what was sent go on, if the socket can.
+  virtual void close() = 0;
+
+  address_list::entry server;
+  alarm::clock::time_point idle_since;
+  bool was_leased = false;
+};
+
+/// It is thread-safe, and never calls the application under its lock. Only its handle owns it.
+class pool_core : public std::enable_shared_from_this<pool_core> {
+ public:
+  using socket_maker = std::function<std::shared_ptr<pooled>()>;
+
+  pool_core(const asio::any_io_executor& executor, const address_list& servers,
+            const pool_limits& limits, socket_maker make_socket);
+
+  /// Returns false, and leaves `op` alone, once it is closed.
+  bool checkout(operation& op, loan& result);
+  void take_back(std::shared_ptr<pooled> returned);
+  void note_discard();
+  void close();
+
+  /// Does whatever is due.
+  void tend();
+
+  [[nodiscard]] pool_counters counters() const;
+  [[nodiscard]] diagnostics last_failure() const;
+  [[nodiscard]] rejection last_refusal() const;
+
+ private:
+  using time_point = alarm::clock::time_point;
+
+  void on_failure(const dial_failure& failure);
+  void on_dialled(unsigned number, std::shared_ptr<pooled> made, const address_list::entry* server);
+
+  // These need the lock.
+  void advance();
+  void hand_out(time_point now);
+  void sweep(time_point now);
+  bool weed_if_dead(pooled& each, time_point now);
+  void top_up(time_point now);
+  void dial(unsigned number, address_list servers);
+  time_point turn_away(time_point now);
+  [[nodiscard]] std::string shortage() const;
+  void note(diagnostics trouble);
+
+  const asio::any_io_executor executor_;
+  const std::string step_;
+  const pool_limits limits_;
+  const socket_maker make_socket_;
+
+  mutable std::mutex mutex_;
+  roster roster_;
+  waiting_line<loan> line_;
+  std::deque<std::shared_ptr<pooled>> idle_;  // The back is leased first, so the front can expire.
+  std::map<unsigned, std::function<void()>> dials_;  // How to cancel each.
+  unsigned last_dial_ = 0;
+  pool_counters counters_;
+  alarm alarm_;
+  time_point next_sweep_;
+  diagnostics last_failure_;
+  diagnostics connect_failure_;  // Since the last success.
+  rejection last_refusal_;
+  bool is_closed_ = false;
+};
+
+}  // namespace rdmasio::detail

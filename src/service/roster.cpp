@@ -1,0 +1,96 @@
+#include "service/roster.hpp"
+
+#include <algorithm>
+#include <rdmasio/detail/saturate.hpp>
+
+namespace rdmasio::detail {
+
+using duration = std::chrono::steady_clock::duration;
+
+roster::roster(const address_list& servers, const pool_limits& limits, unsigned seed)
+    : limits_(limits), random_(seed) {
+  for (const entry& each : servers) {
+    if (std::ranges::find(standings_, each, &standing::server) == standings_.end()) {
+      standings_.push_back({each});
+    }
+  }
+}
+
+address_list roster::claim(time_point now, unsigned connect) {
+  std::vector<entry> open;
+  for (standing& each : standings_) {
+    if (each.not_before <= now && (each.works || each.claimed_by == 0) &&
+        !would_evade_refusal(each)) {
+      each.claimed_by = each.works ? 0 : connect;
+      open.push_back(each.server);
+    }
+  }
+  return address_list(std::move(open));
+}
+
+void roster::release(unsigned connect) {
+  for (standing& each : standings_) {
+    each.claimed_by = each.claimed_by == connect ? 0 : each.claimed_by;
+  }
+}
+
+void roster::connected(const entry& server) {
+  standing& found = find(server);
+  found.not_before = {};
+  found.works = true;
+  found.has_refused = false;
+}
+
+void roster::failed(const entry& server, time_point now) {
+  standing& found = find(server);
+  found.works = false;
+  if (found.not_before > now) {
+    return;  // Connects that ran side by side count as one.
+  }
+  found.has_refused = false;
+  found.backoff = std::clamp(2 * found.backoff, saturate(limits_.first_backoff),
+                             saturate(limits_.longest_backoff));
+  found.not_before = now + found.backoff - up_to(found.backoff / 2);
+}
+
+void roster::refused(const entry& server, time_point now) {
+  standing& found = find(server);
+  found.works = false;
+  found.has_refused = true;
+  const duration pause = saturate(limits_.refusal_pause);
+  found.not_before = now + pause + up_to(pause);
+}
+
+void roster::was_useful(const entry& server) { find(server).backoff = {}; }
+
+bool roster::is_shut_out(time_point now) const {
+  return std::ranges::all_of(standings_, [&](const standing& each) {
+    return (each.has_refused && each.not_before > now) || would_evade_refusal(each);
+  });
+}
+
+roster::time_point roster::next_change(time_point now) const {
+  time_point soonest = time_point::max();
+  for (const standing& each : standings_) {
+    soonest = each.not_before > now ? std::min(soonest, each.not_before) : soonest;
+  }
+  return soonest;
+}
+
+roster::standing& roster::find(const entry& server) {
+  return *std::ranges::find(standings_, server, &standing::server);
+}
+
+/// An application's refusal over RDMA is no reason to fall back to TCP.
+bool roster::would_evade_refusal(const standing& each) const {
+  return each.server.scheme == scheme::tcp &&
+         std::ranges::any_of(standings_, [](const standing& other) {
+           return other.has_refused && other.server.scheme == scheme::rdma;
+         });
+}
+
+duration roster::up_to(duration most) {
+  return duration(std::uniform_int_distribution<duration::rep>(0, most.count())(random_));
+}
+
+}  // namespace rdmasio::detail

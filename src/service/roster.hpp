@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <random>
+#include <rdmasio/connection_pool.hpp>
+#include <vector>
+
+namespace rdmasio::detail {
+
+/// Which of a pool's servers may be tried, and when. It does no I/O and reads no clock.
+class roster {
+ public:
+  using time_point = std::chrono::steady_clock::time_point;
+  using entry = address_list::entry;
+
+  roster(const address_list& servers, const pool_limits& limits, unsigned seed);
+
+  /// What one connect may try now, in order. Until an entry has worked, only one connect at a time
+  /// gets it: `release` ends that claim.
+  address_list claim(time_point now, unsigned connect);
+  void release(unsigned connect);
+
+  void connected(const entry& server);
+  void failed(const entry& server, time_point now);
+  void refused(const entry& server, time_point now);
+
+  /// Only this resets the backoff, as a server may accept connections just to drop them.
+  void was_useful(const entry& server);
+
+  /// Whether every entry is ruled out by a refusal.
+  [[nodiscard]] bool is_shut_out(time_point now) const;
+
+  /// When the next pause ends; `max()` if there is none.
+  [[nodiscard]] time_point next_change(time_point now) const;
+
+ private:
+  struct standing {
+    entry server;
+    time_point not_before{};
+    std::chrono::steady_clock::duration backoff{};
+    unsigned claimed_by = 0;
+    bool works = false;
+    bool has_refused = false;  // At the last try.
+  };
+
+  standing& find(const entry& server);
+  [[nodiscard]] bool would_evade_refusal(const standing& each) const;
+  std::chrono::steady_clock::duration up_to(std::chrono::steady_clock::duration most);
+
+  std::vector<standing> standings_;
+  pool_limits limits_;
+  std::minstd_rand random_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,189 @@
+#include <boost/asio/bind_executor.hpp>
+#include <rdmasio/server.hpp>
+
+#include "service/abort_socket.hpp"
+#include "service/address_use.hpp"
+#include "service/server_core.hpp"
+#include "service/thread_group.hpp"
+#include "service/trouble.hpp"
+
+namespace rdmasio {
+namespace detail {
+namespace {
+
+template <class Socket>
+Socket open_socket(const asio::any_io_executor& executor, arrival client,
+                   const typename options_of<Socket>::type& options) {
+  if constexpr (!takes_tcp<Socket>) {
+    return Socket(executor, std::get<connection_request>(std::move(client)), options);
+  } else if (auto* const socket = std::get_if<tcp_socket>(&client)) {
+    return Socket(moved_to(executor, std::move(*socket)), options);
+  } else {
+    return Socket(open_socket<stream>(executor, std::move(client), options.rdma), options);
+  }
+}
+
+template <class Socket>
+class served final : public served_socket {
+ public:
+  using handler_type = typename server<Socket>::handler_type;
+
+  served(Socket socket, const handler_type& handler)
+      : socket_(std::move(socket)), executor_(socket_.get_executor()), handler_(handler) {}
+
+  asio::awaitable<void> serve() override {
+    if constexpr (std::derived_from<Socket, connected_socket>) {
+      co_await socket_.async_accept();
+    } else if constexpr (takes_tcp<Socket>) {
+      if (stream* const over_rdma = socket_.rdma()) {
+        co_await over_rdma->async_accept();
+      }
+    }
+    co_await handler_(socket_);
+  }
+
+  bool close_in_order(std::function<void()> done) override {
+    // The client's leaving first is no fault of the server's, so the outcome is not reported.
+    return start_closing(
+        socket_, asio::bind_executor(executor_, [then = std::move(done)](error_code) { then(); }));
+  }
+
+  void abort() override { abort_socket(socket_); }
+  [[nodiscard]] diagnostics explanation() const override { return socket_.diagnostics(); }
+
+ private:
+  template <class Handler>
+  static bool start_closing(connected_socket& socket, Handler handler) {
+    const bool is_open = socket.is_open();
+    if (is_open) {
+      socket.async_close(std::move(handler));
+    }
+    return is_open;
+  }
+
+  template <class Handler>
+  static bool start_closing(connection& socket, Handler handler) {
+    const bool is_connected = socket.is_connected();
+    if (is_connected) {
+      socket.async_disconnect(std::move(handler));
+    }
+    return is_connected;
+  }
+
+  /// The kernel finishes a TCP socket's sending, even after the process has gone.
+  template <class Handler>
+  static bool start_closing(any_stream& socket, Handler handler) {
+    return socket.rdma() != nullptr && start_closing(*socket.rdma(), std::move(handler));
+  }
+
+  Socket socket_;
+  asio::any_io_executor executor_;  // The handler may move the socket away, or replace it.
+  const handler_type& handler_;     // In the plan, which outlives every session.
+};
+
+template <class Socket>
+std::function<bool(arrival&)> admission_by(const server_options<Socket>& options) {
+  return [admit = options.admit](arrival& client) {
+    if constexpr (takes_tcp<Socket>) {
+      return !admit || admit(peer_of(client));
+    } else {
+      auto& request = std::get<connection_request>(client);
+      return !admit || (admit(request) && static_cast<bool>(request));
+    }
+  };
+}
+
+template <class Socket>
+server_plan plan_for(typename server<Socket>::handler_type handler,
+                     const server_options<Socket>& options) {
+  if (!handler || options.max_connections == 0) {
+    fail(error::invalid_option, "make a server", {},
+         handler ? "max_connections must be at least 1" : "the handler is empty");
+  }
+  using over_rdma = std::conditional_t<takes_tcp<Socket>, stream, Socket>;
+  return {.make_listener = make_rdma_listener<typename over_rdma::acceptor>,
+          .takes_tcp = takes_tcp<Socket>,
+          .listening = options.listening,
+          .max_connections = options.max_connections,
+          .admit = admission_by(options),
+          .open =
+              [serve = std::move(handler), chosen = options.socket](
+                  const asio::any_io_executor& executor, arrival client) {
+                return std::make_unique<served<Socket>>(
+                    open_socket<Socket>(executor, std::move(client), chosen), serve);
+              },
+          .on_failure = options.on_failure};
+}
+
+}  // namespace
+}  // namespace detail
+
+server_base::server_base(const server_threads& threads)
+    : threads_(std::make_unique<detail::thread_group>(threads)),
+      io_(detail::bind_to_loop(threads_->executors().front())) {}
+
+server_base::server_base(const executor_type& executor) : io_(detail::bind_to_loop(executor)) {}
+
+server_base::~server_base() {
+  if (!core_) {
+    return;
+  }
+  core_->stop({});
+  if (threads_) {
+    core_->wait();
+    threads_->join();
+  }
+}
+
+void server_base::stop(std::chrono::milliseconds grace) { core_->stop(grace); }
+
+bool server_base::is_stopping() const noexcept { return core_->is_stopping(); }
+
+void server_base::start_wait(detail::operation& op) { core_->wait(op); }
+
+void server_base::wait() { core_->wait(); }
+
+address_list server_base::local_addresses() const { return core_->listeners().local_addresses(); }
+
+std::vector<diagnostics> server_base::passed_over() const {
+  return core_->listeners().passed_over();
+}
+
+server_counters server_base::counters() const { return core_->counters(); }
+
+template <detail::service_socket Socket>
+server<Socket>::server(const server_threads& threads, const address_list& addresses,
+                       handler_type handler, const options_type& options)
+    : server_base(threads) {
+  start(addresses, std::move(handler), options);
+}
+
+template <detail::service_socket Socket>
+server<Socket>::server(const executor_argument& executor, const address_list& addresses,
+                       handler_type handler, const options_type& options)
+    : server_base(executor.get()) {
+  start(addresses, std::move(handler), options);
+}
+
+template <detail::service_socket Socket>
+void server<Socket>::start(const address_list& addresses, handler_type handler,
+                           const options_type& options) {
+  static_cast<void>(Socket(io_.executor, options.socket));  // Refuses bad options now.
+  detail::check_addresses(addresses, detail::purpose::listen, detail::takes_tcp<Socket>);
+  core_ = std::make_shared<detail::server_core>(
+      threads_ ? threads_->executors() : std::vector{io_.executor}, !threads_, addresses,
+      detail::plan_for<Socket>(std::move(handler), options));
+  if (threads_) {
+    threads_->start([core = core_.get()](const std::exception_ptr& thrown) {
+      core->report(detail::describe_exception(thrown, "run a server's thread"));
+    });
+  }
+  core_->start();
+}
+
+template class server<stream>;
+template class server<channel>;
+template class server<connection>;
+template class server<any_stream>;
+
+}  // namespace rdmasio

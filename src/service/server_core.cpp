@@ -1,0 +1,190 @@
+#include "service/server_core.hpp"
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/strand.hpp>
+
+#include "service/trouble.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+bool is_running_here(const asio::any_io_executor& executor) {
+  using native = asio::io_context::executor_type;
+  const std::shared_ptr<loop> where = loop::of(executor);
+  return where->context() != nullptr &&
+         where->executor().target<native>()->running_in_this_thread();
+}
+
+}  // namespace
+
+server_core::server_core(const std::vector<asio::any_io_executor>& executors, bool need_strands,
+                         const address_list& addresses, server_plan plan)
+    : plan_(std::move(plan)),
+      need_strands_(need_strands),
+      executor_(executors.front()),
+      listeners_(std::make_shared<listener_set>(executor_, addresses, plan_.make_listener,
+                                                plan_.listening, plan_.takes_tcp)),
+      work_(asio::prefer(executor_, asio::execution::outstanding_work_t::tracked)),
+      alarm_(executor_),
+      waits_(executor_) {
+  for (const asio::any_io_executor& each : executors) {
+    workers_.push_back({each});
+  }
+}
+
+void server_core::start() {
+  listeners_->serve({if_alive(weak_from_this(), &server_core::on_arrival),
+                     [weak = weak_from_this()](const diagnostics& trouble) {
+                       if (const auto self = weak.lock()) {
+                         self->report(trouble);
+                       }
+                     }});
+  listeners_->want_clients(true);
+}
+
+void server_core::on_arrival(arrival client) {
+  try {
+    const std::scoped_lock one_at_a_time(admission_);
+    if (decide_on(client)) {
+      const std::scoped_lock lock(mutex_);
+      if (!is_stopping_) {
+        seat_client(std::move(client));
+      }
+    }
+  } catch (...) {
+    count(&server_counters::failed);
+    report(describe_exception(std::current_exception(), "admit a client"));
+  }
+}
+
+bool server_core::decide_on(arrival& client) {
+  if (is_stopping_) {
+    return false;  // Dropped rather than refused: it is welcome again after a restart.
+  }
+  const bool is_full = counters().open >= plan_.max_connections;
+  if (!is_full && plan_.admit(client)) {
+    return true;
+  }
+  count(&server_counters::refused);
+  refuse(client, is_full ? "too many connections" : "not admitted");
+  return false;
+}
+
+void server_core::count(std::uint64_t server_counters::* what) {
+  const std::scoped_lock lock(mutex_);
+  ++(counters_.*what);
+}
+
+/// The socket is made on its own executor, which moves the request to that context.
+void server_core::seat_client(arrival client) {
+  worker& host = least_loaded();
+  seat_list added;
+  added.push_back(
+      {&host, need_strands_ ? asio::any_io_executor(asio::make_strand(executor_)) : host.executor});
+  const auto place = added.begin();
+  const auto self = shared_from_this();
+  auto made = std::make_shared<session>(
+      place->executor, [self, place](const session_end& how) { self->on_end(place, how); });
+  place->taken_by = made;
+  asio::post(place->executor, [self, made = std::move(made), taken = std::move(client)]() mutable {
+    made->run(self->plan_.open, std::move(taken));
+  });
+  seats_.splice(seats_.end(), added);
+  ++host.load;
+  ++counters_.admitted;
+}
+
+server_core::worker& server_core::least_loaded() {
+  // Ties go round, so that short connections do not all land on the first.
+  std::size_t best = next_worker_;
+  for (std::size_t step = 1; step < workers_.size(); ++step) {
+    const std::size_t other = (next_worker_ + step) % workers_.size();
+    best = workers_[other].load < workers_[best].load ? other : best;
+  }
+  next_worker_ = (best + 1) % workers_.size();
+  return workers_[best];
+}
+
+void server_core::on_end(seat_list::iterator place, const session_end& how) {
+  if (how.failure.code) {
+    report(how.failure);
+  }
+  const std::scoped_lock lock(mutex_);
+  counters_.failed += how.failure.code ? 1U : 0U;
+  counters_.cut_off += how.was_cut_off ? 1U : 0U;
+  --place->host->load;
+  seats_.erase(place);
+  finish_if_empty();
+}
+
+void server_core::report(const diagnostics& trouble) const {
+  warn(executor_, trouble);
+  try {
+    if (plan_.on_failure) {
+      plan_.on_failure(trouble);
+    }
+  } catch (...) {
+    warn(executor_, describe_exception(std::current_exception(), "call on_failure"));
+  }
+}
+
+void server_core::stop(std::chrono::milliseconds grace) {
+  listeners_->close();
+  const std::scoped_lock lock(mutex_);
+  if (!is_stopping_.exchange(true)) {
+    tell_all(&session::ask_to_finish);
+  }
+  deadline_ = std::min(deadline_, in(grace));
+  if (grace.count() <= 0) {
+    tell_all(&session::cut_off);
+  } else {
+    alarm_.ring_by(deadline_, if_alive(weak_from_this(), &server_core::on_alarm));
+  }
+  finish_if_empty();
+}
+
+void server_core::on_alarm() {
+  const std::scoped_lock lock(mutex_);
+  tell_all(&session::cut_off);
+}
+
+void server_core::tell_all(void (session::*what)()) {
+  for (const seat& each : seats_) {
+    asio::post(each.executor, if_alive(each.taken_by, what));
+  }
+}
+
+void server_core::finish_if_empty() {
+  if (is_stopping_ && seats_.empty()) {
+    has_stopped_ = true;
+    waits_.finish_all({});
+    work_ = nullptr;
+    stopped_.notify_all();
+  }
+}
+
+void server_core::wait() {
+  std::unique_lock lock(mutex_);
+  for (const worker& each : workers_) {
+    if (is_running_here(each.executor)) {
+      fail(error::wrong_state, "wait for a server", {},
+           "this thread runs the server, which would never stop; use async_wait");
+    }
+  }
+  stopped_.wait(lock, [this] { return has_stopped_; });
+}
+
+void server_core::wait(operation& op) {
+  const std::scoped_lock lock(mutex_);
+  waits_.join(op, nothing_);
+  finish_if_empty();
+}
+
+server_counters server_core::counters() const {
+  const std::scoped_lock lock(mutex_);
+  server_counters now = counters_;
+  now.open = seats_.size();
+  return now;
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <rdmasio/server.hpp>
+
+#include "service/listener_set.hpp"
+#include "service/session.hpp"
+#include "service/waiting_line.hpp"
+
+namespace rdmasio::detail {
+
+/// All that a server needs to know of its socket type and its options.
+struct server_plan {
+  listener_maker make_listener = nullptr;
+  bool takes_tcp = false;
+  acceptor_options listening{};
+  std::size_t max_connections = 0;
+  std::function<bool(arrival&)> admit{};
+  socket_opener open{};
+  std::function<void(const diagnostics&)> on_failure{};
+};
+
+/// Admits clients, spreads them over the executors, and stops them. It is thread-safe, and calls
+/// the application outside its lock. Sessions share it, as they may outlive the handle.
+class server_core : public std::enable_shared_from_this<server_core> {
+ public:
+  /// It listens on the first executor. Those that several threads may run `need_strands`.
+  server_core(const std::vector<asio::any_io_executor>& executors, bool need_strands,
+              const address_list& addresses, server_plan plan);
+
+  void start();
+  void stop(std::chrono::milliseconds grace);
+  void wait();
+  void wait(operation& op);
+  void report(const diagnostics& trouble) const;
+
+  [[nodiscard]] bool is_stopping() const noexcept { return is_stopping_; }
+  [[nodiscard]] const listener_set& listeners() const noexcept { return *listeners_; }
+  [[nodiscard]] server_counters counters() const;
+
+ private:
+  struct worker {
+    asio::any_io_executor executor;
+    std::size_t load = 0;
+  };
+  struct seat {
+    worker* host;
+    asio::any_io_executor executor;
+    std::weak_ptr<session> taken_by{};
+  };
+  using seat_list = std::list<seat>;
+
+  void on_arrival(arrival client);
+  bool decide_on(arrival& client);
+  void count(std::uint64_t server_counters::* what);
+  void on_end(seat_list::iterator place, const session_end& how);
+  void on_alarm();
+
+  // These need the lock.
+  void seat_client(arrival client);
+  worker& least_loaded();
+  void tell_all(void (session::*what)());
+  void finish_if_empty();
+
+  const server_plan plan_;
+  const bool need_strands_;
+  const asio::any_io_executor executor_;
+  const std::shared_ptr<listener_set> listeners_;
+
+  mutable std::mutex mutex_;
+  std::vector<worker> workers_;
+  std::size_t next_worker_ = 0;
+  seat_list seats_;
+  server_counters counters_;
+
+  asio::any_io_executor work_;  // Also while no address has a device.
+  alarm alarm_;
+  alarm::clock::time_point deadline_ = alarm::clock::time_point::max();
+  std::atomic<bool> is_stopping_ = false;
+  bool has_stopped_ = false;
+  std::condition_variable stopped_;
+  no_result nothing_;
+  waiting_line<no_result> waits_;
+
+  std::mutex admission_;  // Held from the decision until the client has its seat; taken first.
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,86 @@
+#include "service/session.hpp"
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+
+#include "service/trouble.hpp"
+
+namespace rdmasio::detail {
+
+void session::run(const socket_opener& open, arrival client) {
+  if (was_cut_off_) {
+    end();
+    return;
+  }
+  try {
+    peer_ = peer_of(client);
+    socket_ = open(executor_, std::move(client));
+  } catch (const std::exception&) {
+    end(describe(std::current_exception()));
+    return;
+  }
+  phase_ = phase::serving;
+  asio::co_spawn(executor_, socket_->serve(),
+                 asio::bind_cancellation_slot(
+                     signal_.slot(), [self = shared_from_this()](std::exception_ptr thrown) {
+                       // The coroutine's last frame is still there, and refers to the signal.
+                       self->phase_ = phase::closing;
+                       asio::post(self->executor_,
+                                  [self, thrown = std::move(thrown)] { self->on_served(thrown); });
+                     }));
+}
+
+void session::ask_to_finish() {
+  was_asked_to_finish_ = true;
+  if (phase_ == phase::serving) {
+    signal_.emit(asio::cancellation_type::partial);  // `async_read` would not pass total on.
+  }
+}
+
+void session::cut_off() {
+  if (phase_ == phase::ended) {
+    return;
+  }
+  was_cut_off_ = true;
+  if (phase_ != phase::opening) {
+    socket_->abort();
+  }
+  if (phase_ == phase::serving) {
+    signal_.emit(asio::cancellation_type::terminal);
+  }
+}
+
+void session::on_served(const std::exception_ptr& thrown) {
+  if (diagnostics cause = thrown ? describe(thrown) : diagnostics(); !is_expected(cause.code)) {
+    socket_->abort();
+    end(std::move(cause));
+  } else if (was_cut_off_ ||
+             !socket_->close_in_order([self = shared_from_this()] { self->end(); })) {
+    end();
+  }
+}
+
+bool session::is_expected(const error_code& ending) const {
+  return !ending || ending == asio::error::eof || ending == asio::error::broken_pipe ||
+         was_cut_off_ || (was_asked_to_finish_ && ending == asio::error::operation_aborted);
+}
+
+diagnostics session::describe(const std::exception_ptr& thrown) const {
+  diagnostics cause = describe_exception(thrown, "serve " + peer_.to_string());
+  if (socket_ && cause.detail.empty()) {
+    if (diagnostics fuller = socket_->explanation(); fuller.code == cause.code) {
+      cause.device = std::move(fuller.device);
+      cause.detail = std::move(fuller.detail);
+    }
+  }
+  return cause;
+}
+
+void session::end(diagnostics failure) {
+  phase_ = phase::ended;
+  socket_.reset();
+  std::exchange(on_end_, nullptr)({std::move(failure), was_cut_off_});
+}
+
+}  // namespace rdmasio::detail

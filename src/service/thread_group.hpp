@@ -1,0 +1,37 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <rdmasio/server.hpp>
+#include <vector>
+
+namespace rdmasio::detail {
+
+/// One `io_context` for each thread. They run from `start` until it is destroyed.
+class thread_group {
+ public:
+  using exception_sink = std::function<void(const std::exception_ptr&)>;
+
+  explicit thread_group(const server_threads& wanted);
+  thread_group(const thread_group&) = delete;
+  thread_group& operator=(const thread_group&) = delete;
+  ~thread_group();
+
+  /// A handler's exception goes to `on_exception`, and its thread carries on.
+  void start(const exception_sink& on_exception);
+
+  /// Runs the handlers that are queued by now, and ends the threads. The contexts stay.
+  void join();
+
+  [[nodiscard]] std::vector<boost::asio::any_io_executor> executors() const;
+
+ private:
+  struct member;
+
+  std::vector<std::unique_ptr<member>> members_;
+  std::vector<std::size_t> pinned_to_;
+};
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,425 @@
+#include <sched.h>
+
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "service/scenes.hpp"
+#include "support/backend.hpp"
+#include "support/shell.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+using clock = std::chrono::steady_clock;
+
+/// None if the thread has ended.
+std::vector<std::size_t> processors_of(pid_t thread) {
+  cpu_set_t allowed{};
+  sched_getaffinity(thread, sizeof allowed, &allowed);
+  std::vector<std::size_t> numbers;
+  for (std::size_t each = 0; each < CPU_SETSIZE; ++each) {
+    if (CPU_ISSET(each, &allowed)) {
+      numbers.push_back(each);
+    }
+  }
+  return numbers;
+}
+
+bool is_any_helper_thread_pinned() {
+  const auto is_pinned_helper = [](const std::filesystem::path& thread) {
+    std::string name;
+    std::ifstream(thread / "comm") >> name;
+    const std::size_t usable = processors_of(std::stoi(thread.filename())).size();
+    return name == "rdmasio-helper" && usable != 0 && usable < processors_of(getpid()).size();
+  };
+  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"),
+                             is_pinned_helper);
+}
+
+/// Echoes requests of two bytes, and stops only between them.
+task echo_until_stopped(stream& socket, const std::optional<server<stream>>& host, int& begun) {
+  while (!host.value().is_stopping()) {
+    co_await asio::this_coro::reset_cancellation_state(asio::enable_partial_cancellation());
+    const std::string first = co_await hear(socket, 1);
+    co_await asio::this_coro::reset_cancellation_state(asio::enable_terminal_cancellation());
+    ++begun;
+    const std::string second = co_await hear(socket, 1);
+    co_await say(socket, first + second);
+  }
+}
+
+/// Connections that end in every way: in order, by either side's abort, and in mid-handshake.
+template <class Socket>
+task churn(connection_pool<Socket>& pool, endpoint where, int rounds, std::atomic<int>& echoes) {
+  for (int round = 0; round < rounds; ++round) {
+    Socket hasty(pool.get_executor());
+    co_await hasty.async_connect(where, timeout(round % 8 * 200us, checked));
+    lease<Socket> held = co_await pool.async_checkout();
+    const std::string text = pattern(100, static_cast<unsigned>(round));
+    const std::string reply = co_await ask(*held, text);
+    echoes += reply == text ? 1 : 0;
+    if (round % 3 == 0) {
+      held.give_back();
+    }
+  }
+}
+
+/// Runs a context on several threads until it has no work.
+void run_on_threads(asio::io_context& io, std::size_t count) {
+  std::vector<std::future<void>> threads;
+  while (threads.size() < count) {
+    threads.push_back(std::async(std::launch::async, [&io] { io.run(); }));
+  }
+  for (std::future<void>& each : threads) {
+    each.get();
+  }
+}
+
+constexpr int churners = 6;
+constexpr pool_limits patient{.max_size = 4, .checkout_timeout = 1h, .connect_timeout = 1h};
+
+int churn_rounds() { return backend::is_simulated() ? 30 : 3; }
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(servers, with_context)
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(each_socket_is_served_on_the_applications_context, Socket,
+                              socket_types) {
+  server<Socket> host(io, rdma_here(), echoing);
+  std::array clients{client_of<Socket>(io, host), client_of<Socket>(io, host)};
+  BOOST_TEST(result_of(io, ask(clients[1], "second")) == "second");
+  BOOST_TEST(result_of(io, ask(clients[0], "first")) == "first");
+  BOOST_TEST(host.counters().open == 2U);
+
+  host.stop(1h);
+  BOOST_TEST(result_of(io, ask(clients[0], "still")) == "still");
+  for (Socket& each : clients) {
+    each.close();
+  }
+  io.restart();
+  io.run();  // It ends with the last client.
+  host.wait();
+  const server_counters totals = host.counters();
+  BOOST_TEST((totals.open == 0 && totals.admitted == 2));
+  BOOST_TEST((totals.failed == 0 && totals.cut_off == 0));
+}
+
+BOOST_AUTO_TEST_CASE(admission_sees_the_request_and_its_refusal_arrives) {
+  const auto admit = [](connection_request& request) {
+    const std::string token = text_of(request.private_data());
+    if (token == "old") {
+      request.reject(asio::buffer(std::string_view("expired")));
+    } else if (token == "odd") {
+      throw std::runtime_error("no such user");
+    }
+    return token == "good";
+  };
+  diagnostics failure;
+  server<channel> host(io, rdma_here(), echoing,
+                       {.admit = admit, .on_failure = [&](const auto& each) { failure = each; }});
+  channel client(io);
+  const auto knock = [&](std::string_view token) {
+    return wait_for(io, client.async_connect(endpoint_of(host), asio::buffer(token)));
+  };
+  BOOST_TEST(is(knock("old"), error::rejected));
+  BOOST_TEST(text_of(rejection(client.rejection()).data()) == "expired");
+  BOOST_TEST(is(knock("bad"), error::rejected));
+  BOOST_TEST(text_of(rejection(client.rejection()).data()) == "not admitted");
+  BOOST_TEST(knock("odd").failed());
+  BOOST_TEST(mentions(failure, "no such user"));
+  BOOST_TEST(is(knock("good"), {}));
+  const server_counters totals = host.counters();
+  BOOST_TEST((totals.refused == 2 && totals.failed == 1 && totals.admitted == 1));
+}
+
+BOOST_AUTO_TEST_CASE(clients_beyond_the_limit_are_refused_until_one_leaves) {
+  server<connection> host(io, rdma_here(), echoing, {.max_connections = 2});
+  auto first = client_of<connection>(io, host);
+  const auto second = client_of<connection>(io, host);
+  connection third(io);
+  BOOST_TEST(is(wait_for(io, third.async_connect(endpoint_of(host))), error::rejected));
+  BOOST_TEST((third.rejection().refused_by() == refuser::application));
+  BOOST_TEST(unpadded(third.rejection().data()) == "too many connections");
+  BOOST_TEST(result_of(io, ask(first, "bye")) == "bye");
+  first.close();
+  run_until(io, [&] { return host.counters().open == 1; });
+  BOOST_TEST(is(wait_for(io, third.async_connect(endpoint_of(host))), {}));
+}
+
+BOOST_AUTO_TEST_CASE(an_exception_ends_one_connection_and_a_return_closes_in_order) {
+  const std::string large = pattern(200'000);
+  const auto handler = [&](any_stream& socket) -> task {
+    const std::string order = co_await hear(socket, 1);
+    if (order == "!") {
+      throw std::logic_error("a bug");
+    }
+    co_await say(socket, large);
+  };
+  std::vector<diagnostics> failures;
+  const auto on_failure = [&](const diagnostics& each) {
+    failures.push_back(each);
+    throw std::logic_error("another");
+  };
+  server<any_stream> host(io, rdma_here() + "," + tcp_here, handler, {.on_failure = on_failure});
+  for (const address_list::entry& each : host.local_addresses()) {
+    any_stream bystander(io);
+    any_stream culprit(io);
+    BOOST_TEST(is(wait_for(io, bystander.async_connect(each.to_string())), {}));
+    BOOST_TEST(is(wait_for(io, culprit.async_connect(each.to_string())), {}));
+    const std::string who = culprit.local_endpoint().to_string();
+    result_of(io, say(culprit, "!"));
+    BOOST_TEST(is(result_of(io, ending_of(culprit)), asio::error::connection_reset));
+    BOOST_TEST(mentions(failures.at(failures.size() - 1), "a bug"));
+    BOOST_TEST(mentions(failures.back(), who.substr(0, who.rfind(':'))));
+
+    result_of(io, say(bystander, "?"));
+    BOOST_TEST((result_of(io, hear(bystander, large.size())) == large));
+    BOOST_TEST(is(result_of(io, ending_of(bystander)), asio::error::eof));
+  }
+  BOOST_TEST(host.counters().failed == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(a_stop_lets_requests_finish_and_sends_idle_clients_away) {
+  int begun = 0;
+  std::optional<server<stream>> host;
+  host.emplace(io, rdma_here(),
+               [&](stream& socket) { return echo_until_stopped(socket, host, begun); });
+  const endpoint where = endpoint_of(*host);
+  stream idle = client_of(io, *host);
+  stream busy = client_of(io, *host);
+  BOOST_TEST(result_of(io, ask(idle, "hi")) == "hi");
+  result_of(io, say(busy, "a"));
+  run_until(io, [&] { return begun == 2; });
+
+  outcome stopped;
+  host->async_wait(stopped.handler());
+  BOOST_TEST(is(wait_for(io, host->async_wait(timeout(1ms))), asio::error::timed_out));
+  host->stop(1h);
+  BOOST_TEST(is(result_of(io, ending_of(idle)), asio::error::eof));
+  stream late(io);
+  BOOST_TEST(wait_for(io, late.async_connect(where)).failed());
+  BOOST_TEST((late.rejection().refused_by() != refuser::application));
+  BOOST_TEST(stopped.calls == 0);
+
+  result_of(io, say(busy, "b"));
+  BOOST_TEST(result_of(io, hear(busy, 2)) == "ab");
+  BOOST_TEST(is(result_of(io, ending_of(busy)), asio::error::eof));
+  run_until(io, [&] { return stopped.calls == 1; });
+  BOOST_TEST(is(stopped.code, {}));
+  BOOST_TEST((host->counters().cut_off == 0 && host->counters().failed == 0));
+}
+
+BOOST_AUTO_TEST_CASE(the_deadline_cuts_off_whatever_a_handler_waits_for) {
+  int waiting = 0;
+  server<stream> host(io, rdma_here(), [&](stream& socket) -> task {
+    if (++waiting == 1) {
+      asio::steady_timer timer(socket.get_executor(), 1h);
+      co_await timer.async_wait(asio::deferred);
+    }
+    co_await asio::this_coro::reset_cancellation_state(asio::disable_cancellation());
+    co_await hear(socket, 1);
+  });
+  std::array clients{client_of(io, host), client_of(io, host)};
+  run_until(io, [&] { return waiting == 2; });
+  const clock::time_point start = clock::now();
+  host.stop(1h);
+  host.stop(100ms);
+  host.stop(1h);
+  BOOST_TEST(is(wait_for(io, host.async_wait()), {}));
+  BOOST_TEST((clock::now() - start >= 100ms));
+  for (stream& each : clients) {
+    BOOST_TEST(is(result_of(io, ending_of(each)), asio::error::connection_reset));
+  }
+  BOOST_TEST((host.counters().cut_off == 2 && host.counters().failed == 0));
+}
+
+BOOST_AUTO_TEST_CASE(a_server_can_go_before_its_handlers_or_with_its_context) {
+  const auto witness = std::make_shared<int>();
+  const auto handler = [witness](stream& socket) { return echo(socket); };
+  const long others = witness.use_count();
+  std::optional<server<stream>> host(std::in_place, io, rdma_here(), handler);
+  stream client = client_of(io, *host);
+  BOOST_TEST(result_of(io, ask(client, "x")) == "x");
+  host.reset();
+  BOOST_TEST(is(result_of(io, ending_of(client)), asio::error::connection_reset));
+  run_until(io, [&] { return witness.use_count() == others; });
+  {
+    asio::io_context doomed;
+    bool is_served = false;
+    const auto owner = [&]() -> task {
+      server<stream> inner(doomed, rdma_here(), handler);
+      connection_pool<stream> pool(doomed, inner.local_addresses(), {.limits = patient});
+      const lease<stream> held = co_await pool.async_checkout();
+      co_await ask(*held, "x");
+      pool.async_checkout([witness](auto&&...) {});
+      is_served = true;
+      co_await inner.async_wait();
+    };
+    spawn(doomed, owner());
+    run_until(doomed, [&] { return is_served; });
+  }
+  BOOST_TEST(witness.use_count() == others);
+}
+
+BOOST_AUTO_TEST_CASE(bad_input_is_refused_at_once) {
+  const auto failure = [&](const std::string& addresses, const server_options<stream>& options) {
+    return failure_of([&] { server<stream>({.count = 2}, addresses, echoing, options); });
+  };
+  BOOST_TEST(mentions(failure(rdma_here(), {.max_connections = 0}), "max_connections"));
+  BOOST_TEST(mentions(failure(rdma_here(), {.socket = {.send_buffer_size = 1}}), "send_buffer"));
+  BOOST_TEST(mentions(failure(tcp_here, {}), "only an any_stream"));
+  BOOST_TEST(mentions(failure(":70000", {}), "70000"));
+  BOOST_TEST(is(failure(rdma_here() + "," + site::here().without_rdma.to_string(), {}).code,
+                error::no_device_for_address));
+  BOOST_TEST(mentions(failure_of([&] { server<stream>(io, rdma_here(), nullptr); }), "handler"));
+  BOOST_TEST(mentions(failure_of([&] { server<stream>({.count = 5000}, rdma_here(), echoing); }),
+                      "5000 threads"));
+
+  server<stream> host(io, rdma_here(), echoing);
+  BOOST_TEST(is(failure(host.local_addresses().to_string(), {}).code, asio::error::address_in_use));
+  result_of(io, [&]() -> task {
+    BOOST_TEST(is(failure_of([&] { host.wait(); }).code, error::wrong_state));
+    co_return;
+  }());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// Boost.Test's checks are not thread-safe, so only the main thread makes them.
+BOOST_FIXTURE_TEST_SUITE(threads, with_context)
+
+BOOST_AUTO_TEST_CASE(clients_migrate_to_the_thread_with_the_fewest) {
+  const auto tell_thread = [](stream& socket) -> task {
+    const auto own = co_await asio::this_coro::executor;
+    const bool is_at_home = socket.get_executor() == own && counters_of(own).connections != 0;
+    const std::string place = is_at_home ? std::to_string(100'000'000 + gettid()) : "elsewhere";
+    co_await say(socket, place);
+    co_await echo(socket);
+  };
+  server<stream> host({.count = 3}, rdma_here(), tell_thread);
+  std::multimap<std::string, stream> by_thread;
+  const auto add_client = [&] {
+    stream client = client_of(io, host);
+    const std::string thread = result_of(io, hear(client, 9));
+    return by_thread.emplace(thread, std::move(client))->first;
+  };
+  const std::array order{add_client(), add_client(), add_client(), add_client()};
+  BOOST_TEST(std::set(order.begin(), order.end()).size() == 3U);
+  BOOST_TEST(order[3] == order[0]);
+
+  by_thread.erase(order[2]);
+  run_until(io, [&] { return host.counters().open == 3; });
+  BOOST_TEST(add_client() == order[2]);
+  BOOST_TEST(!by_thread.contains("elsewhere"));
+}
+
+BOOST_AUTO_TEST_CASE(threads_are_pinned_only_on_request) {
+  const std::vector<std::size_t> allowed = processors_of(gettid());
+  for (const bool pinned : {false, true}) {
+    std::mutex mutex;
+    std::vector<std::vector<std::size_t>> seen;
+    server<stream> host({.count = 3, .pinned = pinned}, rdma_here(), [&](stream& socket) {
+      const std::scoped_lock lock(mutex);
+      seen.push_back(processors_of(gettid()));
+      return echo(socket);
+    });
+    for (std::size_t i = 0; i < 3; ++i) {
+      stream client = client_of(io, host);
+      result_of(io, ask(client, "x"));
+      client.abort();
+      const std::scoped_lock lock(mutex);
+      BOOST_TEST(seen.at(i) == (pinned ? std::vector{allowed[i % allowed.size()]} : allowed));
+    }
+  }
+  BOOST_TEST(processors_of(gettid()) == allowed);
+}
+
+BOOST_AUTO_TEST_CASE(helper_threads_do_not_inherit_the_pinning) {
+  const server<stream> host({.count = 1, .pinned = true}, rdma_here(), echoing);
+  resolver names(host.get_executor());
+  std::atomic<int> left = 32;
+  asio::post(host.get_executor(), [&, count = left.load()] {
+    for (int i = 0; i < count; ++i) {
+      names.async_resolve("localhost:1", [&](auto&&...) { --left; });
+    }
+  });
+  run_until(io, [&] { return left == 0; });
+  BOOST_TEST(!is_any_helper_thread_pinned());
+}
+
+BOOST_AUTO_TEST_CASE(a_thread_outlasts_an_exception_from_any_handler) {
+  std::promise<diagnostics> failure;
+  server<stream> host({.count = 1}, rdma_here(), echoing,
+                      {.on_failure = [&](const diagnostics& each) { failure.set_value(each); }});
+  asio::post(host.get_executor(), [] { throw std::runtime_error("stray"); });
+  BOOST_TEST(mentions(failure.get_future().get(), "stray"));
+  stream client = client_of(io, host);
+  BOOST_TEST(result_of(io, ask(client, "alive")) == "alive");
+  asio::post(host.get_executor(), [&] { host.stop(10ms); });
+  host.wait();
+  BOOST_TEST(host.counters().cut_off == 1U);
+  BOOST_TEST(is(wait_for(io, host.async_wait(asio::bind_executor(io, asio::deferred))), {}));
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(four_threads_serve_under_churn, Socket, socket_types) {
+  const bool is_mixed = std::is_same_v<Socket, any_stream>;
+  server<Socket> host({.count = 4}, is_mixed ? tcp_here + ("," + rdma_here()) : rdma_here(),
+                      echoing);
+  const address_list addresses = host.local_addresses();
+  const endpoint over_rdma = make_endpoint(addresses[addresses.size() - 1].where);
+  connection_pool<Socket> pool(io, addresses, {.limits = patient});
+  std::atomic<int> echoes = 0;
+  for (int i = 0; i < churners; ++i) {
+    spawn(io, churn(pool, over_rdma, churn_rounds(), echoes));
+  }
+  run_on_threads(io, 2);
+  BOOST_TEST(echoes == churners * churn_rounds());
+  host.stop(1ms);
+  host.wait();
+  BOOST_TEST(host.counters().open == 0U);
+  BOOST_TEST(host.counters().admitted >= pool.counters().discarded);
+}
+
+BOOST_AUTO_TEST_CASE(four_threads_of_the_application_serve_and_stop_under_churn) {
+  server<stream> host(io, rdma_here(), echoing);
+  connection_pool<stream> pool(io, host.local_addresses(), {.limits = patient});
+  std::atomic<int> echoes = 0;
+  std::atomic<int> ended = 0;
+  for (int i = 0; i < churners; ++i) {
+    asio::co_spawn(io, churn(pool, endpoint_of(host), 1'000'000, echoes),
+                   [&](const std::exception_ptr& /*by the stop*/) { ++ended; });
+  }
+  const auto stop_in_full_flow = [&]() -> task {
+    co_await until([&] { return echoes >= churners * churn_rounds(); });
+    host.stop(1ms);
+    co_await host.async_wait();
+    pool.close();
+  };
+  spawn(io, stop_in_full_flow());
+  run_on_threads(io, 4);
+  BOOST_TEST(ended == churners);
+  BOOST_TEST((host.counters().open == 0 && pool.counters().leased == 0));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// These add and remove devices, so they run only in a guest.
+BOOST_FIXTURE_TEST_SUITE(hot_plug, with_context, *boost::unit_test::disabled())
+
+BOOST_AUTO_TEST_CASE(a_server_listens_again_when_its_device_comes_back) {
+  for (const char* const kind : {"rxe", "siw"}) {
+    BOOST_TEST_INFO_SCOPE(kind);
+    spare_device spare(io, kind);
+    outlast_device(io, spare.address, [&] { spare.remove(); }, [&] { spare.add(); });
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace rdmasio::test
