@@ -76,7 +76,12 @@ std::vector<std::string> interfaces_of(const fs::path& device, const fs::path& p
     if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
   };
   add(line_of(device / "parent"));
-  for (const fs::path& each : entries_of(port / "gid_attrs/ndevs")) add(line_of(each));
+  // The table may have a thousand entries, and the kernel fills the lowest that is free.
+  for (int index = 0, unused = 0; unused < 64; ++index) {
+    const std::string name = line_of(port / "gid_attrs/ndevs" / std::to_string(index));
+    unused = name.empty() ? unused + 1 : 0;
+    add(name);
+  }
   if (names.empty()) {  // InfiniBand's GIDs name none.
     for (const fs::path& each : entries_of(device / "device/net")) {
       if (line_of(each / "dev_port") == std::to_string(number - 1)) add(each.filename());
