@@ -11,11 +11,11 @@ namespace {
 
 // The first byte of every message.
 enum class verb : char {
-  put = 'p',      // Then the key. The value follows as a message of its own.
-  get = 'g',      // Then the key.
-  done = 'd',     // The value is stored, or has been read.
-  value = 'v',    // Then the value.
-  window = 'w',   // Then where to read the value.
+  put = 'p',     // Then the key. The value follows as a message of its own.
+  get = 'g',     // Then the key.
+  done = 'd',    // The value is stored, or has been read.
+  value = 'v',   // Then the value.
+  window = 'w',  // Then where to read the value.
   missing = 'm',
 };
 
@@ -100,7 +100,8 @@ asio::awaitable<void> put(rdmasio::channel& server, std::string key) {
 }
 
 void print(asio::const_buffer bytes) {
-  std::cout.write(static_cast<const char*>(bytes.data()), static_cast<std::streamsize>(bytes.size()));
+  std::cout.write(static_cast<const char*>(bytes.data()),
+                  static_cast<std::streamsize>(bytes.size()));
 }
 
 asio::awaitable<void> get(rdmasio::channel& server, std::string key) {
@@ -124,7 +125,8 @@ asio::awaitable<void> get(rdmasio::channel& server, std::string key) {
   }
 }
 
-asio::awaitable<void> ask(rdmasio::channel& server, std::string address, verb what, std::string key) {
+asio::awaitable<void> ask(rdmasio::channel& server, std::string address, verb what,
+                          std::string key) {
   const rdmasio::endpoint where = co_await sample::resolve(address);
   co_await server.async_connect(where);
   if (what == verb::put) {

@@ -243,8 +243,8 @@ std::optional<control_frame> channel_protocol::next_remark(bool is_drained) noex
 }
 
 std::optional<control_frame> channel_protocol::next_grant() noexcept {
-  const bool is_due = credits_.is_grant_due() ? credits_.available() != 0
-                                              : is_budget_due() && credits_.has_spare();
+  const bool is_due =
+      credits_.is_grant_due() ? credits_.available() != 0 : is_budget_due() && credits_.has_spare();
   return is_due && !manners_.is_over() ? std::optional(control(frame_kind::credit)) : std::nullopt;
 }
 

@@ -4,9 +4,9 @@
 #include <rdmasio/channel.hpp>
 
 #include "channel/parcel.hpp"
-#include "verbs/shelf.hpp"
 #include "transport/credit_window.hpp"
 #include "verbs/queue_pair.hpp"
+#include "verbs/shelf.hpp"
 
 namespace rdmasio::detail {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "verbs/shelf.hpp"
 #include "verbs/domain_state.hpp"
+#include "verbs/shelf.hpp"
 
 namespace rdmasio::detail {
 

@@ -109,17 +109,15 @@ void inbox::serve_first_waiter() {
     if (is_ready()) {
       std::get<0>(static_cast<message_operation*>(next.op)->results) = take();
       finish_first_waiter({});
-    } else if (const diagnostics failure = attempt([&] {
-                 landing_.begin({first.make_room(), size}, {});
-               });
+    } else if (const diagnostics failure =
+                   attempt([&] { landing_.begin({first.make_room(), size}, {}); });
                failure.code) {
       finish_first_waiter(failure.code);
     }
   } else if (size > next.destination->size()) {
-    next.op->owner->record({error::message_too_long, "receive",
-                            std::string(link_.queues.link.device_name()),
-                            fmt::format("{} bytes do not fit a destination of {}", size,
-                                        next.destination->size())});
+    next.op->owner->record(
+        {error::message_too_long, "receive", std::string(link_.queues.link.device_name()),
+         fmt::format("{} bytes do not fit a destination of {}", size, next.destination->size())});
     finish_first_waiter(error::message_too_long, size);
   } else if (is_ready()) {
     asio::buffer_copy(*next.destination, take().data());

@@ -52,14 +52,15 @@ void landing::ask() {
 
 /// Fragments always work, so a lack of locked memory or of windows is no failure.
 bool landing::open_window(std::span<std::byte> rest) {
-  memory_slice range = registered_.size() != 0 ? registered_.slice(asked_, rest.size()) : registered_;
+  memory_slice range =
+      registered_.size() != 0 ? registered_.slice(asked_, rest.size()) : registered_;
   std::shared_ptr<ibv_mr> region;
   const diagnostics failure = attempt([&] {
     region = bindable_region(range);
     if (!region && rest.size() >= least_to_register) {
       const std::span<std::byte> piece = rest.first(std::min(rest.size(), most_to_register));
-      range = make_region(link_.queues.link.domain, {piece.data(), piece.size()},
-                          remote_access::none);
+      range =
+          make_region(link_.queues.link.domain, {piece.data(), piece.size()}, remote_access::none);
       // Nothing proves that the peer writes it all, and an echo would show it what lay here.
       std::ranges::fill(piece, std::byte{0});
       region = bindable_region(range);

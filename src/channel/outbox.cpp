@@ -24,7 +24,8 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
     return nullptr;
   }
   if (has_open_frame()) {
-    const std::size_t start = sizeof(frame_header) + (frame_end_ - sizeof(frame_header) + 7) / 8 * 8;
+    const std::size_t start =
+        sizeof(frame_header) + (frame_end_ - sizeof(frame_header) + 7) / 8 * 8;
     if (const std::size_t end = start + record::prefix_size + size; end <= protocol.frame_size()) {
       // The padding would otherwise show the peer what another channel last had in this buffer.
       std::fill(frame_.data() + frame_end_, frame_.data() + start, std::byte{0});

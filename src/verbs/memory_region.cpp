@@ -59,8 +59,7 @@ unsigned native_flags(const device_state& device, const source& memory, memory_o
   // The kernel pins a region that takes windows for writing.
   const bool takes_windows =
       device.has_windows() && memory.is_writable && !memory.exported && !options.on_demand;
-  return flag_if(memory.is_writable, IBV_ACCESS_LOCAL_WRITE) |
-         native_remote_flags(options.access) |
+  return flag_if(memory.is_writable, IBV_ACCESS_LOCAL_WRITE) | native_remote_flags(options.access) |
          flag_if(takes_windows, IBV_ACCESS_MW_BIND) |
          flag_if(options.on_demand, IBV_ACCESS_ON_DEMAND) |
          flag_if(options.relaxed_ordering, IBV_ACCESS_RELAXED_ORDERING);
@@ -76,7 +75,8 @@ ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
     }
     const error_code cause = system_error_from(-1);
     if (cause.value() == EOPNOTSUPP || cause.value() == EPROTONOSUPPORT) {
-      fail(error::not_supported, registering_memory, device, "the device or kernel cannot register a dma-buf");
+      fail(error::not_supported, registering_memory, device,
+           "the device or kernel cannot register a dma-buf");
     }
     fail(cause, registering_memory, device,
          fmt::format("descriptor {} must be a dma-buf with {} bytes at offset {}", range->fd,
@@ -152,7 +152,8 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
     fail(error::invalid_option, registering_memory, device.name(), "the pointer is null");
   }
   if (options.huge_pages) {
-    fail(error::invalid_option, registering_memory, device.name(), "huge_pages applies only to new memory");
+    fail(error::invalid_option, registering_memory, device.name(),
+         "huge_pages applies only to new memory");
   }
   check_request(device, own, options);
   if (own.exported) {

@@ -27,8 +27,7 @@ class per_device {
   explicit per_device(loop& where) : loop_(where) {}
 
   std::shared_ptr<T> get(const std::shared_ptr<device_state>& device) {
-    return shared_entry(entries_, device.get(),
-                        [&] { return std::make_shared<T>(loop_, device); });
+    return shared_entry(entries_, device.get(), [&] { return std::make_shared<T>(loop_, device); });
   }
 
  private:

@@ -44,7 +44,8 @@ std::shared_ptr<detail::domain_state> detail::domain_for(
 }
 
 protection_domain::protection_domain(const rdmasio::device& owner)
-    : state_(std::make_shared<detail::domain_state>(required(detail::internals::state_of(owner)))) {}
+    : state_(std::make_shared<detail::domain_state>(required(detail::internals::state_of(owner)))) {
+}
 
 memory_region protection_domain::allocate(std::size_t size, remote_access access) const {
   return allocate(size, memory_options{.access = access});

@@ -139,8 +139,8 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
         ((slot_size + inline_size) * options.send_depth) + (slot_size * options.receive_depth),
         creating_pair, device.name());
   }
-  return {.native = own<ibv_destroy_qp>(created, parent, completions.native(),
-                                        arrivals.native(), receives),
+  return {.native = own<ibv_destroy_qp>(created, parent, completions.native(), arrivals.native(),
+                                        receives),
           .max_buffers = buffers,
           .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
 }

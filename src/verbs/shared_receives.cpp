@@ -19,8 +19,8 @@ constexpr std::size_t post_batch = 32;
 /// Members whose reserved buffers are registered together.
 constexpr std::size_t members_per_growth = 16;
 
-using shared_queues = std::map<std::pair<const domain_state*, shared_receives::plan>,
-                          std::weak_ptr<shared_receives>>;
+using shared_queues =
+    std::map<std::pair<const domain_state*, shared_receives::plan>, std::weak_ptr<shared_receives>>;
 
 std::uint32_t depth_for(const shared_receives::plan& wanted, const device_state& device) {
   const ibv_device_attr& limits = device.attributes();
@@ -76,8 +76,8 @@ shared_receives::shared_receives(loop& where, std::shared_ptr<domain_state> doma
       plan_(wanted),
       depth_(depth_for(wanted, *domain_->device())),
       seat_(where, domain_->device(), depth_, *this),
-      shelf_(std::make_shared<shelf>(where, wanted.sizes.buffer_size,
-                                     [this] { loop_.defer(*this); })),
+      shelf_(
+          std::make_shared<shelf>(where, wanted.sizes.buffer_size, [this] { loop_.defer(*this); })),
       native_(create_native(*domain_, depth_)) {}
 
 shared_receives::~shared_receives() {

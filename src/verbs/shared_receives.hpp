@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "verbs/shelf.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
+#include "verbs/shelf.hpp"
 
 namespace rdmasio::detail {
 
@@ -77,7 +77,8 @@ class shared_receives final : private completion_sink, private chore {
   };
 
   [[nodiscard]] std::uint32_t target() const noexcept {
-    return plan_.sizes.buffers + (plan_.reserved_each * static_cast<std::uint32_t>(members_.size()));
+    return plan_.sizes.buffers +
+           (plan_.reserved_each * static_cast<std::uint32_t>(members_.size()));
   }
 
   std::size_t on_completions(std::span<const ibv_wc> completions) override;

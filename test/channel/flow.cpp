@@ -31,7 +31,8 @@ BOOST_AUTO_TEST_CASE(a_receiver_that_does_not_receive_slows_only_its_own_sender)
 
     slow.server.async_send(asio::buffer("other way", 9), asio::detached);
     BOOST_TEST(next_text(io, slow.client) == "other way");
-    BOOST_TEST(std::ranges::all_of(sends, [&](auto&) { return next_text(io, slow.server) == text; }));
+    BOOST_TEST(
+        std::ranges::all_of(sends, [&](auto&) { return next_text(io, slow.server) == text; }));
     BOOST_TEST(is(result_of(io, sends), {}));
   }
 }
@@ -45,7 +46,8 @@ BOOST_AUTO_TEST_CASE(messages_that_are_held_on_to_stop_nobody) {
     for (unsigned i = 0; i < 100; ++i) {
       const std::string text = pattern(3000, i);
       hoarder.client.async_send(asio::buffer(text), asio::detached);
-      hoarder.server.async_receive([&](error_code, message next) { held.push_back(std::move(next)); });
+      hoarder.server.async_receive(
+          [&](error_code, message next) { held.push_back(std::move(next)); });
       run_until(io, [&] { return held.size() > i; });
     }
     settle(io, bystanders);
@@ -57,7 +59,8 @@ BOOST_AUTO_TEST_CASE(messages_that_are_held_on_to_stop_nobody) {
 
 struct large_send : with_channel {
   large_send() {
-    client.async_send(asio::buffer(text), asio::bind_cancellation_slot(stop.slot(), sent.handler()));
+    client.async_send(asio::buffer(text),
+                      asio::bind_cancellation_slot(stop.slot(), sent.handler()));
     client.async_send(asio::buffer("behind", 6), behind.handler());
     settle(io, bystanders);
   }
@@ -207,8 +210,8 @@ BOOST_AUTO_TEST_CASE(on_iwarp_the_depth_bounds_the_channels) {
 }
 
 BOOST_AUTO_TEST_CASE(connections_take_their_messages_from_one_queue) {
-  const connection_options shared{
-      .shared_receives = shared_receive_queue{.buffers = 4, .buffer_size = 64}};
+  const connection_options shared{.shared_receives =
+                                      shared_receive_queue{.buffers = 4, .buffer_size = 64}};
   link one(io, {.server = shared, .lent = 0});
   link two(io, {.server = shared, .lent = 0});
   std::set<const void*> places;
@@ -249,7 +252,8 @@ std::size_t count_open_ends(asio::io_context& io, const typename Socket::options
     const error_code outcome = wait_for(io, client.async_connect(listener.local_endpoint()));
     if (outcome || ends.size() > 200) {
       listener.cancel();
-      const diagnostics why = outcome == error::rejected ? listener.diagnostics() : client.diagnostics();
+      const diagnostics why =
+          outcome == error::rejected ? listener.diagnostics() : client.diagnostics();
       BOOST_TEST((!outcome || mentions(why, "the limit is 8388608 bytes")), why);
       std::ranges::for_each(ends, &Socket::abort);
       io.restart();

@@ -116,8 +116,8 @@ BOOST_AUTO_TEST_CASE(impossible_options_are_refused_at_once) {
        {channel_options{.max_message_size = std::size_t{1} << 32U},
         channel_options{.eager_limit = mebibyte + 1},
         channel_options{.shared_receives = shared_receive_queue{.buffers = 0}}}) {
-    BOOST_TEST(is(failure_of([&] { const channel refused(io, options); }).code,
-                  error::invalid_option));
+    BOOST_TEST(
+        is(failure_of([&] { const channel refused(io, options); }).code, error::invalid_option));
   }
 }
 
@@ -203,7 +203,8 @@ BOOST_AUTO_TEST_CASE(a_message_outlives_its_channel_and_context) {
 BOOST_AUTO_TEST_CASE(private_data_arrives_at_its_exact_length) {
   channel::acceptor listener(io, site::here().local);
   for (const auto& [asked, answered] : {std::pair(0U, 0U), {1U, 180U}, {40U, 1U}}) {
-    const std::string question = pattern(asked).replace(asked / 2, asked, asked - (asked / 2), '\0');
+    const std::string question =
+        pattern(asked).replace(asked / 2, asked, asked - (asked / 2), '\0');
     const std::string answer(answered, '\0');
     channel client(io);
     channel server(io);

@@ -90,7 +90,8 @@ BOOST_AUTO_TEST_CASE(each_field_of_the_hello_is_checked) {
   const auto objection_with = [](std::size_t offset, std::uint8_t value) {
     auto bytes = usual.encode();
     bytes.at(offset) = std::byte{value};
-    return diagnostics{error::protocol_error, {}, {}, channel_hello::objection_to(asio::buffer(bytes))};
+    return diagnostics{
+        error::protocol_error, {}, {}, channel_hello::objection_to(asio::buffer(bytes))};
   };
   BOOST_TEST(objection_with(4, 2).detail.empty(), "a later version falls back");
   BOOST_TEST(!channel_hello::objection_to(asio::buffer(usual.encode(), 15)).empty());
@@ -145,7 +146,8 @@ BOOST_AUTO_TEST_CASE(each_step_of_a_large_message_is_checked) {
   BOOST_TEST(refuses({offer, frame(frame_kind::fragment, 0, "x")}, unasked));
   BOOST_TEST(refuses({offer, frame(frame_kind::fragment, 0, pattern(11))}, unasked, pulls({})));
   BOOST_TEST(refuses({offer, frame(frame_kind::written, 10)}, unasked, pulls({})));
-  BOOST_TEST(refuses({offer, frame(frame_kind::fragment, 0, "x")}, unasked, pulls(remote_buffer())));
+  BOOST_TEST(
+      refuses({offer, frame(frame_kind::fragment, 0, "x")}, unasked, pulls(remote_buffer())));
   BOOST_TEST(refuses({offer, frame(frame_kind::written, 11)}, unasked, pulls(remote_buffer())));
   BOOST_TEST(refuses({frame(frame_kind::withdraw, 0)}, "had not offered"));
   BOOST_TEST(refuses({pull(1, 10)}, "never offered"));
@@ -182,7 +184,8 @@ class model_end {
     const auto [kind, argument, body] = deliver(protocol, bytes);
     if (kind == frame_kind::messages) {
       const std::byte* next = body.data();
-      for (std::uint32_t i = 0; i < argument; ++i, next += record::stride(record::length_at(next))) {
+      for (std::uint32_t i = 0; i < argument;
+           ++i, next += record::stride(record::length_at(next))) {
         arrived_.push_back({text_of({next + record::prefix_size, record::length_at(next)})});
       }
     } else if (kind == frame_kind::offer) {
@@ -332,11 +335,14 @@ channel_hello random_hello(std::mt19937& random) {
 
 /// Takes steps, some far more often than others, until none can be taken.
 void run_to_rest(model_end& one, model_end& other, std::mt19937& random) {
-  const std::vector<std::function<bool()>> steps{
-      [&] { return one.take_frame(other); }, [&] { return other.take_frame(one); },
-      [&] { return one.send(); },            [&] { return other.send(); },
-      [&] { return one.receive(); },         [&] { return other.receive(); },
-      [&] { return one.keep_up(); },         [&] { return other.keep_up(); }};
+  const std::vector<std::function<bool()>> steps{[&] { return one.take_frame(other); },
+                                                 [&] { return other.take_frame(one); },
+                                                 [&] { return one.send(); },
+                                                 [&] { return other.send(); },
+                                                 [&] { return one.receive(); },
+                                                 [&] { return other.receive(); },
+                                                 [&] { return one.keep_up(); },
+                                                 [&] { return other.keep_up(); }};
   std::vector<double> weights(steps.size());
   std::ranges::generate(weights, [&] { return 1U << (random() % 5); });
   std::discrete_distribution<std::size_t> choose(weights.begin(), weights.end());

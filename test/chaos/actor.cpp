@@ -17,7 +17,9 @@ class loan {
 
   [[nodiscard]] bool is_registered() const { return region_.size() != 0; }
   [[nodiscard]] const memory_slice& slice() const { return region_; }
-  asio::mutable_buffer buffer() { return is_registered() ? region_.buffer() : asio::buffer(plain_); }
+  asio::mutable_buffer buffer() {
+    return is_registered() ? region_.buffer() : asio::buffer(plain_);
+  }
 
   static void give_back(const std::shared_ptr<loan>& self, stage& to) {
     const std::span bytes(static_cast<char*>(self->buffer().data()), self->buffer().size());
@@ -230,7 +232,8 @@ std::unique_ptr<actor> actor::make(link_type type, stage& on, ledger& out, ledge
 
 void actor::cancel_one(asio::cancellation_type type) {
   if (!signals_.empty()) {
-    signals_[signals_.size() - 1 - stage_.roll(std::min<std::size_t>(signals_.size(), 4))]->emit(type);
+    signals_[signals_.size() - 1 - stage_.roll(std::min<std::size_t>(signals_.size(), 4))]->emit(
+        type);
   }
 }
 

@@ -16,7 +16,7 @@ namespace {
 constexpr std::array all_devices{roce0, roce1, ib0, iwarp0, iwarp1};
 constexpr std::array holdable{RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_DISCONNECTED,
                               RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_REJECTED};
-constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE, RDMA_CM_EVENT_REJECTED,
+constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE,   RDMA_CM_EVENT_REJECTED,
                                 RDMA_CM_EVENT_TIMEWAIT_EXIT, RDMA_CM_EVENT_ADDR_CHANGE,
                                 RDMA_CM_EVENT_CONNECT_ERROR, RDMA_CM_EVENT_DISCONNECTED};
 
@@ -53,8 +53,9 @@ class run {
   void check() const {
     BOOST_REQUIRE_MESSAGE(std::ranges::count(stage_.calls, 1) == std::ssize(stage_.calls),
                           "a handler did not run exactly once");
-    BOOST_REQUIRE_MESSAGE(std::ranges::all_of(stage_.returned_buffers, [](auto& is) { return is(); }),
-                          "a buffer changed after its handler had run");
+    BOOST_REQUIRE_MESSAGE(
+        std::ranges::all_of(stage_.returned_buffers, [](auto& is) { return is(); }),
+        "a buffer changed after its handler had run");
     for (const couple& each : couples_) {
       check_direction(each, each.books[0], *each.ends[0], *each.ends[1]);
       check_direction(each, each.books[1], *each.ends[1], *each.ends[0]);
@@ -70,7 +71,9 @@ class run {
   };
 
   std::vector<move> moves() {
-    const auto any = [this](const auto& choices) { return choices.at(stage_.roll(choices.size())); };
+    const auto any = [this](const auto& choices) {
+      return choices.at(stage_.roll(choices.size()));
+    };
     const auto inject = [any](actor& self) {
       if (rdma_cm_id* const id = self.native_handle(); id != nullptr && self.handshake) {
         fabric::inject_cm_event(id, any(injectable));
@@ -96,7 +99,8 @@ class run {
          [](actor& self) { self.in_next_handler = [&self] { self.destroy(); }; }},
         {"inject an event", 1, 1, inject},
         {"fail a call", 4, 2, [this](actor&) { fabric::fail_nth_call(1 + stage_.roll(30)); }},
-        {"limit memory", 1, 2, [this](actor&) { fabric::limit_locked_memory(stage_.roll(1 << 22)); }},
+        {"limit memory", 1, 2,
+         [this](actor&) { fabric::limit_locked_memory(stage_.roll(1 << 22)); }},
         {"remove the device", 1, 2, [this](actor&) { remove_device(); }},
     };
   }
@@ -120,7 +124,8 @@ class run {
   void add_couple() {
     couple& added = couples_.emplace_back(stage_, static_cast<link_type>(stage_.roll(4)));
     if (is_told_) {
-      std::cout << "a couple of type " << static_cast<int>(added.type) << " on " << device_.name << '\n';
+      std::cout << "a couple of type " << static_cast<int>(added.type) << " on " << device_.name
+                << '\n';
     }
     if (failure_of([&] { added.listener.listen(at(device_.address)); }).code) {
       return;
@@ -190,8 +195,8 @@ class run {
 
   void check_direction(const couple& each, const ledger& book, const actor& from,
                        const actor& to) const {
-    const bool claims_all = from.closing == error_code() ||
-                            (each.type != link_type::connection && to.input_ending == asio::error::eof);
+    const bool claims_all = from.closing == error_code() || (each.type != link_type::connection &&
+                                                             to.input_ending == asio::error::eof);
     book.check(!is_disturbed(each) || (claims_all && read_to_the_end_.contains(&to)));
     if (!is_disturbed(each)) {
       BOOST_REQUIRE(is(from.handshake.value_or(asio::error::in_progress), {}));

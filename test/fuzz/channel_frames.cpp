@@ -11,7 +11,8 @@ namespace {
 
 using namespace detail;
 
-constexpr channel_hello hello{.frames = 8, .max_message_size = 999, .eager_limit = 90, .budget = 512};
+constexpr channel_hello hello{
+    .frames = 8, .max_message_size = 999, .eager_limit = 90, .budget = 512};
 
 class conversation {
  public:
@@ -58,7 +59,8 @@ class conversation {
       unarrived_ = frame.argument;
       hold(0);
     } else if (frame.kind == frame_kind::fragment || frame.kind == frame_kind::written) {
-      const auto size = frame.body.empty() ? frame.argument : static_cast<std::uint32_t>(frame.body.size());
+      const auto size =
+          frame.body.empty() ? frame.argument : static_cast<std::uint32_t>(frame.body.size());
       require(size <= pulled_ && size <= unarrived_);
       pulled_ -= size;
       unarrived_ -= size;

@@ -32,7 +32,8 @@ void converse(input& in) {
       [&] { boost::asio::buffer_copy(boost::asio::buffer(list), in.bytes(list.size())); },
       [&] { end.read(boost::asio::buffer(application, in.next<std::uint8_t>())); },
       [&] {
-        end.write(boost::asio::buffer(application, end.accepts_writes() ? in.next<std::uint8_t>() : 0));
+        end.write(
+            boost::asio::buffer(application, end.accepts_writes() ? in.next<std::uint8_t>() : 0));
       },
       [&] { end.release(end.total_sent()); },
       [&] { in.next<std::uint8_t>() % 2 == 0 ? end.shut_down_output() : end.drop_input(); },

@@ -12,8 +12,9 @@ namespace rdmasio::bench {
 namespace {
 
 [[noreturn]] void refuse(const std::string& reason) {
-  std::string text = reason + "\narguments: server|client ADDRESS PORT WORKLOAD "
-                              "[event|adaptive|busy [SCALE]]\nworkloads:";
+  std::string text = reason +
+                     "\narguments: server|client ADDRESS PORT WORKLOAD "
+                     "[event|adaptive|busy [SCALE]]\nworkloads:";
   for (const workload& work : workloads) {
     text.append(" ").append(work.name);
   }

@@ -36,8 +36,8 @@
 //   anything else that the server did would be on the client's clock. Then the destination of bulk
 //   data calls check_bulk(), and each end calls report().
 //
-// Unless WAITING says otherwise, both ends sleep whenever they have nothing to do. How requests are chained and signalled is the
-// contestant's own business.
+// Unless WAITING says otherwise, both ends sleep whenever they have nothing to do. How requests are
+// chained and signalled is the contestant's own business.
 #pragma once
 
 #include "harness/command_line.hpp"

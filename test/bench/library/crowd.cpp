@@ -3,8 +3,8 @@
 //   bench_crowd connection|channel server|client ADDRESS PORT COUNT
 //
 // `connection` sets up COUNT side by side, and tears them down. `channel` times a ping-pong on one
-// channel, connects the rest, checks an echo on each, and times the ping-pong again; it also reports
-// what the idle channels cost in anonymous memory and in descriptors.
+// channel, connects the rest, checks an echo on each, and times the ping-pong again; it also
+// reports what the idle channels cost in anonymous memory and in descriptors.
 #include <boost/asio/as_tuple.hpp>
 #include <deque>
 #include <filesystem>
@@ -27,8 +27,8 @@ constexpr std::size_t round_trips = 500;
 constexpr connection_options smallest{.queues = {.send_depth = 1, .receive_depth = 1}};
 
 // On iWARP each channel adds three buffers to the queue.
-const channel_options sharing{
-    .shared_receives = shared_receive_queue{.buffer_size = 1024, .depth = 16'000}};
+const channel_options sharing{.shared_receives =
+                                  shared_receive_queue{.buffer_size = 1024, .depth = 16'000}};
 
 struct footprint {
   static footprint now() {

@@ -81,7 +81,8 @@ class pipeline {
     if (arrived_ != expected) {
       throw std::runtime_error("not every message arrived");
     }
-    std::cout << sender_.counters().send_posts << ' ' << sender_.counters().send_completions << '\n';
+    std::cout << sender_.counters().send_posts << ' ' << sender_.counters().send_completions
+              << '\n';
   }
 
  private:

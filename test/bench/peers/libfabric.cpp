@@ -47,15 +47,16 @@ class fabric_link {
         memory_((receive_count() + window_) * size_) {
     const bool is_server = command.side == role::server;
     owned<fi_info> info = find_provider(command);
-    fabric_ = make<fid_fabric>("fi_fabric",
-                               [&](auto made) { return fi_fabric(info->fabric_attr, made, nullptr); });
+    fabric_ = make<fid_fabric>(
+        "fi_fabric", [&](auto made) { return fi_fabric(info->fabric_attr, made, nullptr); });
     fi_eq_attr events{};
     events.wait_obj = FI_WAIT_UNSPEC;
-    events_ = make<fid_eq>("fi_eq_open",
-                           [&](auto made) { return fi_eq_open(&*fabric_, &events, made, nullptr); });
+    events_ = make<fid_eq>(
+        "fi_eq_open", [&](auto made) { return fi_eq_open(&*fabric_, &events, made, nullptr); });
     if (is_server) {
-      listener_ = make<fid_pep>(
-          "fi_passive_ep", [&](auto made) { return fi_passive_ep(&*fabric_, &*info, made, nullptr); });
+      listener_ = make<fid_pep>("fi_passive_ep", [&](auto made) {
+        return fi_passive_ep(&*fabric_, &*info, made, nullptr);
+      });
       check(fi_pep_bind(&*listener_, &events_->fid, 0), "fi_pep_bind");
       check(fi_listen(&*listener_), "fi_listen");
       announce_listening();
@@ -108,8 +109,8 @@ class fabric_link {
   }
 
   void open_endpoint(fi_info& info) {
-    domain_ = make<fid_domain>("fi_domain",
-                               [&](auto made) { return fi_domain(&*fabric_, &info, made, nullptr); });
+    domain_ = make<fid_domain>(
+        "fi_domain", [&](auto made) { return fi_domain(&*fabric_, &info, made, nullptr); });
     region_ = make<fid_mr>("fi_mr_reg", [&](auto made) {
       return fi_mr_reg(&*domain_, memory_.data(), memory_.size(), FI_SEND | FI_RECV, 0, 0, 0, made,
                        nullptr);
@@ -117,10 +118,11 @@ class fabric_link {
     fi_cq_attr completions{};
     completions.format = FI_CQ_FORMAT_MSG;
     completions.wait_obj = sleeps_ ? FI_WAIT_FD : FI_WAIT_NONE;
-    completions_ = make<fid_cq>(
-        "fi_cq_open", [&](auto made) { return fi_cq_open(&*domain_, &completions, made, nullptr); });
-    endpoint_ = make<fid_ep>("fi_endpoint",
-                             [&](auto made) { return fi_endpoint(&*domain_, &info, made, nullptr); });
+    completions_ = make<fid_cq>("fi_cq_open", [&](auto made) {
+      return fi_cq_open(&*domain_, &completions, made, nullptr);
+    });
+    endpoint_ = make<fid_ep>(
+        "fi_endpoint", [&](auto made) { return fi_endpoint(&*domain_, &info, made, nullptr); });
     check(fi_ep_bind(&*endpoint_, &events_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(&*endpoint_, &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_enable(&*endpoint_), "fi_enable");
