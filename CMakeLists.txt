@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(rdmasio VERSION 0.1.0 DESCRIPTION "RDMA for Boost.Asio" LANGUAGES CXX)
+
+file(STRINGS include/rdmasio/version.hpp version REGEX "^#define RDMASIO_VERSION ")
+string(REGEX MATCH "[0-9]+" version "${version}")
+math(EXPR major "${version} / 10000")
+math(EXPR minor "${version} / 100 % 100")
+math(EXPR patch "${version} % 100")
+project(rdmasio VERSION ${major}.${minor}.${patch} DESCRIPTION "RDMA for Boost.Asio" LANGUAGES CXX)
 
 option(RDMASIO_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_BUILD_COMMAND "Build the rdmasio command" ${PROJECT_IS_TOP_LEVEL})

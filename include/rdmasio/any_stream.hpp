@@ -71,6 +71,8 @@ class any_stream {
     return async_connect(addresses.to_string(), std::forward<Token>(token));
   }
 
+  /// Complete with `(error_code, std::size_t)`, as a `stream`'s do, and take every type of
+  /// cancellation. `buffers` must stay valid until then.
   template <class Buffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_mutable_buffer_sequence<Buffers>::value
   auto async_read_some(const Buffers& buffers, Token&& token = {}) {

@@ -94,12 +94,20 @@ class basic_acceptor {
   }
 
   void cancel() { shared()->listener.cancel(); }
+  void cancel(error_code& ec) {
+    cancel();
+    ec.clear();
+  }
 
   /// Also rejects the clients that were not handed out yet.
   void close() {
     if (state_) {
       state_->listener.close();
     }
+  }
+  void close(error_code& ec) {
+    close();
+    ec.clear();
   }
 
   [[nodiscard]] bool is_open() const { return state_ && state_->listener.is_open(); }

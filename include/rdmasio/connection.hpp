@@ -54,6 +54,7 @@ struct connection_options {
 class connection : public detail::io_object {
  public:
   using acceptor = rdmasio::acceptor;
+  using options_type = connection_options;
 
   /// A client. Without a `domain` it uses the default one of the device that reaches the server.
   explicit connection(const executor_argument& executor, const connection_options& options = {},

@@ -8,6 +8,7 @@
 #include <memory>
 #include <rdmasio/address_list.hpp>
 #include <rdmasio/detail/service_socket.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace rdmasio {
@@ -42,7 +43,7 @@ struct pool_options {
   /// One address; for an `any_stream`, with its scheme.
   using target_type = std::conditional_t<detail::takes_tcp<Socket>, address_list, endpoint>;
 
-  typename detail::options_of<Socket>::type socket{};
+  typename Socket::options_type socket{};
   pool_limits limits{};
 
   /// Replaces the plain `async_connect`, to send private data, lend buffers or log in. It throws if

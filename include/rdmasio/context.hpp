@@ -1,10 +1,10 @@
 #pragma once
 
-#include <boost/asio/any_io_executor.hpp>
 #include <chrono>
 #include <cstdint>
 #include <memory>
 #include <rdmasio/counters.hpp>
+#include <rdmasio/executor_argument.hpp>
 
 namespace spdlog {
 class logger;
@@ -31,9 +31,9 @@ struct context_options {
 };
 
 /// Applies `options` to the executor's context. May be called at any time, from any thread.
-void configure(const boost::asio::any_io_executor& executor, context_options options);
+void configure(const executor_argument& executor, context_options options);
 
 /// The totals of the executor's context. May be called from any thread.
-context_counters counters_of(const boost::asio::any_io_executor& executor);
+context_counters counters_of(const executor_argument& executor);
 
 }  // namespace rdmasio

@@ -19,3 +19,4 @@
 #include <rdmasio/server.hpp>
 #include <rdmasio/stream.hpp>
 #include <rdmasio/timeout.hpp>
+#include <rdmasio/version.hpp>

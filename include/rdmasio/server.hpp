@@ -10,6 +10,7 @@
 #include <rdmasio/address_list.hpp>
 #include <rdmasio/context.hpp>
 #include <rdmasio/detail/service_socket.hpp>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -32,7 +33,7 @@ struct server_options {
   using client_type =
       std::conditional_t<detail::takes_tcp<Socket>, const endpoint, connection_request>;
 
-  typename detail::options_of<Socket>::type socket{};
+  typename Socket::options_type socket{};
   acceptor_options listening{};
 
   /// Clients beyond this are refused with the words "too many connections".

@@ -1,4 +1,5 @@
-// Lets Beast's `websocket::stream` run over a `stream`. Beast finds both functions by itself.
+// Lets Beast's `websocket::stream` run over a `stream` or an `any_stream`. Beast finds both
+// functions by itself.
 #pragma once
 
 #include <array>
@@ -7,22 +8,24 @@
 #include <boost/beast/core/role.hpp>
 #include <cstddef>
 #include <memory>
+#include <rdmasio/any_stream.hpp>
 #include <rdmasio/stream.hpp>
 
 namespace rdmasio {
 
 namespace detail {
 
+template <class Socket>
 class websocket_teardown {
  public:
-  websocket_teardown(boost::beast::role_type role, stream& socket) : role_(role), socket_(socket) {}
+  websocket_teardown(boost::beast::role_type role, Socket& socket) : role_(role), socket_(socket) {}
 
   template <class Self>
   void operator()(Self& self) {
     self.reset_cancellation_state(boost::asio::enable_total_cancellation());
     if (role_ == boost::beast::role_type::server) {
       error_code ignored;  // If the connection has failed, the read says why.
-      socket_.shutdown(stream::shutdown_send, ignored);
+      socket_.shutdown(Socket::shutdown_send, ignored);
     }
     discard_some(self);
   }
@@ -50,7 +53,7 @@ class websocket_teardown {
   }
 
   boost::beast::role_type role_;
-  stream& socket_;
+  Socket& socket_;
   std::unique_ptr<sink> sink_ = std::make_unique<sink>();  // A read outlasts moves of this object.
 };
 
@@ -64,8 +67,14 @@ auto async_teardown(boost::beast::role_type role, stream& socket, Token&& token 
   return boost::asio::async_compose<Token, void(error_code)>(
       detail::websocket_teardown(role, socket), token, socket);
 }
+template <token_for<> Token = default_token>
+auto async_teardown(boost::beast::role_type role, any_stream& socket, Token&& token = {}) {
+  return boost::asio::async_compose<Token, void(error_code)>(
+      detail::websocket_teardown(role, socket), token, socket);
+}
 
 /// What Beast does when one of a WebSocket's timeouts expires.
 inline void beast_close_socket(stream& socket) noexcept { socket.close(); }
+inline void beast_close_socket(any_stream& socket) noexcept { socket.close(); }
 
 }  // namespace rdmasio

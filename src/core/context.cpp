@@ -5,14 +5,14 @@
 
 namespace rdmasio {
 
-void configure(const boost::asio::any_io_executor& executor, context_options options) {
-  const auto loop = detail::loop::of(executor);
+void configure(const executor_argument& executor, context_options options) {
+  const auto loop = detail::loop::of(executor.get());
   const auto held = loop->lock();
   loop->configure(std::move(options));
 }
 
-context_counters counters_of(const boost::asio::any_io_executor& executor) {
-  const auto loop = detail::loop::of(executor);
+context_counters counters_of(const executor_argument& executor) {
+  const auto loop = detail::loop::of(executor.get());
   const auto held = loop->lock();
   return loop->current_totals();
 }

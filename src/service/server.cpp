@@ -13,7 +13,7 @@ namespace {
 
 template <class Socket>
 Socket open_socket(const asio::any_io_executor& executor, arrival client,
-                   const typename options_of<Socket>::type& options) {
+                   const typename Socket::options_type& options) {
   if constexpr (!takes_tcp<Socket>) {
     return Socket(executor, std::get<connection_request>(std::move(client)), options);
   } else if (auto* const socket = std::get_if<tcp_socket>(&client)) {

@@ -9,6 +9,7 @@
 #include "chaos/actor.hpp"
 #include "core/helper_pool.hpp"
 #include "simulated/scenes.hpp"
+#include "support/watchdog.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -60,6 +61,12 @@ class run {
       check_direction(each, each.books[0], *each.ends[0], *each.ends[1]);
       check_direction(each, each.books[1], *each.ends[1], *each.ends[0]);
     }
+  }
+
+  [[nodiscard]] bool had_traffic() const {
+    return std::ranges::any_of(couples_, [](const couple& each) {
+      return each.books[0].pieces_taken() + each.books[1].pieces_taken() != 0;
+    });
   }
 
  private:
@@ -220,15 +227,19 @@ BOOST_AUTO_TEST_CASE(the_promises_hold_in_chaos) {
   const std::string seeds = setting != nullptr ? setting : "0-299";
   const auto first = static_cast<unsigned>(std::stoul(seeds));
   const auto last = static_cast<unsigned>(std::stoul(seeds.substr(seeds.find('-') + 1)));
+  unsigned without_traffic = 0;
   for (unsigned seed = first; seed <= last; ++seed) {
     BOOST_TEST_CONTEXT("RDMASIO_CHAOS_SEEDS=" << seed) {
-      alarm(60);  // The watchdog's limit is for each run.
+      restart_watchdog();
       const clean_slate no_leak;
       run chaos(seed, first == last);
       chaos.play();
       chaos.check();
+      without_traffic += chaos.had_traffic() ? 0U : 1U;
     }
   }
+  // Runs in which everything fails early would keep every promise, and show nothing.
+  BOOST_TEST(without_traffic <= 1 + ((last - first) / 4));
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class ledger {
   gift& give(std::string bytes) { return given_.emplace_back(std::move(bytes)); }
   void take(std::string bytes) { taken_.push_back(std::move(bytes)); }
 
+  [[nodiscard]] std::size_t pieces_taken() const { return taken_.size(); }
   [[nodiscard]] std::size_t under_way() const { return given_.size() - taken_.size(); }
 
   /// Nothing was invented, changed, reordered or skipped. With `is_whole`, nothing is missing.

@@ -183,6 +183,14 @@ BOOST_AUTO_TEST_CASE(a_client_waits_for_the_server_to_shut_down) {
   BOOST_TEST(!client.is_open());
 }
 
+BOOST_AUTO_TEST_CASE(an_any_stream_is_torn_down_alike) {
+  any_stream accepted(std::move(server));
+  any_stream connected(std::move(client));
+  run(io, async_teardown(beast::role_type::server, accepted, use_awaitable) &&
+              async_teardown(beast::role_type::client, connected, use_awaitable));
+  BOOST_TEST((!accepted.is_open() && !connected.is_open()));
+}
+
 BOOST_AUTO_TEST_CASE(it_reports_what_ended_the_connection) {
   client.abort();
   run_until(io, [this] { return !server.is_connected(); });

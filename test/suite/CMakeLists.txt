@@ -10,6 +10,5 @@ rdmasio_test_cases(rdmasio_suite_cases
   design_example.cpp
   ending.cpp
   handshakes.cpp
-  threads.cpp
   transfers.cpp)
 rdmasio_test_suite(suite rdmasio_suite_cases PAIR IPV6)

@@ -89,8 +89,9 @@ function(rdmasio_test_suite name cases)
     if(RDMASIO_SANITIZED_SUITES AND device STREQUAL "roce")
       set(program ${name}_real_sanitized)
     endif()
+    # The sanitizers cannot cope with as many random address bits as the guests' kernel uses.
     rdmasio_add_guest_test(NAME ${name}.guest.${device} TIMEOUT 600
-      COMMAND sh -c "${here} exec \"$0\"" $<TARGET_FILE:${program}>)
+      COMMAND sh -c "${here} exec setarch -R \"$0\"" $<TARGET_FILE:${program}>)
     if(arg_PAIR)
       rdmasio_add_guest_test(NAME ${name}.pair.${device} PAIR TIMEOUT 400
         COMMAND sh -c "${here} ${there} exec \"$0\" -t two_sided" $<TARGET_FILE:${name}_real>)

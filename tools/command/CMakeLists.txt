@@ -38,7 +38,7 @@ rdmasio_strict_warnings(rdmasio_command_parts)
 
 add_executable(rdmasio_command arguments.cpp main.cpp)
 set_target_properties(rdmasio_command PROPERTIES OUTPUT_NAME rdmasio)
-target_compile_definitions(rdmasio_command PRIVATE RDMASIO_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(rdmasio_command PRIVATE RDMASIO_VERSION_TEXT="${PROJECT_VERSION}")
 # Optimising CLI11 takes long, and gains nothing.
 target_compile_options(rdmasio_command PRIVATE -O0)
 target_link_libraries(rdmasio_command PRIVATE rdmasio_command_parts CLI11::CLI11)

@@ -2,38 +2,13 @@
 
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/async_result.hpp>
-#include <boost/asio/deferred.hpp>
-#include <boost/asio/execution_context.hpp>
-#include <concepts>
 #include <rdmasio/detail/handler_operation.hpp>
+#include <rdmasio/executor_argument.hpp>
+#include <rdmasio/token.hpp>
 #include <type_traits>
 #include <utility>
 
-namespace rdmasio {
-
-/// A completion token for a handler of `(error_code, Results...)`.
-template <class Token, class... Results>
-concept token_for = boost::asio::completion_token_for<Token, void(error_code, Results...)>;
-
-/// The token that every operation defaults to: the call returns something to `co_await`.
-using default_token = boost::asio::deferred_t;
-
-/// What I/O objects are built from: an executor, a strand or an execution context.
-class executor_argument {
- public:
-  template <std::convertible_to<boost::asio::any_io_executor> Executor>
-  executor_argument(Executor executor) : executor_(std::move(executor)) {}
-
-  template <std::derived_from<boost::asio::execution_context> Context>
-  executor_argument(Context& context) : executor_(context.get_executor()) {}
-
-  [[nodiscard]] const boost::asio::any_io_executor& get() const noexcept { return executor_; }
-
- private:
-  boost::asio::any_io_executor executor_;
-};
-
-namespace detail {
+namespace rdmasio::detail {
 
 bound_executor bind_to_loop(const boost::asio::any_io_executor& executor);
 
@@ -61,5 +36,4 @@ auto initiate(const bound_executor& io, Token&& token, Start start, Args&&... ar
       initiation<Start, Results...>{&io, start}, token, std::forward<Args>(args)...);
 }
 
-}  // namespace detail
-}  // namespace rdmasio
+}  // namespace rdmasio::detail

@@ -6,7 +6,6 @@
 #include <rdmasio/channel.hpp>
 #include <rdmasio/connection.hpp>
 #include <rdmasio/stream.hpp>
-#include <type_traits>
 
 namespace rdmasio::detail {
 
@@ -16,15 +15,5 @@ concept service_socket = std::same_as<Socket, stream> || std::same_as<Socket, ch
 
 template <class Socket>
 inline constexpr bool takes_tcp = std::same_as<Socket, any_stream>;
-
-template <class Socket>
-struct options_of {
-  using type = typename Socket::options_type;
-};
-
-template <>
-struct options_of<connection> {
-  using type = connection_options;
-};
 
 }  // namespace rdmasio::detail

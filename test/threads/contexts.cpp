@@ -46,7 +46,7 @@ task converse(asio::any_io_executor asking, asio::any_io_executor answering,
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_SUITE(threads, with_context)
+BOOST_FIXTURE_TEST_SUITE(contexts, with_context)
 
 BOOST_AUTO_TEST_CASE(distinct_objects_share_a_context_that_four_threads_run) {
   std::atomic<unsigned> right = 0;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <boost/asio/async_result.hpp>
+#include <boost/asio/deferred.hpp>
+#include <rdmasio/error.hpp>
+
+namespace rdmasio {
+
+/// A completion token for a handler of `(error_code, Results...)`.
+template <class Token, class... Results>
+concept token_for = boost::asio::completion_token_for<Token, void(error_code, Results...)>;
+
+/// The token that every operation defaults to: the call returns something to `co_await`.
+using default_token = boost::asio::deferred_t;
+
+}  // namespace rdmasio
