@@ -39,8 +39,8 @@ std::optional<fs::path> path_of(std::string_view target) {
     decoded += static_cast<char>(byte);
     target.remove_prefix(3);
   }
-  const fs::path path = fs::path(decoded).relative_path();
-  if (std::find(path.begin(), path.end(), "..") != path.end()) return std::nullopt;
+  fs::path path = fs::path(decoded).relative_path();
+  if (std::ranges::find(path, "..") != path.end()) return std::nullopt;
   return path;
 }
 

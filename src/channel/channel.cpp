@@ -9,7 +9,7 @@ namespace {
 using boost::asio::const_buffer;
 using detail::channel_core;
 
-const channel_options& checked(const channel_options& options) {
+channel_options checked(const channel_options& options) {
   constexpr std::size_t largest_message = std::numeric_limits<std::uint32_t>::max();
   if (options.max_message_size > largest_message ||
       options.eager_limit > detail::largest_eager_limit) {

@@ -100,7 +100,7 @@ const channel_protocol& channel_core::agreement() const {
   return talk_->link.protocol;
 }
 
-bool channel_core::take_arrivals() {
+[[gnu::flatten]] bool channel_core::take_arrivals() {
   bool any = false;
   while (std::optional<received> arrived = queues().receives.take()) {
     take_frame(std::move(*arrived));
@@ -154,7 +154,9 @@ void channel_core::serve() {
   };
   // What the peer is waiting for goes before messages, which could use up every credit.
   talk_->in.serve();
-  remark(false);
+  if (!link.protocol.manners().is_silent()) [[unlikely]] {
+    remark(false);
+  }
   talk_->out.serve();
   if (link.protocol.manners().is_ending()) [[unlikely]] {
     remark(talk_->out.is_drained());

@@ -186,8 +186,11 @@ void channel_protocol::finish_request() noexcept {
 }
 
 frame_header channel_protocol::fragment(std::uint32_t size) noexcept {
-  if (asked_ && (asked_->length -= size) == 0) {
-    finish_request();
+  if (asked_) {
+    asked_->length -= size;
+    if (asked_->length == 0) {
+      finish_request();
+    }
   }
   return header(frame_kind::fragment, 0);
 }

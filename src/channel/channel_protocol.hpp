@@ -117,7 +117,7 @@ class channel_protocol {
   void on_offer(std::uint32_t size);
   void on_pull(const arrival& frame);
   void on_piece(std::size_t size, bool through_window);
-  void admit(std::size_t size);
+  void admit(std::size_t cost);
   void finish_request() noexcept;
 
   credit_window credits_;

@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::size_t first_count = 4;
 
+/// What one busy channel can have in flight, so that it makes the supply grow only once.
+constexpr std::size_t least_growth = 16;
+
 /// Registering happens on the loop, so it is kept short.
 constexpr std::size_t largest_growth = std::size_t{512} * 1024;
 
@@ -37,8 +40,9 @@ frame_supply::frame_supply(loop& where, std::shared_ptr<domain_state> domain,
 
 void frame_supply::grow() {
   const std::size_t most = std::max<std::size_t>(largest_growth / frame_size_, 1);
+  const std::size_t present = shelf_->buffer_count();
   stock_new_buffers(*shelf_, domain_, frame_size_,
-                    std::min(std::max(shelf_->buffer_count(), first_count), most));
+                    std::min(present == 0 ? first_count : std::max(present, least_growth), most));
 }
 
 memory_slice frame_supply::take(waiter& otherwise) {

@@ -46,7 +46,18 @@ void inbox::wait(sized_operation& op, asio::mutable_buffer bytes, const memory_s
   waiting_.push(added);
 }
 
+inline void inbox::hand_over_message() {
+  waiter& next = waiting_.pop();
+  auto& op = static_cast<message_operation&>(*next.op);
+  std::construct_at(&std::get<0>(op.results), take());  // It was empty.
+  link_.where().complete(op);
+  pool_.give_back(next);
+}
+
 void inbox::serve() {
+  while (!waiting_.empty() && !waiting_.front().destination && is_ready() && !drops_) {
+    hand_over_message();
+  }
   while (!parcels_.empty() && (landing_.is_active() ? advance_landing() : advance_first())) {
   }
   if (parcels_.empty() && (ending_ || link_.protocol.manners().peer_has_closed())) [[unlikely]] {
@@ -107,8 +118,7 @@ void inbox::serve_first_waiter() {
   const std::size_t size = first.next_size();
   if (!next.destination) {
     if (is_ready()) {
-      std::get<0>(static_cast<message_operation*>(next.op)->results) = take();
-      finish_first_waiter({});
+      hand_over_message();
     } else if (const diagnostics failure =
                    attempt([&] { landing_.begin({first.make_room(), size}, {}); });
                failure.code) {

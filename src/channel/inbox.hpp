@@ -67,6 +67,7 @@ class inbox {
 
   bool advance_landing();
   bool advance_first();
+  void hand_over_message();
   void serve_first_waiter();
   bool detach_landing();
   void finish_first_waiter(const error_code& outcome, std::size_t size = 0);

@@ -77,7 +77,7 @@ bool landing::open_window(std::span<std::byte> rest) {
 }
 
 void landing::on_fragment(std::span<const std::byte> bytes) noexcept {
-  std::ranges::copy(bytes, destination_.subspan(arrived_).begin());
+  std::copy_n(bytes.data(), bytes.size(), destination_.subspan(arrived_).data());
   arrived_ += bytes.size();
 }
 

@@ -25,7 +25,7 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
   }
   if (has_open_frame()) {
     const std::size_t start =
-        sizeof(frame_header) + (frame_end_ - sizeof(frame_header) + 7) / 8 * 8;
+        sizeof(frame_header) + ((frame_end_ - sizeof(frame_header) + 7) / 8 * 8);
     if (const std::size_t end = start + record::prefix_size + size; end <= protocol.frame_size()) {
       // The padding would otherwise show the peer what another channel last had in this buffer.
       std::fill(frame_.data() + frame_end_, frame_.data() + start, std::byte{0});
@@ -95,7 +95,7 @@ bool outbox::settle_withdrawal() {
   return !owes_withdrawal_;
 }
 
-void outbox::serve() {
+void outbox::serve_all() {
   while (!finishing_.empty() && link_.has_reached(finishing_.front().last_lent)) {
     entry& done = finishing_.pop();
     finish(done, done.op->outcome);
@@ -179,7 +179,7 @@ bool outbox::push_write(entry& from, std::uint32_t most) {
   }
   if (piece& next = from.pieces[from.next_piece]; next.region.size() != 0) {
     const auto size = static_cast<std::uint32_t>(
-        std::min<std::size_t>(next.bytes.size(), std::min(most, largest_write)));
+        std::min<std::size_t>({next.bytes.size(), most, largest_write}));
     from.last_lent = next_mark();
     link_.work.lent({link_.protocol.write(size)}, next.region, {next.bytes.data(), size},
                     from.last_lent);

@@ -49,7 +49,11 @@ class outbox {
   }
 
   /// Appends what can go to the link's chain, and completes what has finished.
-  void serve();
+  void serve() {
+    if (!is_drained() || !finishing_.empty() || owes_withdrawal_) {
+      serve_all();
+    }
+  }
 
   /// See `socket_core::withdraw`.
   bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end);
@@ -89,6 +93,7 @@ class outbox {
 
   /// Where an eager message's bytes go, or null if it has to wait or is large.
   std::byte* find_place(std::size_t size, bool is_alone);
+  void serve_all();
   bool flush();
   bool settle_withdrawal();
   bool advance(entry& first);

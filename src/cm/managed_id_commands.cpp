@@ -145,7 +145,7 @@ void managed_id::resolve_address(const endpoint& remote, const std::optional<end
   if (device_registry::is_warm()) {
     start_resolving(remote, local);
   } else {
-    call_.start(*loop_, "device scan", device_registry::scan,
+    call_.start(*loop_, "device scan", device_registry::warm_up,
                 [this, remote, local](diagnostics outcome) {
                   if (!outcome.code && !device_registry::is_warm()) {
                     outcome = {error::no_device, step_};

@@ -7,7 +7,7 @@
 namespace rdmasio::detail {
 
 void request_queue::offer(std::unique_ptr<managed_id> child) {
-  if (static_cast<std::size_t>(ticket_.use_count()) > max_pending_) {
+  if (std::cmp_greater(ticket_.use_count(), max_pending_)) {
     ++loop_.totals().requests_over_limit;
     log(loop_, log_level::warning, "rejected {}: {} clients are pending already",
         child->facts().addresses.remote.to_string(), max_pending_);

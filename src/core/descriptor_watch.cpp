@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include <boost/asio/bind_allocator.hpp>
 #include <rdmasio/detail/recycler.hpp>
 #include <utility>
 
@@ -24,17 +23,27 @@ descriptor_watch::~descriptor_watch() {
   descriptor_.release();
 }
 
-void descriptor_watch::start_wait() {
-  auto on_wake = [&where = loop_, self = self_](const error_code& /*cancelled*/) {
-    where.wake([&] {
+/// It names its allocator itself: behind `bind_allocator`, Asio would also handle an executor.
+struct descriptor_watch::waker {
+  using allocator_type = recycler<void>;
+
+  [[nodiscard]] allocator_type get_allocator() const noexcept { return {}; }
+
+  void operator()(const error_code& /*cancelled*/) const {
+    where->wake([this] {
       if (descriptor_watch* const watch = *self) {
-        where.keep_waiting(*watch);
+        where->keep_waiting(*watch);
         watch->on_readable_();
       }
     });
-  };
-  descriptor_.async_wait(asio::posix::descriptor_base::wait_read,
-                         asio::bind_allocator(recycler<void>(), std::move(on_wake)));
+  }
+
+  loop* where;
+  std::shared_ptr<descriptor_watch*> self;
+};
+
+void descriptor_watch::start_wait() {
+  descriptor_.async_wait(asio::posix::descriptor_base::wait_read, waker{&loop_, self_});
 }
 
 void descriptor_watch::cancel_wait() { descriptor_.cancel(); }

@@ -21,6 +21,8 @@ class descriptor_watch final : private background_wait {
   void look_again() { cancel_wait(); }
 
  private:
+  struct waker;
+
   void start_wait() override;
   void cancel_wait() override;
 

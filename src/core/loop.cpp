@@ -12,6 +12,9 @@ namespace {
 /// Handlers in one turn, before timers and sockets get theirs.
 constexpr std::size_t turn_budget = 256;
 
+/// The handlers of a receive and a send.
+constexpr std::size_t lone_exchange = 2;
+
 /// Polls between two readings of the clock.
 constexpr int polls_per_spin = 16;
 
@@ -101,7 +104,7 @@ void loop::begin_work() noexcept {
   }
 }
 
-void loop::post_turn() {
+[[gnu::noinline]] void loop::post_turn() {
   if (shut_down_) {
     return;
   }
@@ -118,7 +121,7 @@ void loop::post_turn() {
   turn_coming_ = true;
 }
 
-void loop::take_turn(guard& held) {
+[[gnu::flatten]] void loop::take_turn(guard& held) {
   if (in_turn_) {
     return;  // Another thread is in a handler, and will see what is new.
   }
@@ -144,8 +147,8 @@ void loop::serve(guard& held) {
     if (!ready_.empty()) {
       continue;
     }
-    ++spent;
-    if (poll_all()) {
+    // After a lone exchange nothing is likely to be there, and sleeping ends with a poll anyway.
+    if (spent++ > lone_exchange && poll_all()) {
       continue;
     }
     const spin_policy::verdict verdict = spin(held);

@@ -127,7 +127,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void finish(unsigned number, candidate* connected, const address_list& addresses,
               const any_stream_options& options) {
     const std::scoped_lock lock(mutex);
-    if (number != connects_ || line_->size() == 0) {
+    if (number != connects_ || !line_ || line_->size() == 0) {
       return;
     }
     if (connected == nullptr) {
@@ -227,6 +227,7 @@ void any_stream::start_connect(detail::operation& op, const std::string& address
   }
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the socket
 void any_stream::shutdown(shutdown_type what) {
   on_socket(*this, "shut down", [what](auto& socket) { socket.shutdown(what); });
 }

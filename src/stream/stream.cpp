@@ -8,7 +8,7 @@ namespace {
 
 using detail::stream_core;
 
-const stream_options& checked(const stream_options& options) {
+stream_options checked(const stream_options& options) {
   constexpr std::size_t least = 64;
   constexpr std::size_t most = std::size_t{256} << 20U;
   const auto [smaller, larger] = std::minmax(options.send_buffer_size, options.receive_buffer_size);
@@ -44,13 +44,13 @@ detail::socket_core* stream::make_core(detail::loop& where) const {
   return new stream_core(where, options_);
 }
 
-void stream::start(detail::operation_for<std::size_t>& op,
+[[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
                    std::span<const boost::asio::mutable_buffer> buffers) {
   stream_core& self = as_stream(core());
   self.start(op, [&] { self.start_some(op, buffers); });
 }
 
-void stream::start(detail::operation_for<std::size_t>& op,
+[[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
                    std::span<const boost::asio::const_buffer> buffers) {
   stream_core& self = as_stream(core());
   self.start(op, [&] { self.start_some(op, buffers); });

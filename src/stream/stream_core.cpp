@@ -122,7 +122,7 @@ void stream_core::forget() noexcept {
   last_lent_end_ = last_data_number_ = 0;
 }
 
-bool stream_core::take_arrivals() {
+[[gnu::flatten]] bool stream_core::take_arrivals() {
   const bool is_iwarp = queues().link.is_iwarp;
   bool any = false;
   while (std::optional<received> arrived = queues().receives.take()) {
@@ -149,26 +149,23 @@ void stream_core::release_finished() noexcept {
   protocol().release(reached == last_lent_end_ ? protocol().total_sent() : reached);
 }
 
-void stream_core::transmit() {
-  if (!can_send()) {
-    return;
-  }
+[[gnu::flatten, gnu::noinline]] void stream_core::post_words() {
   const send_queue& sends = queues().sends;
   const bool is_iwarp = queues().link.is_iwarp;
   work_chain work = chain();
-  while (sends.unfinished() < most_requests) {
+  while (!protocol().is_silent() && sends.unfinished() < most_requests) {
     const auto next = protocol().next_word(sends.unfinished() < most_requests_for_data);
     if (!next) {
       break;
     }
     const std::size_t size = next->payload.size();
-    const work_chain::destination to{next->target,
-                                     is_iwarp ? std::nullopt : std::optional(next->word)};
+    const work_chain::destination to{next->target, !is_iwarp, next->word};
     if (next->is_data && !work.goes_inline(size)) {
       last_lent_end_ = protocol().total_sent();
       work.lent(to, outgoing_, {next->payload.data(), size}, last_lent_end_);
     } else if (size != 0 || !is_iwarp) {
-      std::ranges::copy(next->payload, work.copied(to, size));
+      // Not `ranges::copy`, which g++ 12 does byte by byte.
+      std::copy_n(next->payload.data(), size, work.copied(to, size));
     }
     if (is_iwarp) {
       std::memcpy(work.copied({}, word_size), &next->word, word_size);

@@ -70,7 +70,12 @@ class stream_core final : public socket_core {
   template <class Buffer>
   void set_expiry(direction<Buffer>& way, std::optional<deadline::clock::duration> limit);
 
-  void transmit();
+  void transmit() {
+    if (!protocol().is_silent() && can_send()) {
+      post_words();
+    }
+  }
+  void post_words();
   void release_finished() noexcept;
   [[nodiscard]] stream_hello own_hello() const;
   [[nodiscard]] stream_protocol& protocol() const noexcept { return *protocol_; }

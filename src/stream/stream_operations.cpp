@@ -103,7 +103,7 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
   return any;
 }
 
-void stream_core::serve() {
+[[gnu::flatten, gnu::noinline]] void stream_core::serve() {
   serve_waiting(reads_);
   release_finished();
   serve_waiting(writes_);

@@ -48,6 +48,12 @@ class stream_protocol {
   /// It then counts as sent. The bytes of data stay in use until `release`.
   std::optional<emission> next_word(bool has_room_for_data);
 
+  /// Whether `next_word` certainly has none, which is cheaper to ask.
+  [[nodiscard]] bool is_silent() const noexcept {
+    return unsent() == 0 && !has_free_buffer() && !credits_.is_grant_due() && !owes_shutdown() &&
+           manners_.is_silent();
+  }
+
   /// The device has finished with the first `total` bytes of the stream, which may be old news.
   void release(std::uint64_t total) noexcept;
 

@@ -52,6 +52,9 @@ class etiquette {
     return std::exchange(owes_ping_, false) ? remark::ping : remark::none;
   }
 
+  /// Whether `next` certainly has nothing to say.
+  [[nodiscard]] bool is_silent() const noexcept { return !owes_ping_ && !owes_pong_ && !is_ending(); }
+
   [[nodiscard]] const receipt& own_receipt() const noexcept { return own_; }
   [[nodiscard]] bool has_sent_close() const noexcept { return has_sent_close_; }
   [[nodiscard]] bool peer_has_closed() const noexcept { return peer_has_closed_; }

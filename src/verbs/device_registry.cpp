@@ -15,6 +15,7 @@ namespace {
 using device_states = std::vector<std::shared_ptr<device_state>>;
 
 struct registry {
+  std::mutex warming;
   std::mutex scanning;
   std::mutex reading;  // Never held across a call that can block.
   device_states present;
@@ -75,6 +76,13 @@ device_states scan() {
 bool is_warm() {
   const std::scoped_lock lock(the_registry().reading);
   return !the_registry().present.empty();
+}
+
+void warm_up() {
+  const std::scoped_lock one_at_a_time(the_registry().warming);
+  if (!is_warm()) {
+    scan();
+  }
 }
 
 std::shared_ptr<device_state> find(ibv_context* context) {

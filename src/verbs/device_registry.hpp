@@ -14,6 +14,9 @@ std::vector<std::shared_ptr<device_state>> scan();
 /// Whether the last scan found a device, so that librdmacm's slow first call is behind us.
 bool is_warm();
 
+/// Scans unless that is so by now, as it is for all but the first of many that found it was not.
+void warm_up();
+
 /// The device behind a context of librdmacm's. Throws `device_removed` if it has gone.
 std::shared_ptr<device_state> find(ibv_context* context);
 

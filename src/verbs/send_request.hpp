@@ -3,10 +3,10 @@
 #include <infiniband/verbs.h>
 
 #include <array>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <rdmasio/buffers.hpp>
 #include <rdmasio/detail/operation.hpp>
-#include <vector>
 
 namespace rdmasio::detail {
 
@@ -40,8 +40,8 @@ struct send_request : queue_hook {
   operation* op = nullptr;
   ibv_send_wr native{};
   ibv_sge element{};
-  std::vector<ibv_sge> elements;
-  std::vector<boost::intrusive_ptr<const registration>> regions;
+  boost::container::small_vector<ibv_sge, 1> elements;
+  boost::container::small_vector<boost::intrusive_ptr<const registration>, 1> regions;
   std::array<std::byte, max_unregistered_size> payload{};
 };
 

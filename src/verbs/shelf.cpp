@@ -45,13 +45,14 @@ void shelf::stock(const memory_region& memory, std::size_t stride) {
       std::make_shared<chunk>(shared_from_this(), memory, memory.size() / stride));
   const registration& region = *internals::region_of(added.memory);
   std::byte* next = memory.data();
-  for (buffer& each : added.buffers) {
+  for (std::size_t i = 0; i < added.buffers.size(); ++i) {
+    buffer& each = added.buffers[i];
     each.domain = region.domain;
     each.local_key = region.local_key;
     each.remote_key = region.remote_key;
     each.home = &added;
     each.data = std::exchange(next, next + stride);
-    each.next_free = &each + 1;
+    each.next_free = i + 1 < added.buffers.size() ? &added.buffers[i + 1] : nullptr;
   }
   buffer_count_ += added.buffers.size();
   const std::scoped_lock held(mutex_);

@@ -16,7 +16,8 @@ class work_chain {
   /// A send, or with a `target` a write.
   struct destination {
     std::optional<remote_buffer> target{};
-    std::optional<std::uint32_t> immediate{};
+    bool has_immediate = false;
+    std::uint32_t immediate = 0;
   };
 
   work_chain(queue_link& link, send_queue& sends) : link_(link), sends_(sends) {}
@@ -55,8 +56,8 @@ class work_chain {
     send_request& request = sends_.new_request(how, nullptr);
     ibv_send_wr& native = request.native;
     if (to.target) {
-      native.opcode = to.immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
-      native.imm_data = htobe32(to.immediate.value_or(0));
+      native.opcode = to.has_immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+      native.imm_data = htobe32(to.immediate);
       native.wr.rdma.remote_addr = to.target->address;
       native.wr.rdma.rkey = to.target->key;
       ++link_.traffic.writes;

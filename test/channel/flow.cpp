@@ -148,7 +148,7 @@ BOOST_FIXTURE_TEST_CASE(two_that_close_with_large_sends_do_not_wait_for_each_oth
   server.async_send(asio::buffer(text), results[0].handler());
   server.async_close(results[1].handler());
   client.async_close(results[2].handler());
-  result_of(io, results);
+  std::ignore = result_of(io, results);
   BOOST_TEST(is(results[0].code, asio::error::broken_pipe));
   BOOST_TEST(is(results[1].code, error::undelivered));
   BOOST_TEST(is(results[2].code, error::undelivered));

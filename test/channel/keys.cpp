@@ -180,7 +180,7 @@ BOOST_AUTO_TEST_CASE(the_key_of_a_finished_transfer_opens_nothing) {
     BOOST_TEST((text_of(destination.buffer()) == text));
   }
   server.abort();
-  result_of(io, {&received, 1});
+  std::ignore = result_of(io, {&received, 1});
 }
 
 BOOST_AUTO_TEST_CASE(bytes_that_were_never_written_show_nothing_of_the_heap) {

@@ -38,7 +38,7 @@ int port_clash(const cm_id& id, const address& wanted, bool reuse) {
 
 std::uint16_t free_port(rdma_port_space space) {
   std::uint16_t& last = world().last_port;
-  for (int tries = 0; tries < ephemeral_ports; ++tries) {
+  for (unsigned tries = 0; tries < ephemeral_ports; ++tries) {
     last = static_cast<std::uint16_t>((last + 1) % ephemeral_ports);
     const auto port = static_cast<std::uint16_t>(first_ephemeral_port + last);
     if (!world().ports.contains({space, port})) return port;

@@ -53,7 +53,7 @@ bool is_legal(const queue_pair& qp, ibv_qp_state to, int mask) {
 
 bool is_in_range(const device& dev, const ibv_qp_attr& attr, int mask) {
   const auto within = [&](int bit, const std::uint8_t& value, int most) {
-    return (mask & bit) == 0 || value <= most;
+    return (mask & bit) == 0 || std::cmp_less_equal(value, most);
   };
   return ((mask & IBV_QP_PORT) == 0 || attr.port_num == 1) &&
          ((mask & IBV_QP_AV) == 0 || is_valid_path(dev, attr.ah_attr)) &&

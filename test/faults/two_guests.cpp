@@ -215,10 +215,10 @@ BOOST_AUTO_TEST_CASE(after_a_change_of_the_network_old_clients_end_and_new_ones_
   const std::string new_mac =
       "echo 1 " + announce + "old=$(cat /sys/class/net/" + interface + "/address); " + link +
       " address $(printf %02x $((0x${old%%:*} ^ 4))):${old#*:}; echo 0 " + announce;
-  for (const std::string& change :
-       {"ip address del " + address + "; ip address add " + address,
-        "echo 1 " + keep_ipv6 + link + " down; " + link + " up; echo 0 " + keep_ipv6, new_mac,
-        new_mac}) {
+  const std::string new_address = "ip address del " + address + "; ip address add " + address;
+  const std::string flap =
+      "echo 1 " + keep_ipv6 + link + " down; " + link + " up; echo 0 " + keep_ipv6;
+  for (const std::string& change : {new_address, flap, new_mac, new_mac}) {
     conversations talks = converse(watchful);
     at_server([&] { shell(io, change); });
     at_clients([&] {

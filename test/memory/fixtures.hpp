@@ -20,6 +20,7 @@ struct with_domain : with_context {
 
 /// The outcome of an operation that yields memory.
 struct pending_memory : outcome {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the base's would drop the memory
   auto handler() {
     return [this](error_code result, memory_slice made) {
       memory = std::move(made);

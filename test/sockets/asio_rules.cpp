@@ -89,7 +89,8 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_deferred_operation_waits_for_its_launch, Socket,
   std::ignore = ends.client.async_close();
   auto later = async_give(ends.client, asio::buffer("later", 5));
   run_dry(io);
-  BOOST_TEST(is(wait_for(io, std::move(later)), {}));
+  const error_code launched = wait_for(io, std::move(later));
+  BOOST_TEST(is(launched, {}));
   ends.client.close();
   BOOST_TEST(yields(io, ends.server, "later", asio::error::eof));
 }
@@ -223,7 +224,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_move_takes_pending_operations_and_leaves_a_fresh
   const typename Socket::acceptor other_listener = std::move(listener);
   Socket other_client = std::move(client);
   expect_each(io, results, {});
-  BOOST_TEST(carries_both_ways(io, other_client, server));
+  BOOST_TEST(carries_both_ways(io, server, other_client));
 
   // NOLINTBEGIN(bugprone-use-after-move): that is the point.
   BOOST_TEST((!client.is_open() && !listener.is_open()));

@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(a_peer_that_breaks_a_rule_loses_only_its_own_connection) {
     BOOST_TEST(is(wait_for(io, peer.server.async_wait_disconnect()), error::protocol_error));
     BOOST_TEST(mentions(peer.server.diagnostics(), each.named));
     BOOST_TEST(is(give_all(io, peer.server, "late"), error::protocol_error));
-    wait_for(io, peer.link.async_wait_disconnect());
+    std::ignore = wait_for(io, peer.link.async_wait_disconnect());
   }
   BOOST_TEST(carries_both_ways(io, bystander.client, bystander.server));
 }
@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(a_stock_peer_ends_in_order_only_with_its_word) {
     if (says_so) {
       peer.say(disconnect);
     }
-    wait_for(io, peer.link.async_disconnect());
+    std::ignore = wait_for(io, peer.link.async_disconnect());
     BOOST_TEST(yields(io, peer.server, "last",
                       says_so ? error_code(asio::error::eof) : asio::error::connection_reset));
   }
@@ -149,7 +149,7 @@ BOOST_AUTO_TEST_CASE(a_close_towards_a_stock_peer_sends_the_data_and_then_its_wo
   BOOST_TEST(peer.next_word() == 4U);
   BOOST_TEST(peer.next_word() == disconnect);
   BOOST_TEST(text_of(peer.ring.slice(0, 4).buffer()) == "last");
-  wait_for(io, peer.link.async_disconnect());
+  std::ignore = wait_for(io, peer.link.async_disconnect());
   BOOST_TEST(is(result_of(io, closed), {}));
 }
 

@@ -66,7 +66,6 @@ void run_on_threads(asio::io_context& io, std::size_t count) {
 }
 
 constexpr int churners = 6;
-constexpr pool_limits patient{.max_size = 4, .checkout_timeout = 1h, .connect_timeout = 1h};
 
 int churn_rounds() { return backend::is_simulated() ? 30 : 3; }
 

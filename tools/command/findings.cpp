@@ -194,6 +194,7 @@ class examiner {
   /// An adapter's own module if one is missing, and otherwise Soft-RoCE.
   [[nodiscard]] std::vector<std::string> commands_for_a_device(const interface_facts* on) const {
     std::vector<std::string> commands;
+    commands.reserve(machine_.missing_modules.size());
     for (const std::string& each : machine_.missing_modules) {
       commands.push_back(as_root("modprobe " + each));
     }
