@@ -178,8 +178,8 @@ bool outbox::push_write(entry& from, std::uint32_t most) {
     ++from.next_piece;
   }
   if (piece& next = from.pieces[from.next_piece]; next.region.size() != 0) {
-    const auto size = static_cast<std::uint32_t>(
-        std::min<std::size_t>({next.bytes.size(), most, largest_write}));
+    const auto size =
+        static_cast<std::uint32_t>(std::min<std::size_t>({next.bytes.size(), most, largest_write}));
     from.last_lent = next_mark();
     link_.work.lent({link_.protocol.write(size)}, next.region, {next.bytes.data(), size},
                     from.last_lent);

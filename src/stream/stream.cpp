@@ -45,13 +45,13 @@ detail::socket_core* stream::make_core(detail::loop& where) const {
 }
 
 [[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
-                   std::span<const boost::asio::mutable_buffer> buffers) {
+                                    std::span<const boost::asio::mutable_buffer> buffers) {
   stream_core& self = as_stream(core());
   self.start(op, [&] { self.start_some(op, buffers); });
 }
 
 [[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
-                   std::span<const boost::asio::const_buffer> buffers) {
+                                    std::span<const boost::asio::const_buffer> buffers) {
   stream_core& self = as_stream(core());
   self.start(op, [&] { self.start_some(op, buffers); });
 }

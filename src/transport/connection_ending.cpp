@@ -207,7 +207,7 @@ void connection_core::finish_ending() {
   where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
   const bool lost = queues_.sends.has_unfinished();
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
-  if (queues_.link.watcher == nullptr) {
+  if (queues_.link.watcher == nullptr && where().logger() != nullptr) {
     log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}",
         cause_.message(), lost ? "; some transfers were not known to have finished" : "");
   }

@@ -53,7 +53,9 @@ class etiquette {
   }
 
   /// Whether `next` certainly has nothing to say.
-  [[nodiscard]] bool is_silent() const noexcept { return !owes_ping_ && !owes_pong_ && !is_ending(); }
+  [[nodiscard]] bool is_silent() const noexcept {
+    return !owes_ping_ && !owes_pong_ && !is_ending();
+  }
 
   [[nodiscard]] const receipt& own_receipt() const noexcept { return own_; }
   [[nodiscard]] bool has_sent_close() const noexcept { return has_sent_close_; }

@@ -95,7 +95,8 @@ bool supports(const queue_pair& qp, const ibv_send_wr& wr) {
 
 int check(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
   if (qp.attr.qp_state < IBV_QPS_RTS) return qp.dev->is_siw() ? ENOTCONN : EINVAL;
-  if (wr.num_sge < 0 || std::cmp_greater(wr.num_sge, qp.sends.width) || !supports(qp, wr)) return EINVAL;
+  if (wr.num_sge < 0 || std::cmp_greater(wr.num_sge, qp.sends.width) || !supports(qp, wr))
+    return EINVAL;
   if ((wr.send_flags & IBV_SEND_INLINE) &&
       (fills_local_memory(wr) || size_of(wr) > qp.attr.cap.max_inline_data)) {
     return EINVAL;

@@ -189,7 +189,8 @@ void add_command(CLI::App& app, const char* name, const char* purpose,
 
 std::optional<settings> parse_arguments(int count, const char* const* words) {
   CLI::App app("Checks, measures and uses RDMA links.", "rdmasio");
-  app.set_version_flag("-V,--version", "rdmasio " RDMASIO_VERSION_TEXT, "Print the version and exit");
+  app.set_version_flag("-V,--version", "rdmasio " RDMASIO_VERSION_TEXT,
+                       "Print the version and exit");
   app.require_subcommand(0, 1);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.footer(R"(Examples:

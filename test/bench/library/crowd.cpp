@@ -82,6 +82,7 @@ void run_connections(asio::io_context& io, role side, const endpoint& where, std
     std::cout << "result role=server\n";
     return;
   }
+  devices();  // cmtime, too, loads the providers before it starts its clock.
   std::deque<connection> all;
   const std::int64_t connecting = for_each(io, count, count, [&](std::size_t) -> task {
     co_await all.emplace_back(io, smallest).async_connect(where);
