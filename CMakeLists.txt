@@ -10,6 +10,7 @@ project(rdmasio VERSION ${major}.${minor}.${patch} DESCRIPTION "RDMA for Boost.A
 option(RDMASIO_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_BUILD_COMMAND "Build the rdmasio command" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RDMASIO_INSTALL "Add the rules that install and package" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_SANITIZED_SUITES "Also test a copy of the library with AddressSanitizer and UBSan" OFF)
 option(RDMASIO_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -30,7 +31,13 @@ find_package(Threads REQUIRED)
 find_package(RdmaCore REQUIRED)
 
 add_subdirectory(src)
-include(RdmasioInstall)
+
+if(RDMASIO_INSTALL)
+  include(RdmasioInstall)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(RdmasioDebian)
+  endif()
+endif()
 
 if(RDMASIO_BUILD_COMMAND)
   add_subdirectory(tools/command)

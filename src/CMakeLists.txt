@@ -41,12 +41,19 @@ if(RDMASIO_SANITIZED_SUITES)
   target_link_options(rdmasio_sanitized_objects INTERFACE -fsanitize=address,undefined)
 endif()
 
+function(rdmasio_limit_exports library)
+  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
+  target_link_options(${library} PRIVATE "LINKER:--version-script=${script}")
+  set_target_properties(${library} PROPERTIES LINK_DEPENDS "${script}")
+endfunction()
+
 add_library(rdmasio $<TARGET_OBJECTS:rdmasio_objects>)
 add_library(rdmasio::rdmasio ALIAS rdmasio)
 set_target_properties(rdmasio PROPERTIES
   LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR})
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+rdmasio_limit_exports(rdmasio)
 target_compile_features(rdmasio PUBLIC cxx_std_20)
 target_include_directories(rdmasio PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(rdmasio

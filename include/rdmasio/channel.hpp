@@ -126,7 +126,8 @@ class channel final : public connected_socket {
   [[nodiscard]] std::optional<message> try_receive();
 
   /// Opens `range` to the peer until the result is dropped. Send it `remote()` in a message. Throws
-  /// `not_connected`, `foreign_buffer`, `not_supported` or `locked_memory_limit`.
+  /// `not_connected`, `foreign_buffer`, `not_supported`, `locked_memory_limit`, or
+  /// `exceeds_device_limit` for a window above 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
   /// As for `connection`, on a range that the peer has granted. A message that is sent after a

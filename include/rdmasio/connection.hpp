@@ -177,8 +177,8 @@ class connection : public detail::io_object {
   }
 
   /// Opens `range` to the peer until the result is dropped; `remote()` works once a later send has
-  /// brought it. Throws `not_connected`, `foreign_buffer`, `not_supported` or
-  /// `locked_memory_limit`.
+  /// brought it. Throws `not_connected`, `foreign_buffer`, `not_supported`,
+  /// `locked_memory_limit`, or `exceeds_device_limit` for a window above 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
   /// Start a transfer without waiting for it; `async_flush` collects the outcome. Registered

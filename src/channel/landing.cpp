@@ -52,8 +52,9 @@ void landing::ask() {
 
 /// Fragments always work, so a lack of locked memory or of windows is no failure.
 bool landing::open_window(std::span<std::byte> rest) {
-  memory_slice range =
-      registered_.size() != 0 ? registered_.slice(asked_, rest.size()) : registered_;
+  memory_slice range = registered_.size() != 0
+                           ? registered_.slice(asked_, std::min(rest.size(), window_state::largest))
+                           : registered_;
   std::shared_ptr<ibv_mr> region;
   const diagnostics failure = attempt([&] {
     region = bindable_region(range);

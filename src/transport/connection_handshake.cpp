@@ -218,7 +218,10 @@ void connection_core::accept(operation* op, asio::const_buffer private_data) {
 
 void connection_core::make_ready_then(std::function<void()> next) {
   const id_facts& facts = id_->facts();
-  const readiness wanted = readiness_for(facts, options_.parameters);
+  readiness wanted = readiness_for(facts, options_.parameters);
+  if (const auto& shared = queues_.receives.shared()) {
+    wanted.not_ready_timer = shared->not_ready_timer(wanted.not_ready_timer);
+  }
   auto work = [qp = queues_.native(), id = id_->native(), wanted, name = facts.device_name()] {
     if (!wanted.depths) {
       apply_agreed_ece(*id, *qp, name);

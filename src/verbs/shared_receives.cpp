@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <utility>
 
@@ -127,6 +128,17 @@ std::uint32_t shared_receives::borrow(std::uint32_t wanted) noexcept {
   const std::uint32_t count = std::min(wanted, (plan_.sizes.buffers - borrowed_) / 2);
   borrowed_ += count;
   return count;
+}
+
+/// Soft-RoCE's retries take processor time, and a crowd's would leave none for lending buffers. Two
+/// codes double the pause, so this gives about 0.1 ms for each member.
+std::uint8_t shared_receives::not_ready_timer(std::uint8_t wanted) const noexcept {
+  constexpr std::uint8_t longest = 0;
+  if (wanted == longest || !domain_->device()->is_soft_roce()) {
+    return wanted;
+  }
+  const int for_crowd = 5 + (2 * static_cast<int>(std::bit_width(members_.size())));
+  return static_cast<std::uint8_t>(std::max<int>(wanted, std::min(for_crowd, 31)));
 }
 
 bool shared_receives::post_free_buffers() {

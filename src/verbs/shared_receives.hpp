@@ -61,6 +61,10 @@ class shared_receives final : private completion_sink, private chore {
   std::uint32_t borrow(std::uint32_t wanted) noexcept;
   void give_back(std::uint32_t count) noexcept { borrowed_ -= count; }
 
+  /// The pause, as InfiniBand codes it, that the newest member asks of a sender who finds no
+  /// buffer.
+  [[nodiscard]] std::uint8_t not_ready_timer(std::uint8_t wanted) const noexcept;
+
   [[nodiscard]] const std::shared_ptr<ibv_srq>& native() const noexcept { return native_; }
   [[nodiscard]] completion_queue& completions() const noexcept { return seat_.queue(); }
   [[nodiscard]] std::uint32_t buffer_size() const noexcept { return plan_.sizes.buffer_size; }

@@ -50,6 +50,11 @@ memory_window window_state::grant(queue_pair& queues, const memory_slice& range,
   check_grant(queues.link, range, access);
   pointer made;
   if (std::shared_ptr<ibv_mr> region = bindable_region(range)) {
+    if (range.size() > largest) {
+      fail(error::exceeds_device_limit, granting, queues.link.device_name(),
+           fmt::format("{} bytes; a window opens at most {}, so grant it in parts", range.size(),
+                       largest));
+    }
     made = allocate(queues);
     made->bind(range, std::move(region), access);
     queues.sends.post_appended();

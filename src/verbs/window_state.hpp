@@ -20,6 +20,9 @@ class window_state final : public registration, public role_hook<window_state> {
  public:
   using pointer = boost::intrusive_ptr<window_state>;
 
+  /// mlx5 refuses to post a longer bind, which would end the connection.
+  static constexpr std::size_t largest = std::size_t{1} << 31U;
+
   /// See `memory_window`. Throws for refused input.
   static memory_window grant(queue_pair& queues, const memory_slice& range, remote_access access);
 

@@ -178,6 +178,27 @@ BOOST_AUTO_TEST_CASE(more_channels_than_buffers_all_send_at_once) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(on_soft_roce_a_crowd_is_asked_to_retry_less_often) {
+  std::deque<link> all;
+  while (all.size() < 16) {
+    all.emplace_back(
+        io, link_options{.server = {.shared_receives = shared_receive_queue()}, .lent = 0});
+  }
+  const auto pause_of = [](const connection& end) {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr unused{};
+    BOOST_TEST(ibv_query_qp(end.native_queue_pair(), &attributes, IBV_QP_MIN_RNR_TIMER, &unused) ==
+               0);
+    return int{attributes.min_rnr_timer};
+  };
+  if (const device used = all.back().server.domain().device();
+      used.transport() != transport::iwarp) {
+    BOOST_TEST(pause_of(all.front().server) == 12);
+    BOOST_TEST(pause_of(all.back().client) == 12);
+    BOOST_TEST(pause_of(all.back().server) == (used.name().starts_with("rxe") ? 15 : 12));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(channels_that_die_in_mid_message_take_no_buffers_for_good) {
   const channel_options few{.shared_receives = shared_receive_queue{.buffers = 4}};
   channel_ends survivor(io, {}, few);

@@ -178,5 +178,17 @@ BOOST_AUTO_TEST_CASE(a_warm_pool_does_not_allocate) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
+BOOST_FIXTURE_TEST_CASE(a_window_above_two_gibibytes_is_refused_and_harms_nothing, with_context) {
+  constexpr std::size_t largest = std::size_t{1} << 31U;
+  link ends(io, {.address = at(ib0.address)});
+  const memory_region memory = ends.server.domain().allocate(largest + 1);
+  const diagnostics refusal =
+      failure_of([&] { std::ignore = ends.server.grant(memory, remote_access::read); });
+  BOOST_TEST(is(refusal.code, error::exceeds_device_limit));
+  const memory_window open = ends.server.grant(memory.slice(1, largest), remote_access::read);
+  BOOST_TEST(is(wait_for(io, ends.server.async_flush()), {}));
+  BOOST_TEST(open.remote().size == largest);
+}
+
 }  // namespace
 }  // namespace rdmasio::test

@@ -8,4 +8,4 @@ install_missing "${test_packages[@]}" "${guest_packages[@]}"
 cd "$root" || exit
 configure "$preset" "build/$preset"
 cmake --build --preset "$preset" --parallel "$(nproc)"
-ctest --preset "$preset" "$@"
+ctest --preset "$preset" --parallel "$(nproc)" "$@"

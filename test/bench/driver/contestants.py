@@ -10,8 +10,9 @@ DEVICES = {"soft-roce": "ROCE_ADDR", "soft-iwarp": "IWARP_ADDR"}
 
 VERBS = ("ping-pong", "send", "write", "read")
 SOCKETS = ("ping-pong", "64B", "64KiB", "1MiB")
+NEAR_EAGER_LIMIT = ("2KiB", "8KiB", "32KiB")
 CROWDS = ("500", "5000")
-WORKLOADS = tuple(dict.fromkeys(VERBS + SOCKETS + CROWDS))
+WORKLOADS = tuple(dict.fromkeys(VERBS + SOCKETS + NEAR_EAGER_LIMIT + CROWDS))
 
 _PEERS = Path(__file__).resolve().parents[1] / "peers"
 
@@ -50,6 +51,8 @@ CONTESTANTS = {
         "bench_libfabric", (), SOCKETS, ("busy",), needs_roce=True, optional="install libfabric-dev"
     ),
     "channel": Contestant("bench_rdmasio", ("channel",), SOCKETS, _BOTH),
+    "eager": Contestant("bench_rdmasio", ("eager",), NEAR_EAGER_LIMIT, needs_roce=True),
+    "offered": Contestant("bench_rdmasio", ("offered",), NEAR_EAGER_LIMIT, needs_roce=True),
     "cmtime": Contestant(_PEERS / "cmtime", (), CROWDS, needs_roce=True),
     "connections": Contestant("bench_crowd", ("connection",), CROWDS[:1]),
     "channels": Contestant("bench_crowd", ("channel",), CROWDS),

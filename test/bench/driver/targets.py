@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .contestants import CROWDS, LIBRARY
+from .contestants import CROWDS, LIBRARY, NEAR_EAGER_LIMIT
 
 # (workload, contestant, against): the most that the ratio of their costs may be on Soft-RoCE.
 _COUNTED = {
@@ -23,6 +23,7 @@ _COUNTED = {
     ("64B", "channel", "libfabric"): None,
     ("64KiB", "channel", "libfabric"): None,
     ("1MiB", "channel", "libfabric"): None,
+    **{(size, "eager", "offered"): None for size in NEAR_EAGER_LIMIT},
     ("500", "connections", "cmtime"): 1.10,
 }
 _SPINNING = (("stream", "rsocket"), ("channel", "ucx"), ("channel", "libfabric"))

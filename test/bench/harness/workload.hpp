@@ -51,6 +51,9 @@ inline constexpr std::array workloads{
     workload{"write", exchange::write, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
     workload{"read", exchange::read, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
     workload{"64B", exchange::flow, {8192, false}, {16384, true}},
+    workload{"2KiB", exchange::flow, {128, false}, {512, true}, block_size / 32},
+    workload{"8KiB", exchange::flow, {64, false}, {256, true}, block_size / 8},
+    workload{"32KiB", exchange::flow, {32, false}, {96, true}, block_size / 2},
     workload{"64KiB", exchange::flow, {32, false}, {96, true}, block_size},
     workload{"1MiB", exchange::flow, {4, false}, {12, true}, 16 * block_size},
 };

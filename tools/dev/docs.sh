@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Builds the API reference.
+# shellcheck source=tools/dev/common.sh
+source "$(dirname "$0")/common.sh"
+
+(($# == 0)) || fail "docs takes no arguments"
+install_missing doxygen
+cd "$root" || exit
+mkdir -p build
+doxygen docs/Doxyfile
+say "the reference is build/reference/index.html"
