@@ -91,7 +91,7 @@ class channel final : public connected_socket {
     return detail::initiate<std::size_t>(
         io_, std::forward<Token>(token),
         [this](sized_operation& op, const Buffers& held) {
-          const auto send = [&](auto view) { start_send(op, view); };
+          const auto send = [&](auto view) { this->start_send(op, view); };
           if constexpr (registered_buffers<Buffers>) {
             detail::visit_buffers(held, send);
           } else {
@@ -107,7 +107,7 @@ class channel final : public connected_socket {
   template <token_for<message> Token = default_token>
   auto async_receive(Token&& token = {}) {
     return detail::initiate<message>(io_, std::forward<Token>(token),
-                                     [this](auto& op) { start_receive(op); });
+                                     [this](auto& op) { this->start_receive(op); });
   }
 
   /// Receives into `destination`: an Asio buffer, or a registered slice, which a large message
@@ -175,7 +175,7 @@ class channel final : public connected_socket {
     return detail::initiate<std::size_t>(
         io_, std::forward<Token>(token),
         [this](sized_operation& op, const detail::transfer& asked, const Buffers& held) {
-          detail::visit_buffers(held, [&](auto view) { start_transfer(op, asked, view); });
+          detail::visit_buffers(held, [&](auto view) { this->start_transfer(op, asked, view); });
         },
         what, std::move(buffers));
   }

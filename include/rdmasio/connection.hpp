@@ -120,7 +120,7 @@ class connection : public detail::io_object {
   template <token_for<received> Token = default_token>
   auto async_receive(Token&& token = {}) {
     return detail::initiate<received>(io_, std::forward<Token>(token),
-                                      [this](auto& op) { start_receive(op); });
+                                      [this](auto& op) { this->start_receive(op); });
   }
 
   /// The next filled slice, if the library has it already. Under load, taking these between awaits
@@ -262,7 +262,7 @@ class connection : public detail::io_object {
     return detail::initiate<std::size_t>(
         io_, std::forward<Token>(token),
         [this](transfer_operation& op, const detail::transfer& asked, const Buffers& held) {
-          detail::visit_buffers(held, [&](auto view) { start_transfer(op, asked, view); });
+          detail::visit_buffers(held, [&](auto view) { this->start_transfer(op, asked, view); });
         },
         what, std::move(buffers));
   }
@@ -282,7 +282,7 @@ class connection : public detail::io_object {
 
   template <class Buffers>
   void post(const detail::transfer& what, const Buffers& buffers) {
-    detail::visit_buffers(buffers, [&](auto view) { post_transfer(what, view); });
+    detail::visit_buffers(buffers, [&](auto view) { this->post_transfer(what, view); });
   }
 
   [[nodiscard]] detail::connection_core& core() const;

@@ -24,7 +24,7 @@ class resolver : public detail::io_object {
     return detail::initiate<results_type>(
         io_, std::forward<Token>(token),
         [this](auto& op, const std::string& name, const std::string& port) {
-          start(op, name, port);
+          this->start(op, name, port);
         },
         std::move(host), std::move(service));
   }
@@ -34,7 +34,7 @@ class resolver : public detail::io_object {
   auto async_resolve(std::string address, Token&& token = {}) {
     return detail::initiate<results_type>(
         io_, std::forward<Token>(token),
-        [this](auto& op, const std::string& text) { start(op, text); }, std::move(address));
+        [this](auto& op, const std::string& text) { this->start(op, text); }, std::move(address));
   }
 
   /// Aborts every pending lookup.

@@ -18,7 +18,7 @@ class completion_channel : public std::enable_shared_from_this<completion_channe
   std::shared_ptr<completion_queue> queue_with_room(std::uint32_t entries);
 
   [[nodiscard]] const std::shared_ptr<ibv_comp_channel>& native() const noexcept { return native_; }
-  [[nodiscard]] const device_state& device() const noexcept { return *device_; }
+  [[nodiscard]] device_state& device() const noexcept { return *device_; }
   [[nodiscard]] device_watch& events() const noexcept { return *events_; }
 
   void forget(const completion_queue& queue);

@@ -19,12 +19,13 @@ constexpr std::uint16_t index_of(std::uint32_t tag) { return static_cast<std::ui
 
 std::shared_ptr<ibv_cq> create_queue(const completion_channel& channel, std::uint32_t entries,
                                      object_serial serial) {
+  const std::shared_ptr<void> guard = channel.device().mapping_guard();
   ibv_cq* const queue = ibv_create_cq(channel.native()->context, static_cast<int>(entries),
                                       to_context(serial), channel.native().get(), 0);
   if (queue == nullptr) {
     fail_to_pin(entries * sizeof(ibv_wc), "create a completion queue", channel.device().name());
   }
-  return own<ibv_destroy_cq>(queue, channel.native());
+  return own<ibv_destroy_cq>(queue, channel.native(), guard);
 }
 
 }  // namespace

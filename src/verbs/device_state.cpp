@@ -116,13 +116,33 @@ ibv_context* device_state::context_or_null() const {
 }
 
 std::shared_ptr<domain_state> device_state::default_domain() {
-  const std::scoped_lock lock(default_domain_mutex_);
+  const std::scoped_lock lock(shared_objects_mutex_);
   std::shared_ptr<domain_state> domain = default_domain_.lock();
   if (!domain) {
     domain = std::make_shared<domain_state>(shared_from_this());
     default_domain_ = domain;
   }
   return domain;
+}
+
+/// Soft-iWARP's provider takes the mapping offset 0x90000 for a failure, so it cannot make the
+/// queue that the kernel puts there, nor any later one. A first queue of 1 MiB lies across that
+/// offset.
+std::shared_ptr<void> device_state::mapping_guard() {
+  if (!is_soft_iwarp()) {
+    return nullptr;
+  }
+  const std::scoped_lock lock(shared_objects_mutex_);
+  std::shared_ptr<void> guard = mapping_guard_.lock();
+  if (!guard) {
+    constexpr int entries = 32768;
+    const std::shared_ptr<ibv_context> parent = context();
+    ibv_cq* const unused =
+        ibv_create_cq(parent.get(), std::min(entries, attributes_.max_cqe), nullptr, nullptr, 0);
+    mapping_guard_ = guard =
+        own<ibv_destroy_cq>(check(unused, "create a completion queue", name_), parent);
+  }
+  return guard;
 }
 
 void device_state::keep_open_through(device_list list) {

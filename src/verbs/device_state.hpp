@@ -76,6 +76,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
 
   std::shared_ptr<domain_state> default_domain();
 
+  /// What every completion queue keeps, and so every other queue; null on most devices.
+  std::shared_ptr<void> mapping_guard();
+
   /// Lets go of an older list, which may be keeping a removed device open.
   void keep_open_through(device_list list);
 
@@ -101,8 +104,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
   boost::intrusive::list<revocable> objects_;
   std::vector<device_watch*> watches_;
 
-  std::mutex default_domain_mutex_;
+  std::mutex shared_objects_mutex_;
   std::weak_ptr<domain_state> default_domain_;
+  std::weak_ptr<void> mapping_guard_;
 };
 
 }  // namespace rdmasio::detail

@@ -195,7 +195,7 @@ BOOST_AUTO_TEST_CASE(on_soft_roce_a_crowd_is_asked_to_retry_less_often) {
       used.transport() != transport::iwarp) {
     BOOST_TEST(pause_of(all.front().server) == 12);
     BOOST_TEST(pause_of(all.back().client) == 12);
-    BOOST_TEST(pause_of(all.back().server) == (used.name().starts_with("rxe") ? 15 : 12));
+    BOOST_TEST(pause_of(all.back().server) == (used.transport() == transport::roce ? 15 : 12));
   }
 }
 

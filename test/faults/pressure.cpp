@@ -129,6 +129,17 @@ BOOST_DATA_TEST_CASE_F(with_context, many_full_connections_are_closed_at_once, k
   std::ranges::for_each(closes, [](const outcome& each) { BOOST_TEST(is(each.code, {})); });
 }
 
+// Each queue takes one page, so on Soft-iWARP they try every offset that a mapping can have.
+BOOST_FIXTURE_TEST_CASE(a_hundred_of_the_smallest_queue_pairs_can_be_made, with_context) {
+  const connection_options smallest{.queues = {.send_depth = 1, .receive_depth = 1}};
+  std::deque<connection> all;
+  while (all.size() < 100) {
+    connection& next = all.emplace_back(io, smallest);
+    BOOST_TEST_REQUIRE(is(wait_for(io, next.async_resolve(with_port(site::here().local, 1))), {}),
+                       next.diagnostics());
+  }
+}
+
 BOOST_DATA_TEST_CASE_F(with_context, a_wildcard_acceptor_serves_every_device_and_loopback, kinds,
                        type) {
   const echo_server server(io, type, make_endpoint(":0"));

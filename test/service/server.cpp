@@ -187,7 +187,7 @@ BOOST_AUTO_TEST_CASE(a_server_can_go_before_its_handlers_or_with_its_context) {
     bool is_served = false;
     const auto owner = [&]() -> task {
       server<stream> inner(doomed, rdma_here(), handler);
-      connection_pool<stream> pool(doomed, inner.local_addresses(), {.limits = patient});
+      connection_pool<stream> pool(doomed, inner.local_addresses(), {.limits = unhurried});
       const lease<stream> held = co_await pool.async_checkout();
       co_await ask(*held, "x");
       pool.async_checkout([witness](auto&&...) {});

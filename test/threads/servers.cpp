@@ -153,7 +153,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(four_threads_serve_under_churn, Socket, socket_typ
                       echoing);
   const address_list addresses = host.local_addresses();
   const endpoint over_rdma = make_endpoint(addresses[addresses.size() - 1].where);
-  connection_pool<Socket> pool(io, addresses, {.limits = patient});
+  connection_pool<Socket> pool(io, addresses, {.limits = unhurried});
   std::atomic<int> echoes = 0;
   for (int i = 0; i < churners; ++i) {
     spawn(io, churn(pool, over_rdma, churn_rounds(), echoes));
@@ -168,7 +168,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(four_threads_serve_under_churn, Socket, socket_typ
 
 BOOST_AUTO_TEST_CASE(four_threads_of_the_application_serve_and_stop_under_churn) {
   server<stream> host(io, rdma_here(), echoing);
-  connection_pool<stream> pool(io, host.local_addresses(), {.limits = patient});
+  connection_pool<stream> pool(io, host.local_addresses(), {.limits = unhurried});
   std::atomic<int> echoes = 0;
   std::atomic<int> ended = 0;
   for (int i = 0; i < churners; ++i) {
