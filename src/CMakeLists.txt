@@ -10,7 +10,7 @@ endforeach()
 function(rdmasio_compile_floors objects)
   # Each floor is one translation unit, because Asio's headers take most of a small file's time.
   set_target_properties(${objects} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_compile_features(${objects} PUBLIC cxx_std_20)
   target_compile_options(${objects} PRIVATE -fno-semantic-interposition)
   target_include_directories(${objects}

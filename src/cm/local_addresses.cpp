@@ -3,7 +3,6 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 
-#include <algorithm>
 #include <vector>
 
 namespace rdmasio::detail {
@@ -19,14 +18,16 @@ std::vector<endpoint> interface_addresses() {
   check(getifaddrs(&first), "list this machine's addresses");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
   std::vector<endpoint> found;
+  std::vector<endpoint> link_local;
   for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
     const sockaddr* const address = each->ifa_addr;
     if (address != nullptr && (address->sa_family == AF_INET || address->sa_family == AF_INET6) &&
         (each->ifa_flags & IFF_UP) != 0 && (each->ifa_flags & IFF_LOOPBACK) == 0) {
-      found.push_back(endpoint::from_native(*address));
+      const endpoint where = endpoint::from_native(*address);
+      (is_link_local(where) ? link_local : found).push_back(where);
     }
   }
-  std::ranges::stable_partition(found, std::not_fn(is_link_local));
+  found.insert(found.end(), link_local.begin(), link_local.end());
   return found;
 }
 

@@ -91,9 +91,8 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
 }
 
 void window_state::invalidate(std::optional<std::uint64_t> mark) {
-  using kind = send_request::kind;
-  send_request& request =
-      queues_->sends.new_request(mark ? kind::marked : kind::zero_copy, nullptr);
+  send_request& request = queues_->sends.new_request(
+      mark ? send_request::kind::marked : send_request::kind::zero_copy, nullptr);
   request.mark = mark.value_or(0);
   request.native = {};
   request.native.opcode = IBV_WR_LOCAL_INV;

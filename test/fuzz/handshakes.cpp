@@ -29,6 +29,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const int status = in.next<int>();
   const asio::const_buffer words = in.bytes(255);
   const rejection unwrapped = dialect::unwrap(rejection(over, from, status, words));
-  fuzz::require(unwrapped.data().size() <= words.size() && !unwrapped.message().empty());
+  fuzz::require(unwrapped.data().size() <= words.size());
+  fuzz::require(unwrapped.message().empty() == !unwrapped);
   return 0;
 }
