@@ -31,7 +31,8 @@ run_cell() {
   local settings=("-DCMAKE_CXX_COMPILER=$compiler" "-DBUILD_SHARED_LIBS=$shared")
   if [[ $boost == new ]]; then
     prefix=$(from_conda_forge boost libboost-devel)
-    settings+=("-DBoost_ROOT=$prefix")
+    # Its libraries need the newer libstdc++ beside them, which programs find when they run.
+    settings+=("-DBoost_ROOT=$prefix" "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined")
   fi
   if [[ $rdma_core == new ]]; then
     prefix=$(from_conda_forge rdma-core rdma-core)
