@@ -12,9 +12,6 @@ namespace {
 /// Handlers in one turn, before timers and sockets get theirs.
 constexpr std::size_t turn_budget = 256;
 
-/// The handlers of a receive and a send.
-constexpr std::size_t lone_exchange = 2;
-
 /// Polls between two readings of the clock.
 constexpr int polls_per_spin = 16;
 
@@ -147,8 +144,8 @@ void loop::serve(guard& held) {
     if (!ready_.empty()) {
       continue;
     }
-    // After a lone exchange nothing is likely to be there, and sleeping ends with a poll anyway.
-    if (spent++ > lone_exchange && poll_all()) {
+    ++spent;
+    if (poll_all()) {
       continue;
     }
     const spin_policy::verdict verdict = spin(held);

@@ -65,6 +65,7 @@ void fail_nth_call(std::size_t nth, int error = ENOMEM);
 struct traffic_counts {
   std::uint64_t posted_sends = 0;  ///< every request on a send queue, whatever its opcode
   std::uint64_t signalled_sends = 0;
+  std::uint64_t fenced_sends = 0;
   std::uint64_t posted_receives = 0;
   std::uint64_t completions = 0;  ///< added to a CQ, whether polled yet or not
 };

@@ -150,6 +150,7 @@ void enqueue(queue_pair& qp, const ibv_send_wr& wr) {
   if (wr.opcode == IBV_WR_BIND_MW) kept.invalidate_rkey = wr.bind_mw.mw->rkey;
   ++world().traffic.posted_sends;
   if (is_signalled(qp, wr)) ++world().traffic.signalled_sends;
+  if (wr.send_flags & IBV_SEND_FENCE) ++world().traffic.fenced_sends;
 }
 
 template <class Owner>

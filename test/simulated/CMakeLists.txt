@@ -1,7 +1,9 @@
 # What real devices cannot be made to do.
 rdmasio_test_cases(rdmasio_simulated_cases
+  datagrams.cpp
   event_orders.cpp
-  datagrams.cpp faults.cpp
+  faults.cpp
+  guards.cpp
   hardware.cpp
   loop.cpp)
 rdmasio_test_program(simulated_tests simulated rdmasio_simulated_cases)

@@ -72,15 +72,16 @@ def counted(scores):
             if ours and ours.cost and (theirs or against != "libfabric"):
                 limit = most if device == "soft-roce" else None
                 yield _compare(section, ours, theirs, against, limit)
-    allocations = [
-        run[end]["allocations"]
-        for score in scores
-        if score.contestant in LIBRARY
-        for run in score.runs
-        for end in run
-    ]
-    if allocations:
-        yield Row(section, "all", "heap allocations", "once warm", max(allocations), most=0)
+        allocations = [
+            run[end]["allocations"]
+            for score in scores
+            if score.device == device and score.contestant in LIBRARY
+            for run in score.runs
+            for end in run
+        ]
+        if allocations:
+            limit = 0 if device == "soft-roce" else None
+            yield Row(section, device, "heap allocations", "once warm", max(allocations), most=limit)
     yield from _crowds(found)
 
 

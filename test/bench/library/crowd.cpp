@@ -28,7 +28,7 @@ constexpr connection_options smallest{.queues = {.send_depth = 1, .receive_depth
 
 // On iWARP each channel adds three buffers to the queue.
 const channel_options sharing{.shared_receives =
-                                  shared_receive_queue{.buffer_size = 1024, .depth = 16'000}};
+                                  shared_receive_queue{.buffer_size = 256, .depth = 16'000}};
 
 struct footprint {
   static footprint now() {

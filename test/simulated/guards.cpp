@@ -1,0 +1,68 @@
+// Precautions whose absence neither the fabric nor a soft device would show in ordinary use.
+#include <future>
+
+#include "simulated/scenes.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+BOOST_FIXTURE_TEST_SUITE(guards, with_context)
+
+BOOST_AUTO_TEST_CASE(what_follows_a_read_is_fenced_and_nothing_else) {
+  link ends(io, ib0.options());
+  const memory_region theirs = ends.server.domain().allocate(64, full_access(ends.server));
+  const memory_region ours = ends.client.domain().allocate(64);
+  const auto fences_so_far = [&] {
+    BOOST_TEST(is(wait_for(io, ends.client.async_write(ours, theirs.remote())), {}));
+    return fabric::traffic().fenced_sends;
+  };
+  BOOST_TEST(fences_so_far() == 0U);
+  ends.client.post_read(ours, theirs.remote());
+  ends.client.post_read(ours, theirs.remote());
+  BOOST_TEST(fences_so_far() == 1U);
+  BOOST_TEST(fences_so_far() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_buffer_that_a_handler_lends_is_posted_before_its_send) {
+  // With so many at the device, one more would otherwise wait for the end of the turn.
+  link ends(io, {.lent = 64});
+  std::optional<std::uint64_t> posted_by_then;
+  const std::uint64_t before = fabric::traffic().posted_receives;
+  ends.server.async_receive([&](error_code /*shows below*/, received request) {
+    fabric::before_next_call("ibv_post_send",
+                             [&] { posted_by_then = fabric::traffic().posted_receives - before; });
+    ends.server.post_receive(std::move(request).slice());
+    ends.server.post_send(asio::buffer("reply", 5));
+  });
+  ends.client.post_send(asio::buffer("request"));
+  BOOST_TEST(next_message(io, ends.client) == "reply");
+  BOOST_TEST(posted_by_then.value_or(0) == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(the_late_completions_of_a_closed_connection_do_not_reach_its_successor) {
+  const link keeps_the_completion_queue(io, iwarp0.options());
+  fabric::silence("198.51.100.99");
+  const endpoint silent = at("198.51.100.99", 1);
+  connection stuck(io);
+  BOOST_TEST(is(wait_for(io, stuck.async_resolve(silent)), {}));
+  lend(stuck, 4);
+  stuck.async_connect(silent, asio::detached);
+  run_until(io, [] { return fabric::blocked_calls() == 1; });
+
+  // Its receives are then flushed only when a helper destroys its queue pair.
+  std::promise<void> go;
+  fabric::fail_call("ibv_modify_qp", 1, EIO);
+  fabric::before_next_call("ibv_destroy_qp", [gone = go.get_future().share()] { gone.wait(); });
+  stuck.close();
+  link successor(io, iwarp0.options());
+  const std::uint64_t before = fabric::traffic().completions;
+  go.set_value();
+  run_until(io, [&] { return fabric::traffic().completions == before + 4; });
+  BOOST_TEST(carries_data(io, successor));
+  BOOST_TEST(successor.client.is_connected());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace rdmasio::test
