@@ -22,7 +22,10 @@ enum class wait_mode : std::uint8_t {
 /// Settings shared by every rdmasio object on one execution context.
 struct context_options {
   wait_mode waiting = wait_mode::adaptive;
+
+  /// It stretches on a machine where a poll takes more than 40 ns, such as an emulated one.
   std::chrono::microseconds spin_limit{50};
+
   std::chrono::microseconds busy_limit{100'000};
 
   /// Gets connection events and failures, never single transfers. Its sinks run under the

@@ -231,7 +231,8 @@ spin_policy::verdict loop::spin(guard& held) {
     held.unlock();  // Lets other threads start operations.
     const auto now = spin_policy::clock::now();
     held.lock();
-    const verdict next = spin_policy_.judge(now, found || !ready_.empty() || !chores_.empty());
+    const verdict next = spin_policy_.judge(now, polls_per_spin * std::ranges::distance(pollers_),
+                                            found || !ready_.empty() || !chores_.empty());
     if (next != verdict::spin) {
       return next;
     }

@@ -27,6 +27,10 @@ class spin_policy {
   /// After repeated failures, adaptive mode tries once in this many sleeps.
   static constexpr unsigned longest_pause = 255;
 
+  /// What an empty poll takes at most on real hardware. Where it takes longer, as under emulation,
+  /// so do a reply and a sleep, and adaptive mode is as much more patient.
+  static constexpr std::chrono::nanoseconds slowest_poll{40};
+
   spin_policy() : spin_policy(context_options()) {}
   spin_policy(wait_mode mode, clock::duration spin_limit, clock::duration busy_limit)
       : mode_(mode), patience_(mode == wait_mode::busy ? busy_limit : spin_limit) {}
@@ -48,6 +52,7 @@ class spin_policy {
     const clock::time_point started = now();
     if (std::exchange(traffic_, false) || !gives_up_) {
       gives_up_ = started + patience_;
+      polls_left_ = mode_ == wait_mode::adaptive ? patience_ / slowest_poll : 0;
     }
     if (!turn_ends_) {
       turn_ends_ = started + turn_limit;
@@ -55,12 +60,14 @@ class spin_policy {
     return true;
   }
 
-  verdict judge(clock::time_point now, bool found_work) noexcept {
+  /// `polls` were made since the last call.
+  verdict judge(clock::time_point now, std::int64_t polls, bool found_work) noexcept {
+    polls_left_ -= polls;
     if (found_work) {
       pause_ = 0;
       return now >= turn_ends_ ? verdict::yield : verdict::work;
     }
-    if (now >= gives_up_) {
+    if (now >= gives_up_ && polls_left_ <= 0) {
       gives_up_.reset();
       if (mode_ == wait_mode::adaptive) {
         pause_ = std::min((2 * pause_) + 1, longest_pause);
@@ -79,6 +86,7 @@ class spin_policy {
   clock::duration patience_;
   std::optional<clock::time_point> gives_up_;
   std::optional<clock::time_point> turn_ends_;
+  std::int64_t polls_left_ = 0;
   bool traffic_ = false;
   unsigned pause_ = 0;
   unsigned pause_left_ = 0;

@@ -24,7 +24,7 @@ struct spinner {
     return policy.begin_spin([this] { return now; });
   }
   verdict after(std::chrono::microseconds time, bool found_work = false) {
-    return policy.judge(now += time, found_work);
+    return policy.judge(now += time, time / poll_time, found_work);
   }
   unsigned sleeps_before_next_spin() {
     unsigned sleeps = 0;
@@ -35,6 +35,7 @@ struct spinner {
   }
 
   spin_policy policy;
+  std::chrono::nanoseconds poll_time{20};
   spin_policy::clock::time_point now;
 };
 
@@ -107,6 +108,14 @@ BOOST_AUTO_TEST_CASE(adaptive_mode_backs_off_until_spinning_pays_again) {
   BOOST_TEST(loop.sleeps_before_next_spin() == 0U);
   BOOST_TEST((loop.after(50us) == verdict::sleep));
   BOOST_TEST(loop.sleeps_before_next_spin() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(adaptive_mode_is_more_patient_on_a_slow_machine) {
+  spinner loop(wait_mode::adaptive);
+  loop.poll_time = 4 * spin_policy::slowest_poll;
+  BOOST_TEST(loop.begin());
+  BOOST_TEST((loop.after(192us) == verdict::spin));
+  BOOST_TEST((loop.after(8us) == verdict::sleep));
 }
 
 BOOST_AUTO_TEST_CASE(busy_mode_yields_every_turn_and_sleeps_without_traffic) {
