@@ -92,6 +92,9 @@ class Proxy:
         wait_until(lambda: server.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
 
         client, server = self.connection()
+        # Until a byte has crossed, the far proxy may not know that its connect has succeeded.
+        client.sendall(b"!")
+        self.assertEqual(server.recv(1), b"!")
         self.far.stop()
         self.expect_reset(server)
         self.expect_reset(client)

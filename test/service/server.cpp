@@ -8,7 +8,7 @@ using clock = std::chrono::steady_clock;
 
 /// Echoes requests of two bytes, and stops only between them.
 task echo_until_stopped(stream& socket, const std::optional<server<stream>>& host, int& begun) {
-  while (!host.value().is_stopping()) {
+  while (host && !host->is_stopping()) {
     co_await asio::this_coro::reset_cancellation_state(asio::enable_partial_cancellation());
     const std::string first = co_await hear(socket, 1);
     co_await asio::this_coro::reset_cancellation_state(asio::enable_terminal_cancellation());
