@@ -27,9 +27,9 @@ class spin_policy {
   /// After repeated failures, adaptive mode tries once in this many sleeps.
   static constexpr unsigned longest_pause = 255;
 
-  /// About what an empty poll takes on a real processor. Where it takes longer, as under emulation,
-  /// so do a reply and a sleep, and adaptive mode is as much more patient.
-  static constexpr std::chrono::nanoseconds slowest_poll{20};
+  /// The most that an empty poll takes on a real processor. Where it takes longer, as under
+  /// emulation, so do a reply and a sleep, and adaptive mode is as much more patient.
+  static constexpr std::chrono::nanoseconds slowest_poll{40};
 
   spin_policy() : spin_policy(context_options()) {}
   spin_policy(wait_mode mode, clock::duration spin_limit, clock::duration busy_limit)

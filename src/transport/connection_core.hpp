@@ -73,6 +73,9 @@ class connection_core final : public core,
     } else if (op == nullptr && phase_ > phase::connected) {
       queues_.sends.note_dropped();  // For the next flush to report.
     } else {
+      if (phase_ == phase::ending && may_be_removal()) {
+        do_chore();  // Finds out, so that the refusal names the cause.
+      }
       refuse("transfer", code_for_transfers());
     }
   }
