@@ -40,7 +40,9 @@ interruption::interruption(pid_t thread) noexcept {
   ticking_ = claim_signal() && timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0;
   if (ticking_) {
     // It repeats, because a signal that comes just before the system call interrupts nothing.
-    const itimerspec schedule{.it_interval = {0, 10'000'000}, .it_value = {0, 1}};
+    // It begins late, so that a connect that is answered finishes: Soft-iWARP's listener can stop
+    // listening when a client hangs up before it has been accepted.
+    const itimerspec schedule{.it_interval = {0, 10'000'000}, .it_value = {0, 250'000'000}};
     timer_settime(timer_, 0, &schedule, nullptr);
   }
 }
