@@ -1,7 +1,6 @@
 // What only the simulated fabric can arrange.
 #include <algorithm>
 #include <deque>
-#include <set>
 
 #include "sockets/sockets.hpp"
 
@@ -41,16 +40,17 @@ void live(asio::io_context& io, const endpoint& where, std::deque<outcome>& outc
   check(result_of(io, ended));
 }
 
-/// A life in which the `nth` call fails. `call` becomes its name, if there were that many.
+/// A life in which the call that `arm` chooses fails. `call` becomes its name, if there were that
+/// many.
 template <class Socket>
-error_code first_error_of_a_life(const endpoint& where, std::size_t nth,
+error_code first_error_of_a_life(const endpoint& where, const std::function<void()>& arm,
                                  std::optional<std::string>& call) {
   with_context test;
   // Spinning would make the number of calls depend on the clock.
   configure(test.io.get_executor(), {.waiting = wait_mode::event});
   std::deque<outcome> outcomes;
   error_code first;
-  fabric::fail_nth_call(nth, EIO);
+  arm();
   try {
     live<Socket>(test.io, where, outcomes);
   } catch (const boost::system::system_error& failure) {
@@ -67,20 +67,20 @@ BOOST_AUTO_TEST_SUITE(on_fabric)
 BOOST_AUTO_TEST_CASE_TEMPLATE(failing_each_call_in_turn_ends_cleanly, Socket, socket_types) {
   devices();
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
-    std::set<std::string> reported;
     std::optional<std::string> call = "";
     for (std::size_t nth = 1; call; ++nth) {
       BOOST_TEST_INFO_SCOPE(on.name << ", call " << nth);
-      const error_code result = first_error_of_a_life<Socket>(at(on.address), nth, call);
+      const error_code result = first_error_of_a_life<Socket>(
+          at(on.address), [nth] { fabric::fail_nth_call(nth, EIO); }, call);
       BOOST_TEST((call || !result), result.message());
       BOOST_TEST(result != asio::error::eof);
-      if (call && result) {
-        reported.insert(*call);
-      }
     }
+    // By name too, since the helper threads' timing can shift a call past the count.
     for (const char* const name : {"ibv_reg_mr", "ibv_create_cq", "rdma_connect", "rdma_accept",
                                    "ibv_post_send", "ibv_post_recv", "ibv_poll_cq"}) {
-      BOOST_TEST(reported.contains(name), on.name << " never reported " << name);
+      const error_code result = first_error_of_a_life<Socket>(
+          at(on.address), [name] { fabric::fail_call(name, 1, EIO); }, call);
+      BOOST_TEST(result.failed(), on.name << " never reported " << name);
     }
   }
 }
@@ -124,10 +124,13 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_removed_device_fails_its_operations_and_is_let_g
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_peer_behind_a_silent_link_is_timed_out, Socket, socket_types) {
   for (const simulated_device& on : {roce0, iwarp0}) {
     with_context test;
-    joined<Socket> ends(test.io, {.timeouts = {.keepalive = 40ms}}, at(on.address));
+    // Only the client watches: a server that gave up first would reset it.
+    Socket client(test.io, {.timeouts = {.keepalive = 40ms}});
+    Socket server(test.io);
+    join(test.io, client, test.io, server, {.timeouts = {.keepalive = 0ms}}, at(on.address));
     fabric::silence(on.address);
     fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
-    BOOST_TEST(yields(test.io, ends.client, "", asio::error::timed_out));
+    BOOST_TEST(yields(test.io, client, "", asio::error::timed_out));
   }
 }
 
