@@ -1,4 +1,5 @@
 find_package(Boost ${RDMASIO_MINIMUM_BOOST} CONFIG REQUIRED COMPONENTS context unit_test_framework)
+find_program(RDMASIO_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 add_subdirectory(vm)
 add_subdirectory(fabric)

@@ -87,6 +87,7 @@ class any_stream {
         transferring<false>{this}, token, buffers);
   }
 
+  /// As for the socket in use.
   void shutdown(shutdown_type what);
   void shutdown(shutdown_type what, error_code& ec);
   void close() noexcept;
@@ -119,8 +120,8 @@ class any_stream {
   /// Why the last connect failed, with every address's cause; once connected, the `stream`'s own.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
-  /// The last refusal that the last connect met over RDMA.
-  [[nodiscard]] rdmasio::rejection rejection() const;
+  /// The last refusal that the last connect met over RDMA, valid until the next or `close`.
+  [[nodiscard]] const rdmasio::rejection& rejection() const;
 
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }
   [[nodiscard]] any_stream& lowest_layer() noexcept { return *this; }

@@ -62,8 +62,8 @@ class basic_acceptor {
 
   /// Completes with `(error_code, Socket)`: the next client, ready for use. Its handshake ends in
   /// the background, so a slow client delays no other; if that fails, its first read says so. A
-  /// client for which resources are lacking is refused and logged, and the wait goes on. Any
-  /// cancellation loses nothing.
+  /// client for which resources are lacking is refused and logged, and the wait goes on. It fails
+  /// with `wrong_state` unless it listens, or `device_removed`. Any cancellation loses nothing.
   template <token_for<Socket> Token = default_token>
   auto async_accept(Token&& token = {}) {
     return async_accept(executor_, std::forward<Token>(token));
@@ -78,8 +78,8 @@ class basic_acceptor {
         accepting<Socket>{shared(), Socket(target, options_)}, token, executor_);
   }
 
-  /// The same into `peer`, with its executor and options. Completes with `(error_code)`:
-  /// `already_open` if it is.
+  /// The same into `peer`, with its executor and options; it must stay where it is until then.
+  /// Completes with `(error_code)`: `already_open` if it is.
   template <token_for<> Token = default_token>
   auto async_accept(Socket& peer, Token&& token = {}) {
     return boost::asio::async_compose<Token, void(error_code)>(accepting<Socket*>{shared(), &peer},
@@ -87,12 +87,14 @@ class basic_acceptor {
   }
 
   /// Completes with `(error_code, connection_request)`, for a server that decides whom to admit:
-  /// reject it, or make a socket from it and call that one's `async_accept`.
+  /// reject it, or make a socket from it and call that one's `async_accept`. Errors and
+  /// cancellation are as for `acceptor::async_next_request`.
   template <token_for<connection_request> Token = default_token>
   auto async_next_request(Token&& token = {}) {
     return shared()->listener.async_next_request(std::forward<Token>(token));
   }
 
+  /// Aborts the waits. It goes on listening.
   void cancel() { shared()->listener.cancel(); }
   void cancel(error_code& ec) {
     cancel();

@@ -71,7 +71,7 @@ class channel final : public connected_socket {
 
   /// With `private_data`, which is copied at launch and arrives at its exact length. Every
   /// transport carries 40 bytes in a connect and 180 in an accept; excess is
-  /// `private_data_too_long`.
+  /// `private_data_too_long`. All else is as in `connected_socket`.
   template <token_for<> Token = default_token>
   auto async_connect(const endpoint& server, boost::asio::const_buffer private_data,
                      Token&& token = {}) {
@@ -85,7 +85,8 @@ class channel final : public connected_socket {
   /// Sends one message: any Asio buffer sequence, or registered slices, from which a large one goes
   /// without a copy. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
   /// again: `message_too_long` above `max_message_size()`, which sends nothing, or `broken_pipe`
-  /// once the peer has closed.
+  /// once the peer has closed. Until then the memory must stay valid and unchanged. The class says
+  /// how it can be cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_send(Buffers buffers, Token&& token = {}) {
     return detail::initiate<std::size_t>(
@@ -102,8 +103,9 @@ class channel final : public connected_socket {
         std::move(buffers));
   }
 
-  /// Completes with `(error_code, message)`. After the last message it is `eof` if the peer closed,
-  /// `connection_reset` if it died or aborted, and `timed_out` if it went silent.
+  /// Completes with `(error_code, message)` when all of the next message is here. After the last it
+  /// is `eof` if the peer closed, `connection_reset` if it died or aborted, and `timed_out` if it
+  /// went silent. Any cancellation loses nothing.
   template <token_for<message> Token = default_token>
   auto async_receive(Token&& token = {}) {
     return detail::initiate<message>(io_, std::forward<Token>(token),
@@ -113,6 +115,7 @@ class channel final : public connected_socket {
   /// Receives into `destination`: an Asio buffer, or a registered slice, which a large message
   /// reaches without a copy. Completes with `(error_code, std::size_t)`, the message's size. If it
   /// does not fit, the error is `message_too_long` and the message stays for the next receive.
+  /// The memory must stay valid until it completes. The class says how it can be cancelled.
   template <token_for<std::size_t> Token = default_token>
   auto async_receive(boost::asio::mutable_buffer destination, Token&& token = {}) {
     return initiate_receive(destination, memory_slice(), std::forward<Token>(token));
@@ -130,8 +133,10 @@ class channel final : public connected_socket {
   /// `exceeds_device_limit` for a window above 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
-  /// As for `connection`, on a range that the peer has granted. A message that is sent after a
-  /// write was started arrives after it. A bad key or range ends the connection.
+  /// As `connection::async_read` and `connection::async_write`, on a range that the peer has
+  /// granted. They complete with `(error_code, std::size_t)`. A message that is sent after a write
+  /// was started arrives after it. A bad key or range is `remote_access_denied`, and ends the
+  /// connection.
   template <registered_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read(Buffers buffers, const remote_buffer& source, Token&& token = {}) {
     return initiate_transfer({verb::read, false, 0, source}, std::move(buffers),

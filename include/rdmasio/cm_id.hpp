@@ -81,14 +81,15 @@ class cm_id : public detail::io_object {
   void listen(std::size_t max_pending, error_code& ec);
   static constexpr std::size_t default_max_pending = 256;
 
-  /// Completes with `(error_code, connection_request)`.
+  /// Completes with `(error_code, connection_request)`, as `acceptor::async_next_request` does.
   template <token_for<connection_request> Token = default_token>
   auto async_next_request(Token&& token = {}) {
     return detail::initiate<connection_request>(io_, std::forward<Token>(token),
                                                 [this](auto& op) { start_next_request(op); });
   }
 
-  /// Finds the device that reaches `remote`. Completes with `(error_code)`, as do the next steps.
+  /// The step that finds the device that reaches `remote`. Completes with `(error_code)`:
+  /// `no_device`, `no_device_for_address`, `host_unreachable` or `network_unreachable`.
   template <token_for<> Token = default_token>
   auto async_resolve_address(const endpoint& remote, Token&& token = {}) {
     return detail::initiate<>(
@@ -96,13 +97,16 @@ class cm_id : public detail::io_object {
         [this](auto& op, const endpoint& to) { start_resolve_address(op, to); }, remote);
   }
 
+  /// The step that finds a path to the resolved address. Completes with `(error_code)`:
+  /// `host_unreachable` if there is none.
   template <token_for<> Token = default_token>
   auto async_resolve_route(Token&& token = {}) {
     return detail::initiate<>(io_, std::forward<Token>(token),
                               [this](auto& op) { start_resolve_route(op); });
   }
 
-  /// Takes `path` instead of asking the subnet administrator. Native InfiniBand only.
+  /// The same step, with a copy of `path` instead of the subnet administrator's answer. Completes
+  /// with `(error_code)`: `not_supported` except on native InfiniBand.
   template <token_for<> Token = default_token>
   auto async_set_route(const ibv_sa_path_rec& path, Token&& token = {}) {
     return detail::initiate<>(
@@ -110,9 +114,10 @@ class cm_id : public detail::io_object {
         [this](auto& op, const ibv_sa_path_rec& given) { start_set_route(op, given); }, path);
   }
 
-  /// Completes when the server has answered. If `state()` is then `responded`, as on InfiniBand and
-  /// RoCE, take the queue pair through `async_make_ready` and call `establish`. The pair must be in
-  /// its INIT state first. `private_data` is copied at launch.
+  /// A step that completes with `(error_code)` when the server has answered, and fails as
+  /// `connection::async_connect` does. If `state()` is then `responded`, as on InfiniBand and RoCE,
+  /// take the queue pair through `async_make_ready` and call `establish`. The pair must be in its
+  /// INIT state first. `private_data` is copied at launch.
   template <token_for<> Token = default_token>
   auto async_connect(std::uint32_t queue_pair_number, boost::asio::const_buffer private_data = {},
                      const connection_parameters& parameters = {}, Token&& token = {}) {
@@ -120,9 +125,10 @@ class cm_id : public detail::io_object {
                               std::forward<Token>(token));
   }
 
-  /// Completes when the client has confirmed. Soft-iWARP leaves what arrives during an accept
-  /// unread until more follows, so a client should repeat its first message until it is answered.
-  /// The queue pair must be ready first.
+  /// A step that completes with `(error_code)` when the client has confirmed, and fails as
+  /// `connection::async_accept` does. The queue pair must be ready first. `private_data` is copied
+  /// at launch. Soft-iWARP leaves what arrives during an accept unread until more follows, so a
+  /// client should repeat its first message until it is answered.
   template <token_for<> Token = default_token>
   auto async_accept(std::uint32_t queue_pair_number, boost::asio::const_buffer private_data = {},
                     const connection_parameters& parameters = {}, Token&& token = {}) {
@@ -134,7 +140,8 @@ class cm_id : public detail::io_object {
   [[nodiscard]] queue_pair_attributes attributes_for(ibv_qp_state target) const;
 
   /// Moves `queue_pair` through INIT and RTR to RTS on a helper thread; does nothing once the id is
-  /// established. It cannot be cancelled, and the pair must outlive it, even past `close()`.
+  /// established. Completes with `(error_code)`: the device's, or `connection_aborted` if the peer
+  /// has left. It cannot be cancelled, and the pair must outlive it, even past `close()`.
   template <token_for<> Token = default_token>
   auto async_make_ready(ibv_qp* queue_pair, const connection_parameters& parameters = {},
                         Token&& token = {}) {
@@ -149,14 +156,15 @@ class cm_id : public detail::io_object {
   /// Confirms to the server. Does nothing where the handshake needs no confirmation.
   void establish();
 
-  /// Tells the kernel that data has arrived, in case the client's confirmation was lost.
+  /// Says that data has arrived. If the client's confirmation does not follow within 100 ms, the
+  /// accept completes without it.
   void notify();
 
   /// Refuses the request that this id was made from, and closes the id.
   void reject(boost::asio::const_buffer private_data = {});
 
-  /// Completes when the peer has answered, or the kernel has given up (`timed_out`). A peer's own
-  /// disconnect is answered unasked. Neither touches the queue pair.
+  /// A step that completes with `(error_code)` when the peer has answered, or the kernel has given
+  /// up (`timed_out`). A peer's own disconnect is answered unasked. Neither touches the queue pair.
   template <token_for<> Token = default_token>
   auto async_disconnect(Token&& token = {}) {
     return detail::initiate<>(io_, std::forward<Token>(token),
@@ -164,7 +172,8 @@ class cm_id : public detail::io_object {
   }
 
   /// Completes with `(error_code, cm_event)`: the next event that answered no step, such as the
-  /// peer's disconnect or an address change. The newest 64 are kept.
+  /// peer's disconnect or an address change. The newest 64 are kept. Any cancellation loses
+  /// nothing.
   template <token_for<cm_event> Token = default_token>
   auto async_next_event(Token&& token = {}) {
     return detail::initiate<cm_event>(io_, std::forward<Token>(token),

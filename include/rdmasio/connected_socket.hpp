@@ -38,17 +38,17 @@ class connected_socket : public detail::io_object {
  public:
   virtual ~connected_socket() = default;
 
-  /// Completes with `(error_code)`: `connection_refused` if nobody listens, `rejected`,
-  /// `protocol_error` if the server speaks something else, `timed_out`, `no_device`,
-  /// `no_device_for_address`, `host_unreachable`, `locked_memory_limit` or `already_connected`.
-  /// After a failure it can be called again. It takes terminal cancellation.
+  /// Completes with `(error_code)` when the server has accepted. It fails with `rejected`,
+  /// `connection_refused` if nobody listens, `protocol_error` if the server speaks something else,
+  /// `timed_out`, `no_device`, `no_device_for_address`, `host_unreachable`, `locked_memory_limit`
+  /// or `already_connected`, and can then be called again. It takes terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_connect(const endpoint& server, Token&& token = {}) {
     return initiate_connect(server, {}, std::forward<Token>(token));
   }
 
-  /// Accepts the request that this was made from. Completes with `(error_code)`:
-  /// `connection_aborted` if the client has left, `protocol_error` or `timed_out`. It takes
+  /// Accepts the request that this was made from. Completes with `(error_code)` when the client has
+  /// confirmed: `connection_aborted` if it has left, `protocol_error` or `timed_out`. It takes
   /// terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_accept(Token&& token = {}) {
@@ -97,8 +97,9 @@ class connected_socket : public detail::io_object {
   [[nodiscard]] endpoint remote_endpoint() const;
   [[nodiscard]] endpoint remote_endpoint(error_code& ec) const;
 
-  /// Why the last connect was refused. The data of an rdmasio server has its exact length.
-  [[nodiscard]] rdmasio::rejection rejection() const;
+  /// Why the last connect was refused, valid until the next connect or `close`. The data of an
+  /// rdmasio server has its exact length.
+  [[nodiscard]] const rdmasio::rejection& rejection() const;
 
   /// What ended the connection; until then, the last failure.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;

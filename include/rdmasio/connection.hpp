@@ -24,22 +24,26 @@ namespace detail {
 class connection_core;
 }
 
+struct connection_timeouts {
+  /// The longest that one resolve, connect or accept takes before it is `timed_out`.
+  std::chrono::milliseconds handshake{30'000};
+
+  /// The longest that `async_disconnect` takes.
+  std::chrono::milliseconds disconnect{10'000};
+};
+
 struct connection_options {
   queue_options queues{};
-  connection_parameters parameters{};
 
   /// Messages then arrive in its buffers, and nothing need be lent. A buffer goes back to it when
   /// the `received` and every slice of that have gone.
   std::optional<shared_receive_queue> shared_receives{};
 
+  connection_timeouts timeouts{};
+  connection_parameters parameters{};
+
   /// Where to connect from. By default the routing table decides.
   std::optional<endpoint> local{};
-
-  /// The longest that one resolve, connect or accept takes before it is `timed_out`.
-  std::chrono::milliseconds handshake_timeout{30'000};
-
-  /// The longest that `async_disconnect` takes.
-  std::chrono::milliseconds disconnect_timeout{10'000};
 };
 
 /// A reliable connection: one queue pair, to any peer that uses the RDMA connection manager.
@@ -69,7 +73,8 @@ class connection : public detail::io_object {
 
   /// Finds the device and route to `server` and creates the queue pair, so that memory can be
   /// allocated and lent before connecting. Completes with `(error_code)`: `no_device`,
-  /// `no_device_for_address`, `host_unreachable`, `network_unreachable` or an option's error.
+  /// `no_device_for_address`, `host_unreachable`, `network_unreachable` or an option's error. It
+  /// takes terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_resolve(const endpoint& server, Token&& token = {}) {
     return detail::initiate<>(
@@ -78,9 +83,9 @@ class connection : public detail::io_object {
   }
 
   /// Resolves if need be, and connects. `private_data` is copied at launch. Completes with
-  /// `(error_code)`: `rejected`, `connection_refused` if nobody listens, `timed_out`,
-  /// `private_data_too_long`, or as `async_resolve`. After a failure it can be called again, and
-  /// what was lent is still lent.
+  /// `(error_code)` when the server has accepted: `rejected`, `connection_refused` if nobody
+  /// listens, `timed_out`, `private_data_too_long`, or as `async_resolve`. After a failure it can
+  /// be called again, and what was lent is still lent. It takes terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_connect(const endpoint& server, boost::asio::const_buffer private_data,
                      Token&& token = {}) {
@@ -96,8 +101,9 @@ class connection : public detail::io_object {
     return async_connect(server, boost::asio::const_buffer(), std::forward<Token>(token));
   }
 
-  /// Accepts the request. `private_data` is copied at launch. Completes with `(error_code)`:
-  /// `connection_aborted` if the client has left, `timed_out` or `private_data_too_long`.
+  /// Accepts the request. `private_data` is copied at launch. Completes with `(error_code)` when
+  /// the connection is up: `connection_aborted` if the client has left, `timed_out` or
+  /// `private_data_too_long`. It takes terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_accept(boost::asio::const_buffer private_data, Token&& token = {}) {
     return detail::initiate<>(
@@ -116,7 +122,8 @@ class connection : public detail::io_object {
   void post_receive(std::span<const memory_slice> scattered);
 
   /// Completes with `(error_code, received)`: the next filled slice, or, once all that arrived has
-  /// been taken, why the connection ended. That is `eof` after a disconnect.
+  /// been taken, why the connection ended. That is `eof` after a disconnect. Any cancellation loses
+  /// nothing.
   template <token_for<received> Token = default_token>
   auto async_receive(Token&& token = {}) {
     return detail::initiate<received>(io_, std::forward<Token>(token),
@@ -128,8 +135,10 @@ class connection : public detail::io_object {
   [[nodiscard]] std::optional<received> try_receive();
 
   /// Sends one message. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
-  /// again, which for a small message is before the device has it. After a disconnect the error is
-  /// `broken_pipe`.
+  /// again, which for a small message is before the device has it. Until then the memory must stay
+  /// unchanged; slices keep their region alive. It refuses with `not_connected`, `foreign_buffer`,
+  /// `unregistered_buffer`, `too_many_buffers`, or `not_supported` for immediate data on iWARP.
+  /// After a disconnect the error is `broken_pipe`. The class says how it can be cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_send(Buffers buffers, Token&& token = {}) {
     return initiate_transfer({}, std::move(buffers), std::forward<Token>(token));
@@ -140,8 +149,10 @@ class connection : public detail::io_object {
                              std::forward<Token>(token));
   }
 
-  /// Writes to the start of `target`, which must be large enough. Completes like `async_send`.
-  /// With `immediate` data it also fills one of the peer's receives.
+  /// Writes to the start of `target`. With `immediate` data it also fills one of the peer's
+  /// receives. It completes with `(error_code, std::size_t)` as `async_send` does, and is
+  /// `out_of_range` if `target` is too small. A bad key is `remote_access_denied`, here or for a
+  /// later operation.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_write(Buffers buffers, const remote_buffer& target, Token&& token = {}) {
     return initiate_transfer({verb::write, false, 0, target}, std::move(buffers),
@@ -155,7 +166,8 @@ class connection : public detail::io_object {
   }
 
   /// Reads from the start of `source` as much as both it and `buffers` hold. Completes with
-  /// `(error_code, std::size_t)` when the bytes are there.
+  /// `(error_code, std::size_t)` when the bytes are there; until then `buffers` are the device's.
+  /// Errors and cancellation are as for `async_send`, and a bad key is `remote_access_denied`.
   template <registered_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read(Buffers buffers, const remote_buffer& source, Token&& token = {}) {
     return initiate_transfer({verb::read, false, 0, source}, std::move(buffers),
@@ -163,7 +175,8 @@ class connection : public detail::io_object {
   }
 
   /// Change the first 8 bytes of `target`, and complete with `(error_code, std::uint64_t)`: the
-  /// value that was there. `not_supported` unless `capabilities().atomics`.
+  /// value that was there. They fail as `async_read` does, or with `misaligned`, `out_of_range`, or
+  /// `not_supported` unless `capabilities().atomics`, and are cancelled like any transfer.
   template <token_for<std::uint64_t> Token = default_token>
   auto async_fetch_add(const remote_buffer& target, std::uint64_t amount, Token&& token = {}) {
     return initiate_atomic({detail::atomic_transfer::verb::fetch_add, target, amount},
@@ -199,22 +212,25 @@ class connection : public detail::io_object {
   }
 
   /// Completes with `(error_code)` when the device has finished every transfer started before. On
-  /// InfiniBand and RoCE they have then arrived; Soft-iWARP has only handed them to TCP.
+  /// InfiniBand and RoCE they have then arrived; Soft-iWARP has only handed them to TCP. It fails
+  /// with `undelivered`, or the fault that ended the connection. Any cancellation ends only the
+  /// wait.
   template <token_for<> Token = default_token>
   auto async_flush(Token&& token = {}) {
     return initiate_simple(&connection::start_flush, std::forward<Token>(token));
   }
 
-  /// Finishes every transfer, then disconnects, all within `disconnect_timeout`. Completes with
+  /// Finishes every transfer, then disconnects, all within `timeouts.disconnect`. Completes with
   /// `(error_code)`: `undelivered`, `timed_out` if only the peer's answer is missing, or the fault
-  /// that had ended the connection. Messages that arrived can still be received.
+  /// that had ended the connection. Messages that arrived can still be received. Terminal
+  /// cancellation ends the connection at once.
   template <token_for<> Token = default_token>
   auto async_disconnect(Token&& token = {}) {
     return initiate_simple(&connection::start_disconnect, std::forward<Token>(token));
   }
 
   /// Completes with `(error_code)` when the connection has ended: clear after a disconnect by
-  /// either side, otherwise the fault.
+  /// either side, otherwise the fault. Any cancellation loses nothing.
   template <token_for<> Token = default_token>
   auto async_wait_disconnect(Token&& token = {}) {
     return initiate_simple(&connection::start_wait_disconnect, std::forward<Token>(token));

@@ -13,7 +13,7 @@
 
 namespace rdmasio {
 
-struct pool_limits {
+struct connection_pool_limits {
   /// Connections that it keeps open unasked, and the most that are idle, leased or being made.
   std::size_t min_size = 0;
   std::size_t max_size = 16;
@@ -39,19 +39,19 @@ struct pool_limits {
 };
 
 template <detail::service_socket Socket>
-struct pool_options {
+struct connection_pool_options {
   /// One address; for an `any_stream`, with its scheme.
   using target_type = std::conditional_t<detail::takes_tcp<Socket>, address_list, endpoint>;
 
   typename Socket::options_type socket{};
-  pool_limits limits{};
+  connection_pool_limits limits{};
 
   /// Replaces the plain `async_connect`, to send private data, lend buffers or log in. It throws if
   /// it fails; throwing `rejected` counts as the server's refusal. Calls may overlap.
   std::function<boost::asio::awaitable<void>(Socket&, target_type)> connect{};
 };
 
-struct pool_counters {
+struct connection_pool_counters {
   std::size_t idle = 0;
   std::size_t leased = 0;
   std::size_t connecting = 0;
@@ -127,7 +127,7 @@ class connection_pool_base {
   /// Aborts the checkouts and closes the idle connections, as destruction does. Leases stay usable.
   void close();
 
-  [[nodiscard]] pool_counters counters() const;
+  [[nodiscard]] connection_pool_counters counters() const;
 
   /// Why the last connect or checkout failed.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
@@ -155,7 +155,7 @@ class connection_pool_base {
 template <detail::service_socket Socket>
 class connection_pool final : public connection_pool_base {
  public:
-  using options_type = pool_options<Socket>;
+  using options_type = connection_pool_options<Socket>;
 
   /// Throws `invalid_option` or `malformed_address`. Names are looked up at each connect.
   connection_pool(const executor_argument& executor, const address_list& servers,

@@ -37,7 +37,8 @@ class connection_request : public detail::io_object {
   void reject(boost::asio::const_buffer private_data = {});
   void reject(boost::asio::const_buffer private_data, error_code& ec);
 
-  /// The same, completing with `(error_code)`.
+  /// The same, completing with `(error_code)` at once, so there is nothing to cancel.
+  /// `private_data` is copied at launch.
   template <token_for<> Token = default_token>
   auto async_reject(boost::asio::const_buffer private_data = {}, Token&& token = {}) {
     return detail::initiate<>(

@@ -74,7 +74,8 @@ class datagram_socket : public detail::io_object {
   void accept(connection_request&& request, boost::asio::const_buffer private_data = {});
 
   /// Completes with `(error_code, std::size_t)` when the device has sent the datagram, or with
-  /// `message_size` if it is above `max_datagram_size()`. Those to one peer leave in order.
+  /// `message_size` if it is above `max_datagram_size()`. Those to one peer leave in order. The
+  /// memory must stay valid until it completes.
   template <class ConstBuffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_const_buffer_sequence<ConstBuffers>::value
   auto async_send_to(ConstBuffers buffers, const datagram_peer& peer, Token&& token = {}) {
@@ -91,7 +92,8 @@ class datagram_socket : public detail::io_object {
   }
 
   /// Completes with `(error_code, std::size_t)`, having set `sender`, to which one can reply. A
-  /// datagram that does not fit is cut short, and the error is `message_size`.
+  /// datagram that does not fit is cut short, and the error is `message_size`. The memory and
+  /// `sender` must stay valid until then.
   template <class MutableBuffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_mutable_buffer_sequence<MutableBuffers>::value
   auto async_receive_from(MutableBuffers buffers, datagram_peer& sender, Token&& token = {}) {
@@ -105,8 +107,8 @@ class datagram_socket : public detail::io_object {
   }
 
   /// Joins a multicast group; its port is ignored. Completes with `(error_code, datagram_peer)`:
-  /// the group, to send to. The socket must be bound. If the fabric drops the membership later, the
-  /// socket joins again.
+  /// the group, to send to. It fails with `wrong_state` unless the socket is bound, `timed_out`, or
+  /// the kernel's error. If the fabric drops the membership later, the socket joins again.
   template <token_for<datagram_peer> Token = default_token>
   auto async_join(const endpoint& group, membership kind = membership::send_and_receive,
                   Token&& token = {}) {
@@ -118,6 +120,7 @@ class datagram_socket : public detail::io_object {
   /// Throws `wrong_state` for a group that was not joined.
   void leave(const endpoint& group);
 
+  /// Gives every pending operation terminal cancellation.
   void cancel();
 
   /// Leaves every group, aborts every operation, and makes the object as new.

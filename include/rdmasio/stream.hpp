@@ -35,7 +35,7 @@ struct stream_options {
 ///
 /// Reads and writes take every type of cancellation. One that is cancelled or times out has moved
 /// no byte, and leaves the stream usable.
-class stream : public connected_socket {
+class stream final : public connected_socket {
  public:
   using acceptor = basic_acceptor<stream>;
   using options_type = stream_options;
@@ -62,7 +62,8 @@ class stream : public connected_socket {
 
   /// Completes with `(error_code, std::size_t)` when it has filled at least one byte, or at once if
   /// `buffers` are empty. After the last byte it is `eof` if the peer shut down or closed,
-  /// `connection_reset` if it died or aborted, and `timed_out` if it went silent.
+  /// `connection_reset` if it died or aborted, and `timed_out` if it went silent. The memory must
+  /// stay valid until then. Any cancellation loses nothing.
   template <class Buffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_mutable_buffer_sequence<Buffers>::value
   auto async_read_some(const Buffers& buffers, Token&& token = {}) {
@@ -70,7 +71,8 @@ class stream : public connected_socket {
   }
 
   /// Completes with `(error_code, std::size_t)` when it has copied at least one byte, or at once if
-  /// `buffers` are empty. It is `broken_pipe` after `shutdown`, or once the peer has closed.
+  /// `buffers` are empty. It is `broken_pipe` after `shutdown`, or once the peer has closed. The
+  /// memory must stay valid until then. After any cancellation, no byte has been sent.
   template <class Buffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_const_buffer_sequence<Buffers>::value
   auto async_write_some(const Buffers& buffers, Token&& token = {}) {

@@ -57,6 +57,13 @@ class websocket_teardown {
   std::unique_ptr<sink> sink_ = std::make_unique<sink>();  // A read outlasts moves of this object.
 };
 
+// Beast has an `async_teardown` for any type, so ours must name theirs to be preferred.
+template <class Token, class Socket>
+auto tear_down(boost::beast::role_type role, Socket& socket, Token& token) {
+  return boost::asio::async_compose<Token, void(error_code)>(websocket_teardown(role, socket),
+                                                             token, socket);
+}
+
 }  // namespace detail
 
 /// Ends the connection under a WebSocket as Beast does for TCP: the server shuts down its sending
@@ -64,13 +71,11 @@ class websocket_teardown {
 /// `(error_code)`: that of a read, which leaves `socket` open. It takes every type of cancellation.
 template <token_for<> Token = default_token>
 auto async_teardown(boost::beast::role_type role, stream& socket, Token&& token = {}) {
-  return boost::asio::async_compose<Token, void(error_code)>(
-      detail::websocket_teardown(role, socket), token, socket);
+  return detail::tear_down<Token>(role, socket, token);
 }
 template <token_for<> Token = default_token>
 auto async_teardown(boost::beast::role_type role, any_stream& socket, Token&& token = {}) {
-  return boost::asio::async_compose<Token, void(error_code)>(
-      detail::websocket_teardown(role, socket), token, socket);
+  return detail::tear_down<Token>(role, socket, token);
 }
 
 /// What Beast does when one of a WebSocket's timeouts expires.

@@ -9,7 +9,7 @@ namespace {
 using boost::asio::const_buffer;
 using detail::channel_core;
 
-channel_options checked(const channel_options& options) {
+void check_options(const channel_options& options) {
   constexpr std::size_t largest_message = std::numeric_limits<std::uint32_t>::max();
   if (options.max_message_size > largest_message ||
       options.eager_limit > detail::largest_eager_limit) {
@@ -23,7 +23,6 @@ channel_options checked(const channel_options& options) {
     detail::check_shared_queue(*options.shared_receives);
   }
   detail::check_socket_options(options.timeouts, options.parameters);
-  return options;
 }
 
 channel_core& as_channel(detail::socket_core& core) { return static_cast<channel_core&>(core); }
@@ -37,7 +36,9 @@ auto ask(detail::socket_core& core, Query query) {
 }  // namespace
 
 channel::channel(const executor_argument& executor, const channel_options& options)
-    : connected_socket(executor.get()), options_(checked(options)) {}
+    : connected_socket(executor.get()), options_(options) {
+  check_options(options);
+}
 
 channel::channel(connection_request&& request, const channel_options& options)
     : channel(detail::request_core::executor_of(request), std::move(request), options) {}

@@ -37,8 +37,8 @@ class message_dialect final : public dialect {
 connection_options connection_options_for(const channel_options& options) {
   return {.queues = {.send_depth = options.shared_receives ? send_depth_among_many : send_depth,
                      .receive_depth = frame_receiver::full_window},
-          .parameters = options.parameters,
           .shared_receives = options.shared_receives,
+          .parameters = options.parameters,
           .local = options.local};
 }
 

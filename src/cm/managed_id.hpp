@@ -10,6 +10,7 @@
 #include "cm/event_channel.hpp"
 #include "cm/id_facts.hpp"
 #include "core/blocking_call.hpp"
+#include "core/deadline.hpp"
 
 namespace rdmasio::detail {
 
@@ -62,6 +63,8 @@ class managed_id final : private event_sink {
               continuation then);
   void answer_lookup(std::uint32_t qp_number, asio::const_buffer data);
   void establish();
+
+  /// Data has arrived. If the client's confirmation does not follow soon, does without it.
   void notify() noexcept;
   void reject(asio::const_buffer data);
   void disconnect(continuation then);
@@ -100,6 +103,7 @@ class managed_id final : private event_sink {
   void call_on_helper(std::function<int(rdma_cm_id*)> call);
   void shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
                    asio::const_buffer data, const connection_parameters& parameters);
+  [[nodiscard]] bool may_block_in_destruction() const noexcept;
 
   void on_event(received_event event) override;
   void on_call_returned(const diagnostics& outcome);
@@ -120,10 +124,12 @@ class managed_id final : private event_sink {
   cm_state state_ = cm_state::closed;
   id_facts facts_;
   bool local_clients_only_ = false;
+  bool skipped_confirmation_ = false;
 
   std::string step_;
   continuation then_;
   blocking_call call_;
+  deadline step_timer_;  // For a late confirmation, or a failure that is yet to be told.
   std::vector<received_event> held_events_;  // Those that came before `call_` returned.
   std::shared_ptr<void> companion_;
   std::shared_ptr<void> ticket_;

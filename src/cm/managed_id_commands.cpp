@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <utility>
 
 #include "cm/handshake.hpp"
@@ -14,6 +15,9 @@ namespace {
 
 /// The kernel's limit on each try at finding a neighbour or a path.
 constexpr int resolve_timeout_ms = 2000;
+
+/// A confirmation that data has only overtaken comes well within this. A lost one takes seconds.
+constexpr std::chrono::milliseconds confirmation_patience{100};
 
 /// Members go in reverse order: destroying the id is what waits for the handshake.
 struct id_in_use {
@@ -222,9 +226,7 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
   } else if (with_parameters(id_.get()) != 0) {
     const error_code cause = system_error_from(-1);
     // Told later, as on iWARP: the kernel's id is spent, so this is a step that failed.
-    call_.start(
-        *loop_, lane(), [cause] { fail(cause, {}); },
-        [this](const diagnostics& outcome) { on_call_returned(outcome); });
+    step_timer_.set(*loop_, {}, [this, cause] { on_call_returned({.code = cause}); });
   }
 }
 
@@ -272,10 +274,18 @@ void managed_id::establish() {
   }
 }
 
+// Not at once: if the client disconnects just after `rdma_notify`, the kernel goes on resending its
+// reply for over a minute, and destroying the id waits for that.
 void managed_id::notify() noexcept {
-  if (state_ == cm_state::accepting && facts_.over != transport::iwarp) {
-    rdma_notify(id_.get(), IBV_EVENT_COMM_EST);  // It fails if the confirmation has come after all.
+  if (state_ != cm_state::accepting || facts_.over == transport::iwarp || step_timer_.is_set()) {
+    return;
   }
+  attempt([this] {
+    step_timer_.set(*loop_, confirmation_patience, [this] {
+      // It fails if the confirmation has come after all.
+      skipped_confirmation_ |= rdma_notify(id_.get(), IBV_EVENT_COMM_EST) == 0;
+    });
+  });
 }
 
 void managed_id::reject(asio::const_buffer data) {
@@ -308,10 +318,16 @@ void managed_id::migrate(loop& other) {
   loop_ = &other;
 }
 
+bool managed_id::may_block_in_destruction() const noexcept {
+  return facts_.over == transport::iwarp
+             ? state_ == cm_state::connecting || state_ == cm_state::accepting
+             : skipped_confirmation_;
+}
+
 void managed_id::close() noexcept {
-  const bool would_block = facts_.over == transport::iwarp &&
-                           (state_ == cm_state::connecting || state_ == cm_state::accepting);
+  const bool would_block = may_block_in_destruction();
   call_.abandon();
+  step_timer_.cancel();
   id_in_use doomed{std::exchange(companion_, nullptr), std::exchange(id_, nullptr)};
   if (doomed.id) {
     channel().remove(*doomed.id);
@@ -324,7 +340,7 @@ void managed_id::close() noexcept {
   then_ = nullptr;
   held_events_.clear();
   ticket_.reset();
-  local_clients_only_ = false;
+  local_clients_only_ = skipped_confirmation_ = false;
 }
 
 }  // namespace rdmasio::detail

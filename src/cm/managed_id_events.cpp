@@ -107,6 +107,7 @@ void managed_id::learn_from(const received_event& event) {
 }
 
 void managed_id::finish_step(const received_event& event, cm_state next) {
+  step_timer_.cancel();
   diagnostics outcome;
   if (state_ != cm_state::disconnecting) {
     outcome = attempt([&] { learn_from(event); });

@@ -324,8 +324,9 @@ diagnostics any_stream::diagnostics() const {
                            : copy_of(state_, &detail::any_stream_state::failure);
 }
 
-rejection any_stream::rejection() const {
-  return copy_of(state_, &detail::any_stream_state::refusal);
+const rejection& any_stream::rejection() const {
+  static const rdmasio::rejection none;
+  return state_ ? state_->refusal : none;
 }
 
 }  // namespace rdmasio

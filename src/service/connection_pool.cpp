@@ -11,13 +11,13 @@ namespace {
 template <class Socket>
 class pooled_socket final : public pooled {
  public:
-  using shared_options = std::shared_ptr<const pool_options<Socket>>;
+  using shared_options = std::shared_ptr<const connection_pool_options<Socket>>;
 
   pooled_socket(const asio::any_io_executor& executor, shared_options options)
       : options_(std::move(options)), socket_(executor, options_->socket) {}
 
   asio::awaitable<void> connect([[maybe_unused]] scheme over, endpoint where) override {
-    typename pool_options<Socket>::target_type target;
+    typename connection_pool_options<Socket>::target_type target;
     if constexpr (takes_tcp<Socket>) {
       target = address_list(where, over);
     } else {
@@ -42,7 +42,7 @@ class pooled_socket final : public pooled {
   Socket socket_;
 };
 
-void check_limits(const pool_limits& limits) {
+void check_limits(const connection_pool_limits& limits) {
   const auto require = [](bool holds, std::string_view rule) {
     if (!holds) {
       fail(error::invalid_option, "make a connection pool", {}, std::string(rule));
@@ -107,7 +107,7 @@ connection_pool_base::~connection_pool_base() {
 
 void connection_pool_base::close() { core_->close(); }
 
-pool_counters connection_pool_base::counters() const { return core_->counters(); }
+connection_pool_counters connection_pool_base::counters() const { return core_->counters(); }
 
 diagnostics connection_pool_base::diagnostics() const { return core_->last_failure(); }
 

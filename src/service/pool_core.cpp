@@ -8,7 +8,7 @@
 namespace rdmasio::detail {
 
 pool_core::pool_core(const asio::any_io_executor& executor, const address_list& servers,
-                     const pool_limits& limits, socket_maker make_socket)
+                     const connection_pool_limits& limits, socket_maker make_socket)
     : executor_(executor),
       step_("check out a connection to " + servers.to_string()),
       limits_(limits),
@@ -210,9 +210,9 @@ void pool_core::note(diagnostics trouble) {
   last_failure_ = std::move(trouble);
 }
 
-pool_counters pool_core::counters() const {
+connection_pool_counters pool_core::counters() const {
   const std::scoped_lock lock(mutex_);
-  pool_counters now = counters_;
+  connection_pool_counters now = counters_;
   now.idle = idle_.size();
   now.connecting = dials_.size();
   now.waiting = line_.size();

@@ -32,7 +32,7 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
   using socket_maker = std::function<std::shared_ptr<pooled>()>;
 
   pool_core(const asio::any_io_executor& executor, const address_list& servers,
-            const pool_limits& limits, socket_maker make_socket);
+            const connection_pool_limits& limits, socket_maker make_socket);
 
   /// Returns false, and leaves `op` alone, once it is closed.
   bool checkout(operation& op, loan& result);
@@ -43,7 +43,7 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
   /// Does whatever is due.
   void tend();
 
-  [[nodiscard]] pool_counters counters() const;
+  [[nodiscard]] connection_pool_counters counters() const;
   [[nodiscard]] diagnostics last_failure() const;
   [[nodiscard]] rejection last_refusal() const;
 
@@ -66,7 +66,7 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
 
   const asio::any_io_executor executor_;
   const std::string step_;
-  const pool_limits limits_;
+  const connection_pool_limits limits_;
   const socket_maker make_socket_;
 
   mutable std::mutex mutex_;
@@ -75,7 +75,7 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
   std::deque<std::shared_ptr<pooled>> idle_;  // The back is leased first, so the front can expire.
   std::map<unsigned, std::function<void()>> dials_;  // How to cancel each.
   unsigned last_dial_ = 0;
-  pool_counters counters_;
+  connection_pool_counters counters_;
   alarm alarm_;
   time_point next_sweep_;
   diagnostics last_failure_;

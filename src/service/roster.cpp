@@ -7,7 +7,7 @@ namespace rdmasio::detail {
 
 using duration = std::chrono::steady_clock::duration;
 
-roster::roster(const address_list& servers, const pool_limits& limits, unsigned seed)
+roster::roster(const address_list& servers, const connection_pool_limits& limits, unsigned seed)
     : limits_(limits), random_(seed) {
   for (const entry& each : servers) {
     if (std::ranges::find(standings_, each, &standing::server) == standings_.end()) {

@@ -13,7 +13,7 @@ class roster {
   using time_point = std::chrono::steady_clock::time_point;
   using entry = address_list::entry;
 
-  roster(const address_list& servers, const pool_limits& limits, unsigned seed);
+  roster(const address_list& servers, const connection_pool_limits& limits, unsigned seed);
 
   /// What one connect may try now, in order. Until an entry has worked, only one connect at a time
   /// gets it: `release` ends that claim.
@@ -48,7 +48,7 @@ class roster {
   std::chrono::steady_clock::duration up_to(std::chrono::steady_clock::duration most);
 
   std::vector<standing> standings_;
-  pool_limits limits_;
+  connection_pool_limits limits_;
   std::minstd_rand random_;
 };
 

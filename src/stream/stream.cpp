@@ -8,7 +8,7 @@ namespace {
 
 using detail::stream_core;
 
-stream_options checked(const stream_options& options) {
+void check_options(const stream_options& options) {
   constexpr std::size_t least = 64;
   constexpr std::size_t most = std::size_t{256} << 20U;
   const auto [smaller, larger] = std::minmax(options.send_buffer_size, options.receive_buffer_size);
@@ -19,7 +19,6 @@ stream_options checked(const stream_options& options) {
                     options.send_buffer_size, options.receive_buffer_size, least, most));
   }
   detail::check_socket_options(options.timeouts, options.parameters);
-  return options;
 }
 
 stream_core& as_stream(detail::socket_core& core) { return static_cast<stream_core&>(core); }
@@ -27,7 +26,9 @@ stream_core& as_stream(detail::socket_core& core) { return static_cast<stream_co
 }  // namespace
 
 stream::stream(const executor_argument& executor, const stream_options& options)
-    : connected_socket(executor.get()), options_(checked(options)) {}
+    : connected_socket(executor.get()), options_(options) {
+  check_options(options);
+}
 
 stream::stream(connection_request&& request, const stream_options& options)
     : stream(detail::request_core::executor_of(request), std::move(request), options) {}

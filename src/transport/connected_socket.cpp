@@ -120,9 +120,7 @@ endpoint connected_socket::remote_endpoint(error_code& ec) const {
   return detail::with_error_code(ec, [this] { return remote_endpoint(); });
 }
 
-rejection connected_socket::rejection() const {
-  return core().locked([this] { return core().last_rejection(); });
-}
+const rejection& connected_socket::rejection() const { return core().last_rejection(); }
 
 diagnostics connected_socket::diagnostics() const {
   return core().locked([this] { return core().explanation(); });

@@ -73,23 +73,20 @@ class connection_core final : public core,
     } else if (op == nullptr && phase_ > phase::connected) {
       queues_.sends.note_dropped();  // For the next flush to report.
     } else {
-      if (phase_ == phase::ending && may_be_removal()) {
-        do_chore();  // Finds out, so that the refusal names the cause.
-      }
-      refuse("transfer", code_for_transfers());
+      refuse_transfer("transfer");
     }
   }
 
   void atomic(atomic_operation& op, const atomic_transfer& what) {
     if (phase_ != phase::connected) {
-      refuse("transfer", code_for_transfers());
+      refuse_transfer("transfer");
     }
     submit_atomic(queues_.link, queues_.sends, op, what);
   }
 
   memory_window grant(const memory_slice& range, remote_access access) {
     if (phase_ != phase::connected) {
-      refuse("grant access", code_for_transfers());
+      refuse_transfer("grant access");
     }
     return window_state::grant(queues_, range, access);
   }
@@ -134,6 +131,7 @@ class connection_core final : public core,
  private:
   /// Throws `not_connected`, or for a connection that was up, `code`.
   [[noreturn]] void refuse(std::string_view step, const error_code& code) const;
+  [[noreturn]] void refuse_transfer(std::string_view step);
 
   // The handshake.
   void require_unconnected(std::string_view step);

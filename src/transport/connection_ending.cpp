@@ -31,6 +31,13 @@ error_code connection_core::code_for_transfers() const {
   return !cause_.code || cause_.code == asio::error::eof ? asio::error::broken_pipe : cause_.code;
 }
 
+void connection_core::refuse_transfer(std::string_view step) {
+  if (phase_ == phase::ending && may_be_removal()) {
+    do_chore();  // Finds out, so that the refusal names the cause.
+  }
+  refuse(step, code_for_transfers());
+}
+
 error_code connection_core::verdict() const {
   if (cause_.code != asio::error::eof) {
     return cause_.code;
@@ -64,7 +71,7 @@ void connection_core::begin_disconnect() {
   if (phase_ != phase::connected) {
     return;
   }
-  limit_.set(where(), options_.disconnect_timeout, [this] { on_disconnect_overdue(); });
+  limit_.set(where(), options_.timeouts.disconnect, [this] { on_disconnect_overdue(); });
   send_queue& sends = queues_.sends;
   sends.flush(nullptr);
   // On iWARP a finished send may be only in TCP's buffer, which a close can lose. The answer to a
@@ -237,8 +244,8 @@ void connection_core::on_disconnect_overdue() {
     return;
   }
   begin_ending(local_cause(error::undelivered,
-                           fmt::format("the peer did not take it within disconnect_timeout, {} ms",
-                                       options_.disconnect_timeout.count())));
+                           fmt::format("the peer did not take it within timeouts.disconnect, {} ms",
+                                       options_.timeouts.disconnect.count())));
   finish_ending();
   report_verdict();
 }

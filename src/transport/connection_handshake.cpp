@@ -103,10 +103,10 @@ continuation connection_core::then(std::function<void()> next) {
 }
 
 void connection_core::begin_handshake(operation* op, std::string step) {
-  limit_.set(where(), options_.handshake_timeout, [this] {
+  limit_.set(where(), options_.timeouts.handshake, [this] {
     fail_handshake({asio::error::timed_out, handshake_step_, id_->facts().device_name(),
-                    fmt::format("no answer within handshake_timeout, {} ms",
-                                options_.handshake_timeout.count())});
+                    fmt::format("no answer within timeouts.handshake, {} ms",
+                                options_.timeouts.handshake.count())});
   });
   handshake_ = op;
   port_tries_ = 0;

@@ -19,8 +19,8 @@ constexpr std::uint8_t most_connect_tries = 5;
 
 connection_options with_own_limits(connection_options options, const socket_timeouts& timeouts) {
   options.parameters.not_ready_retries = 7;
-  options.handshake_timeout = timeouts.handshake;
-  options.disconnect_timeout = timeouts.close;
+  options.timeouts.handshake = timeouts.handshake;
+  options.timeouts.disconnect = timeouts.close;
   return options;
 }
 

@@ -213,8 +213,7 @@ std::unique_ptr<actor> actor::make(link_type type, stage& on, ledger& out, ledge
     return std::make_unique<typed_actor<connection>>(
         on, out, in,
         connection_options{.queues = {.send_depth = static_cast<std::uint32_t>(any_of(1, 4, 128))},
-                           .handshake_timeout = 1h,
-                           .disconnect_timeout = 1h});
+                           .timeouts = {1h, 1h}});
   }
   if (type == link_type::stream) {
     return std::make_unique<typed_actor<stream>>(

@@ -11,7 +11,6 @@ add_test(NAME command.parts COMMAND command_parts)
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 set(program "$<TARGET_FILE:rdmasio_command>")
 # The system's own, since a version manager's wrapper takes long to start in a guest.
-find_program(RDMASIO_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(python "${RDMASIO_PYTHON}" -BS)
 
 add_test(NAME command.native COMMAND ${python} "${here}/native.py" "${program}")

@@ -2,7 +2,6 @@
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/*.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
 set(programs echo copy clock lines)
 list(TRANSFORM programs APPEND .cpp OUTPUT_VARIABLE sources)
-find_program(RDMASIO_PYTHON python3 HINTS /usr/bin REQUIRED)
 add_custom_command(OUTPUT fragments.cpp ${sources}
   COMMAND "${RDMASIO_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/extract.py" . ${pages}
   DEPENDS extract.py ${pages})

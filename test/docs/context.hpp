@@ -56,7 +56,7 @@ std::size_t fill(asio::mutable_buffer room);
 namespace services_page {
 extern rdmasio::server<rdmasio::channel> server;
 extern rdmasio::channel client;
-extern rdmasio::pool_options<rdmasio::channel> options;
+extern rdmasio::connection_pool_options<rdmasio::channel> options;
 extern std::string request;
 asio::awaitable<void> answer(rdmasio::channel& to, const rdmasio::message& asked);
 }  // namespace services_page

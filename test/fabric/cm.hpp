@@ -67,6 +67,7 @@ struct cm_id : rdma_cm_id {
 
   doorbell* stall = nullptr;  ///< set while a thread is blocked in rdma_connect; a ring wakes it
   bool stall_aborted = false;
+  bool skipped_confirmation = false;  ///< established by rdma_notify
   std::size_t unacked_events = 0;
 };
 

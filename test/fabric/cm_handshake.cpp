@@ -277,7 +277,7 @@ void retry_requests() {
 int establish(cm_id& id) {
   if (id.state != phase::responded) return EINVAL;
   id.state = phase::established;
-  if (id.peer->state == phase::accepted) {
+  if (id.peer->state == phase::accepted && !world().loses_confirmations) {
     id.peer->state = phase::established;
     report(make_peer_event(*id.peer, RDMA_CM_EVENT_ESTABLISHED));
   }
@@ -326,6 +326,7 @@ int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
   if (self->state == phase::established) return minus_one_if(EISCONN);
   if (self->state != phase::accepted) return minus_one_if(EINVAL);
   self->state = phase::established;
+  self->skipped_confirmation = true;
   report(make_event(*self, RDMA_CM_EVENT_ESTABLISHED));
   return 0;
 }

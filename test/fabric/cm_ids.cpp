@@ -186,6 +186,7 @@ int rdma_destroy_id(rdma_cm_id* id) {
   if (cm_id* self = world().ids.find(id)) wait_for_connect(c, *self);
   cm_id* self = c.find(world().ids, id);
   if (!self) return minus_one_if(EINVAL);
+  if (self->skipped_confirmation) c.may_block("the resending of a reply, after rdma_notify");
   destroy_id(*self);
   retry_requests();
   return 0;

@@ -62,6 +62,7 @@ void reset() {
   reset_calls();
   restore_devices(w.devices);
   w.data_held = false;
+  w.loses_confirmations = false;
   w.held_events.clear();
   w.silent_hosts.clear();
   w.locked_memory_limit = std::numeric_limits<std::size_t>::max();
@@ -83,6 +84,11 @@ void release_data_path() {
   const std::scoped_lock lock(world().mutex);
   world().data_held = false;
   progress_all();
+}
+
+void lose_confirmations() {
+  const std::scoped_lock lock(world().mutex);
+  world().loses_confirmations = true;
 }
 
 void silence(std::string_view address) {

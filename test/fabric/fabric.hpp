@@ -81,6 +81,9 @@ void release_data_path();
 void hold_cm_events(rdma_cm_event_type type);
 void release_cm_events(rdma_cm_event_type type);
 
+/// From now on, a server on InfiniBand or RoCE never gets the last message of a handshake.
+void lose_confirmations();
+
 /// Queues an event, whose type may be one that the headers lack. The id's state does not change.
 /// CONNECT_REQUEST is refused, because it needs a peer.
 void inject_cm_event(rdma_cm_id* id, int type, int status = 0);

@@ -93,6 +93,7 @@ struct world_state {
   std::vector<std::string> violations;
   traffic_counts traffic;
   bool data_held = false;
+  bool loses_confirmations = false;
   std::set<int> held_events;
   std::vector<host> silent_hosts;
   std::size_t blocked_calls = 0;

@@ -12,8 +12,7 @@ auto options_for(const settings& chosen) {
   if constexpr (std::is_same_v<Socket, connection>) {
     return connection_options{.queues = {.send_depth = chosen.has_small_send_queue ? 4U : 128U,
                                          .receive_depth = chosen.lent},
-                              .handshake_timeout = chosen.timeouts.handshake,
-                              .disconnect_timeout = chosen.timeouts.close};
+                              .timeouts = {chosen.timeouts.handshake, chosen.timeouts.close}};
   } else if constexpr (std::is_same_v<Socket, stream>) {
     stream_options options{.timeouts = chosen.timeouts};
     options.send_buffer_size = chosen.has_small_send_queue ? 64 : options.send_buffer_size;

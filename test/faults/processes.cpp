@@ -241,10 +241,15 @@ BOOST_AUTO_TEST_CASE(a_peer_that_is_silent_in_mid_handshake_delays_nobody) {
 }
 
 BOOST_AUTO_TEST_CASE(a_storm_of_clients_leaves_the_listener_alive) {
-  const acceptors listeners(io, {.max_pending = 4});
+  constexpr std::size_t most_pending = 4;
+  constexpr std::size_t clients = 20;
+  const acceptors listeners(io, {.max_pending = most_pending});
   {
-    const peer_process doomed({}, 20, listeners.where);
-    run_until(io, [&] { return counters_of(io.get_executor()).requests_over_limit >= 30; });
+    // Soft-iWARP frees its listener if a client dies before the kernel's own TCP accept, so there
+    // the process lives until all of its requests have come.
+    const std::size_t refusals = (clients - most_pending) * kinds.size() / (is_iwarp() ? 1 : 2);
+    const peer_process doomed({}, clients, listeners.where);
+    run_until(io, [&] { return counters_of(io.get_executor()).requests_over_limit >= refusals; });
   }
   for (const kind type : kinds) {
     BOOST_TEST_INFO_SCOPE(type);

@@ -16,7 +16,7 @@ namespace {
 using clock = std::chrono::steady_clock;
 
 /// Limits that a slow machine never reaches by accident.
-pool_options<stream> patient(std::size_t min_size = 0, std::size_t max_size = 4) {
+connection_pool_options<stream> patient(std::size_t min_size = 0, std::size_t max_size = 4) {
   return {.limits = {.min_size = min_size,
                      .max_size = max_size,
                      .checkout_timeout = 1h,
@@ -158,7 +158,7 @@ BOOST_AUTO_TEST_CASE(checkouts_beyond_the_bound_wait_in_order_and_can_be_cancell
 }
 
 BOOST_AUTO_TEST_CASE(a_checkout_that_passes_its_deadline_says_what_was_lacking) {
-  pool_options<stream> options = patient(1, 1);
+  connection_pool_options<stream> options = patient(1, 1);
   options.limits.checkout_timeout = 50ms;
   connection_pool<stream> pool(io, host.local_addresses(), options);
   run_until(io, [&] { return pool.counters().idle == 1; });
@@ -176,7 +176,7 @@ BOOST_AUTO_TEST_CASE(a_checkout_that_passes_its_deadline_says_what_was_lacking) 
 }
 
 BOOST_AUTO_TEST_CASE(it_grows_on_demand_and_shrinks_to_its_minimum) {
-  pool_options<stream> options = patient(1, 3);
+  connection_pool_options<stream> options = patient(1, 3);
   options.limits.idle_timeout = 20ms;
   options.limits.check_interval = 5ms;
   connection_pool<stream> pool(io, host.local_addresses(), options);
@@ -222,7 +222,7 @@ BOOST_AUTO_TEST_CASE(it_fails_over_and_leases_no_dead_connection) {
 
 BOOST_AUTO_TEST_CASE(a_server_that_does_not_answer_is_passed_over) {
   const stream::acceptor mute(io, site::here().local);
-  pool_options<stream> options = patient();
+  connection_pool_options<stream> options = patient();
   options.limits.connect_timeout = 1s;
   connection_pool<stream> pool(io, std::vector{mute.local_endpoint(), endpoint_of(host)}, options);
   BOOST_TEST(take(io, pool)->remote_endpoint() == endpoint_of(host));
@@ -232,7 +232,7 @@ BOOST_AUTO_TEST_CASE(a_server_that_does_not_answer_is_passed_over) {
 BOOST_AUTO_TEST_CASE(it_backs_off_however_many_wait_and_recovers_unasked) {
   const address_list where = host.local_addresses();
   std::vector<clock::time_point> tries;
-  pool_options<stream> options = patient(1);
+  connection_pool_options<stream> options = patient(1);
   options.limits.check_interval = 5ms;
   options.connect = noting(tries);
   connection_pool<stream> pool(io, where, options);
@@ -258,7 +258,7 @@ BOOST_AUTO_TEST_CASE(it_backs_off_however_many_wait_and_recovers_unasked) {
 
 BOOST_AUTO_TEST_CASE(a_server_that_drops_each_connection_is_backed_off_from_too) {
   std::vector<clock::time_point> tries;
-  pool_options<stream> options = patient();
+  connection_pool_options<stream> options = patient();
   options.connect = [&](stream& socket, endpoint where) -> task {
     tries.push_back(clock::now());
     co_await socket.async_connect(where);
@@ -295,7 +295,7 @@ BOOST_AUTO_TEST_CASE(a_refusal_is_neither_repeated_nor_evaded_over_tcp) {
 
 BOOST_AUTO_TEST_CASE(a_failed_login_is_tried_again_after_the_pause) {
   std::vector<clock::time_point> tries;
-  pool_options<stream> options = patient(1);
+  connection_pool_options<stream> options = patient(1);
   options.limits.refusal_pause = 200ms;
   options.connect = [&](stream& socket, endpoint where) -> task {
     co_await socket.async_connect(where);
@@ -337,7 +337,7 @@ BOOST_AUTO_TEST_CASE(backoff_doubles_up_to_its_limit_with_jitter) {
 }
 
 BOOST_AUTO_TEST_CASE(bad_input_is_refused_at_once) {
-  const auto failure = [&](const char* servers, const pool_limits& limits = {}) {
+  const auto failure = [&](const char* servers, const connection_pool_limits& limits = {}) {
     return failure_of([&] { connection_pool<stream>(io, servers, {.limits = limits}); });
   };
   BOOST_TEST(mentions(failure("a:1", {.max_size = 0}), "max_size"));
@@ -359,7 +359,7 @@ BOOST_AUTO_TEST_CASE(a_server_process_is_killed_and_restarted_under_load) {
   const address_list where = vacated(
       io, backend::is_simulated() ? "tcp://" + own_loopback().to_string() + ":0" : rdma_here());
   constexpr std::size_t clients = 4;
-  pool_limits limits = patient(0, clients + 1).limits;
+  connection_pool_limits limits = patient(0, clients + 1).limits;
   limits.longest_backoff = 1s;
   connection_pool<any_stream> pool(io, where, {.limits = limits});
   tally counts;

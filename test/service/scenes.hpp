@@ -15,7 +15,7 @@ namespace rdmasio::test {
 inline std::string rdma_here() { return address_list(site::here().local).to_string(); }
 inline constexpr const char* tcp_here = "tcp://127.0.0.1:0";
 
-inline constexpr pool_limits unhurried{
+inline constexpr connection_pool_limits unhurried{
     .max_size = 4, .checkout_timeout = 1h, .connect_timeout = 1h};
 
 /// A loopback address of this process's own, so that runs side by side can all have one port.

@@ -66,6 +66,20 @@ BOOST_FIXTURE_TEST_CASE(data_that_overtakes_established_waits_for_the_accept, wi
   BOOST_TEST(is(ends.accepted.code, {}));
 }
 
+BOOST_FIXTURE_TEST_CASE(data_stands_in_for_a_lost_confirmation_only_after_a_wait, with_context) {
+  fabric::lose_confirmations();
+  unconfirmed ends(io, roce0);
+  fabric::release_cm_events(RDMA_CM_EVENT_ESTABLISHED);
+  BOOST_TEST(is(result_of(io, ends.connected), {}));
+  const clock::time_point sent = clock::now();
+  ends.client.post_send(asio::buffer("early", 5));
+  BOOST_TEST(is(result_of(io, ends.accepted), {}));
+  BOOST_TEST((clock::now() - sent >= 100ms));
+  BOOST_TEST(next_message(io, ends.server) == "early");
+  ends.server.close();  // The fabric objects if the id is destroyed on this thread.
+  BOOST_TEST(next_message(io, ends.client) == end_of_file);
+}
+
 BOOST_FIXTURE_TEST_CASE(disconnected_in_place_of_established_loses_nothing, with_context) {
   unconfirmed ends(io, ib0);
   BOOST_TEST(is(result_of(io, ends.connected), {}));
@@ -157,8 +171,8 @@ BOOST_FIXTURE_TEST_CASE(full_queues_of_many_connections_overrun_nothing, with_co
 }
 
 BOOST_FIXTURE_TEST_CASE(an_unanswered_disconnect_times_out, with_context) {
-  link impatient(io, {.client = {.disconnect_timeout = 20ms}});
-  link patient(io, {.client = {.disconnect_timeout = 1h}});
+  link impatient(io, {.client = {.timeouts = {.disconnect = 20ms}}});
+  link patient(io, {.client = {.timeouts = {.disconnect = 1h}}});
   fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
   BOOST_TEST(is(wait_for(io, impatient.client.async_disconnect()), asio::error::timed_out));
   BOOST_TEST(mentions(impatient.client.diagnostics(), "the peer did not answer"));

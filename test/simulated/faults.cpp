@@ -42,7 +42,7 @@ class life {
 
   void live(const endpoint& where) {
     // No deadline may hide an operation that would never end by itself.
-    const connection_options options{.handshake_timeout = 1h, .disconnect_timeout = 1h};
+    const connection_options options{.timeouts = {1h, 1h}};
     acceptor listener(io_, where);
     connection client(io_, options);
     finish(start(client.async_resolve(listener.local_endpoint())));

@@ -71,7 +71,7 @@ BOOST_FIXTURE_TEST_CASE(the_many_ports_of_a_silent_host_are_one_peer, with_conte
     each.async_connect(each.remote_endpoint(), asio::detached);
   }
   const endpoint closed_port = at(iwarp0.address, 1);
-  connection other(io, {.handshake_timeout = 3s});
+  connection other(io, {.timeouts = {.handshake = 3s}});
   BOOST_TEST(is(wait_for(io, other.async_connect(closed_port)), asio::error::connection_refused));
 }
 
@@ -91,7 +91,7 @@ BOOST_FIXTURE_TEST_CASE(every_way_of_giving_up_interrupts_a_blocked_connect, wit
     BOOST_TEST(is(result_of(io, result), asio::error::operation_aborted));
     await_blocked_calls(io, 0);
   }
-  connection impatient(io, {.handshake_timeout = 20ms});
+  connection impatient(io, {.timeouts = {.handshake = 20ms}});
   BOOST_TEST(is(wait_for(io, impatient.async_connect(at(silent_host, 1))), asio::error::timed_out));
   await_blocked_calls(io, 0);
 

@@ -133,7 +133,7 @@ BOOST_AUTO_TEST_CASE(a_post_during_a_disconnect_is_reported_by_the_flush) {
 
 BOOST_AUTO_TEST_CASE(the_largest_time_limits_mean_never) {
   link_options options;
-  options.client.handshake_timeout = options.client.disconnect_timeout =
+  options.client.timeouts.handshake = options.client.timeouts.disconnect =
       std::chrono::milliseconds::max();
   connected_duet(
       io, outlive_the_peer,
@@ -178,7 +178,7 @@ BOOST_AUTO_TEST_CASE(memory_opens_only_for_the_access_it_was_given) {
 
 BOOST_AUTO_TEST_CASE(a_peer_that_lends_nothing_cannot_hold_up_a_disconnect) {
   link_options options{.lent = 0};
-  options.client.disconnect_timeout = 200ms;
+  options.client.timeouts.disconnect = 200ms;
   connected_duet(
       io, outlive_the_peer,
       [](end& self) -> task {

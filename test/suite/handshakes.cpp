@@ -165,7 +165,7 @@ BOOST_AUTO_TEST_CASE(an_unanswered_request_delays_no_other_and_times_out_by_itse
         co_await other.meet();
       },
       [this](endpoint where, cue& other) -> task {
-        const connection_options impatient{.handshake_timeout = 3s};
+        const connection_options impatient{.timeouts = {.handshake = 3s}};
         connection waiting(io, impatient);
         outcome first;
         waiting.async_connect(where, first.handler());
@@ -176,7 +176,7 @@ BOOST_AUTO_TEST_CASE(an_unanswered_request_delays_no_other_and_times_out_by_itse
         co_await link.async_disconnect();
         co_await until([&first] { return first.calls == 1; });
         BOOST_TEST(is(first.code, asio::error::timed_out));
-        BOOST_TEST(mentions(waiting.diagnostics(), "handshake_timeout"));
+        BOOST_TEST(mentions(waiting.diagnostics(), "timeouts.handshake"));
         co_await other.meet();
       });
 }

@@ -23,7 +23,7 @@ class pinger {
     const endpoint where = co_await find_route(candidates);
 
     connection_options options;
-    options.handshake_timeout = options.disconnect_timeout = wanted_.timeout;
+    options.timeouts.handshake = options.timeouts.disconnect = wanted_.timeout;
     connection server(co_await asio::this_coro::executor, options);
     co_await explained(server, "ping " + where.to_string(), converse(server, where));
   }

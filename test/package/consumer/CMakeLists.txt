@@ -6,7 +6,7 @@ if(RDMASIO_URL)
   FetchContent_Declare(rdmasio GIT_REPOSITORY "${RDMASIO_URL}" GIT_TAG main)
   FetchContent_MakeAvailable(rdmasio)
 else()
-  find_package(rdmasio 0.1 REQUIRED)
+  find_package(rdmasio 1.0 REQUIRED)
 endif()
 
 add_executable(echo echo.cpp)
