@@ -24,7 +24,7 @@ struct context_options {
   wait_mode waiting = wait_mode::adaptive;
 
   /// It stretches on a machine where a poll takes more than 40 ns, such as an emulated one.
-  std::chrono::microseconds spin_limit{50};
+  std::chrono::microseconds spin_limit{200};
 
   std::chrono::microseconds busy_limit{100'000};
 

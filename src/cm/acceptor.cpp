@@ -40,7 +40,7 @@ void acceptor::note_refusal(const rdmasio::diagnostics& cause) {
   self.locked([&] {
     self.record(cause);
     ++self.where().totals().failed_handshakes;
-    log(self.where(), detail::log_level::warning, "refused a client: {}", cause.message());
+    log(self.where(), detail::log_level::warning, "refused a client: {}", cause);
   });
 }
 

@@ -46,7 +46,7 @@ void cm_id_core::next_event(event_operation& op) {
 }
 
 void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters) {
-  constexpr std::string_view step = "make the queue pair ready";
+  constexpr const char* step = "make the queue pair ready";
   require_no_step();
   id_->require({cm_state::requested, cm_state::responded, cm_state::established}, step);
   check_parameters(parameters);

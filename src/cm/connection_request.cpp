@@ -62,7 +62,7 @@ void request_core::reject(asio::const_buffer data) {
   } else {
     id_->reject(data);
   }
-  log(where(), log_level::info, "rejected {}", id_->facts().addresses.remote.to_string());
+  log(where(), log_level::info, "rejected {}", id_->facts().addresses.remote);
 }
 
 void request_core::close() {

@@ -26,9 +26,9 @@ private_data_limits dialect::limits(const id_facts& facts) const {
 }
 
 void dialect::check_length(const id_facts& facts, asio::const_buffer data,
-                           std::size_t private_data_limits::* limit, std::string_view step) const {
+                           std::size_t private_data_limits::* limit, const step_name& step) const {
   if (const std::size_t most = limits(facts).*limit; data.size() > most) {
-    fail(error::private_data_too_long, step, facts.device_name(),
+    fail(error::private_data_too_long, step.text(), facts.device_name(),
          fmt::format("{} bytes; the limit on {} is {}", data.size(), to_string(facts.over), most));
   }
 }
@@ -44,14 +44,14 @@ diagnostics dialect::turn_away_stranger(const loop& where, managed_id& request) 
   request.reject(asio::buffer(words, facts.limits().reject));
   diagnostics cause{error::protocol_error, "accept " + facts.addresses.remote.to_string(),
                     facts.device_name(), std::move(objection)};
-  log(where, log_level::warning, "{}", cause.message());
+  log(where, log_level::warning, "{}", cause);
   return cause;
 }
 
 void dialect::reject(managed_id& request, asio::const_buffer data) const {
   const id_facts& facts = request.facts();
   check_length(facts, data, &private_data_limits::reject,
-               "reject " + facts.addresses.remote.to_string());
+               {"reject", facts.addresses.remote});
   std::string wrapped(signature);
   wrapped += static_cast<char>(data.size());
   wrapped += text_of(data);

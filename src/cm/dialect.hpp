@@ -26,7 +26,7 @@ class dialect {
 
   /// Throws `private_data_too_long`.
   void check_length(const id_facts& facts, asio::const_buffer data,
-                    std::size_t private_data_limits::* limit, std::string_view step) const;
+                    std::size_t private_data_limits::* limit, const step_name& step) const;
 
   /// Rejects a request in words and returns why, unless there is no objection.
   diagnostics turn_away_stranger(const loop& where, managed_id& request) const;

@@ -76,14 +76,14 @@ private_data_limits id_facts::limits() const {
 }
 
 void id_facts::check_private_data(asio::const_buffer data, std::size_t private_data_limits::* limit,
-                                  std::string_view step) const {
+                                  const step_name& step) const {
   if (const std::size_t most = limits().*limit; data.size() > most) {
-    fail(error::private_data_too_long, step, device_name(),
+    fail(error::private_data_too_long, step.text(), device_name(),
          fmt::format("{} bytes; the limit on {} is {}", data.size(), to_string(over), most));
   }
   if (limit == &private_data_limits::connect &&
       addresses.local.family() == address_family::infiniband) {
-    check_native_request({static_cast<const std::uint8_t*>(data.data()), data.size()}, step,
+    check_native_request({static_cast<const std::uint8_t*>(data.data()), data.size()}, step.text(),
                          device_name());
   }
 }

@@ -6,6 +6,7 @@
 #include <rdmasio/route.hpp>
 
 #include "cm/event_channel.hpp"
+#include "core/step_name.hpp"
 #include "verbs/device_state.hpp"
 
 namespace rdmasio::detail {
@@ -31,7 +32,7 @@ struct id_facts {
 
   /// Throws unless `data` arrives unchanged in the message that `limit` is for.
   void check_private_data(asio::const_buffer data, std::size_t private_data_limits::* limit,
-                          std::string_view step) const;
+                          const step_name& step) const;
 
   /// `wanted`, cut to the device's limits and to what a request offered.
   [[nodiscard]] read_depths depths_for(const connection_parameters& wanted) const;

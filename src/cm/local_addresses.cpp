@@ -43,7 +43,7 @@ bool is_bindable(event_channel& channel, endpoint where) {
   return rdma_bind_addr(probe.get(), native_address(where)) == 0;
 }
 
-endpoint without_loopback(event_channel& channel, const endpoint& where, std::string_view step) {
+endpoint without_loopback(event_channel& channel, const endpoint& where, const step_name& step) {
   if (!is_loopback(where)) {
     return where;
   }
@@ -53,7 +53,7 @@ endpoint without_loopback(event_channel& channel, const endpoint& where, std::st
       return candidate;
     }
   }
-  fail(error::no_device_for_address, step, {},
+  fail(error::no_device_for_address, step.text(), {},
        "loopback needs an RDMA address of the same family; " + usable_addresses_advice(channel));
 }
 

@@ -2,9 +2,9 @@
 
 #include <rdmasio/endpoint.hpp>
 #include <string>
-#include <string_view>
 
 #include "cm/event_channel.hpp"
+#include "core/step_name.hpp"
 
 /// Which of this machine's addresses have an RDMA device behind them.
 namespace rdmasio::detail {
@@ -18,7 +18,7 @@ bool is_loopback(const endpoint& where);
 
 /// The kernel takes a loopback address for a wildcard, and Soft-RoCE cannot reach one. This returns
 /// `where` with the first RDMA address of its family in place of loopback, or throws with advice.
-endpoint without_loopback(event_channel& channel, const endpoint& where, std::string_view step);
+endpoint without_loopback(event_channel& channel, const endpoint& where, const step_name& step);
 
 /// Whether an id can be bound to the address of `where`, on any port.
 bool is_bindable(event_channel& channel, endpoint where);

@@ -85,7 +85,7 @@ class managed_id final : private event_sink {
   void hold_during_handshake(std::shared_ptr<void> ticket) { ticket_ = std::move(ticket); }
 
   /// Throws unless the id is in one of the `allowed` states.
-  void require(std::initializer_list<cm_state> allowed, std::string_view step) const;
+  void require(std::initializer_list<cm_state> allowed, const step_name& step) const;
 
   [[nodiscard]] cm_state state() const noexcept { return state_; }
   [[nodiscard]] const id_facts& facts() const noexcept { return facts_; }
@@ -96,10 +96,11 @@ class managed_id final : private event_sink {
 
  private:
   event_channel& channel() { return loop_->part<event_channel>(); }
+  void check_call(int status, const step_name& step) const;
   void open();
   void set_native_option(int level, int name, void* value, std::size_t size);
   void start_resolving(const endpoint& remote, const std::optional<endpoint>& local);
-  void begin_step(cm_state state, std::string name, continuation then);
+  void begin_step(cm_state state, const step_name& name, continuation then);
   void call_on_helper(std::function<int(rdma_cm_id*)> call);
   void shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
                    asio::const_buffer data, const connection_parameters& parameters);
@@ -126,7 +127,7 @@ class managed_id final : private event_sink {
   bool local_clients_only_ = false;
   bool skipped_confirmation_ = false;
 
-  std::string step_;
+  step_name step_;
   continuation then_;
   blocking_call call_;
   deadline step_timer_;  // For a late confirmation, or a failure that is yet to be told.

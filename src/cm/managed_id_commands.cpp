@@ -43,13 +43,21 @@ managed_id::managed_id(loop& where, port_space space, received_event request)
 std::string managed_id::lane() const {
   endpoint host = facts_.addresses.remote;
   host.port(0);
-  return host.to_string();
+  // Short enough to need no allocation. Hosts that collide only share their threads.
+  return std::to_string(static_cast<std::uint32_t>(std::hash<endpoint>()(host)));
 }
 
-void managed_id::require(std::initializer_list<cm_state> allowed, std::string_view step) const {
+void managed_id::require(std::initializer_list<cm_state> allowed, const step_name& step) const {
   if (std::ranges::find(allowed, state_) == allowed.end()) {
-    fail(then_ ? error_code(asio::error::already_started) : error::wrong_state, step,
+    fail(then_ ? error_code(asio::error::already_started) : error::wrong_state, step.text(),
          facts_.device_name(), fmt::format("the id is {}", name_of(state_)));
+  }
+}
+
+void managed_id::check_call(int status, const step_name& step) const {
+  if (status != 0) {
+    const error_code cause = system_error_from(status);
+    fail(cause, step.text(), facts_.device_name());
   }
 }
 
@@ -85,7 +93,7 @@ void managed_id::set_option(int name, bool value) {
 }
 
 void managed_id::bind(const endpoint& local) {
-  const std::string step = "bind to " + local.to_string();
+  const step_name step("bind to", local);
   if (!then_) {
     require({cm_state::closed, cm_state::idle}, step);
   }
@@ -94,14 +102,14 @@ void managed_id::bind(const endpoint& local) {
   if (rdma_bind_addr(id_.get(), native_address(actual)) != 0) {
     const error_code cause = system_error_from(-1);
     if (cause.value() != ENODEV && cause.value() != EADDRNOTAVAIL) {
-      fail(cause, step);
+      fail(cause, step.text());
     }
     // A clash with a wildcard listener is EADDRNOTAVAIL as well.
     if (is_bindable(channel(), actual)) {
-      fail(asio::error::address_in_use, step);
+      fail(asio::error::address_in_use, step.text());
     }
     facts_.addresses.remote = actual;
-    throw diagnosed_error(explain_missing_device(step));
+    throw diagnosed_error(explain_missing_device(step.text()));
   }
   local_clients_only_ = is_loopback(local);
   facts_.update_from(*id_);
@@ -119,9 +127,9 @@ void managed_id::listen() {
   facts_.update_from(*id_);
 }
 
-void managed_id::begin_step(cm_state state, std::string name, continuation then) {
+void managed_id::begin_step(cm_state state, const step_name& name, continuation then) {
   state_ = state;
-  step_ = std::move(name);
+  step_ = name;
   then_ = std::move(then);
 }
 
@@ -138,10 +146,10 @@ void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
 
 void managed_id::resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
                                  continuation then) {
-  std::string step = "resolve " + remote.to_string();
+  const step_name step("resolve", remote);
   require({cm_state::closed, cm_state::idle}, step);
   if (remote.family() != address_family::infiniband && remote.address().is_unspecified()) {
-    fail(error::malformed_address, step, {}, "a wildcard names no host to connect to");
+    fail(error::malformed_address, step.text(), {}, "a wildcard names no host to connect to");
   }
   if (state_ == cm_state::closed) {
     forget_facts();
@@ -152,7 +160,7 @@ void managed_id::resolve_address(const endpoint& remote, const std::optional<end
     call_.start(*loop_, "device scan", device_registry::warm_up,
                 [this, remote, local](diagnostics outcome) {
                   if (!outcome.code && !device_registry::is_warm()) {
-                    outcome = {error::no_device, step_};
+                    outcome = {error::no_device, step_.text()};
                   }
                   if (!outcome.code) {
                     outcome = attempt([&] { start_resolving(remote, local); });
@@ -162,11 +170,11 @@ void managed_id::resolve_address(const endpoint& remote, const std::optional<end
                   }
                 });
   }
-  begin_step(cm_state::resolving_address, std::move(step), std::move(then));
+  begin_step(cm_state::resolving_address, step, std::move(then));
 }
 
 void managed_id::start_resolving(const endpoint& remote, const std::optional<endpoint>& local) {
-  const std::string step = "resolve " + remote.to_string();
+  const step_name step("resolve", remote);
   open();
   if (local) {
     bind(*local);
@@ -175,32 +183,32 @@ void managed_id::start_resolving(const endpoint& remote, const std::optional<end
   if (rdma_resolve_addr(id_.get(), nullptr, native_address(facts_.addresses.remote),
                         resolve_timeout_ms) != 0) {
     const error_code cause = system_error_from(-1);
-    throw diagnosed_error(explain_refused_call({cause, step}));
+    throw diagnosed_error(explain_refused_call({cause, step.text()}));
   }
 }
 
 void managed_id::resolve_route(continuation then) {
-  std::string step = "resolve the route to " + facts_.addresses.remote.to_string();
+  const step_name step("resolve the route to", facts_.addresses.remote);
   require({cm_state::address_resolved}, step);
   const auto call = [](rdma_cm_id* id) { return rdma_resolve_route(id, resolve_timeout_ms); };
   if (facts_.over == transport::iwarp) {
-    check(call(id_.get()), step, facts_.device_name());
+    check_call(call(id_.get()), step);
   } else {
     call_on_helper(call);  // librdmacm may ask the ibacm daemon, without a time limit.
   }
-  begin_step(cm_state::resolving_route, std::move(step), std::move(then));
+  begin_step(cm_state::resolving_route, step, std::move(then));
 }
 
 void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
-  std::string step = "set the route to " + facts_.addresses.remote.to_string();
+  const step_name step("set the route to", facts_.addresses.remote);
   require({cm_state::address_resolved}, step);
   ibv_path_data data = to_wire(path);
   if (facts_.over != transport::infiniband) {
-    fail(error::not_supported, step, facts_.device_name(),
+    fail(error::not_supported, step.text(), facts_.device_name(),
          fmt::format("{} takes no path records; resolve the route", to_string(facts_.over)));
   }
   set_native_option(RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data, sizeof data);
-  begin_step(cm_state::resolving_route, std::move(step), std::move(then));
+  begin_step(cm_state::resolving_route, step, std::move(then));
 }
 
 void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
@@ -233,43 +241,43 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
 void managed_id::connect(std::uint32_t qp_number, asio::const_buffer data,
                          const connection_parameters& parameters, std::shared_ptr<void> companion,
                          continuation then) {
-  std::string step = "connect to " + facts_.addresses.remote.to_string();
+  const step_name step("connect to", facts_.addresses.remote);
   require({cm_state::route_resolved}, step);
   facts_.check_private_data(data, &private_data_limits::connect, step);
   companion_ = std::move(companion);
   shake_hands(rdma_connect, qp_number, data, parameters);
-  begin_step(cm_state::connecting, std::move(step), std::move(then));
+  begin_step(cm_state::connecting, step, std::move(then));
 }
 
 void managed_id::accept(std::uint32_t qp_number, asio::const_buffer data,
                         const connection_parameters& parameters, std::shared_ptr<void> companion,
                         continuation then) {
-  std::string step = "accept " + facts_.addresses.remote.to_string();
+  const step_name step("accept", facts_.addresses.remote);
   require({cm_state::requested}, step);
   facts_.check_private_data(data, &private_data_limits::accept, step);
   companion_ = std::move(companion);
   shake_hands(rdma_accept, qp_number, data, parameters);
-  begin_step(cm_state::accepting, std::move(step), std::move(then));
+  begin_step(cm_state::accepting, step, std::move(then));
 }
 
 void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data) {
-  const std::string step = "answer " + facts_.addresses.remote.to_string();
+  const step_name step("answer", facts_.addresses.remote);
   require({cm_state::requested}, step);
   facts_.check_private_data(data, &private_data_limits::accept, step);
   rdma_conn_param answer{};
   answer.private_data = data.data();
   answer.private_data_len = static_cast<std::uint8_t>(data.size());
   answer.qp_num = qp_number;
-  check(rdma_accept(id_.get(), &answer), step, facts_.device_name());
+  check_call(rdma_accept(id_.get(), &answer), step);
   state_ = cm_state::established;  // No event follows.
   ticket_.reset();
 }
 
 void managed_id::establish() {
-  const std::string step = "connect to " + facts_.addresses.remote.to_string();
+  const step_name step("connect to", facts_.addresses.remote);
   if (state_ != cm_state::established) {
     require({cm_state::responded}, step);
-    check(rdma_establish(id_.get()), step, facts_.device_name());
+    check_call(rdma_establish(id_.get()), step);
     state_ = cm_state::established;
   }
 }
@@ -289,7 +297,7 @@ void managed_id::notify() noexcept {
 }
 
 void managed_id::reject(asio::const_buffer data) {
-  const std::string step = "reject " + facts_.addresses.remote.to_string();
+  const step_name step("reject", facts_.addresses.remote);
   require({cm_state::requested}, step);
   facts_.check_private_data(data, &private_data_limits::reject, step);
   // It fails if the client has left, which is the outcome that was asked for.
@@ -298,10 +306,10 @@ void managed_id::reject(asio::const_buffer data) {
 }
 
 void managed_id::disconnect(continuation then) {
-  std::string step = "disconnect from " + facts_.addresses.remote.to_string();
+  const step_name step("disconnect from", facts_.addresses.remote);
   require({cm_state::established}, step);
-  check(rdma_disconnect(id_.get()), step, facts_.device_name());
-  begin_step(cm_state::disconnecting, std::move(step), std::move(then));
+  check_call(rdma_disconnect(id_.get()), step);
+  begin_step(cm_state::disconnecting, step, std::move(then));
 }
 
 void managed_id::migrate(loop& other) {

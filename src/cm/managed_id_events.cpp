@@ -56,7 +56,7 @@ void managed_id::on_event(received_event event) {
 
 void managed_id::on_call_returned(const diagnostics& outcome) {
   if (outcome.code) {
-    diagnostics cause = explain_refused_call({outcome.code, step_});
+    diagnostics cause = explain_refused_call({outcome.code, step_.text()});
     state_ = cm_state::disconnected;
     fail_step(std::move(cause));
     return;
@@ -82,7 +82,7 @@ void managed_id::admit(received_event request) {
     }
   });
   if (failure.code) {
-    log(*loop_, log_level::warning, "a request was dropped: {}", failure.message());
+    log(*loop_, log_level::warning, "a request was dropped: {}", failure);
   }
 }
 
@@ -112,7 +112,7 @@ void managed_id::finish_step(const received_event& event, cm_state next) {
   if (state_ != cm_state::disconnecting) {
     outcome = attempt([&] { learn_from(event); });
   } else if (event.status == -ETIMEDOUT) {
-    outcome = {asio::error::timed_out, step_, facts_.device_name(), "the peer did not answer"};
+    outcome = {asio::error::timed_out, step_.text(), facts_.device_name(), "the peer did not answer"};
   }
   state_ = next;
   if (outcome.code && next != cm_state::disconnected) {
@@ -131,7 +131,7 @@ void managed_id::fail_step(diagnostics cause) {
 }
 
 void managed_id::end_connection(const received_event& event) {
-  step_ = "keep the connection to " + facts_.addresses.remote.to_string();
+  step_ = {"keep the connection to", facts_.addresses.remote};
   const diagnostics ending = explain(event);
   state_ = cm_state::disconnected;
   rdma_disconnect(id_.get());  // The peer waits for this answer. It fails if none is needed.
@@ -139,7 +139,7 @@ void managed_id::end_connection(const received_event& event) {
 }
 
 void managed_id::lose_device(const received_event& event) {
-  const diagnostics cause{error::device_removed, then_ ? step_ : "use the device",
+  const diagnostics cause{error::device_removed, then_ ? step_.text() : "use the device",
                           facts_.device_name()};
   if (facts_.device) {
     facts_.device->mark_removed();
@@ -160,7 +160,7 @@ void managed_id::tell_observer(const received_event& event, const diagnostics& e
 }
 
 diagnostics managed_id::explain(const received_event& event) {
-  diagnostics cause{code_for(state_, event), step_, facts_.device_name()};
+  diagnostics cause{code_for(state_, event), step_.text(), facts_.device_name()};
   const bool is_lookup_refusal = facts_.space == port_space::datagram &&
                                  event.type == cm_event_type::unreachable && event.status > 0;
   if (event.type == cm_event_type::rejected || is_lookup_refusal) {
@@ -174,7 +174,7 @@ diagnostics managed_id::explain(const received_event& event) {
           refusal.nobody_listens() ? error_code(asio::error::connection_refused) : error::rejected;
     }
   } else if (cause.code == error::no_device_for_address) {
-    cause = explain_missing_device(step_);
+    cause = explain_missing_device(step_.text());
   } else if (cause.code == asio::error::eof) {
     cause.detail = "the peer disconnected";
   } else {

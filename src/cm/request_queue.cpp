@@ -10,7 +10,7 @@ void request_queue::offer(std::unique_ptr<managed_id> child) {
   if (std::cmp_greater(ticket_.use_count(), max_pending_)) {
     ++loop_.totals().requests_over_limit;
     log(loop_, log_level::warning, "rejected {}: {} clients are pending already",
-        child->facts().addresses.remote.to_string(), max_pending_);
+        child->facts().addresses.remote, max_pending_);
     child->reject({});
     return;
   }

@@ -200,7 +200,7 @@ std::string endpoint::to_string() const {
   if (family() == address_family::ipv6) {
     return fmt::format("[{}]:{}", address().to_string(), port());
   }
-  // Every step of a handshake is named by this, so it avoids the `sprintf` in `inet_ntop`.
+  // Every ending of a connection is described by this, so it avoids the `sprintf` in `inet_ntop`.
   const auto bytes = address().to_v4().to_bytes();
   return fmt::format(FMT_COMPILE("{}.{}.{}.{}:{}"), bytes[0], bytes[1], bytes[2], bytes[3], port());
 }

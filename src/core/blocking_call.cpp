@@ -11,14 +11,6 @@
 
 namespace rdmasio::detail {
 
-continuation on_success(std::function<void()> next, continuation on_failure) {
-  return [next = std::move(next), on_failure = std::move(on_failure)](const diagnostics& outcome) {
-    if (const diagnostics failure = outcome.code ? outcome : attempt(next); failure.code) {
-      on_failure(failure);
-    }
-  };
-}
-
 /// Guarded by the loop's lock.
 struct blocking_call::job {
   std::shared_ptr<loop> where;

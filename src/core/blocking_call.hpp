@@ -12,9 +12,6 @@ namespace rdmasio::detail {
 /// What follows a step, under the loop's lock. The step succeeded if `outcome.code` is clear.
 using continuation = std::function<void(const diagnostics& outcome)>;
 
-/// Runs `next` if the step succeeded, and `on_failure` if either of them did not.
-continuation on_success(std::function<void()> next, continuation on_failure);
-
 /// One call that may block, made on a helper thread for an object on a loop.
 class blocking_call {
  public:

@@ -17,7 +17,8 @@
 namespace rdmasio::detail {
 namespace {
 
-constexpr std::chrono::seconds idle_lifetime{2};
+/// Short, because every system call of a process costs more while it has a second thread.
+constexpr std::chrono::milliseconds idle_lifetime{100};
 
 /// A new thread inherits this mask, and so never takes one of the application's signals.
 class all_signals_blocked {

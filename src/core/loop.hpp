@@ -10,7 +10,6 @@
 #include <optional>
 #include <rdmasio/context.hpp>
 #include <rdmasio/detail/operation.hpp>
-#include <typeindex>
 
 #include "core/failure.hpp"
 #include "core/fifo.hpp"
@@ -179,7 +178,7 @@ class loop : public std::enable_shared_from_this<loop> {
   /// when the context shuts down.
   template <class Part>
   Part& part() {
-    part_slot& slot = parts_[typeid(Part)];
+    part_slot& slot = parts_[&part_key<Part>];
     if (!slot.object) {
       if constexpr (std::is_constructible_v<Part, loop&>) {
         slot = {std::make_shared<Part>(*this), true};
@@ -206,6 +205,10 @@ class loop : public std::enable_shared_from_this<loop> {
   void shut_down();
 
  private:
+  /// Its address stands for the type, and is cheaper to compare than a `type_index`.
+  template <class Part>
+  static inline char part_key = 0;
+
   struct part_slot {
     std::shared_ptr<void> object;
     bool needs_context = false;
@@ -263,7 +266,7 @@ class loop : public std::enable_shared_from_this<loop> {
   role_list<chore> chores_;
   role_list<background_wait> idle_waits_;
   role_list<background_wait> running_waits_;
-  std::map<std::type_index, part_slot> parts_;
+  std::map<const void*, part_slot> parts_;
 
   std::uint64_t burst_ = 1;
   bool in_turn_ = false;

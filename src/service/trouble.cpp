@@ -27,7 +27,7 @@ diagnostics describe_exception(const std::exception_ptr& thrown, std::string ste
 void warn(const asio::any_io_executor& executor, const diagnostics& trouble) {
   const std::shared_ptr<loop> where = loop::of(executor);
   const auto held = where->lock();
-  log(*where, log_level::warning, "{}", trouble.message());
+  log(*where, log_level::warning, "{}", trouble);
 }
 
 }  // namespace rdmasio::detail

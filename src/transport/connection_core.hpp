@@ -134,21 +134,25 @@ class connection_core final : public core,
   [[noreturn]] void refuse_transfer(std::string_view step);
 
   // The handshake.
-  void require_unconnected(std::string_view step);
-  void begin_handshake(operation* op, std::string step);
+  void require_unconnected(const step_name& step);
+  void begin_handshake(operation* op, const step_name& step);
   void start_resolving(const endpoint& server);
   void on_address_resolved();
   void on_route_resolved();
   void open_queues(managed_id& id);
   void start_connecting();
   void on_response();
-  void make_ready_then(std::function<void()> next);
+  void make_ready();
+  void on_ready();
   void on_established();
   void finish_handshake(const error_code& outcome);
   void fail_handshake(diagnostics cause);  // By value: it may be a member that this clears.
   bool retry_from_another_port(const diagnostics& cause);
   void drop_native_objects();
-  continuation then(std::function<void()> next);
+  template <void (connection_core::*Next)()>
+  continuation then();
+  template <class Step>
+  void or_fail(Step step);
   void nudge_later(std::chrono::milliseconds delay);
 
   // The ending.
@@ -157,7 +161,7 @@ class connection_core final : public core,
   void on_sends_settled() override;
   void on_first_contact() override;
   void do_chore() override;
-  void begin_ending(const diagnostics& cause);
+  void begin_ending(diagnostics cause);
   bool settle_sends();
   void finish_ending();
   void on_disconnect_answered(const diagnostics& outcome);
@@ -176,7 +180,7 @@ class connection_core final : public core,
   phase phase_ = phase::closed;
 
   operation* handshake_ = nullptr;
-  std::string handshake_step_;
+  step_name handshake_step_;
   endpoint server_;
   private_bytes private_data_;
   bool connects_when_resolved_ = false;

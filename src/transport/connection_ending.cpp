@@ -110,7 +110,7 @@ void connection_core::on_later_event(const received_event& /*event*/, const diag
     queues_.catch_up();  // A failed completion came first, and names the cause better.
     begin_ending(ending);
   } else if (ending.code == asio::error::eof) {
-    fail_handshake({asio::error::connection_reset, handshake_step_, ending.device, ending.detail});
+    fail_handshake({asio::error::connection_reset, handshake_step_.text(), ending.device, ending.detail});
   } else {
     fail_handshake(ending);
   }
@@ -139,10 +139,10 @@ void connection_core::on_first_contact() {
   id_->notify();
 }
 
-void connection_core::begin_ending(const diagnostics& cause) {
+void connection_core::begin_ending(diagnostics cause) {
   if (phase_ < phase::ending) {
     phase_ = phase::ending;
-    cause_ = cause;
+    cause_ = std::move(cause);
     queues_.sends.stop();
     where().defer(*this);
   }
@@ -214,9 +214,9 @@ void connection_core::finish_ending() {
   where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
   const bool lost = queues_.sends.has_unfinished();
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
-  if (queues_.link.watcher == nullptr && where().logger() != nullptr) {
+  if (queues_.link.watcher == nullptr) {
     log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}",
-        cause_.message(), lost ? "; some transfers were not known to have finished" : "");
+        cause_, lost ? "; some transfers were not known to have finished" : "");
   }
   queues_.link.notify_watcher();
   if (verdict() || id_->state() == cm_state::closed) {
@@ -271,7 +271,7 @@ void connection_core::cancel(operation& op, asio::cancellation_type type) {
   const auto is_it = [&op](const operation& each) { return &each == &op; };
   if (&op == handshake_) {
     if (is_terminal(type)) {
-      fail_handshake({asio::error::operation_aborted, handshake_step_});
+      fail_handshake({asio::error::operation_aborted, handshake_step_.text()});
     }
   } else if (std::ranges::any_of(disconnects_, is_it)) {
     if (is_terminal(type)) {

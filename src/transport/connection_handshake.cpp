@@ -79,64 +79,77 @@ void connection_core::refuse(std::string_view step, const error_code& code) cons
        queues_.link.device_name());
 }
 
-void connection_core::require_unconnected(std::string_view step) {
+void connection_core::require_unconnected(const step_name& step) {
   const std::string_view device = queues_.link.device_name();
   if (handshake_ != nullptr) {
-    fail(asio::error::already_started, step, device);
+    fail(asio::error::already_started, step.text(), device);
   }
   if (phase_ == phase::requested) {
-    fail(error::wrong_state, step, device, "this is a server's side; call async_accept");
+    fail(error::wrong_state, step.text(), device, "this is a server's side; call async_accept");
   }
   if (phase_ == phase::ended && !queues_.receives.has_messages() && disconnects_.empty()) {
     close();
   }
   if (phase_ == phase::ended) {
-    fail(error::wrong_state, step, device, "the last connection is not done with; close() first");
+    fail(error::wrong_state, step.text(), device, "the last connection is not done with; close() first");
   }
   if (phase_ >= phase::connected) {
-    fail(asio::error::already_connected, step, device);
+    fail(asio::error::already_connected, step.text(), device);
   }
 }
 
-continuation connection_core::then(std::function<void()> next) {
-  return on_success(std::move(next), std::bind_front(&connection_core::fail_handshake, this));
+/// `Next` is a member, so that the continuation is small enough to need no allocation.
+template <void (connection_core::*Next)()>
+continuation connection_core::then() {
+  return [this](const diagnostics& outcome) {
+    outcome.code ? fail_handshake(outcome) : or_fail([this] { (this->*Next)(); });
+  };
 }
 
-void connection_core::begin_handshake(operation* op, std::string step) {
+template <class Step>
+void connection_core::or_fail(Step step) {
+  try {
+    step();
+  } catch (const std::exception&) {
+    fail_handshake(current_failure());
+  }
+}
+
+void connection_core::begin_handshake(operation* op, const step_name& step) {
   limit_.set(where(), options_.timeouts.handshake, [this] {
-    fail_handshake({asio::error::timed_out, handshake_step_, id_->facts().device_name(),
+    fail_handshake({asio::error::timed_out, handshake_step_.text(), id_->facts().device_name(),
                     fmt::format("no answer within timeouts.handshake, {} ms",
                                 options_.timeouts.handshake.count())});
   });
   handshake_ = op;
   port_tries_ = 0;
-  handshake_step_ = std::move(step);
+  handshake_step_ = step;
 }
 
 void connection_core::resolve(operation* op, const endpoint& server) {
-  std::string step = "resolve " + server.to_string();
+  const step_name step("resolve", server);
   require_unconnected(step);
-  begin_handshake(op, std::move(step));
-  then([&] { start_resolving(server); })({});
+  begin_handshake(op, step);
+  or_fail([&] { start_resolving(server); });
 }
 
 void connection_core::connect(operation* op, const endpoint& server,
                               asio::const_buffer private_data) {
-  std::string step = "connect to " + server.to_string();
+  const step_name step("connect to", server);
   require_unconnected(step);
   private_bytes data = copy_of(private_data);
-  begin_handshake(op, std::move(step));
+  begin_handshake(op, step);
   private_data_ = std::move(data);
   connects_when_resolved_ = true;
   const bool is_resolved = phase_ == phase::resolved && server == server_;
-  then([&] { is_resolved ? start_connecting() : start_resolving(server); })({});
+  or_fail([&] { is_resolved ? start_connecting() : start_resolving(server); });
 }
 
 void connection_core::start_resolving(const endpoint& server) {
   drop_native_objects();
   server_ = server;
   phase_ = phase::resolving;
-  id_->resolve_address(server, options_.local, then([this] { on_address_resolved(); }));
+  id_->resolve_address(server, options_.local, then<&connection_core::on_address_resolved>());
 }
 
 void connection_core::on_address_resolved() {
@@ -146,7 +159,7 @@ void connection_core::on_address_resolved() {
   if (const auto timeout = options_.parameters.ack_timeout) {
     id_->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *timeout);
   }
-  id_->resolve_route(then([this] { on_route_resolved(); }));
+  id_->resolve_route(then<&connection_core::on_route_resolved>());
 }
 
 void connection_core::on_route_resolved() {
@@ -180,7 +193,7 @@ void connection_core::start_connecting() {
   }
   phase_ = phase::shaking_hands;
   id_->connect(queues_.native()->qp_num, data, options_.parameters, queues_.native(),
-               then([this] { on_response(); }));
+               then<&connection_core::on_response>());
 }
 
 void connection_core::on_response() {
@@ -188,14 +201,11 @@ void connection_core::on_response() {
     on_established();
     return;
   }
-  make_ready_then([this] {
-    id_->establish();
-    on_established();
-  });
+  make_ready();
 }
 
 void connection_core::accept(operation* op, asio::const_buffer private_data) {
-  std::string step = "accept " + id_->facts().addresses.remote.to_string();
+  const step_name step("accept", id_->facts().addresses.remote);
   if (lost_request_.code) {
     throw diagnosed_error(lost_request_);
   }
@@ -205,18 +215,13 @@ void connection_core::accept(operation* op, asio::const_buffer private_data) {
   }
   id_->facts().check_private_data(private_data, &private_data_limits::accept, step);
   private_bytes data = copy_of(private_data);
-  begin_handshake(op, std::move(step));
+  begin_handshake(op, step);
   private_data_ = std::move(data);
   phase_ = phase::shaking_hands;
-  then([this] {
-    make_ready_then([this] {
-      id_->accept(queues_.native()->qp_num, asio::buffer(private_data_), options_.parameters,
-                  queues_.native(), then([this] { on_established(); }));
-    });
-  })({});
+  or_fail([this] { make_ready(); });
 }
 
-void connection_core::make_ready_then(std::function<void()> next) {
+void connection_core::make_ready() {
   const id_facts& facts = id_->facts();
   readiness wanted = readiness_for(facts, options_.parameters);
   if (const auto& shared = queues_.receives.shared()) {
@@ -226,13 +231,23 @@ void connection_core::make_ready_then(std::function<void()> next) {
     if (!wanted.depths) {
       apply_agreed_ece(*id, *qp, name);
     }
-    make_ready(*id, *qp, wanted, name);
+    detail::make_ready(*id, *qp, wanted, name);
   };
   if (queues_.link.is_iwarp) {
     work();  // There is no neighbour to wait for.
-    next();
+    on_ready();
   } else {
-    transitions_.start(where(), id_->lane(), std::move(work), then(std::move(next)));
+    transitions_.start(where(), id_->lane(), std::move(work), then<&connection_core::on_ready>());
+  }
+}
+
+void connection_core::on_ready() {
+  if (id_->facts().offered) {
+    id_->accept(queues_.native()->qp_num, asio::buffer(private_data_), options_.parameters,
+                queues_.native(), then<&connection_core::on_established>());
+  } else {
+    id_->establish();
+    on_established();
   }
 }
 
@@ -298,7 +313,7 @@ void connection_core::fail_handshake(diagnostics cause) {
   record(cause);
   if (cause.code != asio::error::operation_aborted) {
     ++where().totals().failed_handshakes;
-    log(where(), log_level::info, "{}", cause.message());
+    log(where(), log_level::info, "{}", cause);
   }
   finish_handshake(cause.code);
   queues_.receives.fail_waiting(cause.code);

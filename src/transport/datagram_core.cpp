@@ -91,8 +91,11 @@ void datagram_core::look_up(lookup_operation& op, const endpoint& remote,
 }
 
 continuation datagram_core::then(lookup& pending, std::function<void()> next) {
-  return on_success(std::move(next),
-                    [this, &pending](const diagnostics& failure) { finish(pending, failure); });
+  return [this, &pending, next = std::move(next)](const diagnostics& outcome) {
+    if (const diagnostics failure = outcome.code ? outcome : attempt(next); failure.code) {
+      finish(pending, failure);
+    }
+  };
 }
 
 void datagram_core::on_address_resolved(lookup& pending) {
@@ -133,7 +136,7 @@ void datagram_core::on_later_event(const received_event& event, const diagnostic
 void datagram_core::on_fault(const diagnostics& cause) {
   if (!fault_.code) {
     fault_ = cause;
-    log(where(), log_level::warning, "{}", cause.message());
+    log(where(), log_level::warning, "{}", cause);
     where().defer(*this);
   }
 }

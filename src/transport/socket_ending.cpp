@@ -204,7 +204,7 @@ void socket_core::finish(diagnostics cause) {
   where().complete_all(end_waits_, ending_.code == asio::error::eof ? error_code() : ending_.code);
   where().complete_all(closes_, verdict_);
   const bool is_expected = !verdict_ || verdict_ == asio::error::operation_aborted;
-  log(where(), is_expected ? log_level::info : log_level::warning, "{}", ending_.message());
+  log(where(), is_expected ? log_level::info : log_level::warning, "{}", ending_);
   hold_run_while_busy();
   look_again();  // An orphan destroys itself there.
 }

@@ -103,7 +103,7 @@ void socket_core::accept(operation* op, asio::const_buffer data) {
     throw diagnosed_error(std::move(cause));
   }
   dialect_.check_length(connection_.id().facts(), data, &private_data_limits::accept,
-                        "accept " + peer_.to_string());
+                        {"accept", peer_});
   connection_.accept(nullptr, asio::buffer(hello(data)));
   is_usable_ = op == nullptr;
   begin_handshake(op, phase::shaking_hands);
@@ -136,7 +136,7 @@ void socket_core::advance_handshake() {
 void socket_core::start_connecting() {
   const asio::const_buffer data = asio::buffer(application_data_);
   dialect_.check_length(connection_.id().facts(), data, &private_data_limits::connect,
-                        "connect to " + peer_.to_string());
+                        {"connect to", peer_});
   prepare();
   phase_ = phase::shaking_hands;
   connection_.connect(nullptr, peer_, asio::buffer(hello(data)));

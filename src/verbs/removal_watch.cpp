@@ -24,7 +24,7 @@ removal_watch::removal_watch(loop& where) {
   // Everything else works without it.
   if (failure.code) {
     notifications_.reset();
-    log(where, log_level::debug, "{}", failure.message());
+    log(where, log_level::debug, "{}", failure);
   }
 }
 

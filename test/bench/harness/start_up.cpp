@@ -9,7 +9,7 @@ namespace rdmasio::bench {
 void announce_listening() { std::cout << "listening\n" << std::flush; }
 
 void let_accept_finish() {
-  constexpr std::chrono::milliseconds pause{50};
+  constexpr std::chrono::milliseconds pause{150};
   std::this_thread::sleep_for(pause);
 }
 
