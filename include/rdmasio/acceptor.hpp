@@ -40,8 +40,8 @@ class acceptor {
   void listen(const endpoint& local, const acceptor_options& options = {});
   void listen(const endpoint& local, const acceptor_options& options, error_code& ec);
 
-  /// Completes with `(error_code, connection_request)` when a client asks: `wrong_state` unless it
-  /// listens, or `device_removed`. Any cancellation loses nothing.
+  /// Completes with `(error_code, connection_request)` when a client asks: `bad_descriptor` unless
+  /// it listens, or `device_removed`. Any cancellation loses nothing.
   template <token_for<connection_request> Token = default_token>
   auto async_next_request(Token&& token = {}) {
     return id_.async_next_request(std::forward<Token>(token));

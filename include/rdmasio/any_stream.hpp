@@ -27,8 +27,8 @@ struct any_stream_options {
 };
 
 /// A `stream` where there is RDMA, and a TCP socket where there is not: an AsyncReadStream and
-/// AsyncWriteStream. Members are as for `stream`, and TCP runs without Nagle's delay. Distinct
-/// objects are thread-safe, a shared one is not.
+/// AsyncWriteStream. It has the members that the two share, and TCP runs without Nagle's delay.
+/// Distinct objects are thread-safe, a shared one is not.
 class any_stream {
  public:
   using executor_type = boost::asio::any_io_executor;
@@ -189,7 +189,7 @@ class basic_acceptor<any_stream> {
   ~basic_acceptor() { close(); }
 
   /// Completes with `(error_code, any_stream)`, as `stream::acceptor` does; once it is closed, with
-  /// `wrong_state`. Any cancellation loses nothing.
+  /// `bad_descriptor`. Any cancellation loses nothing.
   template <token_for<any_stream> Token = default_token>
   auto async_accept(Token&& token = {}) {
     return async_accept(io_.executor, std::forward<Token>(token));

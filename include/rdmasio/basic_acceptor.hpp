@@ -63,7 +63,7 @@ class basic_acceptor {
   /// Completes with `(error_code, Socket)`: the next client, ready for use. Its handshake ends in
   /// the background, so a slow client delays no other; if that fails, its first read says so. A
   /// client for which resources are lacking is refused and logged, and the wait goes on. It fails
-  /// with `wrong_state` unless it listens, or `device_removed`. Any cancellation loses nothing.
+  /// with `bad_descriptor` unless it listens, or `device_removed`. Any cancellation loses nothing.
   template <token_for<Socket> Token = default_token>
   auto async_accept(Token&& token = {}) {
     return async_accept(executor_, std::forward<Token>(token));

@@ -84,9 +84,9 @@ class channel final : public connected_socket {
 
   /// Sends one message: any Asio buffer sequence, or registered slices, from which a large one goes
   /// without a copy. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
-  /// again: `message_too_long` above `max_message_size()`, which sends nothing, or `broken_pipe`
-  /// once the peer has closed. Until then the memory must stay valid and unchanged. The class says
-  /// how it can be cancelled.
+  /// again: `message_too_long` above `peer_max_message_size()`, which sends nothing, or
+  /// `broken_pipe` once the peer has closed. Until then the memory must stay valid and unchanged.
+  /// The class says how it can be cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_send(Buffers buffers, Token&& token = {}) {
     return detail::initiate<std::size_t>(
@@ -129,7 +129,7 @@ class channel final : public connected_socket {
   [[nodiscard]] std::optional<message> try_receive();
 
   /// Opens `range` to the peer until the result is dropped. Send it `remote()` in a message. Throws
-  /// `not_connected`, `foreign_buffer`, `not_supported`, `locked_memory_limit`, or
+  /// if there is no peer, and for `foreign_buffer`, `not_supported`, `locked_memory_limit`, or
   /// `exceeds_device_limit` for a window above 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
@@ -149,13 +149,13 @@ class channel final : public connected_socket {
   }
 
   /// The device's default domain, and what it can do. These and the limits that the two sides have
-  /// agreed throw `not_connected` until there is a peer.
+  /// agreed throw until there is a peer.
   [[nodiscard]] protection_domain domain() const;
   [[nodiscard]] rdmasio::capabilities capabilities() const;
   [[nodiscard]] std::size_t eager_limit() const;
 
   /// The largest message that the peer receives.
-  [[nodiscard]] std::size_t max_message_size() const;
+  [[nodiscard]] std::size_t peer_max_message_size() const;
 
   /// The bytes of the peer's request or acceptance, valid until the next connect or `close`.
   [[nodiscard]] boost::asio::const_buffer private_data() const;

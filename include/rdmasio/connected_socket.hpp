@@ -33,7 +33,8 @@ struct socket_timeouts {
 /// What `stream` and `channel` have in common: connecting, keepalive, and closing without loss.
 ///
 /// Refused input changes nothing. Any other failure ends the connection, and every later operation
-/// reports that first cause. Distinct objects are thread-safe, a shared one is not.
+/// reports that first cause. As with TCP, using one that is not open is `bad_descriptor`, and one
+/// that is still connecting `not_connected`. Distinct objects are thread-safe, a shared one is not.
 class connected_socket : public detail::io_object {
  public:
   virtual ~connected_socket() = default;
@@ -91,7 +92,7 @@ class connected_socket : public detail::io_object {
   /// Whether it is open, and neither a fault nor the peer has ended it.
   [[nodiscard]] bool is_connected() const;
 
-  /// These fail with `not_connected` while there is no peer.
+  /// These fail while there is no peer.
   [[nodiscard]] endpoint local_endpoint() const;
   [[nodiscard]] endpoint local_endpoint(error_code& ec) const;
   [[nodiscard]] endpoint remote_endpoint() const;

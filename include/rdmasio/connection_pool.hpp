@@ -28,7 +28,8 @@ struct connection_pool_limits {
   std::chrono::milliseconds first_backoff{100};
   std::chrono::milliseconds longest_backoff{5000};
 
-  /// An entry whose application refuses is left alone for between this and twice as long.
+  /// An entry whose application refuses, unless for being full, is left alone for between this and
+  /// twice as long.
   std::chrono::milliseconds refusal_pause{5000};
 
   /// Connections beyond `min_size` are closed after being idle for this long.
@@ -59,7 +60,7 @@ struct connection_pool_counters {
   std::uint64_t connects = 0;
   std::uint64_t failed_connects = 0;  ///< One for each address that was tried.
   std::uint64_t discarded = 0;        ///< Leases that were not given back.
-  std::uint64_t weeded = 0;           ///< Connections that were found dead.
+  std::uint64_t found_dead = 0;       ///< Connections that were found dead.
 };
 
 namespace detail {
@@ -132,7 +133,7 @@ class connection_pool_base {
   /// Why the last connect or checkout failed.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
-  /// The last refusal by a server's application.
+  /// A copy of the last refusal by a server's application. Keep it while you use its `data()`.
   [[nodiscard]] rdmasio::rejection rejection() const;
 
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }
@@ -162,8 +163,10 @@ class connection_pool final : public connection_pool_base {
                   const options_type& options = {});
 
   /// Completes with `(error_code, lease<Socket>)`, oldest call first: `timed_out` after
-  /// `checkout_timeout`, `rejected` while it has no connection and only refusals to expect, or
-  /// `wrong_state` once it is closed. Any cancellation, as by a shorter `timeout`, loses nothing.
+  /// `checkout_timeout`, or `wrong_state` once it is closed. While it has no connection, and every
+  /// entry has failed in a way that waiting would not cure, it fails at once: with `rejected`,
+  /// `protocol_error`, `private_data_too_long` or an option's error. Any cancellation, as by a
+  /// shorter `timeout`, loses nothing.
   template <token_for<lease<Socket>> Token = default_token>
   auto async_checkout(Token&& token = {}) {
     return detail::initiate<lease<Socket>>(io_, std::forward<Token>(token), [this](auto& op) {

@@ -29,7 +29,7 @@ enum class error {
   wrong_state,              ///< The object cannot do that now.
   remote_access_denied,     ///< The peer has not opened that memory for that access.
   message_too_long,         ///< A message is above the limit, or did not fit its buffer.
-  refused_by_peer,          ///< The peer's device could not carry out the transfer.
+  remote_operation_failed,  ///< The peer's device could not carry out the transfer.
   receiver_not_ready,       ///< The peer lent no buffer, and the retries ran out.
   undelivered,              ///< The connection ended before the peer was known to have it all.
   device_removed,           ///< The device is gone.

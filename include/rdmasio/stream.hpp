@@ -14,6 +14,13 @@
 
 namespace rdmasio {
 
+class stream;
+
+namespace detail {
+/// Whether the peer has finished sending, and every byte was read.
+bool is_read_to_end(const stream& socket);
+}  // namespace detail
+
 struct stream_options {
   /// Bytes that were written and have not left, and that have arrived and were not read. Each is
   /// locked memory, from 64 bytes to 256 MiB.
@@ -80,7 +87,7 @@ class stream final : public connected_socket {
   }
 
   /// After `shutdown_send` the peer reads what was written, then `eof`. After `shutdown_receive`
-  /// reads are `eof`, and what arrives is dropped. Fails with `not_connected`.
+  /// reads are `eof`, and what arrives is dropped. After a fault it fails with `not_connected`.
   void shutdown(shutdown_type what);
   void shutdown(shutdown_type what, error_code& ec);
 
@@ -102,6 +109,7 @@ class stream final : public connected_socket {
 
  private:
   friend acceptor;
+  friend bool detail::is_read_to_end(const stream& socket);
 
   template <class Buffer, class Buffers, class Token>
   auto initiate_some(const Buffers& buffers, Token&& token) {

@@ -10,13 +10,15 @@
 
 namespace rdmasio {
 
-/// The completion token that `timeout` returns.
+/// The completion token that `timeout` returns. Its members are not API.
 template <class Token>
 class timeout_token {
  public:
-  template <class From>
-  timeout_token(std::chrono::steady_clock::duration duration, From&& inner)
-      : limit(duration), token(std::forward<From>(inner)) {}
+  // Not one template: an adapter's own constructor would take a token that is not constant.
+  timeout_token(std::chrono::steady_clock::duration duration, const Token& inner)
+      : limit(duration), token(inner) {}
+  timeout_token(std::chrono::steady_clock::duration duration, Token&& inner)
+      : limit(duration), token(std::move(inner)) {}
 
   std::chrono::steady_clock::duration limit;
   Token token;
@@ -25,8 +27,9 @@ class timeout_token {
 /// Gives an operation a time limit, counted from its launch. At the limit the operation gets
 /// terminal cancellation. The handler sees its result if it has one, and otherwise `timed_out`.
 ///
-/// Adapters go inside: `timeout(5s, as_tuple(deferred))`. Asio's own operations take this token
-/// too; for those, a context with several threads needs a strand, as with any cancellation.
+/// Adapters go inside: `timeout(5s, as_tuple(deferred))`. Any operation whose first result is an
+/// `error_code` takes this token, so `co_spawn` does not. For Asio's own, a context with several
+/// threads needs a strand, as with any cancellation.
 template <class Rep, class Period, class Token = boost::asio::deferred_t>
 timeout_token<std::decay_t<Token>> timeout(std::chrono::duration<Rep, Period> limit,
                                            Token&& token = {}) {

@@ -115,7 +115,7 @@ std::size_t channel::eager_limit() const {
   return ask(core(), [](const auto& /*self*/, const auto& agreed) { return agreed.eager_limit(); });
 }
 
-std::size_t channel::max_message_size() const {
+std::size_t channel::peer_max_message_size() const {
   return ask(core(), [](const auto& /*self*/, const auto& agreed) {
     return agreed.peer_max_message_size();
   });

@@ -34,7 +34,7 @@ class channel_core final : public socket_core {
     note_one_sided_work();
   }
 
-  /// Throws `not_connected` while there is no peer.
+  /// Throws while there is no peer.
   [[nodiscard]] const channel_protocol& agreement() const;
 
  private:

@@ -32,8 +32,8 @@ void cm_id_core::listen(const bound_executor& io, std::size_t max_pending, const
 void cm_id_core::next_request(request_queue::request_operation& op) {
   if (!requests_) {
     const bool removed = device_removed_ && id_->state() == cm_state::closed;
-    fail(removed ? error::device_removed : error::wrong_state, "wait for a request",
-         id_->facts().device_name(), "it is not listening");
+    fail(removed ? error_code(error::device_removed) : asio::error::bad_descriptor,
+         "wait for a request", id_->facts().device_name(), "it is not listening");
   }
   requests_->take(op);
 }

@@ -50,8 +50,7 @@ diagnostics dialect::turn_away_stranger(const loop& where, managed_id& request) 
 
 void dialect::reject(managed_id& request, asio::const_buffer data) const {
   const id_facts& facts = request.facts();
-  check_length(facts, data, &private_data_limits::reject,
-               {"reject", facts.addresses.remote});
+  check_length(facts, data, &private_data_limits::reject, {"reject", facts.addresses.remote});
   std::string wrapped(signature);
   wrapped += static_cast<char>(data.size());
   wrapped += text_of(data);

@@ -112,7 +112,8 @@ void managed_id::finish_step(const received_event& event, cm_state next) {
   if (state_ != cm_state::disconnecting) {
     outcome = attempt([&] { learn_from(event); });
   } else if (event.status == -ETIMEDOUT) {
-    outcome = {asio::error::timed_out, step_.text(), facts_.device_name(), "the peer did not answer"};
+    outcome = {asio::error::timed_out, step_.text(), facts_.device_name(),
+               "the peer did not answer"};
   }
   state_ = next;
   if (outcome.code && next != cm_state::disconnected) {

@@ -156,6 +156,9 @@ detail::host_and_service detail::split_address(std::string_view text) {
   if (text.find('\0') != std::string_view::npos) {
     malformed(text.substr(0, text.find('\0')), "it contains a null character");
   }
+  if (text.find("://") != std::string_view::npos) {
+    malformed(text, "only an address list takes a scheme; write just the host and the port");
+  }
   const bool bracketed = text.starts_with('[');
   const std::size_t host_end = text.find(bracketed ? ']' : ':');
   if (bracketed && host_end == std::string_view::npos) {

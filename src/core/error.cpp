@@ -49,7 +49,7 @@ const char* describe(error value) {
              "access flags";
     case error::message_too_long:
       return "the message is too long for its receiver; use larger buffers, or raise its limit";
-    case error::refused_by_peer:
+    case error::remote_operation_failed:
       return "the peer's device refused the transfer; most often its receive buffer is too small";
     case error::receiver_not_ready:
       return "the peer lent no receive buffer in time; it should call post_receive earlier";

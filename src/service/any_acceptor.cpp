@@ -155,7 +155,8 @@ void any_acceptor::start_accept(detail::operation_for<any_stream>& op,
     result = any_stream(target, state_ ? state_->socket_options() : any_stream_options());
   });
   if (failure.code || !state_) {
-    detail::complete_at_once(io_, op, failure.code ? failure.code : error::wrong_state);
+    detail::complete_at_once(io_, op,
+                             failure.code ? failure.code : boost::asio::error::bad_descriptor);
   } else {
     state_->accept(op, result);
   }

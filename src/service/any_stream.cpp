@@ -165,7 +165,7 @@ auto on_socket(const any_stream& self, std::string_view step, Call call) {
     return call(*socket);
   }
   if (self.tcp() == nullptr) {
-    detail::fail(boost::asio::error::not_connected, step);
+    detail::fail(boost::asio::error::bad_descriptor, step);
   }
   return call(*self.tcp());
 }

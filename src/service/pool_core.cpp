@@ -6,6 +6,20 @@
 #include "service/trouble.hpp"
 
 namespace rdmasio::detail {
+namespace {
+
+bool says_full(const rejection& refusal) {
+  const std::string_view words(static_cast<const char*>(refusal.data().data()),
+                               refusal.data().size());
+  return words.substr(0, words.find('\0')) == server_is_full;
+}
+
+bool is_mistake(const error_code& cause) {
+  return cause == error::private_data_too_long || cause == error::invalid_option ||
+         cause == error::exceeds_device_limit || cause == error::protocol_error;
+}
+
+}  // namespace
 
 pool_core::pool_core(const asio::any_io_executor& executor, const address_list& servers,
                      const connection_pool_limits& limits, socket_maker make_socket)
@@ -114,7 +128,7 @@ bool pool_core::weed_if_dead(pooled& each, time_point now) {
   if (each.is_connected()) {
     return false;
   }
-  ++counters_.weeded;
+  ++counters_.found_dead;
   if (!each.was_leased) {
     roster_.failed(each.server, now);
     connect_failure_ = {.code = asio::error::connection_reset,
@@ -159,11 +173,15 @@ void pool_core::dial(unsigned number, address_list servers) {
 void pool_core::on_failure(const dial_failure& failure) {
   const std::scoped_lock lock(mutex_);
   ++counters_.failed_connects;
+  const time_point now = alarm::clock::now();
   if (failure.is_by_application()) {
-    roster_.refused(failure.entry, alarm::clock::now());
     last_refusal_ = failure.refusal;
+    says_full(failure.refusal) ? roster_.was_full(failure.entry, now)
+                               : roster_.rule_out(failure.entry, now, error::rejected);
+  } else if (is_mistake(failure.cause.code)) {
+    roster_.rule_out(failure.entry, now, failure.cause.code);
   } else {
-    roster_.failed(failure.entry, alarm::clock::now());
+    roster_.failed(failure.entry, now);
   }
   connect_failure_ = failure.cause;
   note(failure.cause);
@@ -187,9 +205,11 @@ void pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> made,
 
 /// Fails the checkouts that are due or hopeless, and returns when the next is due.
 pool_core::time_point pool_core::turn_away(time_point now) {
-  if (counters_.leased == 0 && dials_.empty() && line_.size() != 0 && roster_.is_shut_out(now)) {
-    last_failure_ = {.code = error::rejected, .step = step_, .detail = shortage()};
-    line_.finish_all(error::rejected);
+  if (counters_.leased == 0 && dials_.empty() && line_.size() != 0) {
+    if (const error_code cause = roster_.shut_out_by(now)) {
+      last_failure_ = {.code = cause, .step = step_, .detail = shortage()};
+      line_.finish_all(cause);
+    }
   }
   if (line_.expire(now) != 0) {
     last_failure_ = {.code = asio::error::timed_out, .step = step_, .detail = shortage()};

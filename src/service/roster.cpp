@@ -39,6 +39,7 @@ void roster::connected(const entry& server) {
   found.not_before = {};
   found.works = true;
   found.has_refused = false;
+  found.ruled_out_by = {};
 }
 
 void roster::failed(const entry& server, time_point now) {
@@ -48,25 +49,38 @@ void roster::failed(const entry& server, time_point now) {
     return;  // Connects that ran side by side count as one.
   }
   found.has_refused = false;
+  found.ruled_out_by = {};
   found.backoff = std::clamp(2 * found.backoff, saturate(limits_.first_backoff),
                              saturate(limits_.longest_backoff));
   found.not_before = now + found.backoff - up_to(found.backoff / 2);
 }
 
-void roster::refused(const entry& server, time_point now) {
+void roster::was_full(const entry& server, time_point now) {
+  failed(server, now);
+  find(server).has_refused = true;
+}
+
+void roster::rule_out(const entry& server, time_point now, const error_code& cause) {
   standing& found = find(server);
   found.works = false;
-  found.has_refused = true;
+  found.has_refused = cause == error::rejected;
+  found.ruled_out_by = cause;
   const duration pause = saturate(limits_.refusal_pause);
   found.not_before = now + pause + up_to(pause);
 }
 
 void roster::was_useful(const entry& server) { find(server).backoff = {}; }
 
-bool roster::is_shut_out(time_point now) const {
-  return std::ranges::all_of(standings_, [&](const standing& each) {
-    return (each.has_refused && each.not_before > now) || would_evade_refusal(each);
-  });
+error_code roster::shut_out_by(time_point now) const {
+  error_code first;
+  for (const standing& each : standings_) {
+    if (each.ruled_out_by && each.not_before > now) {
+      first = first ? first : each.ruled_out_by;
+    } else if (!would_evade_refusal(each)) {
+      return {};
+    }
+  }
+  return first;
 }
 
 roster::time_point roster::next_change(time_point now) const {

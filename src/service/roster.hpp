@@ -22,13 +22,18 @@ class roster {
 
   void connected(const entry& server);
   void failed(const entry& server, time_point now);
-  void refused(const entry& server, time_point now);
+
+  /// As `failed`, but it has answered, so there is no falling back to TCP.
+  void was_full(const entry& server, time_point now);
+
+  /// For a refusal by its application, or another `cause` that trying again soon would not cure.
+  void rule_out(const entry& server, time_point now, const error_code& cause);
 
   /// Only this resets the backoff, as a server may accept connections just to drop them.
   void was_useful(const entry& server);
 
-  /// Whether every entry is ruled out by a refusal.
-  [[nodiscard]] bool is_shut_out(time_point now) const;
+  /// If every entry is ruled out, why the first is.
+  [[nodiscard]] error_code shut_out_by(time_point now) const;
 
   /// When the next pause ends; `max()` if there is none.
   [[nodiscard]] time_point next_change(time_point now) const;
@@ -41,6 +46,7 @@ class roster {
     unsigned claimed_by = 0;
     bool works = false;
     bool has_refused = false;  // At the last try.
+    error_code ruled_out_by{};
   };
 
   standing& find(const entry& server);

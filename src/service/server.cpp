@@ -51,7 +51,16 @@ class served final : public served_socket {
   void abort() override { abort_socket(socket_); }
   [[nodiscard]] diagnostics explanation() const override { return socket_.diagnostics(); }
 
+  [[nodiscard]] bool has_client_finished() const override {
+    const stream* const half_closable = stream_in(socket_);
+    return !socket_.is_connected() || (half_closable != nullptr && is_read_to_end(*half_closable));
+  }
+
  private:
+  static const stream* stream_in(const stream& socket) { return &socket; }
+  static const stream* stream_in(const any_stream& socket) { return socket.rdma(); }
+  static const stream* stream_in(const io_object& /*socket*/) { return nullptr; }
+
   template <class Handler>
   static bool start_closing(connected_socket& socket, Handler handler) {
     const bool is_open = socket.is_open();

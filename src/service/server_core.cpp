@@ -66,7 +66,7 @@ bool server_core::decide_on(arrival& client) {
     return true;
   }
   count(&server_counters::refused);
-  refuse(client, is_full ? "too many connections" : "not admitted");
+  refuse(client, is_full ? server_is_full : "not admitted");
   return false;
 }
 

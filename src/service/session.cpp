@@ -62,8 +62,10 @@ void session::on_served(const std::exception_ptr& thrown) {
 }
 
 bool session::is_expected(const error_code& ending) const {
-  return !ending || ending == asio::error::eof || ending == asio::error::broken_pipe ||
-         was_cut_off_ || (was_asked_to_finish_ && ending == asio::error::operation_aborted);
+  // From a file or a backend, either code means a reply cut short, which must not look whole.
+  const bool is_end = ending == asio::error::eof || ending == asio::error::broken_pipe;
+  return !ending || (is_end && socket_->has_client_finished()) || was_cut_off_ ||
+         (was_asked_to_finish_ && ending == asio::error::operation_aborted);
 }
 
 diagnostics session::describe(const std::exception_ptr& thrown) const {

@@ -20,6 +20,9 @@ class served_socket {
   /// Returns false, and never calls `done`, if there is nothing to wait for.
   virtual bool close_in_order(std::function<void()> done) = 0;
   virtual void abort() = 0;
+
+  /// Whether an `eof` or `broken_pipe` can have come from this socket.
+  [[nodiscard]] virtual bool has_client_finished() const = 0;
   [[nodiscard]] virtual diagnostics explanation() const = 0;
 };
 

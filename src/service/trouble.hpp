@@ -7,6 +7,9 @@
 
 namespace rdmasio::detail {
 
+/// The words of a server that has `max_connections`. Pools go by them, so they never change.
+inline constexpr std::string_view server_is_full = "too many connections";
+
 /// Describes whatever the application's code threw. Without a code it is `connection_aborted`.
 diagnostics describe_exception(const std::exception_ptr& thrown, std::string step);
 

@@ -89,4 +89,9 @@ void stream::set_expiry(std::optional<std::chrono::steady_clock::duration> limit
   self.locked([&] { self.set_expiry(limit); });
 }
 
+bool detail::is_read_to_end(const stream& socket) {
+  stream_core& self = as_stream(socket.core());
+  return self.locked([&] { return self.is_read_to_end(); });
+}
+
 }  // namespace rdmasio

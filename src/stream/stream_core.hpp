@@ -25,6 +25,7 @@ class stream_core final : public socket_core {
   void shut_down_stream(stream::shutdown_type what);
   void set_expiry(std::optional<deadline::clock::duration> limit);
   [[nodiscard]] std::size_t available();
+  [[nodiscard]] bool is_read_to_end() const noexcept;
 
  private:
   /// The operations that wait to read, or to write.

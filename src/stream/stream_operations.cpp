@@ -147,7 +147,10 @@ void stream_core::on_ended() {
 }
 
 void stream_core::shut_down_stream(stream::shutdown_type what) {
-  if (!is_usable() || (ending() && ending() != asio::error::eof)) {
+  if (!is_usable()) {
+    refuse_unusable("shut down");
+  }
+  if (ending() && ending() != asio::error::eof) {
     fail(asio::error::not_connected, "shut down");
   }
   if (what != stream::shutdown_send) {
@@ -160,6 +163,10 @@ void stream_core::shut_down_stream(stream::shutdown_type what) {
     or_end([this] { serve(); });
     look_again();
   }
+}
+
+bool stream_core::is_read_to_end() const noexcept {
+  return is_usable() && protocol().readable() == 0 && protocol().input_has_ended();
 }
 
 std::size_t stream_core::available() {

@@ -9,7 +9,7 @@
 namespace rdmasio::detail {
 namespace {
 
-enum class word_type : std::uint8_t { data = 0, data_and_credit = 1, credit = 4, control = 7 };
+enum class word_type : std::uint8_t { data = 0, credit = 4, control = 7 };
 
 constexpr unsigned type_shift = 29;
 constexpr std::uint32_t value_mask = (1U << type_shift) - 1;
@@ -19,8 +19,6 @@ constexpr std::uint32_t shutdown_value = 2;
 
 // The extension's.
 constexpr std::uint32_t advertisement_bit = 1U << 16U;
-constexpr unsigned limit_shift = 13;
-constexpr std::uint32_t most_data_with_credit = (1U << limit_shift) - 1;
 constexpr std::uint32_t ping_value = 0x100;
 constexpr std::uint32_t pong_value = 0x101;
 constexpr std::uint32_t close_bit = 1U << 28U;
@@ -68,13 +66,6 @@ void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> w
   switch (type) {
     case word_type::data:
       on_data(word & value_mask, written);
-      return;
-    case word_type::data_and_credit:
-      if (!is_extended_) {
-        break;
-      }
-      credits_.raise_limit(static_cast<std::uint16_t>(word >> limit_shift));
-      on_data(word & most_data_with_credit, written);
       return;
     case word_type::credit:
       on_credit(word & value_mask, written);
@@ -275,20 +266,11 @@ stream_protocol::emission stream_protocol::credit_word(bool advertises) {
   return next;
 }
 
-/// Where data goes both ways, it carries the credits and spares them a message of their own.
-std::uint32_t stream_protocol::announce(std::uint32_t size) noexcept {
-  if (is_extended_ && size <= most_data_with_credit && credits_.is_grant_near()) {
-    const std::uint32_t limit = credits_.grant();
-    return make_word(word_type::data_and_credit, (limit << limit_shift) | size);
-  }
-  return make_word(word_type::data, size);
-}
-
 stream_protocol::emission stream_protocol::data_word() {
   remote_buffer& target = targets_[0];
   std::span<const std::byte> bytes = outgoing_.run_at(in_flight());
   bytes = bytes.first(std::min<std::size_t>(bytes.size(), target.size));
-  const emission next{.word = announce(static_cast<std::uint32_t>(bytes.size())),
+  const emission next{.word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
                       .payload = bytes,
                       .target = target,
                       .is_data = true};

@@ -101,7 +101,6 @@ class stream_protocol {
   std::optional<emission> next_stock_word(bool has_room_for_data);
   emission credit_word(bool advertises);
   emission data_word();
-  std::uint32_t announce(std::uint32_t size) noexcept;
   [[nodiscard]] bool has_data_to_send() const noexcept {
     return unsent() != 0 && target_count_ != 0 && !manners_.peer_has_closed();
   }

@@ -110,7 +110,8 @@ void connection_core::on_later_event(const received_event& /*event*/, const diag
     queues_.catch_up();  // A failed completion came first, and names the cause better.
     begin_ending(ending);
   } else if (ending.code == asio::error::eof) {
-    fail_handshake({asio::error::connection_reset, handshake_step_.text(), ending.device, ending.detail});
+    fail_handshake(
+        {asio::error::connection_reset, handshake_step_.text(), ending.device, ending.detail});
   } else {
     fail_handshake(ending);
   }
@@ -215,8 +216,8 @@ void connection_core::finish_ending() {
   const bool lost = queues_.sends.has_unfinished();
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
   if (queues_.link.watcher == nullptr) {
-    log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}",
-        cause_, lost ? "; some transfers were not known to have finished" : "");
+    log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause_,
+        lost ? "; some transfers were not known to have finished" : "");
   }
   queues_.link.notify_watcher();
   if (verdict() || id_->state() == cm_state::closed) {

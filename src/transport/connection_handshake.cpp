@@ -91,7 +91,8 @@ void connection_core::require_unconnected(const step_name& step) {
     close();
   }
   if (phase_ == phase::ended) {
-    fail(error::wrong_state, step.text(), device, "the last connection is not done with; close() first");
+    fail(error::wrong_state, step.text(), device,
+         "the last connection is not done with; close() first");
   }
   if (phase_ >= phase::connected) {
     fail(asio::error::already_connected, step.text(), device);

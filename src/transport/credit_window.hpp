@@ -47,7 +47,6 @@ class credit_window {
     return difference(granted_, received_);
   }
   [[nodiscard]] bool is_grant_due() const noexcept { return 2 * outstanding() <= window_; }
-  [[nodiscard]] bool is_grant_near() const noexcept { return 4 * outstanding() <= 3 * window_; }
 
   /// The limit to send. Every receive that has been used must be posted again before it.
   std::uint16_t grant() noexcept {

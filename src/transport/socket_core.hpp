@@ -42,13 +42,11 @@ class socket_core : public core, private chore {
   [[nodiscard]] bool is_open() const noexcept { return phase_ != phase::idle && !is_closing_; }
   [[nodiscard]] bool is_connected() const noexcept;
   [[nodiscard]] bool is_spent() const noexcept { return is_closing_ && phase_ == phase::ended; }
-  [[nodiscard]] const diagnostics& explanation() const noexcept {
-    return ending_.code ? ending_ : last_failure();
-  }
+  [[nodiscard]] diagnostics explanation() const;
   [[nodiscard]] const rejection& last_rejection() const noexcept { return rejection_; }
   [[nodiscard]] const connection_core& wire() const noexcept { return connection_; }
 
-  /// Throws `not_connected` while there is no peer.
+  /// Throws while there is no peer.
   [[nodiscard]] const id_facts& peer_facts() const;
 
  protected:

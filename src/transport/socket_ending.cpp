@@ -30,7 +30,7 @@ diagnostics as_fault(diagnostics cause) {
 
 /// A process that is killed loses its memory a moment before its connections.
 diagnostics without_refusal(diagnostics cause) {
-  if (cause.code == error::remote_access_denied || cause.code == error::refused_by_peer) {
+  if (cause.code == error::remote_access_denied || cause.code == error::remote_operation_failed) {
     cause.code = asio::error::connection_reset;
     cause.detail = "the peer's device refused memory that it had offered, as when a process dies";
   }
@@ -53,8 +53,16 @@ error_code socket_core::code_for_sends() const noexcept {
                                                            : ending_.code;
 }
 
+diagnostics socket_core::explanation() const {
+  if (is_closing_ && ending_.code == asio::error::eof && verdict_) {
+    return describe(verdict_, "close the connection to", ending_.detail);
+  }
+  return ending_.code ? ending_ : last_failure();
+}
+
 void socket_core::refuse_unusable(std::string_view step) const {
-  fail(asio::error::not_connected, step, {}, is_closing_ ? "it has been closed" : "");
+  fail(is_open() ? asio::error::not_connected : asio::error::bad_descriptor, step, {},
+       is_open() ? "" : "it is closed");
 }
 
 void socket_core::do_chore() {

@@ -46,7 +46,7 @@ socket_core::socket_core(loop& where, const dialect& spoken, const socket_timeou
 
 const id_facts& socket_core::peer_facts() const {
   if (etiquette_ == nullptr) {
-    fail(asio::error::not_connected, "ask about the connection");
+    refuse_unusable("ask about the connection");
   }
   return connection_.id().facts();
 }

@@ -23,7 +23,7 @@ error_code code_for(ibv_wc_status status, bool is_receive) noexcept {
       return is_receive ? error::message_too_long : error::device_failure;
     case IBV_WC_REM_INV_REQ_ERR:
     case IBV_WC_REM_OP_ERR:
-      return error::refused_by_peer;
+      return error::remote_operation_failed;
     default:
       return error::device_failure;
   }

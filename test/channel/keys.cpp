@@ -124,7 +124,7 @@ BOOST_AUTO_TEST_CASE(a_grant_that_makes_no_sense_is_refused) {
   BOOST_TEST(is(code_for(server, {}, remote_access::read), error::invalid_option));
   BOOST_TEST(is(code_for(server, middle, remote_access::none), error::invalid_option));
   BOOST_TEST(is(code_for(server, foreign, remote_access::read), error::foreign_buffer));
-  BOOST_TEST(is(code_for(unconnected, middle, remote_access::read), asio::error::not_connected));
+  BOOST_TEST(is(code_for(unconnected, middle, remote_access::read), asio::error::bad_descriptor));
   round_trip(io, client, server);
 }
 

@@ -95,7 +95,7 @@ BOOST_AUTO_TEST_CASE(the_sides_agree_on_their_limits) {
                     {.max_message_size = 50'000, .eager_limit = 512});
   BOOST_TEST(ends.client.eager_limit() == 512U);
   BOOST_TEST(ends.server.eager_limit() == 512U);
-  BOOST_TEST(ends.client.max_message_size() == 50'000U);
+  BOOST_TEST(ends.client.peer_max_message_size() == 50'000U);
 
   const std::string text = pattern(101);
   BOOST_TEST(is(wait_for(io, ends.server.async_send(asio::buffer(text))), error::message_too_long));

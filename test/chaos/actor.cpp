@@ -244,7 +244,8 @@ void actor::drain() {
 void actor::on_received(const error_code& code, asio::const_buffer bytes) {
   if (!code) {
     in_.take(text_of(bytes));
-  } else if (code != asio::error::operation_aborted && code != asio::error::not_connected) {
+  } else if (code != asio::error::operation_aborted && code != asio::error::not_connected &&
+             code != asio::error::bad_descriptor) {
     input_ending = input_ending.value_or(code);
   }
   if (drains_ && (!code || code == asio::error::operation_aborted)) {

@@ -77,9 +77,10 @@ BOOST_DATA_TEST_CASE_F(with_context, sockets_are_destroyed_in_mid_traffic, kinds
   std::ranges::for_each(talks, [](const auto& each) { each->socket->destroy(); });
   io.restart();
   io.run();
+  const error_code closed =
+      type == kind::connection ? asio::error::not_connected : asio::error::bad_descriptor;
   for (const auto& each : talks) {
-    BOOST_TEST((each->ending == asio::error::operation_aborted ||
-                each->ending == asio::error::not_connected),
+    BOOST_TEST((each->ending == asio::error::operation_aborted || each->ending == closed),
                each->ending.message());
   }
 }

@@ -161,7 +161,8 @@ boost::test_tools::predicate_result serves(asio::io_context& io, kind type,
 boost::test_tools::predicate_result tells_of_death(kind type, const error_code& ending) {
   // A plain connection cannot tell a crash from a close, and reports what its device saw.
   const bool is_plain_form = ending == asio::error::eof || ending == asio::error::broken_pipe ||
-                             ending == error::refused_by_peer || ending == asio::error::timed_out;
+                             ending == error::remote_operation_failed ||
+                             ending == asio::error::timed_out;
   return is(type == kind::connection && is_plain_form ? asio::error::connection_reset : ending,
             asio::error::connection_reset);
 }

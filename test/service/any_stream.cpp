@@ -68,9 +68,9 @@ BOOST_AUTO_TEST_CASE(reads_can_be_cancelled_and_an_abort_is_a_reset) {
         is(wait_for(io, moved.async_read_some(asio::buffer(data))), asio::error::connection_reset));
     BOOST_TEST(!moved.is_connected());
     BOOST_TEST(is(wait_for(io, ends.client.async_write_some(asio::buffer(data))),
-                  asio::error::not_connected));
+                  asio::error::bad_descriptor));
     BOOST_TEST(is(failure_of([&] { std::ignore = ends.client.remote_endpoint(); }).code,
-                  asio::error::not_connected));
+                  asio::error::bad_descriptor));
   }
 }
 
@@ -149,7 +149,7 @@ BOOST_AUTO_TEST_CASE(an_applications_refusal_is_no_reason_to_fall_back) {
   strict.close();
   run_until(io, [&] { return accepted.calls == 1; });
   BOOST_TEST(is(accepted.code, asio::error::operation_aborted));
-  BOOST_TEST(is(wait_for(io, strict.async_accept()), error::wrong_state));
+  BOOST_TEST(is(wait_for(io, strict.async_accept()), asio::error::bad_descriptor));
 }
 
 BOOST_AUTO_TEST_CASE(no_client_is_lost_among_many_and_among_cancelled_accepts) {

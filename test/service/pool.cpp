@@ -217,7 +217,7 @@ BOOST_AUTO_TEST_CASE(it_fails_over_and_leases_no_dead_connection) {
 
   held = take(io, pool);
   BOOST_TEST(held->remote_endpoint() == endpoint_of(second));
-  BOOST_TEST((pool.counters().weeded == 1 && pool.counters().failed_connects == 1));
+  BOOST_TEST((pool.counters().found_dead == 1 && pool.counters().failed_connects == 1));
 }
 
 BOOST_AUTO_TEST_CASE(a_server_that_does_not_answer_is_passed_over) {
@@ -240,7 +240,7 @@ BOOST_AUTO_TEST_CASE(it_backs_off_however_many_wait_and_recovers_unasked) {
   host.stop(0s);
   tries.clear();
   run_until(io, [&] { return pool.counters().failed_connects != 0; });
-  BOOST_TEST(pool.counters().weeded == 1U);
+  BOOST_TEST(pool.counters().found_dead == 1U);
 
   std::array<outcome, 4> waiters;
   for (outcome& each : waiters) {
@@ -291,6 +291,33 @@ BOOST_AUTO_TEST_CASE(a_refusal_is_neither_repeated_nor_evaded_over_tcp) {
     BOOST_TEST(take(io, with_choice)->remote_endpoint() == endpoint_of(host));
   }
   BOOST_TEST(strict.counters().refused == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(a_full_server_is_waited_for_and_not_evaded_over_tcp) {
+  const server<any_stream> small(io, rdma_here() + "," + tcp_here, echoing, {.max_connections = 1});
+  stream first = client_of(io, small);
+  connection_pool<any_stream> pool(io, small.local_addresses(), {.limits = patient().limits});
+  outcome checkout;
+  pool.async_checkout(checkout.handler());
+  run_until(io, [&] { return pool.counters().failed_connects >= 3; });
+  BOOST_TEST((checkout.calls == 0 && pool.counters().connects == 0));
+  first.close();
+  run_until(io, [&] { return checkout.calls != 0; });
+  BOOST_TEST(is(checkout.code, {}));
+}
+
+BOOST_AUTO_TEST_CASE(a_mistake_that_waiting_cannot_cure_fails_the_checkout_at_once) {
+  connection_pool<channel> wrong_type(io, host.local_addresses(), {.limits = unhurried});
+  BOOST_TEST(is(wait_for(io, wrong_type.async_checkout()), error::protocol_error));
+
+  const std::string token(300, 't');
+  const auto connect = [&](channel& socket, endpoint where) -> task {
+    co_await socket.async_connect(where, asio::buffer(token));
+  };
+  connection_pool<channel> pool(io, host.local_addresses(),
+                                {.limits = unhurried, .connect = connect});
+  BOOST_TEST(is(wait_for(io, pool.async_checkout()), error::private_data_too_long));
+  BOOST_TEST(mentions(pool.diagnostics(), "300 bytes"));
 }
 
 BOOST_AUTO_TEST_CASE(a_failed_login_is_tried_again_after_the_pause) {

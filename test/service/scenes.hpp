@@ -127,7 +127,7 @@ inline void outlast_device(asio::io_context& io, const endpoint& address,
   run_until(io, [&] { return pool.counters().idle == 1 && host.counters().open == 1; });
 
   remove();
-  run_until(io, [&] { return host.local_addresses().empty() && pool.counters().weeded == 1; });
+  run_until(io, [&] { return host.local_addresses().empty() && pool.counters().found_dead == 1; });
   run_until(io, [&] { return host.counters().open == 0 && pool.counters().failed_connects != 0; });
   BOOST_TEST(host.passed_over().size() == 1U);
   BOOST_TEST(std::ranges::any_of(failures, [](const diagnostics& each) {

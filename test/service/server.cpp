@@ -118,6 +118,34 @@ BOOST_AUTO_TEST_CASE(an_exception_ends_one_connection_and_a_return_closes_in_ord
   BOOST_TEST(host.counters().failed == 2U);
 }
 
+BOOST_AUTO_TEST_CASE(an_end_of_file_is_orderly_only_if_it_is_the_clients) {
+  const auto handler = [](any_stream& socket) -> task {
+    const std::string order = co_await hear(socket, 1);
+    co_await say(socket, "half");
+    if (order == "!") {
+      throw boost::system::system_error(asio::error::eof);
+    }
+    co_await hear(socket, 1);
+  };
+  const server<any_stream> host(io, rdma_here() + "," + tcp_here, handler);
+  for (const address_list::entry& each : host.local_addresses()) {
+    any_stream client(io);
+    BOOST_TEST(is(wait_for(io, client.async_connect(each.to_string())), {}));
+    result_of(io, say(client, "?"));
+    client.shutdown(any_stream::shutdown_send);
+    BOOST_TEST(result_of(io, hear(client, 4)) == "half");
+    BOOST_TEST(is(result_of(io, ending_of(client)), asio::error::eof));
+
+    client.close();
+    BOOST_TEST(is(wait_for(io, client.async_connect(each.to_string())), {}));
+    result_of(io, say(client, "!"));
+    std::array<char, 5> reply{};
+    BOOST_TEST(is(wait_for(io, asio::async_read(client, asio::buffer(reply), asio::deferred)),
+                  asio::error::connection_reset));
+  }
+  BOOST_TEST(host.counters().failed == 2U);
+}
+
 BOOST_AUTO_TEST_CASE(a_stop_lets_requests_finish_and_sends_idle_clients_away) {
   int begun = 0;
   std::optional<server<stream>> host;

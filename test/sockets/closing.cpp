@@ -30,7 +30,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_succeeds_once_the_peer_has_it_all, Socket,
   ends.client.async_close(closed.handler());
   BOOST_TEST(!ends.client.is_open());
   BOOST_TEST(is(result_of(io, read), asio::error::operation_aborted));
-  BOOST_TEST(is(give_all(io, ends.client, "late"), asio::error::not_connected));
+  BOOST_TEST(is(give_all(io, ends.client, "late"), asio::error::bad_descriptor));
 
   BOOST_TEST(yields(io, ends.server, sent, asio::error::eof));
   BOOST_TEST(is(result_of(io, closed), {}));
@@ -68,6 +68,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(data_that_the_peer_closed_on_is_undelivered, Socke
     }
     BOOST_TEST(is(wait_for(io, ends.server.async_close()), {}));
     BOOST_TEST(is(wait_for(io, ends.client.async_close()), error::undelivered));
+    BOOST_TEST(is(ends.client.diagnostics().code, error::undelivered));
   }
 }
 
@@ -175,7 +176,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_socket_can_be_destroyed_in_each_of_its_handlers,
     run_dry(io);
     BOOST_TEST(is(take_all(io, ends.server).ending, ends.server.is_open()
                                                         ? error_code(asio::error::eof)
-                                                        : asio::error::not_connected));
+                                                        : asio::error::bad_descriptor));
   }
 
   auto listener = std::make_unique<typename Socket::acceptor>(io, site::here().local);

@@ -254,10 +254,10 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_socket_without_a_peer_says_so, Socket, socket_ty
   async_take(lonely, asio::buffer(&byte, 1), results[1].handler());
   lonely.async_close(results[2].handler());
   lonely.async_wait_disconnect(results[3].handler());
-  expect_each(io, results, asio::error::not_connected);
+  expect_each(io, results, asio::error::bad_descriptor);
   error_code ec;
   std::ignore = lonely.remote_endpoint(ec);
-  BOOST_TEST(is(ec, asio::error::not_connected));
+  BOOST_TEST(is(ec, asio::error::bad_descriptor));
   BOOST_TEST((!lonely.is_open() && !lonely.is_connected() && lonely.native_handle() == nullptr));
 }
 

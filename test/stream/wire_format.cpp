@@ -14,7 +14,6 @@ using boost::asio::buffer;
 using detail::stream_hello;
 
 constexpr std::uint32_t credit = 0x8000'0000;
-constexpr std::uint32_t data_and_credit = 0x2000'0000;
 constexpr std::uint32_t advertising = 0x8001'0000;
 constexpr std::uint32_t disconnect = 0xE000'0000;
 constexpr std::uint32_t shutdown = 0xE000'0002;
@@ -163,23 +162,6 @@ BOOST_AUTO_TEST_CASE(an_extended_conversation_has_these_words) {
   BOOST_TEST(end.protocol.manners().peer_has_all());
 }
 
-BOOST_AUTO_TEST_CASE(small_data_carries_the_limit_once_a_quarter_of_the_window_is_used) {
-  for (const wire_style style : {extended, stock}) {
-    subject end(style);
-    end.words();
-    for (const std::uint32_t with_limit : {0U, data_and_credit | (10U << 13U), 0U}) {
-      BOOST_TEST(end.hear({1}).empty());
-      end.protocol.write(buffer("hello", 5));
-      BOOST_TEST(end.words() == words{(style.is_extended ? with_limit : 0) | 5});
-    }
-  }
-  subject end(extended);
-  BOOST_TEST(end.hear({data_and_credit | (20U << 13U) | 3}).empty());
-  BOOST_TEST(end.protocol.readable() == 3U);
-  BOOST_TEST(has(end.hear({data_and_credit | (19U << 13U) | 3}), "backwards"));
-  BOOST_TEST(has(subject(extended).hear({data_and_credit | (8U << 13U)}), "empty"));
-}
-
 BOOST_AUTO_TEST_CASE(a_stock_peer_hears_only_stock_words) {
   subject end(stock);
   end.protocol.write(buffer("hello", 5));
@@ -255,11 +237,10 @@ BOOST_AUTO_TEST_CASE(bad_credits_and_advertisements_are_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(other_bad_words_are_refused) {
-  for (const std::uint32_t type : {2U, 3U, 5U, 6U}) {
+  for (const std::uint32_t type : {1U, 2U, 3U, 5U, 6U}) {
     BOOST_TEST(has(subject(extended).hear({type << 29U}), "unknown type"));
     BOOST_TEST(has(subject(stock).hear({type << 29U}), "unknown type"));
   }
-  BOOST_TEST(has(subject(stock).hear({data_and_credit | 1}), "unknown type"));
   BOOST_TEST(has(subject(extended).hear({close, close}), "twice"));
   BOOST_TEST(has(subject(extended).hear({ping, ping, ping, ping, ping, ping, ping, ping, ping}),
                  "beyond its credit"));

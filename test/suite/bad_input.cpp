@@ -100,7 +100,7 @@ BOOST_FIXTURE_TEST_CASE(transfers_before_connecting, with_context) {
   BOOST_TEST(mentions(failure_of([&] { std::ignore = client.domain(); }), "async_resolve first"));
 
   acceptor listener(io);
-  BOOST_TEST(is(wait_for(io, listener.async_next_request()), error::wrong_state));
+  BOOST_TEST(is(wait_for(io, listener.async_next_request()), asio::error::bad_descriptor));
   listener.listen(site::here().local);
   outcome first;
   client.async_resolve(listener.local_endpoint(), first.handler());

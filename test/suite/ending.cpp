@@ -117,7 +117,7 @@ BOOST_AUTO_TEST_CASE(a_disconnect_right_after_a_refused_message_reports_it) {
   connected_duet(io, outlive_the_peer, [](end& self) -> task {
     self.link.post_send(self.memory.slice(0, slot_size + 1));
     const error_code ec = co_await code_of(self.link.async_disconnect());
-    BOOST_TEST((ec == error::refused_by_peer || ec == error::undelivered), ec.message());
+    BOOST_TEST((ec == error::remote_operation_failed || ec == error::undelivered), ec.message());
   });
 }
 

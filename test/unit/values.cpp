@@ -110,6 +110,7 @@ BOOST_AUTO_TEST_CASE(each_malformed_form_names_its_cause) {
       {"192.0.2.1:80x", "0 to 65535"},
       {"[::1:7471", "closing bracket"},
       {"2001:db8::1:7471", "goes in brackets"},
+      {"rdma://192.0.2.1:7471", "takes a scheme"},
       {"localhost:7471", "needs a resolver"},
       {"192.0.2.256:1", "not an IP address"},
       {"192.0.2.1%1:1", "only IPv6"},

@@ -168,6 +168,17 @@ BOOST_AUTO_TEST_CASE(threads_are_bounded_and_the_excess_waits) {
 BOOST_AUTO_TEST_SUITE_END()
 BOOST_AUTO_TEST_SUITE(timeouts)
 
+BOOST_AUTO_TEST_CASE(an_adapter_may_be_a_variable) {
+  asio::io_context io;
+  asio::steady_timer slow(io, 1h);
+  auto adapter = asio::as_tuple(asio::deferred);
+  error_code outcome;
+  slow.async_wait(timeout(1ms, adapter))(
+      [&](std::tuple<error_code> results) { outcome = std::get<0>(results); });
+  io.run();
+  BOOST_TEST(is(outcome, asio::error::timed_out));
+}
+
 BOOST_AUTO_TEST_CASE(a_timer_gives_its_result_or_times_out) {
   asio::io_context io;
   asio::steady_timer quick(io, 0ms);
