@@ -15,7 +15,7 @@ function(rdmasio_require_guest test mode seconds)
 endfunction()
 
 # rdmasio_add_guest_test(NAME <name> [PAIR] TIMEOUT <seconds> COMMAND <program> [<argument>...])
-# Runs the command in the shared guest or, with PAIR, in both guests of the shared pair at once.
+# Runs the command in a shared guest or, with PAIR, in both guests of the shared pair at once.
 # The program may be the name of an executable target that is already defined.
 function(rdmasio_add_guest_test)
   cmake_parse_arguments(PARSE_ARGV 0 arg PAIR "NAME;TIMEOUT" COMMAND)
@@ -24,9 +24,12 @@ function(rdmasio_add_guest_test)
     message(FATAL_ERROR
       "usage: rdmasio_add_guest_test(NAME <name> [PAIR] TIMEOUT <whole seconds> COMMAND <argument>...)")
   endif()
-  set(mode single)
   if(arg_PAIR)
     set(mode pair)
+  elseif(arg_NAME MATCHES "\\.(iwarp|roce_ipv6)$|^(package|command)\\.")
+    set(mode single-2) # About half of the time, so that two processors have work.
+  else()
+    set(mode single)
   endif()
   list(GET arg_COMMAND 0 program)
   if(TARGET "${program}")
@@ -40,7 +43,7 @@ function(rdmasio_add_guest_test)
   rdmasio_require_guest(${arg_NAME} ${mode} ${arg_TIMEOUT})
 endfunction()
 
-foreach(mode single pair)
+foreach(mode single single-2 pair)
   rdmasio_guest_fixture_command(fixture ${mode})
   add_test(NAME vm.${mode}.boot COMMAND ${fixture} boot)
   add_test(NAME vm.${mode}.shutdown COMMAND ${fixture} shutdown)

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 (($# == 0)) || fail "docs takes no arguments"
-install_missing doxygen
+install_missing doxygen python3
 cd "$root" || exit
 mkdir -p build
 doxygen docs/Doxyfile

@@ -9,7 +9,7 @@ usage: ./dev COMMAND
   fuzz [SECONDS [TARGET...]]     run the fuzz targets of test/fuzz, each for 600 s by default
   matrix [CELL...]               build and test with other compilers, Boosts and rdma-cores
   docs                           build the API reference
-  lint [FILE...]                 check with clang-format, clang-tidy and shellcheck
+  lint [FILE...]                 check with clang-format, clang-tidy and shellcheck, and the floors
   format [FILE...]               apply clang-format
   help                           show this text
 

@@ -23,6 +23,7 @@ if ((${#shell_files[@]})); then
 fi
 if ((${#cpp_files[@]})); then
   clang-format-19 --dry-run --Werror "${cpp_files[@]}" || failed+=("clang-format (run ./dev format)")
+  bash tools/dev/floors.sh || failed+=(floors)
   bash tools/dev/tidy.sh "${units[@]}" || failed+=(clang-tidy)
 fi
 ((${#failed[@]} == 0)) || fail "lint failed: ${failed[*]}"

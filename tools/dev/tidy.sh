@@ -7,11 +7,25 @@ source "$(dirname "$0")/common.sh"
 build=$root/build/lint
 configure default "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DRDMASIO_WERROR=OFF
 
+# A clean unit is not checked again until it, a header or a setting changes.
+mkdir -p "$build/clean"
+surroundings=$({
+  clang-tidy-22 --version
+  dpkg-query -W '*-dev' 2>/dev/null || date
+  cat .clang-tidy "$0" "$build/compile_commands.json"
+  find include samples src test tools -name '*.hpp' -print0 | sort -z | xargs -0 sha256sum
+} | sha256sum)
+export surroundings
+
 # Holds the output back so that the findings of two files do not mix.
 tidy_unit() {
-  local output
+  local output members receipt
+  mapfile -t members < <(sed -n 's/^#include "\(.*\.cpp\)"$/\1/p' "$2")
+  receipt=$1/clean/$(sha256sum - "$2" "${members[@]}" <<<"$surroundings" | sha256sum | cut -c1-32)
+  if [[ -e $receipt ]]; then return; fi
   if output=$(clang-tidy-22 -p "$1" --quiet --config-file=.clang-tidy \
     --extra-arg=-Wno-unknown-warning-option "$2" 2>&1); then
+    touch "$receipt"
     echo "clang-tidy: $2 is clean"
   else
     echo "clang-tidy: $2:"$'\n'"$output" | grep -vE '^[0-9]+ warnings? generated'
