@@ -48,7 +48,7 @@ struct channel_options {
 /// Every type of cancellation loses nothing and leaves the channel usable, unless the device is
 /// using the operation's registered or supplied memory. Then only the terminal type is taken, and
 /// it ends the connection before the handler runs; so do `close` and destruction.
-class channel final : public connected_socket {
+class channel : public connected_socket {
  public:
   using acceptor = basic_acceptor<channel>;
   using options_type = channel_options;

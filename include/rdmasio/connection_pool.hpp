@@ -154,7 +154,7 @@ class connection_pool_base {
 /// It never sends anything again: whether a failed request can be repeated is for the caller to
 /// say. Only checkouts and connects in progress keep `run()` alive.
 template <detail::service_socket Socket>
-class connection_pool final : public connection_pool_base {
+class connection_pool : public connection_pool_base {
  public:
   using options_type = connection_pool_options<Socket>;
 

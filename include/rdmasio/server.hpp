@@ -117,7 +117,7 @@ class server_base {
 /// Listens, and runs a coroutine for each client, on a `stream`, `channel`, `connection` or
 /// `any_stream`. It listens again on an address whose device comes back.
 template <detail::service_socket Socket>
-class server final : public server_base {
+class server : public server_base {
  public:
   using options_type = server_options<Socket>;
 

@@ -42,7 +42,7 @@ struct stream_options {
 ///
 /// Reads and writes take every type of cancellation. One that is cancelled or times out has moved
 /// no byte, and leaves the stream usable.
-class stream final : public connected_socket {
+class stream : public connected_socket {
  public:
   using acceptor = basic_acceptor<stream>;
   using options_type = stream_options;

@@ -6,6 +6,12 @@ namespace {
 
 using clock = std::chrono::steady_clock;
 
+// Asio derives from the I/O object of a composed operation, to learn whether it is an executor.
+static_assert(
+    !std::disjunction_v<std::is_final<stream>, std::is_final<channel>, std::is_final<connection>,
+                        std::is_final<any_stream>, std::is_final<server<stream>>,
+                        std::is_final<connection_pool<stream>>>);
+
 /// Echoes requests of two bytes, and stops only between them.
 task echo_until_stopped(stream& socket, const std::optional<server<stream>>& host, int& begun) {
   while (host && !host->is_stopping()) {
