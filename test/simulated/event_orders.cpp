@@ -71,10 +71,10 @@ BOOST_FIXTURE_TEST_CASE(data_stands_in_for_a_lost_confirmation_only_after_a_wait
   unconfirmed ends(io, roce0);
   fabric::release_cm_events(RDMA_CM_EVENT_ESTABLISHED);
   BOOST_TEST(is(result_of(io, ends.connected), {}));
-  const clock::time_point sent = clock::now();
+  const auto sent = std::chrono::steady_clock::now();
   ends.client.post_send(asio::buffer("early", 5));
   BOOST_TEST(is(result_of(io, ends.accepted), {}));
-  BOOST_TEST((clock::now() - sent >= 100ms));
+  BOOST_TEST((std::chrono::steady_clock::now() - sent >= 100ms));
   BOOST_TEST(next_message(io, ends.server) == "early");
   ends.server.close();  // The fabric objects if the id is destroyed on this thread.
   BOOST_TEST(next_message(io, ends.client) == end_of_file);
