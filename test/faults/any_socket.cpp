@@ -146,7 +146,7 @@ class common_acceptor : public any_acceptor {
   common_acceptor(asio::io_context& context, const settings& wanted)
       : io(context), chosen(wanted), listener(context) {}
 
-  void next_request(std::function<void(error_code, connection_request)> done) final {
+  void async_next_request(std::function<void(error_code, connection_request)> done) final {
     listener.async_next_request(done);
   }
   void close() final { listener.close(); }
@@ -163,19 +163,20 @@ class connection_acceptor final : public common_acceptor<acceptor>,
   using common_acceptor::common_acceptor;
 
   void accept(handler done) override {
-    next_request([self = shared_from_this(), done](error_code ec, connection_request request) {
-      const any_socket server(self->io, kind::connection, self->chosen);
-      if (!ec) {
-        const diagnostics refusal =
-            failure_of([&] { server->accept(std::move(request), [](error_code) {}); });
-        if (refusal.code) {
-          self->refusal_ = refusal;
-          self->accept(done);
-          return;
-        }
-      }
-      done(ec, server);
-    });
+    async_next_request(
+        [self = shared_from_this(), done](error_code ec, connection_request request) {
+          const any_socket server(self->io, kind::connection, self->chosen);
+          if (!ec) {
+            const diagnostics refusal =
+                failure_of([&] { server->accept(std::move(request), [](error_code) {}); });
+            if (refusal.code) {
+              self->refusal_ = refusal;
+              self->accept(done);
+              return;
+            }
+          }
+          done(ec, server);
+        });
   }
   [[nodiscard]] diagnostics last_refusal() const override { return refusal_; }
 

@@ -69,7 +69,7 @@ class any_acceptor {
 
   /// The handshake ends in the background. A client for which memory is lacking is refused.
   virtual void accept(handler done) = 0;
-  virtual void next_request(std::function<void(error_code, connection_request)> done) = 0;
+  virtual void async_next_request(std::function<void(error_code, connection_request)> done) = 0;
   virtual void close() = 0;
 
   [[nodiscard]] virtual endpoint where() const = 0;

@@ -6,6 +6,7 @@
 
 #include "faults/footprint.hpp"
 #include "faults/peer_process.hpp"
+#include "support/link.hpp"
 #include "support/watchdog.hpp"
 
 namespace rdmasio::test {
@@ -52,13 +53,6 @@ struct acceptors {
   std::map<kind, std::shared_ptr<any_acceptor>> of;
   server_endpoints where;
 };
-
-connection_request next_request(asio::io_context& io, any_acceptor& listener) {
-  connection_request request;
-  listener.next_request([&](error_code, connection_request next) { request = std::move(next); });
-  run_until(io, [&] { return static_cast<bool>(request); });
-  return request;
-}
 
 /// Until the listener closes.
 void accept_slowly(asio::io_context& io, const std::shared_ptr<any_acceptor>& listener) {

@@ -62,7 +62,7 @@ class churn {
 
  private:
   static void refuse(const std::shared_ptr<any_acceptor>& listener) {
-    listener->next_request([listener](error_code ec, connection_request request) {
+    listener->async_next_request([listener](error_code ec, connection_request request) {
       if (!ec) {
         request.reject(asio::buffer("no"));
         refuse(listener);

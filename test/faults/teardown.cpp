@@ -43,7 +43,7 @@ BOOST_AUTO_TEST_SUITE(teardown)
 BOOST_DATA_TEST_CASE_F(with_context, a_socket_is_destroyed_in_its_own_handlers, kinds, type) {
   const echo_server server(io, type);
   const auto refusing = any_acceptor::make(io, type);
-  refusing->next_request([](error_code, connection_request request) { request.reject(); });
+  refusing->async_next_request([](error_code, connection_request request) { request.reject(); });
   ticker timer(io);
   const auto destroying = [](const any_socket& socket, const any_socket::handler& done) {
     return [socket, done](error_code ec) {

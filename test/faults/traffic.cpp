@@ -67,7 +67,7 @@ any_link::any_link(asio::io_context& io, asio::io_context& server_io, kind type,
   const auto listener = any_acceptor::make(io, type, where);
   std::array<outcome, 2> results;
   client->connect(listener->where(), results[0].handler());
-  listener->next_request([&](error_code, connection_request request) {
+  listener->async_next_request([&](error_code, connection_request request) {
     server->accept(std::move(request), results[1].handler());
   });
   const auto work = asio::make_work_guard(server_io);

@@ -50,16 +50,6 @@ inline bool carries_data(asio::io_context& io, link& ends) {
   return next_message(io, ends.server) == "ping";
 }
 
-inline connection_request next_request(asio::io_context& io, acceptor& listener) {
-  connection_request request;
-  listener.async_next_request([&](error_code code, connection_request next) {
-    BOOST_REQUIRE(is(code, {}));
-    request = std::move(next);
-  });
-  run_until(io, [&] { return static_cast<bool>(request); });
-  return request;
-}
-
 /// A server that has accepted, and has not heard that the connection is established.
 struct unconfirmed {
   unconfirmed(asio::io_context& io, const simulated_device& on)

@@ -183,7 +183,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_socket_can_be_destroyed_in_each_of_its_handlers,
   const endpoint where = listener->local_endpoint();
   Socket other(io);
   other.async_connect(where, asio::detached);
-  owned = std::make_unique<Socket>(request_at(io, *listener));
+  owned = std::make_unique<Socket>(next_request(io, *listener));
   owned->async_accept(destroy);
   run_dry(io);
   listener->async_accept([&](error_code, Socket) { listener.reset(); });

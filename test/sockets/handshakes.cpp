@@ -92,7 +92,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_rejection_arrives_exactly_and_the_client_can_try
        {std::string(), ends_in_zeros, std::string("rdmasio: "), pattern(300)}) {
     outcome connected;
     client.async_connect(listener.local_endpoint(), connected.handler());
-    connection_request request = request_at(io, listener);
+    connection_request request = next_request(io, listener);
     BOOST_TEST(request.private_data().size() == 0U);
     if (const std::size_t most = request.max_private_data().reject; reason.size() > most) {
       BOOST_TEST(is(failure_of([&] { request.reject(asio::buffer(reason, most + 1)); }).code,
@@ -120,7 +120,7 @@ BOOST_AUTO_TEST_CASE(the_private_data_of_a_channel_arrives_exactly_or_is_refused
     channel client(io);
     outcome connected;
     client.async_connect(listener.local_endpoint(), asio::buffer(asked), connected.handler());
-    connection_request request = request_at(io, listener);
+    connection_request request = next_request(io, listener);
     const private_data_limits most = request.max_private_data();
     BOOST_TEST(text_of(request.private_data()) == asked);
     channel server(std::move(request));
@@ -231,7 +231,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_socket_connects_again_after_every_kind_of_close,
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_client_that_has_left_spoils_only_its_own_accept, Socket,
                               socket_types) {
   listening<Socket> scene(io);
-  Socket server(request_at(io, scene.listener), {.timeouts = {.handshake = 500ms}});
+  Socket server(next_request(io, scene.listener), {.timeouts = {.handshake = 500ms}});
   scene.client.close();
   BOOST_TEST(is(result_of(io, scene.connected), asio::error::operation_aborted));
   const error_code ec = wait_for(io, server.async_accept());

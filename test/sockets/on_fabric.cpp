@@ -158,7 +158,7 @@ BOOST_FIXTURE_TEST_CASE_TEMPLATE(the_locked_memory_limit_refuses_only_that_clien
   // A server that makes the socket itself keeps the request.
   client = Socket(io);
   client.async_connect(listener.local_endpoint(), connected.handler());
-  connection_request request = request_at(io, listener);
+  connection_request request = next_request(io, listener);
   fabric::limit_locked_memory(0);
   BOOST_TEST(is(failure_of([&] { const Socket refused(std::move(request)); }).code,
                 error::locked_memory_limit));

@@ -102,13 +102,6 @@ std::string clog(asio::io_context& io, Socket& to) {
   return supply.substr(0, given);
 }
 
-template <class Socket>
-connection_request request_at(asio::io_context& io, basic_acceptor<Socket>& listener) {
-  auto [ec, request] = values_of<connection_request>(io, listener.async_next_request());
-  BOOST_REQUIRE(is(ec, {}));
-  return std::move(request);
-}
-
 /// Connects `client`, which runs on `io`, to a new `server`, which runs on `server_io`.
 template <class Socket>
 void join(asio::io_context& io, Socket& client, asio::io_context& server_io, Socket& server,
@@ -118,7 +111,7 @@ void join(asio::io_context& io, Socket& client, asio::io_context& server_io, Soc
   outcome connected;
   outcome accepted;
   client.async_connect(listener.local_endpoint(), connected.handler());
-  server = Socket(server.get_executor(), request_at(io, listener), options);
+  server = Socket(server.get_executor(), next_request(io, listener), options);
   server.async_accept(accepted.handler());
   const auto work = asio::make_work_guard(server_io);
   server_io.restart();

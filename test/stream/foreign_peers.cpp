@@ -1,17 +1,14 @@
 // A plain connection plays the peer: one without our extension, or one that breaks the rules.
 #include "sockets/sockets.hpp"
 #include "stream/stream_hello.hpp"
+#include "stream/words.hpp"
 
 namespace rdmasio::test {
 namespace {
 
 using detail::stream_hello;
+using word::credit, word::advertising, word::disconnect, word::shutdown, word::ping;
 
-constexpr std::uint32_t credit = 0x8000'0000;
-constexpr std::uint32_t advertising = 0x8001'0000;
-constexpr std::uint32_t disconnect = 0xE000'0000;
-constexpr std::uint32_t shutdown = 0xE000'0002;
-constexpr std::uint32_t ping = 0xE000'0100;
 constexpr std::uint16_t window = 240;
 
 /// A client that says what the test tells it to, and the `server` that it is connected to.

@@ -6,20 +6,15 @@
 #include <rdmasio/diagnostics.hpp>
 
 #include "stream/model.hpp"
+#include "stream/words.hpp"
 
 namespace rdmasio::test {
 namespace {
 
 using boost::asio::buffer;
 using detail::stream_hello;
-
-constexpr std::uint32_t credit = 0x8000'0000;
-constexpr std::uint32_t advertising = 0x8001'0000;
-constexpr std::uint32_t disconnect = 0xE000'0000;
-constexpr std::uint32_t shutdown = 0xE000'0002;
-constexpr std::uint32_t ping = 0xE000'0100;
-constexpr std::uint32_t pong = 0xE000'0101;
-constexpr std::uint32_t close = 0xF000'0000;
+using word::credit, word::advertising, word::disconnect, word::shutdown, word::ping, word::pong,
+    word::close;
 
 constexpr wire_style extended{};
 constexpr wire_style stock{.is_extended = false};

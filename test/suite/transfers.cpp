@@ -17,6 +17,11 @@ asio::awaitable<std::string> next_text(connection& from) {
 
 task idle(end& /*self*/) { co_return; }
 
+task expect_pattern_when_told(end& self) {
+  co_await self.link.async_receive();
+  BOOST_TEST((text_of(self.memory.buffer()) == pattern(end::memory_size)));
+}
+
 task echo_until_eof(end& self) {
   for (;;) {
     auto [ec, message] = co_await self.link.async_receive(checked);
@@ -64,25 +69,19 @@ BOOST_AUTO_TEST_CASE(registered_sends_are_the_callers_again_at_completion) {
 }
 
 BOOST_AUTO_TEST_CASE(chained_writes_are_the_callers_again_at_completion) {
-  connected_duet(
-      io,
-      [](end& self) -> task {
-        co_await self.link.async_receive();
-        BOOST_TEST((text_of(self.memory.buffer()) == pattern(end::memory_size)));
-      },
-      [](end& self) -> task {
-        put(self.memory, pattern(end::memory_size));
-        const std::size_t block = end::memory_size / 64;
-        for (std::size_t offset = 0; offset < end::memory_size; offset += block) {
-          const memory_slice part = self.memory.slice(offset, block);
-          self.link.async_write(part, self.theirs.slice(offset, block),
-                                [part](error_code, std::size_t) {
-                                  std::fill_n(part.data(), part.size(), std::byte{'!'});
-                                });
-        }
-        co_await self.link.async_flush();
-        co_await self.link.async_send(asio::buffer("written"));
-      });
+  connected_duet(io, expect_pattern_when_told, [](end& self) -> task {
+    put(self.memory, pattern(end::memory_size));
+    const std::size_t block = end::memory_size / 64;
+    for (std::size_t offset = 0; offset < end::memory_size; offset += block) {
+      const memory_slice part = self.memory.slice(offset, block);
+      self.link.async_write(part, self.theirs.slice(offset, block),
+                            [part](error_code, std::size_t) {
+                              std::fill_n(part.data(), part.size(), std::byte{'!'});
+                            });
+    }
+    co_await self.link.async_flush();
+    co_await self.link.async_send(asio::buffer("written"));
+  });
 }
 
 BOOST_AUTO_TEST_CASE(sends_gather) {
@@ -126,23 +125,16 @@ BOOST_AUTO_TEST_CASE(receives_scatter_and_may_be_empty) {
 }
 
 BOOST_AUTO_TEST_CASE(writes_and_reads_move_a_megabyte) {
-  connected_duet(
-      io,
-      [](end& self) -> task {
-        co_await self.link.async_receive();
-        BOOST_TEST((text_of(self.memory.buffer()) == pattern(end::memory_size)));
-      },
-      [](end& self) -> task {
-        const std::string data = pattern(end::memory_size);
-        const std::size_t written =
-            co_await self.link.async_write(put(self.memory, data), self.theirs);
-        co_await self.link.async_send(asio::buffer("written"));
-        const memory_region copy = self.link.domain().allocate(end::memory_size + 10);
-        const std::size_t read = co_await self.link.async_read(copy, self.theirs);
-        BOOST_TEST(written == end::memory_size);
-        BOOST_TEST(read == end::memory_size);
-        BOOST_TEST((unpadded(copy.buffer()) == data));
-      });
+  connected_duet(io, expect_pattern_when_told, [](end& self) -> task {
+    const std::string data = pattern(end::memory_size);
+    const std::size_t written = co_await self.link.async_write(put(self.memory, data), self.theirs);
+    co_await self.link.async_send(asio::buffer("written"));
+    const memory_region copy = self.link.domain().allocate(end::memory_size + 10);
+    const std::size_t read = co_await self.link.async_read(copy, self.theirs);
+    BOOST_TEST(written == end::memory_size);
+    BOOST_TEST(read == end::memory_size);
+    BOOST_TEST((unpadded(copy.buffer()) == data));
+  });
 }
 
 BOOST_AUTO_TEST_CASE(small_writes_need_no_registration_and_reads_scatter) {

@@ -13,6 +13,17 @@ void lend(connection& to, std::size_t count);
 /// Everything that the device lets a peer do.
 remote_access full_access(const connection& over);
 
+template <class Acceptor>
+connection_request next_request(asio::io_context& io, Acceptor& listener) {
+  connection_request request;
+  listener.async_next_request([&](error_code code, connection_request next) {
+    BOOST_REQUIRE(is(code, {}));
+    request = std::move(next);
+  });
+  run_until(io, [&] { return static_cast<bool>(request); });
+  return request;
+}
+
 struct link_options {
   connection_options client{};
   connection_options server{};
