@@ -56,9 +56,9 @@ class any_stream {
   ~any_stream() { close(); }
 
   /// Tries each address of each entry in turn, and keeps the first that works. Completes with
-  /// `(error_code)`: `malformed_address`, `already_connected`, `rejected` as soon as a server's
-  /// application refuses, or else why the last address that this machine could try failed. Every
-  /// type of cancellation ends it at once, and it can then be called again.
+  /// `(error_code)`: `malformed_address`, `already_started`, `already_connected`, `rejected` as
+  /// soon as a server's application refuses, or else why the last address that this machine could
+  /// try failed. Every type of cancellation ends it at once, and it can then be called again.
   template <std::convertible_to<std::string_view> Text, token_for<> Token = default_token>
   auto async_connect(const Text& addresses, Token&& token = {}) {
     return detail::initiate<>(
@@ -72,7 +72,8 @@ class any_stream {
   }
 
   /// Complete with `(error_code, std::size_t)`, as a `stream`'s do, and take every type of
-  /// cancellation. `buffers` must stay valid until then.
+  /// cancellation. `buffers` must stay valid until then. Over TCP, a peer that dies can look like
+  /// `eof`, and the first write after its close is lost without an error.
   template <class Buffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_mutable_buffer_sequence<Buffers>::value
   auto async_read_some(const Buffers& buffers, Token&& token = {}) {

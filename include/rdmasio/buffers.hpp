@@ -17,7 +17,8 @@ template <class T>
 concept registered_buffers = std::convertible_to<const T&, const memory_slice&> ||
                              std::convertible_to<const T&, std::span<const memory_slice>>;
 
-/// Registered buffers, or an Asio buffer sequence of at most `max_unregistered_size` bytes.
+/// Registered buffers, or an Asio buffer sequence. Only `channel::async_send` takes a sequence of
+/// more than `max_unregistered_size` bytes.
 template <class T>
 concept source_buffers = registered_buffers<T> || boost::asio::is_const_buffer_sequence<T>::value;
 

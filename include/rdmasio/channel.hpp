@@ -84,9 +84,10 @@ class channel : public connected_socket {
 
   /// Sends one message: any Asio buffer sequence, or registered slices, from which a large one goes
   /// without a copy. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
-  /// again: `message_too_long` above `peer_max_message_size()`, which sends nothing, or
-  /// `broken_pipe` once the peer has closed. Until then the memory must stay valid and unchanged.
-  /// The class says how it can be cancelled.
+  /// again: `message_too_long` above `peer_max_message_size()`, `foreign_buffer`, or
+  /// `not_supported` for a dma-buf, which all send nothing, or `broken_pipe` once the peer has
+  /// closed. Until then the memory must stay valid and unchanged. The class says how it can be
+  /// cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_send(Buffers buffers, Token&& token = {}) {
     return detail::initiate<std::size_t>(
@@ -115,7 +116,9 @@ class channel : public connected_socket {
   /// Receives into `destination`: an Asio buffer, or a registered slice, which a large message
   /// reaches without a copy. Completes with `(error_code, std::size_t)`, the message's size. If it
   /// does not fit, the error is `message_too_long` and the message stays for the next receive.
-  /// The memory must stay valid until it completes. The class says how it can be cancelled.
+  /// It refuses with `foreign_buffer`, `not_supported` for a dma-buf, or `invalid_option` for
+  /// constant memory, and otherwise fails as the receive above does. The memory must stay valid
+  /// until it completes. The class says how it can be cancelled.
   template <token_for<std::size_t> Token = default_token>
   auto async_receive(boost::asio::mutable_buffer destination, Token&& token = {}) {
     return initiate_receive(destination, memory_slice(), std::forward<Token>(token));
@@ -129,8 +132,9 @@ class channel : public connected_socket {
   [[nodiscard]] std::optional<message> try_receive();
 
   /// Opens `range` to the peer until the result is dropped. Send it `remote()` in a message. Throws
-  /// if there is no peer, and for `foreign_buffer`, `not_supported`, `locked_memory_limit`, or
-  /// `exceeds_device_limit` for a window above 2 GiB.
+  /// if there is no peer, and for `foreign_buffer`, `not_supported`, `locked_memory_limit`,
+  /// `invalid_option` for an empty range or no access, or `exceeds_device_limit` for a window above
+  /// 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
   /// As `connection::async_read` and `connection::async_write`, on a range that the peer has

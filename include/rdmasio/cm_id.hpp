@@ -140,8 +140,9 @@ class cm_id : public detail::io_object {
   [[nodiscard]] queue_pair_attributes attributes_for(ibv_qp_state target) const;
 
   /// Moves `queue_pair` through INIT and RTR to RTS on a helper thread; does nothing once the id is
-  /// established. Completes with `(error_code)`: the device's, or `connection_aborted` if the peer
-  /// has left. It cannot be cancelled, and the pair must outlive it, even past `close()`.
+  /// established. Completes with `(error_code)`: the device's, `wrong_state`, `invalid_option` for
+  /// a pair that is null or of another device, or `connection_aborted` if the peer has left. It
+  /// cannot be cancelled, and the pair must outlive it, even past `close()`.
   template <token_for<> Token = default_token>
   auto async_make_ready(ibv_qp* queue_pair, const connection_parameters& parameters = {},
                         Token&& token = {}) {
@@ -172,8 +173,8 @@ class cm_id : public detail::io_object {
   }
 
   /// Completes with `(error_code, cm_event)`: the next event that answered no step, such as the
-  /// peer's disconnect or an address change. The newest 64 are kept. Any cancellation loses
-  /// nothing.
+  /// peer's disconnect or an address change. The newest 64 are kept. It is `wrong_state` once the
+  /// id is closed and none is left. Any cancellation loses nothing.
   template <token_for<cm_event> Token = default_token>
   auto async_next_event(Token&& token = {}) {
     return detail::initiate<cm_event>(io_, std::forward<Token>(token),

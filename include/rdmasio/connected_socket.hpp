@@ -33,32 +33,35 @@ struct socket_timeouts {
 /// What `stream` and `channel` have in common: connecting, keepalive, and closing without loss.
 ///
 /// Refused input changes nothing. Any other failure ends the connection, and every later operation
-/// reports that first cause. As with TCP, using one that is not open is `bad_descriptor`, and one
-/// that is still connecting `not_connected`. Distinct objects are thread-safe, a shared one is not.
+/// reports that first cause. As with TCP, a transfer or query on one that is not open is
+/// `bad_descriptor`, and on one that is still connecting `not_connected`. Distinct objects are
+/// thread-safe, a shared one is not.
 class connected_socket : public detail::io_object {
  public:
   virtual ~connected_socket() = default;
 
   /// Completes with `(error_code)` when the server has accepted. It fails with `rejected`,
   /// `connection_refused` if nobody listens, `protocol_error` if the server speaks something else,
-  /// `timed_out`, `no_device`, `no_device_for_address`, `host_unreachable`, `locked_memory_limit`
-  /// or `already_connected`, and can then be called again. It takes terminal cancellation.
+  /// `timed_out`, `no_device`, `no_device_for_address`, `host_unreachable`, `locked_memory_limit`,
+  /// `already_started` or `already_connected`, and can then be called again. It takes terminal
+  /// cancellation.
   template <token_for<> Token = default_token>
   auto async_connect(const endpoint& server, Token&& token = {}) {
     return initiate_connect(server, {}, std::forward<Token>(token));
   }
 
   /// Accepts the request that this was made from. Completes with `(error_code)` when the client has
-  /// confirmed: `connection_aborted` if it has left, `protocol_error` or `timed_out`. It takes
-  /// terminal cancellation.
+  /// confirmed: `connection_aborted` if it has left, `protocol_error`, `timed_out`, or
+  /// `wrong_state` without a request. It takes terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_accept(Token&& token = {}) {
     return initiate_accept({}, std::forward<Token>(token));
   }
 
-  /// Sends what is left and closes, within `socket_timeouts::close`. Pending reads and receives are
-  /// aborted. Completes with `(error_code)`, clear only if the peer has it all: otherwise
-  /// `undelivered`, or the fault that ended the connection. Terminal cancellation is an `abort`.
+  /// Sends what is left and closes, within `socket_timeouts::close`. It waits for a channel's
+  /// pending sends, and aborts a connect, reads, receives and a stream's pending writes.
+  /// Completes with `(error_code)`, clear only if the peer has it all: otherwise `undelivered`, or
+  /// the fault that ended the connection. Terminal cancellation is an `abort`.
   template <token_for<> Token = default_token>
   auto async_close(Token&& token = {}) {
     return detail::initiate<>(io_, std::forward<Token>(token),

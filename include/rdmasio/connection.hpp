@@ -137,8 +137,9 @@ class connection : public detail::io_object {
   /// Sends one message. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
   /// again, which for a small message is before the device has it. Until then the memory must stay
   /// unchanged; slices keep their region alive. It refuses with `not_connected`, `foreign_buffer`,
-  /// `unregistered_buffer`, `too_many_buffers`, or `not_supported` for immediate data on iWARP.
-  /// After a disconnect the error is `broken_pipe`. The class says how it can be cancelled.
+  /// `unregistered_buffer`, `too_many_buffers`, `exceeds_device_limit`, or `not_supported` for
+  /// immediate data on iWARP. After a disconnect the error is `broken_pipe`. The class says how it
+  /// can be cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_send(Buffers buffers, Token&& token = {}) {
     return initiate_transfer({}, std::move(buffers), std::forward<Token>(token));
@@ -167,7 +168,8 @@ class connection : public detail::io_object {
 
   /// Reads from the start of `source` as much as both it and `buffers` hold. Completes with
   /// `(error_code, std::size_t)` when the bytes are there; until then `buffers` are the device's.
-  /// Errors and cancellation are as for `async_send`, and a bad key is `remote_access_denied`.
+  /// Errors and cancellation are as for `async_send`, and a bad key is `remote_access_denied`. It
+  /// is `not_supported` unless `capabilities().reads`.
   template <registered_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read(Buffers buffers, const remote_buffer& source, Token&& token = {}) {
     return initiate_transfer({verb::read, false, 0, source}, std::move(buffers),
@@ -190,8 +192,9 @@ class connection : public detail::io_object {
   }
 
   /// Opens `range` to the peer until the result is dropped; `remote()` works once a later send has
-  /// brought it. Throws `not_connected`, `foreign_buffer`, `not_supported`,
-  /// `locked_memory_limit`, or `exceeds_device_limit` for a window above 2 GiB.
+  /// brought it. Throws `not_connected`, `foreign_buffer`, `not_supported`, `locked_memory_limit`,
+  /// `invalid_option` for an empty range or no access, or `exceeds_device_limit` for a window above
+  /// 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
   /// Start a transfer without waiting for it; `async_flush` collects the outcome. Registered

@@ -28,8 +28,8 @@ struct connection_pool_limits {
   std::chrono::milliseconds first_backoff{100};
   std::chrono::milliseconds longest_backoff{5000};
 
-  /// An entry whose application refuses, unless for being full, is left alone for between this and
-  /// twice as long.
+  /// An entry that fails in a way that waiting would not cure, as `async_checkout` lists them, is
+  /// left alone for between this and twice as long. Being full is not such a way.
   std::chrono::milliseconds refusal_pause{5000};
 
   /// Connections beyond `min_size` are closed after being idle for this long.
@@ -165,8 +165,8 @@ class connection_pool : public connection_pool_base {
   /// Completes with `(error_code, lease<Socket>)`, oldest call first: `timed_out` after
   /// `checkout_timeout`, or `wrong_state` once it is closed. While it has no connection, and every
   /// entry has failed in a way that waiting would not cure, it fails at once: with `rejected`,
-  /// `protocol_error`, `private_data_too_long` or an option's error. Any cancellation, as by a
-  /// shorter `timeout`, loses nothing.
+  /// `protocol_error`, `private_data_too_long`, `invalid_option` or `exceeds_device_limit`. Any
+  /// cancellation, as by a shorter `timeout`, loses nothing.
   template <token_for<lease<Socket>> Token = default_token>
   auto async_checkout(Token&& token = {}) {
     return detail::initiate<lease<Socket>>(io_, std::forward<Token>(token), [this](auto& op) {

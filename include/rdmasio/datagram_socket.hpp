@@ -74,8 +74,9 @@ class datagram_socket : public detail::io_object {
   void accept(connection_request&& request, boost::asio::const_buffer private_data = {});
 
   /// Completes with `(error_code, std::size_t)` when the device has sent the datagram, or with
-  /// `message_size` if it is above `max_datagram_size()`. Those to one peer leave in order. The
-  /// memory must stay valid until it completes.
+  /// `message_size` if it is above `max_datagram_size()`, `wrong_state` unless the socket is bound,
+  /// or `invalid_option` for a peer that is empty or of another device. Those to one peer leave in
+  /// order. The memory must stay valid until it completes.
   template <class ConstBuffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_const_buffer_sequence<ConstBuffers>::value
   auto async_send_to(ConstBuffers buffers, const datagram_peer& peer, Token&& token = {}) {
@@ -93,7 +94,7 @@ class datagram_socket : public detail::io_object {
 
   /// Completes with `(error_code, std::size_t)`, having set `sender`, to which one can reply. A
   /// datagram that does not fit is cut short, and the error is `message_size`. The memory and
-  /// `sender` must stay valid until then.
+  /// `sender` must stay valid until then. It is `wrong_state` unless the socket is bound.
   template <class MutableBuffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_mutable_buffer_sequence<MutableBuffers>::value
   auto async_receive_from(MutableBuffers buffers, datagram_peer& sender, Token&& token = {}) {
@@ -107,8 +108,9 @@ class datagram_socket : public detail::io_object {
   }
 
   /// Joins a multicast group; its port is ignored. Completes with `(error_code, datagram_peer)`:
-  /// the group, to send to. It fails with `wrong_state` unless the socket is bound, `timed_out`, or
-  /// the kernel's error. If the fabric drops the membership later, the socket joins again.
+  /// the group, to send to. It fails with `wrong_state` unless the socket is bound,
+  /// `malformed_address`, `address_in_use` if it has joined, `not_supported` for IPv6 on RoCE,
+  /// `timed_out`, or the kernel's error. If the fabric drops the membership, it joins again.
   template <token_for<datagram_peer> Token = default_token>
   auto async_join(const endpoint& group, membership kind = membership::send_and_receive,
                   Token&& token = {}) {

@@ -20,7 +20,7 @@ bool is_consumer_reject(transport over, int status) noexcept;
 /// Who turned a connect down.
 enum class refuser : std::uint8_t {
   unknown,      ///< An application that gave no data, or its stack: the wire cannot tell.
-  application,  ///< The peer's program, which left data.
+  application,  ///< The peer's program: it left data, or refused a `stream` or `channel`.
   stack,        ///< The peer's kernel or device: no listener, a stale connection, no resources.
 };
 

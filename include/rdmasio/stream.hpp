@@ -38,7 +38,8 @@ struct stream_options {
 
 /// A byte stream with the manners of a TCP socket: an AsyncReadStream and AsyncWriteStream. Its
 /// peer is another `stream`, or any program that uses rsockets. It copies, so buffers need no
-/// registration, and the peer reaches nothing but the stream's own receive buffer.
+/// registration, and the peer reaches nothing but the stream's own receive buffer, and the list in
+/// which it advertises its own.
 ///
 /// Reads and writes take every type of cancellation. One that is cancelled or times out has moved
 /// no byte, and leaves the stream usable.

@@ -5,8 +5,8 @@ rdmasio_test_program(stream_protocol_tests simulated rdmasio_stream_protocol_cas
 rdmasio_add_host_test(stream.protocol stream_protocol_tests)
 
 rdmasio_test_cases(rdmasio_stream_cases
-  design_example.cpp
   foreign_peers.cpp
-  manners.cpp)
+  manners.cpp
+  manual_example.cpp)
 target_include_directories(rdmasio_stream_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_suite(stream rdmasio_stream_cases)

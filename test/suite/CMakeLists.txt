@@ -7,8 +7,8 @@ rdmasio_test_cases(rdmasio_suite_cases
   bad_input.cpp
   cm_steps.cpp
   datagrams.cpp
-  design_example.cpp
   ending.cpp
   handshakes.cpp
+  manual_example.cpp
   transfers.cpp)
 rdmasio_test_suite(suite rdmasio_suite_cases PAIR IPV6)

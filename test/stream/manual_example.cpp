@@ -1,4 +1,4 @@
-// The echo server of the README.
+// The echo server of docs/streams.md.
 #include "support/site.hpp"
 
 namespace rdmasio::test {
