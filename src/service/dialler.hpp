@@ -32,10 +32,12 @@ struct dial_failure {
   diagnostics cause;
   rejection refusal{};
 
-  /// A target may also say `rejected` of its own accord, as for a login that failed.
+  /// A target may also say `rejected` of its own accord, as for a login that failed. A server of
+  /// another protocol refuses with data too, but its application was never asked.
   [[nodiscard]] bool is_by_application() const noexcept {
-    return refusal.refused_by() == refuser::application ||
-           (!refusal && cause.code == error::rejected);
+    return refusal
+               ? refusal.refused_by() == refuser::application && cause.code != error::protocol_error
+               : cause.code == error::rejected;
   }
 };
 

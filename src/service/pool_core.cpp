@@ -174,8 +174,10 @@ void pool_core::on_failure(const dial_failure& failure) {
   const std::scoped_lock lock(mutex_);
   ++counters_.failed_connects;
   const time_point now = alarm::clock::now();
-  if (failure.is_by_application()) {
+  if (failure.is_by_application() || failure.refusal.refused_by() == refuser::application) {
     last_refusal_ = failure.refusal;
+  }
+  if (failure.is_by_application()) {
     says_full(failure.refusal) ? roster_.was_full(failure.entry, now)
                                : roster_.rule_out(failure.entry, now, error::rejected);
   } else if (is_mistake(failure.cause.code)) {

@@ -129,6 +129,15 @@ BOOST_AUTO_TEST_CASE(a_connect_can_be_ended_and_started_again) {
   BOOST_TEST(is(wait_for(io, client.async_connect(address(scheme::tcp))), {}));
 }
 
+BOOST_AUTO_TEST_CASE(a_server_of_another_protocol_is_passed_over) {
+  const server<channel> stranger(io, rdma_here(), [](channel& /*client*/) -> task { co_return; });
+  const stream_pair ends =
+      connect_to(io, listener, stranger.local_addresses().to_string() + "," + address(scheme::tcp));
+  BOOST_TEST((ends.client.scheme() == scheme::tcp));
+  BOOST_TEST_REQUIRE(ends.client.passed_over().size() == 1U);
+  BOOST_TEST(is(ends.client.passed_over()[0].code, error::protocol_error));
+}
+
 BOOST_AUTO_TEST_CASE(an_applications_refusal_is_no_reason_to_fall_back) {
   int asked = 0;
   any_stream::acceptor strict(io, rdma_here() + "," + tcp_here,

@@ -309,6 +309,7 @@ BOOST_AUTO_TEST_CASE(a_full_server_is_waited_for_and_not_evaded_over_tcp) {
 BOOST_AUTO_TEST_CASE(a_mistake_that_waiting_cannot_cure_fails_the_checkout_at_once) {
   connection_pool<channel> wrong_type(io, host.local_addresses(), {.limits = unhurried});
   BOOST_TEST(is(wait_for(io, wrong_type.async_checkout()), error::protocol_error));
+  BOOST_TEST(text_of(rejection(wrong_type.rejection()).data()).starts_with("rdmasio: "));
 
   const std::string token(300, 't');
   const auto connect = [&](channel& socket, endpoint where) -> task {

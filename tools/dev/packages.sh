@@ -4,7 +4,8 @@
 library_packages=(g++ cmake ninja-build libboost1.81-dev libspdlog-dev libibverbs-dev librdmacm-dev
   ibverbs-providers libcli11-dev)
 test_packages=("${library_packages[@]}" libboost-test1.81-dev libboost-context1.81-dev rdmacm-utils
-  python3 libssl-dev openssl curl socat redis-server redis-tools git pkgconf dpkg-dev file)
+  python3 libssl-dev openssl curl socat redis-server redis-tools git pkgconf dpkg-dev file
+  netbase)
 # The second line builds the guests' kernel module for Soft-iWARP.
 guest_packages=(qemu-system-x86 busybox-static cpio iproute2 ibverbs-providers
   gcc make binutils libc6-dev libelf1 kmod xz-utils)
