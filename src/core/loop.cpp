@@ -105,15 +105,18 @@ void loop::begin_work() noexcept {
   if (shut_down_) {
     return;
   }
-  auto turn = asio::bind_allocator(recycler<void>(), [this] {
+  const auto turn = [this] {
     guard held(mutex_);
     turn_coming_ = false;
     take_turn(held);
-  });
-  if (context_ != nullptr) {
+  };
+  if (context_ == nullptr) {
+    asio::post(executor_, turn);
+  } else if (!context_->get_executor().running_in_this_thread()) {
+    // A helper's recycled blocks would all travel one way, and pile up in the loop's thread.
     asio::post(*context_, turn);
   } else {
-    asio::post(executor_, turn);
+    asio::post(*context_, asio::bind_allocator(recycler<void>(), turn));
   }
   turn_coming_ = true;
 }

@@ -26,8 +26,8 @@ foreach(device IN ITEMS ROCE IWARP)
   set(program $<TARGET_FILE:faults_in_guests>)
   rdmasio_add_guest_test(NAME faults.processes.${name} TIMEOUT 400
     COMMAND sh -c "${here} exec \"$0\" -t processes" ${program})
-  # Root is otherwise exempt from the locked-memory limit.
-  rdmasio_add_guest_test(NAME faults.resources.${name} TIMEOUT 400
+  # Root is otherwise exempt from the locked-memory limit. The time allows for 10,000 cycles.
+  rdmasio_add_guest_test(NAME faults.resources.${name} TIMEOUT 1500
     COMMAND prlimit --memlock=1073741824 setpriv --bounding-set=-ipc_lock
       sh -c "${here} exec \"$0\" -t resources" ${program})
   rdmasio_add_guest_test(NAME faults.two_guests.${name} PAIR TIMEOUT 400

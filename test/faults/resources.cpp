@@ -118,6 +118,18 @@ BOOST_FIXTURE_TEST_CASE(mixed_cycles_leave_everything_where_it_started, with_con
   BOOST_TEST(heap_after <= heap_before + 65'536);
 }
 
+BOOST_FIXTURE_TEST_CASE(answers_from_helper_threads_do_not_pile_up_in_the_heap, with_context) {
+  resolver names(io);
+  const auto heap_after = [&](int lookups) {
+    for (int i = 0; i < lookups; ++i) {
+      BOOST_TEST_REQUIRE(is(wait_for(io, names.async_resolve("192.0.2.1:1")), {}));
+    }
+    return heap_bytes();
+  };
+  const std::size_t warm = heap_after(50);
+  BOOST_TEST(heap_after(1000) <= warm + 24'576);
+}
+
 BOOST_DATA_TEST_CASE_F(with_context, the_locked_memory_limit_refuses_only_that_client, kinds,
                        type) {
   const auto listener = any_acceptor::make(io, type);
