@@ -149,11 +149,10 @@ void connection_core::begin_ending(diagnostics cause) {
   }
 }
 
-/// A removal also shows as a flush or a reset on iWARP, and as a fault on other hardware.
+/// A removal also shows as a flush or a fault, and on iWARP as a disconnect.
 bool connection_core::may_be_removal() const {
-  return cause_.code == error::device_failure ||
-         (queues_.link.is_iwarp &&
-          (cause_.code == asio::error::eof || cause_.code == asio::error::connection_reset));
+  return cause_.code == error::device_failure || cause_.code == asio::error::connection_reset ||
+         (queues_.link.is_iwarp && cause_.code == asio::error::eof);
 }
 
 void connection_core::do_chore() {
@@ -204,7 +203,9 @@ void connection_core::finish_ending() {
   if (explains(queues_.failed_request().code, cause_.code)) {
     cause_ = queues_.failed_request();
   }
-  if (may_be_removal() && queues_.link.domain->device()->context_or_null() == nullptr) {
+  // A peer on the same device may hear of its removal first, and disconnect.
+  if ((may_be_removal() || cause_.code == asio::error::eof) &&
+      queues_.link.domain->device()->context_or_null() == nullptr) {
     cause_ = local_cause(error::device_removed, {});
   }
 
