@@ -44,7 +44,7 @@ class queue_pair {
   explicit queue_pair(const rdmasio::cm_id& id)
       : device_(id.device()),
         pd_(own(ibv_alloc_pd(device_.native_handle()), ibv_dealloc_pd, "ibv_alloc_pd")),
-        mr_(own(ibv_reg_mr(pd_.get(), &memory_, sizeof memory_, IBV_ACCESS_LOCAL_WRITE),
+        mr_(own(ibv_reg_mr(pd_.get(), &memory_, sizeof memory_, int{IBV_ACCESS_LOCAL_WRITE}),
                 ibv_dereg_mr, "ibv_reg_mr")),
         channel_(own(ibv_create_comp_channel(pd_->context), ibv_destroy_comp_channel,
                      "ibv_create_comp_channel")),

@@ -139,7 +139,7 @@ BOOST_AUTO_TEST_CASE(only_ib0_pages_on_demand_and_that_locks_nothing) {
     BOOST_TEST(ibv_query_device_ex(p.server.id->verbs, nullptr, &attr) == 0);
     BOOST_TEST((attr.odp_caps.general_caps == IBV_ODP_SUPPORT) == (where == ib));
     limit_locked_memory(0);
-    ibv_mr* mr = ibv_reg_mr(p.server.pd, &attr, sizeof attr, IBV_ACCESS_ON_DEMAND);
+    ibv_mr* mr = ibv_reg_mr(p.server.pd, &attr, sizeof attr, int{IBV_ACCESS_ON_DEMAND});
     BOOST_TEST((where == ib ? mr && ibv_dereg_mr(mr) == 0 : !mr && errno == EOPNOTSUPP));
     reset();
   }

@@ -121,7 +121,7 @@ asio::awaitable<any_stream> connect(address_list addresses, any_stream_options o
   if (failure) {
     diagnostics cause = socket.diagnostics();
     cause.code = failure;
-    const rejection refusal = socket.rejection();
+    const rejection& refusal = socket.rejection();
     if (const std::string_view reason = unpadded(refusal.data()); !reason.empty()) {
       cause.detail += fmt::format("; it says \"{}\"", printable(reason));
     }
