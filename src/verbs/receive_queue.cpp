@@ -73,7 +73,7 @@ void receive_queue::describe(entry& lent) const {
 }
 
 void receive_queue::post_chain() {
-  if (link_.qp == nullptr) {
+  if (link_.qp == nullptr || was_refused_) {
     return;
   }
   const std::size_t count = std::min<std::size_t>(lent_count_, depth_ - posted_count_);
@@ -94,6 +94,7 @@ void receive_queue::post_chain() {
   *end = nullptr;
   ibv_recv_wr* refused = nullptr;
   if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
+    was_refused_ = true;
     link_.report_refused_post(status, lending);
   }
 }
@@ -149,6 +150,7 @@ void receive_queue::open(std::uint32_t depth) {
     describe(lent);
   }
   depth_ = depth;
+  was_refused_ = false;
   post_lent();
 }
 

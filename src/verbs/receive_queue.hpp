@@ -177,6 +177,7 @@ class receive_queue final : private chore {
   std::uint32_t posted_count_ = 0;
   std::uint32_t depth_ = 0;
   bool delivering_ = false;
+  bool was_refused_ = false;  // Completions are matched by order, so none may be posted past a gap.
 };
 
 }  // namespace rdmasio::detail

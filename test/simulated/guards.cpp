@@ -39,6 +39,17 @@ BOOST_AUTO_TEST_CASE(a_buffer_that_a_handler_lends_is_posted_before_its_send) {
   BOOST_TEST(posted_by_then.value_or(0) == 1U);
 }
 
+BOOST_AUTO_TEST_CASE(a_buffer_that_the_device_refused_is_never_taken_for_a_message) {
+  fabric::fail_call("ibv_post_recv", 1, ENOMEM);
+  unconfirmed ends(io, roce0);
+  BOOST_TEST(is(result_of(io, ends.connected), {}));
+  ends.client.post_send(asio::buffer("early", 5));
+  fabric::release_cm_events(RDMA_CM_EVENT_ESTABLISHED);
+  BOOST_TEST(is(result_of(io, ends.accepted), {}));
+  BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::no_memory));
+  BOOST_TEST(wait_for(io, ends.client.async_disconnect()).failed());
+}
+
 BOOST_AUTO_TEST_CASE(the_late_completions_of_a_closed_connection_do_not_reach_its_successor) {
   const link keeps_the_completion_queue(io, iwarp0.options());
   fabric::silence("198.51.100.99");
