@@ -21,6 +21,12 @@ constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE,   RDMA_CM_EVENT_REJEC
                                 RDMA_CM_EVENT_TIMEWAIT_EXIT, RDMA_CM_EVENT_ADDR_CHANGE,
                                 RDMA_CM_EVENT_CONNECT_ERROR, RDMA_CM_EVENT_DISCONNECTED};
 
+constexpr std::array side_names{"client", "server"};
+
+std::string told(const std::optional<error_code>& outcome) {
+  return outcome ? outcome->message() : "not ended";
+}
+
 /// Two ends, and the listener through which they meet.
 struct couple {
   couple(stage& on, link_type of)
@@ -57,9 +63,12 @@ class run {
     BOOST_REQUIRE_MESSAGE(
         std::ranges::all_of(stage_.returned_buffers, [](auto& is) { return is(); }),
         "a buffer changed after its handler had run");
-    for (const couple& each : couples_) {
-      check_direction(each, each.books[0], *each.ends[0], *each.ends[1]);
-      check_direction(each, each.books[1], *each.ends[1], *each.ends[0]);
+    for (std::size_t number = 0; number != couples_.size(); ++number) {
+      for (const std::size_t side : {0U, 1U}) {
+        BOOST_TEST_CONTEXT("couple " << number << ", sent by the " << side_names.at(side)) {
+          check_direction(couples_[number], side);
+        }
+      }
     }
   }
 
@@ -120,7 +129,7 @@ class run {
     const std::size_t number = stage_.roll(couples_.size());
     const std::size_t side = stage_.roll(2);
     if (is_told_) {
-      std::cout << "couple " << number << (side == 0 ? ", client: " : ", server: ") << chosen->name
+      std::cout << "couple " << number << ", " << side_names.at(side) << ": " << chosen->name
                 << std::endl;  // NOLINT(performance-avoid-endl): the step may crash
     }
     couples_[number].was_disturbed |= chosen->temper > 0;
@@ -200,11 +209,19 @@ class run {
     return each.was_disturbed || all_were_disturbed_;
   }
 
-  void check_direction(const couple& each, const ledger& book, const actor& from,
-                       const actor& to) const {
+  void check_direction(const couple& each, std::size_t side) const {
+    const actor& from = *each.ends.at(side);
+    const actor& to = *each.ends.at(1 - side);
+    BOOST_TEST_INFO_SCOPE("its close: " << told(from.closing)
+                                        << "; its peer's input: " << told(to.input_ending));
     const bool claims_all = from.closing == error_code() || (each.type != link_type::connection &&
                                                              to.input_ending == asio::error::eof);
-    book.check(!is_disturbed(each) || (claims_all && read_to_the_end_.contains(&to)));
+    // A plain connection's sender learns only that the peer's device has it, which can be so before
+    // the peer's accept has completed. Cancelling that accept discards it, as closing would.
+    const bool gave_up =
+        each.type == link_type::connection && to.handshake == asio::error::operation_aborted;
+    const bool took_all = read_to_the_end_.contains(&to) && !gave_up;
+    each.books.at(side).check(!is_disturbed(each) || (claims_all && took_all));
     if (!is_disturbed(each)) {
       BOOST_REQUIRE(is(from.handshake.value_or(asio::error::in_progress), {}));
       BOOST_REQUIRE(is(from.closing.value_or(asio::error::in_progress), {}));

@@ -26,7 +26,9 @@ void ledger::check_messages(bool is_whole) const {
       ++next;
     } else if (each.outcome == error_code()) {
       BOOST_REQUIRE_MESSAGE(next == taken_.end(), "a message was skipped or changed");
-      BOOST_REQUIRE_MESSAGE(!is_whole, "a message was lost");
+      BOOST_REQUIRE_MESSAGE(!is_whole, "a message of " << each.bytes.size()
+                                                       << " bytes was lost, after " << taken_.size()
+                                                       << " of " << given_.size());
     }
   }
   BOOST_REQUIRE_MESSAGE(next == taken_.end(), "a message was invented");

@@ -90,6 +90,17 @@ BOOST_FIXTURE_TEST_CASE(disconnected_in_place_of_established_loses_nothing, with
   BOOST_TEST(next_message(io, ends.server) == end_of_file);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_cancelled_accept_discards_what_had_arrived, with_context) {
+  unconfirmed ends(io, ib0);
+  BOOST_TEST(is(result_of(io, ends.connected), {}));
+  ends.client.post_send(asio::buffer("early", 5));
+  BOOST_TEST(is(wait_for(io, ends.client.async_flush()), {}));
+  ends.server.cancel();
+  BOOST_TEST(is(result_of(io, ends.accepted), asio::error::operation_aborted));
+  BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::not_connected));
+  BOOST_TEST(next_message(io, ends.client) == end_of_file);
+}
+
 BOOST_FIXTURE_TEST_CASE(disconnected_that_overtakes_completions_loses_nothing, apart) {
   fabric::inject_cm_event(server.native_handle(), RDMA_CM_EVENT_DISCONNECTED);
   deliver_numbers(200);
