@@ -112,9 +112,6 @@ void loop::begin_work() noexcept {
   };
   if (context_ == nullptr) {
     asio::post(executor_, turn);
-  } else if (!context_->get_executor().running_in_this_thread()) {
-    // A helper's recycled blocks would all travel one way, and pile up in the loop's thread.
-    asio::post(*context_, turn);
   } else {
     asio::post(*context_, asio::bind_allocator(recycler<void>(), turn));
   }

@@ -5,9 +5,9 @@ namespace rdmasio::detail {
 namespace {
 
 #ifdef __SANITIZE_ADDRESS__
-constexpr std::size_t most_blocks_kept = 0;  // Recycling would hide a use after free.
+constexpr std::uint32_t most_kept_of_a_size = 0;  // Recycling would hide a use after free.
 #else
-constexpr std::size_t most_blocks_kept = 16384;
+constexpr std::uint32_t most_kept_of_a_size = 16384;
 #endif
 
 }  // namespace
@@ -16,16 +16,17 @@ constinit thread_local block_cache thread_blocks;
 
 /// Opens the cache of its thread, and empties it when the thread ends.
 struct block_cache::keeper {
-  keeper() noexcept { thread_blocks.room_ = most_blocks_kept; }
+  keeper() noexcept { thread_blocks.most_capacity_ = most_kept_of_a_size; }
   keeper(const keeper&) = delete;
   keeper& operator=(const keeper&) = delete;
   ~keeper() {
-    for (free_block*& list : thread_blocks.lists_) {
-      while (list != nullptr) {
-        ::operator delete(std::exchange(list, list->next));
+    for (free_list& list : thread_blocks.lists_) {
+      while (list.first != nullptr) {
+        ::operator delete(std::exchange(list.first, list.first->next));
       }
+      list.room = 0;
     }
-    thread_blocks.room_ = 0;
+    thread_blocks.most_capacity_ = 0;
   }
 };
 
@@ -33,7 +34,12 @@ void* block_cache::take_new(std::size_t size) {
   if (!std::exchange(opened_, true)) {
     const thread_local keeper until_thread_ends;
   }
-  return ::operator new((class_of(size) + 1) * granule);
+  const std::size_t size_class = class_of(size);
+  if (size_class < size_classes && lists_[size_class].capacity < most_capacity_) {
+    ++lists_[size_class].capacity;
+    ++lists_[size_class].room;
+  }
+  return ::operator new((size_class + 1) * granule);
 }
 
 }  // namespace rdmasio::detail

@@ -2,38 +2,49 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <new>
 
 namespace rdmasio::detail {
 
 /// One thread's free lists. Asio's own keep two blocks, which a deep queue outgrows. It is
 /// trivially destructible, so it needs no guard and outlives the thread's other objects.
+///
+/// A list keeps no more blocks than this thread has allocated for it. Otherwise those that one
+/// thread takes and another gives back would pile up with the second.
 class block_cache {
  public:
   void* take(std::size_t size) {
     const std::size_t size_class = class_of(size);
-    if (size_class >= size_classes || lists_[size_class] == nullptr) [[unlikely]] {
+    if (size_class >= size_classes || lists_[size_class].first == nullptr) [[unlikely]] {
       return take_new(size);
     }
-    free_block* const block = lists_[size_class];
-    lists_[size_class] = block->next;
-    ++room_;
+    free_list& list = lists_[size_class];
+    free_block* const block = list.first;
+    list.first = block->next;
+    ++list.room;
     return block;
   }
 
   void give_back(void* block, std::size_t size) noexcept {
     const std::size_t size_class = class_of(size);
-    if (size_class >= size_classes || room_ == 0) [[unlikely]] {
+    if (size_class >= size_classes || lists_[size_class].room == 0) [[unlikely]] {
       ::operator delete(block);
       return;
     }
-    lists_[size_class] = new (block) free_block{lists_[size_class]};
-    --room_;
+    free_list& list = lists_[size_class];
+    list.first = new (block) free_block{list.first};
+    --list.room;
   }
 
  private:
   struct free_block {
     free_block* next;
+  };
+  struct free_list {
+    free_block* first = nullptr;
+    std::uint32_t room = 0;
+    std::uint32_t capacity = 0;
   };
   struct keeper;
 
@@ -43,8 +54,8 @@ class block_cache {
 
   void* take_new(std::size_t size);
 
-  std::array<free_block*, size_classes> lists_{};
-  std::size_t room_ = 0;  // In blocks.
+  std::array<free_list, size_classes> lists_{};
+  std::uint32_t most_capacity_ = 0;
   bool opened_ = false;
 };
 
