@@ -174,6 +174,7 @@ void pool_core::on_failure(const dial_failure& failure) {
   const std::scoped_lock lock(mutex_);
   ++counters_.failed_connects;
   const time_point now = alarm::clock::now();
+  // Also from a server of another protocol, whose data may say what it is.
   if (failure.is_by_application() || failure.refusal.refused_by() == refuser::application) {
     last_refusal_ = failure.refusal;
   }

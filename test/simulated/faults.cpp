@@ -226,15 +226,24 @@ BOOST_AUTO_TEST_CASE(a_removed_device_fails_its_operations_and_is_let_go) {
 }
 
 BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_its_side_effects_are_seen_first) {
-  for (const simulated_device& on : {iwarp0, ib0}) {
+  for (const simulated_device& on : {roce0, iwarp0, ib0}) {
     BOOST_TEST_INFO_SCOPE(on.name);
     with_context test;
     link ends(test.io, on.options());
     fabric::hold_data_path();
     outcome sent;
     ends.client.async_send(ends.client.domain().allocate(slot_size), sent.handler());
-    // The loop is polling, so it sees the flush before it looks at any descriptor.
-    fabric::before_next_call("ibv_poll_cq", [&] { fabric::remove_device(on.name); });
+    ibv_qp* const queue_pair = ends.client.native_queue_pair();
+    // The loop is polling, so it sees the flush before it looks at any descriptor. The fabric's
+    // RoCE flushes nothing when it goes, but a real one may.
+    fabric::before_next_call("ibv_poll_cq", [&] {
+      ibv_qp_attr broken{};
+      broken.qp_state = IBV_QPS_ERR;
+      if (on.name == roce0.name) {
+        BOOST_TEST(ibv_modify_qp(queue_pair, &broken, IBV_QP_STATE) == 0);
+      }
+      fabric::remove_device(on.name);
+    });
     BOOST_TEST(is(result_of(test.io, sent), error::device_removed));
     run_until(test.io, [&] { return fabric::removal_finished(on.name); });
   }

@@ -170,6 +170,25 @@ BOOST_FIXTURE_TEST_CASE(context_counters_outlast_connections, with_context) {
   BOOST_TEST(counters_of(unused.get_executor()).connections == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(a_context_that_may_spin_sleeps_once_the_traffic_stops) {
+  for (const wait_mode waiting : {wait_mode::adaptive, wait_mode::busy}) {
+    with_context test;
+    configure(test.io.get_executor(), {.waiting = waiting});
+    link ends(test.io, {.lent = 16});
+    for (int message = 0; message < 8; ++message) {
+      BOOST_TEST(carries_data(test.io, ends));
+    }
+    outcome next;
+    ends.server.async_receive(next.handler());
+    serve(test.io);  // A spinning loop always has a turn ready, so this would not return.
+    const std::size_t polls = fabric::call_count("ibv_poll_cq");
+    BOOST_TEST(test.io.run_for(20ms) == 0U);
+    BOOST_TEST(fabric::call_count("ibv_poll_cq") == polls);
+    ends.client.post_send(asio::buffer("wake", 4));
+    BOOST_TEST(is(result_of(test.io, next), {}));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_full_pipeline_posts_and_completes_in_batches) {
   constexpr std::size_t count = 2048;
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
