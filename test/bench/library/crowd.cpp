@@ -11,6 +11,7 @@
 #include <fstream>
 #include <iostream>
 #include <rdmasio/rdmasio.hpp>
+#include <thread>
 
 #include "harness/harness.hpp"
 #include "library/running.hpp"
@@ -22,6 +23,7 @@ namespace asio = boost::asio;
 using task = asio::awaitable<void>;
 
 constexpr std::size_t round_trips = 500;
+constexpr std::chrono::milliseconds longest_delayed_acknowledgement{200};
 
 // cmtime's sizes.
 constexpr connection_options smallest{.queues = {.send_depth = 1, .receive_depth = 1}};
@@ -147,14 +149,19 @@ void use_channels(asio::io_context& io, const endpoint& where, std::size_t count
     co_await all.front().async_receive();
   };
   for_each(io, 1, 1, connect);
-  for_each(io, round_trips, 1, ping);
-  const std::int64_t alone = for_each(io, round_trips, 1, ping);
+  const auto time_pings = [&] {
+    // On iWARP, TCP still owes a delayed acknowledgement for each channel's last message.
+    std::this_thread::sleep_for(longest_delayed_acknowledgement);
+    for_each(io, round_trips, 1, ping);
+    return for_each(io, round_trips, 1, ping);
+  };
+  const std::int64_t alone = time_pings();
   for_each(io, 1, 1, tell_server);
   const footprint before = footprint::now();
 
   const std::int64_t connecting = for_each(io, count - 1, width, connect);
   for_each(io, count, width, [&](std::size_t number) { return expect_echo(all[number], number); });
-  const std::int64_t among_all = for_each(io, round_trips, 1, ping);
+  const std::int64_t among_all = time_pings();
   std::cout << "result role=client operations=" << count << " nanoseconds=" << connecting
             << " connecting=" << connecting << " alone=" << alone << " among_all=" << among_all;
   before.print_growth();
