@@ -39,15 +39,15 @@ struct channel_options {
   std::optional<endpoint> local{};
 };
 
-/// Whole messages of any size, in order, with one-sided reads and writes beside them. Its peer is
-/// another `channel`. Any number of operations may be pending.
+/// Whole messages, by default up to 1 GiB, in order, with one-sided reads and writes beside them.
+/// Its peer is another `channel`. Any number of operations may be pending.
 ///
 /// **A send above `eager_limit()` completes only once the peer receives it**, and later sends wait
 /// behind it. So two peers must not both await such a send before they receive.
 ///
-/// Every type of cancellation loses nothing and leaves the channel usable, unless the device is
-/// using the operation's registered or supplied memory. Then only the terminal type is taken, and
-/// it ends the connection before the handler runs; so do `close` and destruction.
+/// For a transfer, every type of cancellation loses nothing and leaves the channel usable, unless
+/// the device is using the operation's registered or supplied memory. Then only the terminal type
+/// is taken, and it ends the connection before the handler runs; so do `close` and destruction.
 class channel : public connected_socket {
  public:
   using acceptor = basic_acceptor<channel>;

@@ -13,9 +13,10 @@ struct internals;
 /// A range that `grant` has opened to a peer. It keeps the range registered, and closes it when it
 /// is destroyed or the connection ends. It may move to any thread.
 ///
-/// Where the device has `capabilities::memory_windows`, the key works only through the connection
-/// that granted it. Elsewhere it is a registration of its own, which counts as locked memory, and
-/// which any connection of the same domain can use if its peer has the key.
+/// Where the device has `capabilities::memory_windows`, and the memory is neither constant nor on
+/// demand, the key works only through the connection that granted it. Otherwise it is a
+/// registration of its own, which counts as locked memory, and which any connection of the same
+/// domain can use if its peer has the key.
 class memory_window {
  public:
   /// Nothing is open.

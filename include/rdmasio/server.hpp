@@ -123,8 +123,8 @@ class server : public server_base {
 
   /// Called for each client, from several threads at once. The socket is ready for use, except that
   /// a `connection` is left for it to `post_receive` and then `async_accept`. When it returns, or
-  /// throws because the client has closed, the socket is closed in order. Any other exception
-  /// aborts that one connection, and is reported.
+  /// throws because the client has closed or the server is stopping, the socket is closed in order.
+  /// Any other exception aborts that one connection, and is reported.
   using handler_type = std::function<boost::asio::awaitable<void>(Socket&)>;
 
   /// Serves on threads of its own; each client goes to the one that has the fewest. It looks names
