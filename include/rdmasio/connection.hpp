@@ -117,7 +117,8 @@ class connection : public detail::io_object {
 
   /// Lends memory for one message, until `async_receive` returns it or the connection ends. Lend
   /// before the peer can send: on iWARP a message without a buffer ends the connection. Throws
-  /// `foreign_buffer` or `too_many_buffers`; once the connection has ended it does nothing.
+  /// `foreign_buffer`, `too_many_slices`, or `invalid_option` for read-only memory. With
+  /// `shared_receives`, or once the connection has ended, it does nothing.
   void post_receive(memory_slice slice);
   void post_receive(std::span<const memory_slice> scattered);
 
@@ -137,7 +138,7 @@ class connection : public detail::io_object {
   /// Sends one message. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
   /// again, which for a small message is before the device has it. Until then the memory must stay
   /// unchanged; slices keep their region alive. It refuses with `not_connected`, `foreign_buffer`,
-  /// `unregistered_buffer`, `too_many_buffers`, `exceeds_device_limit`, or `not_supported` for
+  /// `unregistered_buffer`, `too_many_slices`, `exceeds_device_limit`, or `not_supported` for
   /// immediate data on iWARP. After a disconnect the error is `broken_pipe`. The class says how it
   /// can be cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
@@ -169,7 +170,7 @@ class connection : public detail::io_object {
   /// Reads from the start of `source` as much as both it and `buffers` hold. Completes with
   /// `(error_code, std::size_t)` when the bytes are there; until then `buffers` are the device's.
   /// Errors and cancellation are as for `async_send`, and a bad key is `remote_access_denied`. It
-  /// is `not_supported` unless `capabilities().reads`.
+  /// is `not_supported` unless `capabilities().reads`, and `invalid_option` into read-only memory.
   template <registered_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read(Buffers buffers, const remote_buffer& source, Token&& token = {}) {
     return initiate_transfer({verb::read, false, 0, source}, std::move(buffers),

@@ -29,8 +29,8 @@ struct capabilities {
   bool shared_receive_queues = false;
   bool on_demand_paging = false;
   std::uint32_t max_queue_depth = 0;
-  std::uint32_t max_buffers = 0;       ///< Slices in one send, write or receive.
-  std::uint32_t max_read_buffers = 0;  ///< Slices in one read.
+  std::uint32_t max_slices = 0;       ///< Slices in one send, write or receive.
+  std::uint32_t max_read_slices = 0;  ///< Slices in one read.
   std::size_t max_message_size = 0;
 };
 

@@ -20,7 +20,7 @@ enum class error {
   foreign_domain,           ///< The protection domain belongs to another device.
   out_of_range,             ///< A range does not fit the buffer that it refers to.
   misaligned,               ///< An atomic's target is not on an 8-byte boundary.
-  too_many_buffers,         ///< More slices than one transfer can take.
+  too_many_slices,          ///< More slices than one transfer can take.
   malformed_remote_buffer,  ///< The bytes are not an encoded `remote_buffer`.
   locked_memory_limit,      ///< Registering would exceed `RLIMIT_MEMLOCK`.
   invalid_option,           ///< An option or argument has a value that can never work.

@@ -11,7 +11,7 @@ struct queue_options {
   std::uint32_t receive_depth = 128;
 
   /// Slices in one transfer. A device may grant fewer; `capabilities()` tells.
-  std::uint32_t max_buffers = 4;
+  std::uint32_t max_slices = 4;
 
   /// Payloads up to this size, 256 at most, go inline if the device grants as much.
   std::uint32_t inline_size = 256;

@@ -102,9 +102,14 @@ const channel_protocol& channel_core::agreement() const {
 
 [[gnu::flatten]] bool channel_core::take_arrivals() {
   bool any = false;
-  while (std::optional<received> arrived = queues().receives.take()) {
-    take_frame(std::move(*arrived));
-    any = true;
+  try {
+    while (std::optional<received> arrived = queues().receives.take()) {
+      take_frame(std::move(*arrived));
+      any = true;
+    }
+  } catch (...) {
+    queues().receives.discard_messages();  // None may be taken after one that was lost.
+    throw;
   }
   return any;
 }
@@ -202,7 +207,12 @@ void channel_core::send_pieces(sized_operation& op, std::span<const Piece> piece
   // A message that comes alone goes at once. Those that follow it gather in a frame.
   const bool is_alone = starts_burst();
   link.is_speaking = can_send();
-  talk_->out.send(op, pieces, size, is_alone);
+  try {
+    talk_->out.send(op, pieces, size, is_alone);
+  } catch (const std::exception&) {
+    end(current_failure());  // Making room may have lost a frame of sends that had completed.
+    throw;
+  }
   if (is_alone) {
     or_end([&] {
       talk_->out.serve();
@@ -265,9 +275,7 @@ void channel_core::receive(sized_operation& op, asio::mutable_buffer bytes,
     refuse_unusable("receive");
   }
   check_slice(slice, "receive");
-  if (slice.size() != 0 && !internals::region_of(slice)->is_writable) {
-    fail(error::invalid_option, "receive", queues().link.device_name(), "the memory is read-only");
-  }
+  queues().link.require_writable({&slice, 1}, "receive");
   talk_->in.wait(op, bytes, slice);
   after_waiting();
 }

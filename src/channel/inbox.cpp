@@ -125,9 +125,11 @@ void inbox::serve_first_waiter() {
       finish_first_waiter(failure.code);
     }
   } else if (size > next.destination->size()) {
-    next.op->owner->record(
-        {error::message_too_long, "receive", std::string(link_.queues.link.device_name()),
-         fmt::format("{} bytes do not fit a destination of {}", size, next.destination->size())});
+    attempt([&] {
+      next.op->owner->record(
+          {error::message_too_long, "receive", std::string(link_.queues.link.device_name()),
+           fmt::format("{} bytes do not fit a destination of {}", size, next.destination->size())});
+    });
     finish_first_waiter(error::message_too_long, size);
   } else if (is_ready()) {
     asio::buffer_copy(*next.destination, take().data());

@@ -30,8 +30,8 @@ const char* describe(error value) {
       return "the range does not fit the buffer; check its offset and length";
     case error::misaligned:
       return "the target of an atomic is misaligned; use a multiple of 8 bytes";
-    case error::too_many_buffers:
-      return "too many slices for one transfer; raise max_buffers, or split the transfer";
+    case error::too_many_slices:
+      return "too many slices for one transfer; raise max_slices, or split the transfer";
     case error::malformed_remote_buffer:
       return "the bytes are not a remote buffer; the peer should send remote_buffer::encode()";
     case error::locked_memory_limit:

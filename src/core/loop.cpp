@@ -1,8 +1,6 @@
 #include "core/loop.hpp"
 
-#include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/post.hpp>
-#include <rdmasio/detail/recycler.hpp>
 #include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
@@ -113,7 +111,7 @@ void loop::begin_work() noexcept {
   if (context_ == nullptr) {
     asio::post(executor_, turn);
   } else {
-    asio::post(*context_, asio::bind_allocator(recycler<void>(), turn));
+    asio::post(*context_, turn_room_.house(turn));
   }
   turn_coming_ = true;
 }
@@ -157,8 +155,14 @@ void loop::serve(guard& held) {
 }
 
 void loop::end_turn() {
-  do_chores();
-  start_background_waits();
+  try {
+    do_chores();
+    start_background_waits();
+  } catch (...) {
+    in_turn_ = false;
+    request_turn();  // For the rest, if the context is run again.
+    throw;
+  }
   in_turn_ = false;
   if (!ready_.empty() || !pollers_.empty()) {
     request_turn();

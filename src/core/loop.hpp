@@ -13,6 +13,7 @@
 
 #include "core/failure.hpp"
 #include "core/fifo.hpp"
+#include "core/handler_room.hpp"
 #include "core/light_mutex.hpp"
 #include "core/spin_policy.hpp"
 
@@ -169,7 +170,13 @@ class loop : public std::enable_shared_from_this<loop> {
     }
     guard held(mutex_);
     const bool already_posted = std::exchange(turn_coming_, true);
-    std::forward<OnReady>(on_ready)();
+    try {
+      std::forward<OnReady>(on_ready)();
+    } catch (...) {
+      turn_coming_ = already_posted;
+      request_turn();  // For the rest, if the context is run again.
+      throw;
+    }
     turn_coming_ = already_posted;
     take_turn(held);
   }
@@ -273,6 +280,7 @@ class loop : public std::enable_shared_from_this<loop> {
   bool turn_coming_ = false;
   bool shut_down_ = false;
 
+  handler_room turn_room_;  // Completing an operation asks for a turn, and must not fail.
   spin_policy spin_policy_;
   std::shared_ptr<spdlog::logger> logger_;
   context_counters totals_;

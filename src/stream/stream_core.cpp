@@ -45,7 +45,7 @@ class rsocket_dialect final : public dialect {
 
 connection_options connection_options_for(const stream_options& options) {
   connection_options below{
-      .queues = {.send_depth = send_depth, .receive_depth = receive_depth, .max_buffers = 1},
+      .queues = {.send_depth = send_depth, .receive_depth = receive_depth, .max_slices = 1},
       .parameters = options.parameters,
       .local = options.local};
   below.parameters.outgoing_reads = below.parameters.incoming_reads = 1;

@@ -17,7 +17,7 @@ constexpr std::size_t slot_size = datagram_header_size + 4096;
 queue_options queue_options_for(const datagram_options& options) {
   return {.send_depth = options.send_depth,
           .receive_depth = options.receive_depth,
-          .max_buffers = 1,
+          .max_slices = 1,
           .inline_size = 0,
           .creation_flags = options.creation_flags};
 }

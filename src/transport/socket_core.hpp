@@ -122,6 +122,7 @@ class socket_core : public core, private chore {
   void look_again() { where().defer(*this); }
   [[nodiscard]] bool is_connecting() const noexcept { return handshake_ != nullptr; }
   void fail_handshake(diagnostics cause);
+  void end(diagnostics cause);
 
   /// Runs `step`, and ends the connection if it throws. For what follows an operation's completion.
   template <class Step>
@@ -163,7 +164,6 @@ class socket_core : public core, private chore {
   void on_silence_tick();
   void begin_close();
   void advance_ending();
-  void end(diagnostics cause);
   void finish(diagnostics cause);
   void abort(const std::function<bool(const operation&)>& chosen, std::string why);
   void send_last_words();

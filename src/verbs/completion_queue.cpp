@@ -1,6 +1,7 @@
 #include "verbs/completion_queue.hpp"
 
 #include <array>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -90,21 +91,32 @@ completion_queue::~completion_queue() {
 device_watch& completion_queue::events() const noexcept { return channel_->events(); }
 
 int completion_queue::poll_batch() {
+  if (has_gap_) [[unlikely]] {
+    return 0;
+  }
   std::array<ibv_wc, poll_batch_size> batch;
   const int count = ibv_poll_cq(native_.get(), poll_batch_size, batch.data());
-  if (count < 0) {
+  // A poll that fails may have taken completions all the same.
+  if (count < 0 || !dispatch({batch.data(), static_cast<std::size_t>(count)})) {
+    has_gap_ = true;
     report_failure();
     return 0;
   }
-  for (std::span<const ibv_wc> left(batch.data(), static_cast<std::size_t>(count));
-       !left.empty();) {
+  return count;
+}
+
+/// Returns whether each one reached its sink.
+inline bool completion_queue::dispatch(std::span<const ibv_wc> left) try {
+  while (!left.empty()) {
     const auto tag = static_cast<std::uint32_t>(left.front().wr_id >> 32U);
     // The bounds check is for work that a user posted through the native handle.
     const place owner = index_of(tag) < places_.size() ? places_[index_of(tag)] : place();
     const bool is_current = owner.tag == tag && owner.sink != nullptr;
     left = left.subspan(is_current ? owner.sink->on_completions(left) : 1);
   }
-  return count;
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 bool completion_queue::poll() { return poll_batch() > 0; }

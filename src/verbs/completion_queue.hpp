@@ -61,6 +61,7 @@ class completion_queue final : public poller, private device_listener {
   void drain();
 
   [[nodiscard]] const std::shared_ptr<ibv_cq>& native() const noexcept { return native_; }
+  [[nodiscard]] bool is_retired() const noexcept { return retired_; }
   [[nodiscard]] object_serial serial() const noexcept { return serial_; }
   [[nodiscard]] device_watch& events() const noexcept;
 
@@ -79,6 +80,7 @@ class completion_queue final : public poller, private device_listener {
 
   bool has_room(std::uint32_t entries);
   int poll_batch();
+  bool dispatch(std::span<const ibv_wc> left);
   void on_wakeup();
   void on_notice(const device_notice& notice) override;
   void report_failure();
@@ -95,6 +97,7 @@ class completion_queue final : public poller, private device_listener {
   bool armed_ = false;
   bool retired_ = false;  // It seats nobody new.
   bool failed_ = false;
+  bool has_gap_ = false;  // Completions are matched by order, so none counts after a lost one.
 };
 
 }  // namespace rdmasio::detail

@@ -89,8 +89,8 @@ capabilities device_state::capabilities_of(std::uint8_t port_number) const {
           // One send slot is kept for the marker that ends a connection.
           .max_queue_depth = static_cast<std::uint32_t>(
               std::min(attributes_.max_qp_wr - 1, (attributes_.max_cqe - 1) / 2)),
-          .max_buffers = static_cast<std::uint32_t>(attributes_.max_sge),
-          .max_read_buffers = static_cast<std::uint32_t>(std::max(attributes_.max_sge_rd, 1)),
+          .max_slices = static_cast<std::uint32_t>(attributes_.max_sge),
+          .max_read_slices = static_cast<std::uint32_t>(std::max(attributes_.max_sge_rd, 1)),
           .max_message_size = where.max_message_size};
 }
 

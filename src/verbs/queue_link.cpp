@@ -7,6 +7,15 @@ void queue_link::report_refused_post(int status, std::string_view step) const {
   observer.on_fault({cause, std::string(step), std::string(device_name())});
 }
 
+void queue_link::require_writable(std::span<const memory_slice> slices,
+                                  std::string_view step) const {
+  for (const memory_slice& slice : slices) {
+    if (slice.size() != 0 && !internals::region_of(slice)->is_writable) {
+      fail(error::invalid_option, step, device_name(), "the memory is read-only");
+    }
+  }
+}
+
 void queue_link::refuse_foreign(const memory_slice& slice, std::string_view step) const {
   const device_state& other = *internals::region_of(slice)->domain->device();
   fail(error::foreign_buffer, step, device_name(),
@@ -17,7 +26,7 @@ void queue_link::refuse_foreign(const memory_slice& slice, std::string_view step
 void queue_link::refuse_excess(std::size_t slices, std::uint32_t most_slices, std::size_t bytes,
                                std::string_view step) const {
   if (slices > most_slices) {
-    fail(error::too_many_buffers, step, device_name(),
+    fail(error::too_many_slices, step, device_name(),
          fmt::format("{} slices; the limit is {}", slices, most_slices));
   }
   fail(error::exceeds_device_limit, step, device_name(),

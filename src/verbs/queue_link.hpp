@@ -39,11 +39,12 @@ struct queue_link {
     return domain ? domain->device()->name() : std::string_view();
   }
 
-  /// Whether a slice is usable here and has bytes, as nearly all are. None is before there is a
-  /// domain.
+  /// Whether a slice can be received into here and has bytes, as nearly all can. None can before
+  /// there is a domain.
   [[nodiscard]] bool is_plain(const memory_slice& slice) const noexcept {
     return slice.size() - 1 < limits.max_message_size &&
-           internals::region_of(slice)->domain == domain.get();
+           internals::region_of(slice)->domain == domain.get() &&
+           internals::region_of(slice)->is_writable;
   }
 
   /// Checks that `slices` are usable here, and returns their total size.
@@ -61,6 +62,8 @@ struct queue_link {
     }
     return total;
   }
+
+  void require_writable(std::span<const memory_slice> slices, std::string_view step) const;
 
   void notify_watcher() const {
     if (watcher != nullptr) {

@@ -1,6 +1,7 @@
 #include "verbs/queue_pair.hpp"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "verbs/queue_pair_factory.hpp"
@@ -36,8 +37,8 @@ void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domai
         create_queue_pair(id, *domain, seat_->queue(), options, serial_, common);
     native_ = std::move(created.native);
     limits.max_queue_depth = options.send_depth;
-    limits.max_buffers = created.max_buffers;
-    limits.max_read_buffers = std::min(limits.max_read_buffers, created.max_buffers);
+    limits.max_slices = created.max_slices;
+    limits.max_read_slices = std::min(limits.max_read_slices, created.max_slices);
 
     link.qp = native_.get();
     link.completions = &seat_->queue();
@@ -125,7 +126,12 @@ void queue_pair::on_shared_completion(const ibv_wc& completion, memory_slice buf
     on_failure(completion);
   } else if (!receive_failed_) {
     note_contact();
-    receives.on_shared_message(completion, std::move(buffer));
+    try {
+      receives.on_shared_message(completion, std::move(buffer));
+    } catch (const std::bad_alloc&) {
+      receive_failed_ = true;
+      report(current_failure());
+    }
   }
 }
 

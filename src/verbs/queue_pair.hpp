@@ -55,6 +55,7 @@ class queue_pair final : private completion_sink,
  private:
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
   void on_shared_completion(const ibv_wc& completion, memory_slice buffer) override;
+  void on_shared_fault(const diagnostics& fault) override { report(fault); }
   void note_contact();
   void on_failure(const ibv_wc& completion);
   void on_notice(const device_notice& notice) override;

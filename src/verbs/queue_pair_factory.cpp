@@ -86,9 +86,9 @@ void blame_flags(rdma_cm_id& id, const ibv_qp_init_attr_ex& attributes, std::uin
 }  // namespace
 
 void check_queue_options(const queue_options& options) {
-  if (options.send_depth == 0 || options.receive_depth == 0 || options.max_buffers == 0) {
+  if (options.send_depth == 0 || options.receive_depth == 0 || options.max_slices == 0) {
     fail(error::invalid_option, creating_pair, {},
-         "send_depth, receive_depth and max_buffers must be at least 1");
+         "send_depth, receive_depth and max_slices must be at least 1");
   }
 }
 
@@ -107,8 +107,8 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                      const shared_receives* shared) {
   const device_state& device = *domain.device();
   const std::shared_ptr<ibv_pd> parent = domain.native();
-  const std::uint32_t buffers =
-      std::min(options.max_buffers, static_cast<std::uint32_t>(device.attributes().max_sge));
+  const std::uint32_t slices =
+      std::min(options.max_slices, static_cast<std::uint32_t>(device.attributes().max_sge));
   const auto inline_size = std::min<std::uint32_t>(options.inline_size, max_unregistered_size);
   const completion_queue& arrivals = shared != nullptr ? shared->completions() : completions;
   const std::shared_ptr<ibv_srq> receives = shared != nullptr ? shared->native() : nullptr;
@@ -122,8 +122,8 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   attributes.pd = parent.get();
   attributes.cap = {.max_send_wr = options.send_depth + spare_send_slots,
                     .max_recv_wr = receives ? 0 : options.receive_depth,
-                    .max_send_sge = buffers,
-                    .max_recv_sge = receives ? 0 : buffers,
+                    .max_send_sge = slices,
+                    .max_recv_sge = receives ? 0 : slices,
                     .max_inline_data = inline_size};
 
   ibv_pd* const default_domain = id.pd;
@@ -141,7 +141,7 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   }
   return {.native = own<ibv_destroy_qp>(created, parent, completions.native(), arrivals.native(),
                                         receives),
-          .max_buffers = buffers,
+          .max_slices = slices,
           .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
 }
 

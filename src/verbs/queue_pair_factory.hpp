@@ -23,7 +23,7 @@ inline constexpr std::uint32_t spare_send_slots = 1;
 
 struct created_queue_pair {
   std::shared_ptr<ibv_qp> native;
-  std::uint32_t max_buffers;
+  std::uint32_t max_slices;
   std::uint32_t inline_size;
 };
 

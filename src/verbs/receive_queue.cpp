@@ -30,16 +30,17 @@ void receive_queue::check_usable(const memory_slice& first,
                                  std::span<const memory_slice> rest) const {
   link_.measure({&first, 1}, 1, lending);
   if (!rest.empty()) {
-    if (rest.size() >= link_.limits.max_buffers) {
-      link_.refuse_excess(rest.size() + 1, link_.limits.max_buffers, 0, lending);
+    if (rest.size() >= link_.limits.max_slices) {
+      link_.refuse_excess(rest.size() + 1, link_.limits.max_slices, 0, lending);
     }
-    link_.measure(rest, link_.limits.max_buffers, lending);
+    link_.measure(rest, link_.limits.max_slices, lending);
   }
 }
 
 void receive_queue::lend(std::span<const memory_slice> scattered) {
   const memory_slice first = scattered.empty() ? memory_slice() : scattered.front();
   const auto rest = scattered.subspan(scattered.empty() ? 0 : 1);
+  link_.require_writable(scattered, lending);
   if (link_.qp != nullptr) {
     check_usable(first, rest);
   }

@@ -14,6 +14,7 @@ namespace rdmasio::detail {
 namespace {
 
 constexpr std::string_view making_shared_queue = "make a shared receive queue";
+constexpr std::string_view lending_shared = "lend a shared receive buffer";
 constexpr std::size_t bytes_per_slot = 64;  // Roughly, in the device's own queue.
 constexpr std::size_t post_batch = 32;
 
@@ -63,7 +64,12 @@ void check_shared_queue(const shared_receive_queue& sizes) {
 std::shared_ptr<shared_receives> shared_receives::of(loop& where,
                                                      const std::shared_ptr<domain_state>& domain,
                                                      const plan& wanted) {
-  return shared_entry(where.part<shared_queues>(), {domain.get(), wanted}, [&] {
+  auto& queues = where.part<shared_queues>();
+  std::erase_if(queues, [](const auto& entry) {
+    const std::shared_ptr<shared_receives> queue = entry.second.lock();
+    return queue && queue->completions().is_retired();
+  });
+  return shared_entry(queues, {domain.get(), wanted}, [&] {
     auto queue = std::make_shared<shared_receives>(where, domain, wanted);
     queue->add_buffers(std::size_t{wanted.sizes.buffers} + wanted.spares);
     return queue;
@@ -112,9 +118,9 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
     }
     refusal_ = 0;
     refill();
-    check(refusal_, "lend a shared receive buffer", domain_->device()->name());
+    check(refusal_, lending_shared, domain_->device()->name());
   } catch (...) {
-    members_.erase(qp_number);
+    leave(qp_number);
     throw;
   }
 }
@@ -204,7 +210,15 @@ void shared_receives::do_chore() {
     completions().drain();
     recover_lost_buffers();
   }
-  refill();
+  refusal_ = 0;
+  if (!refill() && refusal_ != 0) [[unlikely]] {
+    // Nothing would try again, and the members could wait for ever.
+    const diagnostics fault{system_error_from(refusal_), std::string(lending_shared),
+                            domain_->device()->name()};
+    for (const auto& [number, each] : members_) {
+      each.who->on_shared_fault(fault);
+    }
+  }
 }
 
 /// A queue pair that is destroyed in mid-message takes its buffer along, without a completion. That

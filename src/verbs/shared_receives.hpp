@@ -38,6 +38,9 @@ class shared_receives final : private completion_sink, private chore {
 
     /// In mid-poll. `buffer` is of no use if the completion failed.
     virtual void on_shared_completion(const ibv_wc& completion, memory_slice buffer) = 0;
+
+    /// The device refuses buffers. It must leave teardown to a chore.
+    virtual void on_shared_fault(const diagnostics& fault) = 0;
   };
 
   /// The queue that every connection with this plan shares in the domain.

@@ -1,6 +1,5 @@
 #include "verbs/shelf.hpp"
 
-#include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/post.hpp>
 #include <utility>
 
@@ -92,21 +91,18 @@ void shelf::put_back(const buffer& returned) noexcept {
 
 /// Under the shelf's lock, which keeps it from closing and so the context from going.
 void shelf::post_report() {
-  report_memory_.release();
-  auto report = asio::bind_allocator(std::pmr::polymorphic_allocator<>(&report_memory_),
-                                     [self = shared_from_this()] {
-                                       const auto loop_held = self->loop_.lock();
-                                       self->mutex_.lock();
-                                       self->is_report_posted_ = false;
-                                       self->mutex_.unlock();
-                                       if (self->is_open_) {
-                                         self->on_return_();
-                                       }
-                                     });
+  auto report = [self = shared_from_this()] {
+    const auto loop_held = self->loop_.lock();
+    self->mutex_.lock();
+    self->is_report_posted_ = false;
+    self->mutex_.unlock();
+    if (self->is_open_) {
+      self->on_return_();
+    }
+  };
   using native = asio::io_context::executor_type;
   if (loop_.context() != nullptr) {
-    // A type-erased executor would ignore the allocator.
-    asio::post(*loop_.executor().target<native>(), std::move(report));
+    asio::post(*loop_.executor().target<native>(), report_room_.house(std::move(report)));
   } else {
     asio::post(loop_.executor(), std::move(report));
   }

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <memory_resource>
 #include <rdmasio/memory_region.hpp>
 #include <vector>
 
+#include "core/handler_room.hpp"
 #include "core/loop.hpp"
 
 namespace rdmasio::detail {
@@ -51,10 +50,7 @@ class shelf : public std::enable_shared_from_this<shelf> {
   bool is_open_ = true;
   bool wants_report_ = false;
   bool is_report_posted_ = false;
-
-  // Room for the one posted handler, so that returning a buffer does not allocate.
-  std::array<std::byte, 128> report_room_{};
-  std::pmr::monotonic_buffer_resource report_memory_{report_room_.data(), report_room_.size()};
+  handler_room report_room_;  // Returning a buffer must not fail.
 };
 
 /// Registers `count` buffers of `size`, each on a cache line of its own, and stocks `to` with them.

@@ -106,9 +106,10 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
                                       const transfer& what, std::span<const memory_slice> slices) {
   const bool is_read = what.what == verb::read;
   std::size_t size = link.measure(
-      slices, is_read ? link.limits.max_read_buffers : link.limits.max_buffers, name_of(what.what));
+      slices, is_read ? link.limits.max_read_slices : link.limits.max_slices, name_of(what.what));
   if (is_read) {
     require_reads(link, "read");
+    link.require_writable(slices, "read");
     size = std::min<std::size_t>(size, what.target.size);
   } else {
     check_outgoing(link, what, size);

@@ -216,11 +216,13 @@ class run {
                                         << "; its peer's input: " << told(to.input_ending));
     const bool claims_all = from.closing == error_code() || (each.type != link_type::connection &&
                                                              to.input_ending == asio::error::eof);
-    // A plain connection's sender learns only that the peer's device has it, which can be so before
-    // the peer's accept has completed. Cancelling that accept discards it, as closing would.
-    const bool gave_up =
-        each.type == link_type::connection && to.handshake == asio::error::operation_aborted;
-    const bool took_all = read_to_the_end_.contains(&to) && !gave_up;
+    // A plain connection's sender learns only that the peer's device has it. The peer can still
+    // lose it, and knows: by cancelling its accept, or when its device fails.
+    const bool knows_of_loss = to.handshake == asio::error::operation_aborted ||
+                               to.handshake == error::device_failure ||
+                               to.input_ending == error::device_failure;
+    const bool took_all =
+        read_to_the_end_.contains(&to) && !(each.type == link_type::connection && knows_of_loss);
     each.books.at(side).check(!is_disturbed(each) || (claims_all && took_all));
     if (!is_disturbed(each)) {
       BOOST_REQUIRE(is(from.handshake.value_or(asio::error::in_progress), {}));

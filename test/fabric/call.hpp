@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 
+#include "fabric/call_depth.hpp"
 #include "fabric/world.hpp"
 
 namespace rdmasio::fabric {
@@ -123,6 +124,7 @@ class call {
   std::unique_lock<std::mutex>& lock() { return lock_; }
 
  private:
+  call_depth depth_;
   const char* name_;
   std::unique_lock<std::mutex> lock_;
   int fault_ = 0;

@@ -1,7 +1,7 @@
 // Precautions whose absence neither the fabric nor a soft device would show in ordinary use.
 #include <future>
 
-#include "simulated/scenes.hpp"
+#include "sockets/sockets.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -48,6 +48,54 @@ BOOST_AUTO_TEST_CASE(a_buffer_that_the_device_refused_is_never_taken_for_a_messa
   BOOST_TEST(is(result_of(io, ends.accepted), {}));
   BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::no_memory));
   BOOST_TEST(wait_for(io, ends.client.async_disconnect()).failed());
+}
+
+BOOST_AUTO_TEST_CASE(no_completion_counts_after_one_that_a_failed_poll_took) {
+  link ends(io);
+  fabric::hold_data_path();
+  ends.client.post_send(asio::buffer("first", 5));
+  ends.client.post_send(asio::buffer("the second", 10));
+  serve(io);
+  fabric::release_data_path();
+  ibv_wc lost{};
+  BOOST_TEST(ibv_poll_cq(ends.server.native_queue_pair()->recv_cq, 1, &lost) == 1);
+  BOOST_TEST(lost.byte_len == 5U);
+  fabric::fail_call("ibv_poll_cq", 1, EIO);
+  BOOST_TEST(is(wait_for(io, ends.server.async_receive()), error::device_failure));
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_queue_that_refuses_its_buffers_ends_those_who_wait_for_them) {
+  const connection_options sharing{.shared_receives = shared_receive_queue{.buffers = 2}};
+  link ends(io, {.server = sharing});
+  for (std::size_t nth = 1; nth < 10; ++nth) {
+    fabric::fail_call("ibv_post_srq_recv", nth, ENOMEM);
+  }
+  for (int message = 0; message < 3; ++message) {
+    ends.client.post_send(asio::buffer("one", 3));
+  }
+  BOOST_TEST(next_message(io, ends.server) == "one");
+  BOOST_TEST(next_message(io, ends.server) == "one");
+  BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::no_memory));
+}
+
+BOOST_AUTO_TEST_CASE(nobody_joins_a_shared_queue_whose_completion_queue_has_failed) {
+  const channel_options sharing{.shared_receives = shared_receive_queue()};
+  configure(io.get_executor(), {.waiting = wait_mode::event});
+  joined<channel> earlier(io, sharing);
+  channel::acceptor listener(io, site::here().local);
+  channel client(io);
+  client.async_connect(listener.local_endpoint(), asio::detached);
+  // Until its accept it does not look at its connection, and so keeps the shared queue.
+  const channel unanswered(io.get_executor(), next_request(io, listener), sharing);
+  serve(io);
+  fabric::fail_call("ibv_req_notify_cq", 1, EIO);
+  earlier.client.async_send(asio::buffer("wakes the queue"), asio::detached);
+  run_until(io, [] { return fabric::failed_call().has_value(); });
+  serve(io);
+
+  joined<channel> later(io, sharing);
+  serve(io);
+  BOOST_TEST(carries_both_ways(io, later.client, later.server));
 }
 
 BOOST_AUTO_TEST_CASE(the_late_completions_of_a_closed_connection_do_not_reach_its_successor) {

@@ -58,11 +58,21 @@ BOOST_FIXTURE_TEST_CASE(a_range_that_does_not_fit, usable_afterwards) {
 }
 
 BOOST_FIXTURE_TEST_CASE(too_many_slices, usable_afterwards) {
-  const std::vector<memory_slice> slices(client.capabilities().max_buffers + 1,
+  const std::vector<memory_slice> slices(client.capabilities().max_slices + 1,
                                          client.domain().allocate(100));
-  BOOST_TEST(is(wait_for(io, client.async_send(slices)), error::too_many_buffers));
+  BOOST_TEST(is(wait_for(io, client.async_send(slices)), error::too_many_slices));
   BOOST_TEST(
       mentions(failure_of([&] { server.post_receive(slices); }), "5 slices; the limit is 4"));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_read_only_destination, usable_afterwards) {
+  const std::string constant = "constant";
+  const memory_region read_only = client.domain().register_memory(asio::buffer(constant));
+  const memory_region theirs = server.domain().allocate(8, remote_access::read);
+  BOOST_TEST(
+      is(wait_for(io, client.async_read(read_only, theirs.remote())), error::invalid_option));
+  BOOST_TEST(mentions(client.diagnostics(), "read-only"));
+  BOOST_TEST(is(failure_of([&] { client.post_receive(read_only); }).code, error::invalid_option));
 }
 
 BOOST_FIXTURE_TEST_CASE(memory_that_cannot_be_registered_or_shared, usable_afterwards) {

@@ -143,8 +143,8 @@ BOOST_AUTO_TEST_CASE(small_writes_need_no_registration_and_reads_scatter) {
     co_await self.link.async_write(asio::buffer(data), self.theirs.slice(7, 200));
     const std::array parts{self.memory.slice(500, 50), self.memory.slice(0, 150)};
     const error_code ec = co_await code_of(self.link.async_read(parts, self.theirs.slice(7, 200)));
-    if (self.link.capabilities().max_read_buffers == 1) {
-      BOOST_TEST(is(ec, error::too_many_buffers));
+    if (self.link.capabilities().max_read_slices == 1) {
+      BOOST_TEST(is(ec, error::too_many_slices));
       co_await self.link.async_read(parts[0], self.theirs.slice(7, 50));
       co_await self.link.async_read(parts[1], self.theirs.slice(57, 150));
     }

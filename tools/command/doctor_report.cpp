@@ -55,7 +55,7 @@ void print_port(const machine_facts& machine, const port_facts& port) {
   if (const auto& can = port.capabilities) {
     print("    features: {}", fmt::format("{}", fmt::join(features_of(*can), ", ")));
     print("    limits: queue depth {}, buffers {} (in a read {}), message {} bytes",
-          can->max_queue_depth, can->max_buffers, can->max_read_buffers, can->max_message_size);
+          can->max_queue_depth, can->max_slices, can->max_read_slices, can->max_message_size);
   }
 }
 
@@ -69,8 +69,8 @@ json::value json_of(const machine_facts& machine, const port_facts& port) {
   if (const auto& can = port.capabilities) {
     abilities = {{"features", array_of(features_of(*can))},
                  {"max_queue_depth", can->max_queue_depth},
-                 {"max_buffers", can->max_buffers},
-                 {"max_read_buffers", can->max_read_buffers},
+                 {"max_slices", can->max_slices},
+                 {"max_read_slices", can->max_read_slices},
                  {"max_message_size", can->max_message_size}};
   }
   return {{"number", port.number},    {"transport", to_string(port.transport)},
