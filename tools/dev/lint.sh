@@ -9,13 +9,13 @@ select_sources "$@"
 packages=() units=() failed=()
 if ((${#shell_files[@]})); then packages+=(shellcheck); fi
 if ((${#cpp_files[@]})); then
-  packages+=(clang-format-19 clang-tidy-22 libfabric-dev "${test_packages[@]}")
+  packages+=(clang-format-19 clang-22 clang-tidy-22 libfabric-dev "${test_packages[@]}")
 fi
 install_missing "${packages[@]}"
 
-# In a full run, headers are checked through the files that include them.
+# In a full run, headers are checked through the files that include them, unless precompiled.
 for file in "${cpp_files[@]}"; do
-  if [[ $# != 0 || $file == *.cpp ]]; then units+=("$file"); fi
+  if [[ $# != 0 || $file == *.cpp || $file == test/support/test.hpp ]]; then units+=("$file"); fi
 done
 
 if ((${#shell_files[@]})); then

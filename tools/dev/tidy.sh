@@ -5,7 +5,8 @@ source "$(dirname "$0")/common.sh"
 
 # A configuration of its own, because Clang cannot read GCC's precompiled headers.
 build=$root/build/lint
-configure default "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DRDMASIO_WERROR=OFF
+configure default "$build" -DCMAKE_CXX_COMPILER=clang++-22 -DRDMASIO_WERROR=OFF
+ninja -C "$build" -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C "$build" --quiet
 
 # A clean unit is not checked again until it, a header or a setting changes.
 mkdir -p "$build/clean"
@@ -19,11 +20,12 @@ export surroundings
 
 # Holds the output back so that the findings of two files do not mix.
 tidy_unit() {
-  local output members receipt
+  local output members receipt database=$1
+  if [[ $2 == *.hpp ]]; then database=$1/headers; fi
   mapfile -t members < <(sed -n 's/^#include "\(.*\.cpp\)"$/\1/p' "$2")
   receipt=$1/clean/$(sha256sum - "$2" "${members[@]}" <<<"$surroundings" | sha256sum | cut -c1-32)
   if [[ -e $receipt ]]; then return; fi
-  if output=$(clang-tidy-22 -p "$1" --quiet --config-file=.clang-tidy \
+  if output=$(clang-tidy-22 -p "$database" --quiet --config-file=.clang-tidy \
     --extra-arg=-Wno-unknown-warning-option "$2" 2>&1); then
     touch "$receipt"
     echo "clang-tidy: $2 is clean"

@@ -14,6 +14,11 @@ database = Path(sys.argv[1])
 entries = {entry["file"]: entry for entry in reversed(json.loads(database.read_text()))}
 database.write_text(json.dumps(list(entries.values())))
 
+# A header borrows the command of a file nearby, whose precompiled header may hold it already.
+for_headers = database.parent / "headers" / database.name
+for_headers.parent.mkdir(exist_ok=True)
+for_headers.write_text(re.sub(r"-Xclang -include(-pch)? -Xclang \S+", "", database.read_text()))
+
 unit_of = {
     Path(member).resolve(): unit
     for unit in entries
