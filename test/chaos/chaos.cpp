@@ -222,7 +222,7 @@ class run {
                                to.handshake == error::device_failure ||
                                to.input_ending == error::device_failure;
     const bool took_all =
-        read_to_the_end_.contains(&to) && !(each.type == link_type::connection && knows_of_loss);
+        read_to_the_end_.contains(&to) && (each.type != link_type::connection || !knows_of_loss);
     each.books.at(side).check(!is_disturbed(each) || (claims_all && took_all));
     if (!is_disturbed(each)) {
       BOOST_REQUIRE(is(from.handshake.value_or(asio::error::in_progress), {}));

@@ -15,9 +15,9 @@ thread_local std::size_t allocations_until_failure = 0;
 // Not inlined, or GCC takes the free for a mismatch with new.
 [[gnu::noinline]] void* operator new(std::size_t size) {
   ++allocations;
-  if (allocations_until_failure != 0 && !rdmasio::fabric::call_depth::is_in_call() &&
-      --allocations_until_failure == 0) {
-    throw std::bad_alloc();
+  if (allocations_until_failure != 0 && !rdmasio::fabric::call_depth::is_in_call()) {
+    --allocations_until_failure;
+    if (allocations_until_failure == 0) throw std::bad_alloc();
   }
   if (void* memory = std::malloc(std::max<std::size_t>(size, 1))) return memory;
   throw std::bad_alloc();
