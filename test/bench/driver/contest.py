@@ -91,7 +91,6 @@ def _plan_line(programs, venue, number, score):
 
 def _play(programs, venue, matches):
     """Returns the lines that were printed for each match, by its number."""
-    print(f"Playing {len(matches)} matches", file=sys.stderr)
     # Emulation takes about ten seconds for one on a counting clock.
     slowdown = 10 if venue.counts else 1
     limit = _SECONDS_TO_START + slowdown * sum(_processor_seconds(venue, each) for each in matches)
@@ -99,7 +98,7 @@ def _play(programs, venue, matches):
     with tempfile.NamedTemporaryFile("w", dir=programs, prefix="plan-") as plan:
         for number, score in enumerate(matches):
             print(_plan_line(programs, venue, number, score), file=plan, flush=True)
-        played = subprocess.run(
+        with subprocess.Popen(
             [*([] if venue.address else rig), _BENCH / "play", plan.name],
             cwd=programs,
             env={
@@ -110,15 +109,20 @@ def _play(programs, venue, matches):
             },
             stdout=subprocess.PIPE,
             errors="replace",
-            check=False,
-        )
+        ) as playing:
+            return _follow(playing.stdout, matches)
 
+
+def _follow(output, matches):
     transcripts = {}
     lines = before_first_match = []
-    for line in filter(None, played.stdout.splitlines()):
+    for line in filter(None, (each.rstrip("\r\n") for each in output)):
         word, _, number = line.partition(" ")
         if word == "match" and number.isdecimal():
             lines = transcripts[int(number)] = []
+            now = matches[int(number)]
+            title = f"{now.device} {now.workload}, {now.contestant}, {now.waiting}"
+            print(f"Match {int(number) + 1} of {len(matches)}: {title}", file=sys.stderr)
         else:
             lines.append(line)
     for line in before_first_match:

@@ -67,11 +67,8 @@ def counted(scores):
     section = "Instructions per operation, both ends and the kernel"
     found = {(s.device, s.workload, s.contestant): s for s in scores}
     for device in dict.fromkeys(score.device for score in scores):
-        for (workload, subject, against), most in _COUNTED.items():
-            ours, theirs = (found.get((device, workload, name)) for name in (subject, against))
-            if ours and ours.cost and (theirs or against != "libfabric"):
-                limit = most if device == "soft-roce" else None
-                yield _compare(section, ours, theirs, against, limit)
+        for ours, theirs, against, most in _pairings(found, device):
+            yield _compare(section, ours, theirs, against, most if device == "soft-roce" else None)
         allocations = [
             run[end]["allocations"]
             for score in scores
@@ -83,6 +80,13 @@ def counted(scores):
             limit = 0 if device == "soft-roce" else None
             yield Row(section, device, "heap allocations", "once warm", max(allocations), most=limit)
     yield from _crowds(found)
+
+
+def _pairings(found, device):
+    for (workload, subject, against), most in _COUNTED.items():
+        ours, theirs = (found.get((device, workload, name)) for name in (subject, against))
+        if ours and ours.cost and (theirs or against != "libfabric"):
+            yield ours, theirs, against, most
 
 
 def _compare(section, ours, theirs, against, most):
@@ -122,14 +126,28 @@ def _crowds(found):
 
 
 def timed(scores):
+    yield from _sleeping([score for score in scores if score.waiting == "event"])
+    yield from _spinning(scores)
+
+
+def _with_spreads(row, *both):
+    spreads = [f"({s.spread[0]:,.0f} to {s.spread[1]:,.0f})" for s in both if s and s.cost]
+    row.remark = row.remark or " against ".join(spreads)
+    return row
+
+
+def _sleeping(scores):
+    """The targets of these pairs are for instructions, so none applies."""
+    section = "Nanoseconds per operation by the wall clock, sleeping: median (least to most)"
+    found = {(s.device, s.workload, s.contestant): s for s in scores}
+    for device in dict.fromkeys(score.device for score in scores):
+        for ours, theirs, against, _ in _pairings(found, device):
+            yield _with_spreads(_compare(section, ours, theirs, against, None), ours, theirs)
+
+
+def _spinning(scores):
     section = "Nanoseconds per operation by the wall clock, spinning: median (least to most)"
     found = {(s.device, s.workload, s.contestant, s.waiting): s for s in scores}
-
-    def with_spreads(row, *both):
-        spreads = [f"({s.spread[0]:,.0f} to {s.spread[1]:,.0f})" for s in both if s and s.cost]
-        row.remark = row.remark or " against ".join(spreads)
-        return row
-
     for (device, workload, subject, waiting), ours in found.items():
         if not ours.cost:
             continue
@@ -137,10 +155,10 @@ def timed(scores):
             busy = found.get((device, workload, subject, "busy"))
             row = _compare(section, ours, busy, "busy", _MOST_ADAPTIVE)
             row.subject += ", adaptive"
-            yield with_spreads(row, ours, busy)
+            yield _with_spreads(row, ours, busy)
         for against in (peer for name, peer in _SPINNING if (name, "busy") == (subject, waiting)):
             if theirs := found.get((device, workload, against, "busy")):
-                yield with_spreads(_compare(section, ours, theirs, against, 1), ours, theirs)
+                yield _with_spreads(_compare(section, ours, theirs, against, 1), ours, theirs)
 
 
 def own(costs):
