@@ -26,10 +26,12 @@ foreach(device IN ITEMS ROCE IWARP)
   set(program $<TARGET_FILE:faults_in_guests>)
   rdmasio_add_guest_test(NAME faults.processes.${name} TIMEOUT 400
     COMMAND sh -c "${here} exec \"$0\" -t processes" ${program})
-  # Root is otherwise exempt from the locked-memory limit. The time allows for 10,000 cycles.
+  # Root is otherwise exempt from the locked-memory limit. What malloc keeps for each thread would
+  # count as in use, and hide a small leak. The time allows for 10,000 cycles.
+  set(exact_heap GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1)
   rdmasio_add_guest_test(NAME faults.resources.${name} TIMEOUT 1500
     COMMAND prlimit --memlock=1073741824 setpriv --bounding-set=-ipc_lock
-      sh -c "${here} exec \"$0\" -t resources" ${program})
+      sh -c "${here} ${exact_heap} exec \"$0\" -t resources" ${program})
   rdmasio_add_guest_test(NAME faults.two_guests.${name} PAIR TIMEOUT 400
     COMMAND sh -c "${here} RDMASIO_TEST_PEER=$${device}_PEER exec \"$0\" -t two_guests" ${program})
 endforeach()

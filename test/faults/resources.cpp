@@ -15,6 +15,9 @@ enum class fate : std::uint8_t { clean_close, rejection, cancelled_connect, abor
 constexpr std::size_t fate_count = 4;
 constexpr std::size_t mixture = fate_count * kinds.size();
 
+/// For what varies with the number of helper threads. The least leak in each cycle is more.
+constexpr std::size_t heap_slack = 8192;
+
 /// Servers of each kind that stay, and clients that come and go.
 class churn {
  public:
@@ -28,6 +31,20 @@ class churn {
   churn(const churn&) = delete;
   churn& operator=(const churn&) = delete;
   ~churn() { std::ranges::for_each(refusing_, &any_acceptor::close); }
+
+  /// Free lists keep their peak, and on a busy machine a server's end may outlive a few cycles.
+  void reach_peak() {
+    std::vector<any_socket> crowd;
+    for (std::size_t i = 0; i < 4 * kinds.size(); ++i) {
+      const std::size_t index = i % kinds.size();
+      crowd.push_back(connected(io_, kinds.at(index), echoing_[index]->where()));
+      crowd.back()->give("?", [](error_code) {});
+      BOOST_TEST_REQUIRE(take(io_, crowd.back(), 1).second == "?");
+    }
+    for (const any_socket& client : crowd) {
+      BOOST_TEST_REQUIRE(is(close(io_, client), {}));
+    }
+  }
 
   void cycle(std::size_t number) {
     restart_watchdog();
@@ -100,7 +117,7 @@ BOOST_FIXTURE_TEST_CASE(mixed_cycles_leave_everything_where_it_started, with_con
   const char* const wanted = std::getenv("RDMASIO_CYCLES");
   const std::size_t count = wanted != nullptr ? std::stoul(wanted) : 600;
   churn clients(io);
-  // Pools, helper threads and the allocator's caches grow at first.
+  clients.reach_peak();
   constexpr std::size_t warm_up = 16 * mixture;
   for (std::size_t number = 0; number < warm_up; ++number) {
     clients.cycle(number);
@@ -115,7 +132,7 @@ BOOST_FIXTURE_TEST_CASE(mixed_cycles_leave_everything_where_it_started, with_con
   BOOST_TEST_MESSAGE(count << " cycles: heap " << heap_before << " to " << heap_after << "; "
                            << after);
   BOOST_TEST(after == before);
-  BOOST_TEST(heap_after <= heap_before + 65'536);
+  BOOST_TEST(heap_after <= heap_before + heap_slack);
 }
 
 BOOST_FIXTURE_TEST_CASE(answers_from_helper_threads_do_not_pile_up_in_the_heap, with_context) {
@@ -127,7 +144,7 @@ BOOST_FIXTURE_TEST_CASE(answers_from_helper_threads_do_not_pile_up_in_the_heap, 
     return heap_bytes();
   };
   const std::size_t warm = heap_after(50);
-  BOOST_TEST(heap_after(1000) <= warm + 24'576);
+  BOOST_TEST(heap_after(1000) <= warm + heap_slack);
 }
 
 BOOST_DATA_TEST_CASE_F(with_context, the_locked_memory_limit_refuses_only_that_client, kinds,
