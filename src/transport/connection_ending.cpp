@@ -149,9 +149,13 @@ void connection_core::begin_ending(diagnostics cause) {
   }
 }
 
-/// A removal also shows as a flush or a fault, and on iWARP as a disconnect.
+/// A removal also shows as a flush or a fault, and on iWARP as a disconnect. A peer on the same
+/// device may lose its memory or its queue pair first, and so fail our requests in any way.
 bool connection_core::may_be_removal() const {
   return cause_.code == error::device_failure || cause_.code == asio::error::connection_reset ||
+         cause_.code == error::remote_access_denied ||
+         cause_.code == error::remote_operation_failed ||
+         cause_.code == error::receiver_not_ready || cause_.code == asio::error::timed_out ||
          (queues_.link.is_iwarp && cause_.code == asio::error::eof);
 }
 

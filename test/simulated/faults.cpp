@@ -249,6 +249,24 @@ BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_its_side_effects_are_seen_first)
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_a_peer_on_the_device_lost_its_memory_first) {
+  for (const simulated_device& on : {roce0, ib0}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    with_context test;
+    link ends(test.io, on.options());
+    const remote_buffer gone{.address = 4096, .size = slot_size, .key = 0x5a5a00};
+    fabric::hold_data_path();
+    outcome written;
+    ends.client.async_write(ends.client.domain().allocate(slot_size), gone, written.handler());
+    fabric::before_next_call("ibv_poll_cq", [&] {
+      fabric::release_data_path();
+      fabric::remove_device(on.name);
+    });
+    BOOST_TEST(is(result_of(test.io, written), error::device_removed));
+    run_until(test.io, [&] { return fabric::removal_finished(on.name); });
+  }
+}
+
 BOOST_FIXTURE_TEST_CASE(a_machine_without_devices_says_so_until_it_has_one, with_context) {
   fabric::remove_all_devices();
   BOOST_TEST(devices().empty());
