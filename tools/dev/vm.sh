@@ -3,5 +3,5 @@
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$0")/common.sh"
 
-if (($#)); then install_missing "${guest_packages[@]}"; fi
+if (($#)) && [[ $1 != -h && $1 != --help ]]; then install_missing "${guest_packages[@]}"; fi
 exec "$root/test/vm/run" "$@"
