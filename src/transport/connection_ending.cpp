@@ -204,6 +204,11 @@ void connection_core::finish_ending() {
   chore::unlink();
   nudge_.cancel();
   settling_.cancel();
+  // A garbled receipt also raises an event, which may have come first.
+  if (queues_.sends.has_receipt() && (cause_.code == asio::error::connection_reset ||
+                                      cause_.code == error::remote_access_denied)) {
+    cause_ = local_cause(asio::error::eof, "this side disconnected");
+  }
   if (explains(queues_.failed_request().code, cause_.code)) {
     cause_ = queues_.failed_request();
   }

@@ -88,6 +88,7 @@ struct queue_link {
   std::uint64_t tag = 0;
   capabilities limits;
   bool is_iwarp = false;
+  bool is_soft_iwarp = false;
   counters traffic;
 };
 

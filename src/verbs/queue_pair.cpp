@@ -23,6 +23,7 @@ void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domai
   link.domain = domain;
   link.limits = limits;
   link.is_iwarp = device->port_at(id.port_num).transport == transport::iwarp;
+  link.is_soft_iwarp = device->is_soft_iwarp();
   try {
     if (shared) {
       receives.share(shared_receives::of(
@@ -143,6 +144,10 @@ inline void queue_pair::note_contact() {
 
 void queue_pair::on_failure(const ibv_wc& completion) {
   const bool is_receive = (completion.wr_id & receive_bit) != 0;
+  if (!is_receive && sends.is_garbled_receipt(completion)) {
+    sends.on_completion(completion.wr_id);
+    return;
+  }
   const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR;
   if (is_flush && !faulted_ && !halted_) {
     link.completions->events().read();  // A flush has a cause, which an event may name.
@@ -181,8 +186,13 @@ void queue_pair::on_notice(const device_notice& notice) {
     return;
   }
   const bool is_of_arrivals = notice.subject == link.arrivals->serial();
-  const diagnostics fault = fault_in(
-      notice, serial_, is_of_arrivals ? *link.arrivals : *link.completions, link.device_name());
+  diagnostics fault = fault_in(notice, serial_, is_of_arrivals ? *link.arrivals : *link.completions,
+                               link.device_name());
+  // Soft-iWARP could not answer a read, and has closed. It may be the receipt of a peer that
+  // leaves.
+  if (link.is_soft_iwarp && notice.subject == serial_ && notice.type == IBV_EVENT_QP_REQ_ERR) {
+    fault.code = asio::error::eof;
+  }
   if (fault.code) {
     report(fault);
   }

@@ -47,7 +47,7 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
 
 void send_queue::reset() noexcept {
   posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
-  reached_mark_ = 0;
+  reached_mark_ = receipt_end_ = 0;
   cells_taken_ = cells_returned_ = 0;
   failed_ = dropped_ = read_needs_fence_ = comes_in_bursts_ = false;
 }
@@ -72,6 +72,11 @@ void send_queue::ask_for_receipt() {
   const bool peer_spoke_last = link_.traffic.receives != receives_at_last_post_;
   waiting_transfers_ += peer_spoke_last ? 0U : 1U;
   post_empty(peer_spoke_last ? kind::marker : kind::receipt, IBV_WR_RDMA_READ);
+}
+
+bool send_queue::is_garbled_receipt(const ibv_wc& failure) const noexcept {
+  return link_.is_soft_iwarp && receipt_end_ != 0 && end_of(failure.wr_id) == receipt_end_ &&
+         (failure.status == IBV_WC_GENERAL_ERR || failure.status == IBV_WC_LOC_PROT_ERR);
 }
 
 void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
@@ -206,6 +211,9 @@ bool send_queue::link_other(chain& next, send_request& request) {
   }
   next.needs_signal |= !request.is_done_when_posted();
   request.end = ++posted_;
+  if (is_read && !request.lends_memory()) {
+    receipt_end_ = request.end;
+  }
   request.native.wr_id = link_.tag | (request.end & sequence_mask);
   (next.last != nullptr ? next.last->next : next.first) = &request.native;
   next.last = &request.native;

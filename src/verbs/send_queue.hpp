@@ -82,6 +82,12 @@ class send_queue final : private chore {
 
   /// Posts an empty read, whose answer shows that all before it has arrived.
   void ask_for_receipt();
+  [[nodiscard]] bool has_receipt() const noexcept {
+    return receipt_end_ != 0 && receipt_end_ <= finished_;
+  }
+
+  /// A Soft-iWARP peer that is sending may answer with the wrong length. That is still an answer.
+  [[nodiscard]] bool is_garbled_receipt(const ibv_wc& failure) const noexcept;
 
   /// Tells the observer once all has finished, or the first failure has shown what has not.
   void report_when_settled();
@@ -164,6 +170,7 @@ class send_queue final : private chore {
   std::uint64_t finished_ = 0;
   std::uint64_t last_signal_end_ = 0;
   std::uint64_t last_transfer_end_ = 0;
+  std::uint64_t receipt_end_ = 0;
   std::uint64_t last_post_burst_ = 0;
   std::uint64_t receives_at_last_post_ = 0;
   std::uint64_t reached_mark_ = 0;

@@ -126,6 +126,10 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
     use_payload(request, size);
   } else {
     use_slices(request, slices, size);
+    if (is_read && size == 0 && link.is_soft_iwarp) {
+      // An empty read would end the connection if the peer were sending.
+      request.native.opcode = IBV_WR_RDMA_WRITE;
+    }
   }
   sends.submit(request);
 }

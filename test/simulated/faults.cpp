@@ -163,6 +163,18 @@ BOOST_FIXTURE_TEST_CASE(a_queue_pair_fault_ends_only_its_connection, four_links)
   BOOST_TEST(carries_data(other_io, other_device));
 }
 
+BOOST_FIXTURE_TEST_CASE(only_on_soft_iwarp_is_an_unanswerable_read_a_disconnect, with_context) {
+  for (const simulated_device& on : {iwarp0, iwarp1, roce0}) {
+    link ends(io, on.options());
+    fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
+    fabric::inject_async_event(ends.server.native_queue_pair(), IBV_EVENT_QP_REQ_ERR);
+    const error_code expected =
+        on.name == iwarp0.name ? error_code(asio::error::eof) : asio::error::connection_reset;
+    BOOST_TEST(is(wait_for(io, ends.server.async_receive()), expected));
+    fabric::release_cm_events(RDMA_CM_EVENT_DISCONNECTED);
+  }
+}
+
 BOOST_FIXTURE_TEST_CASE(a_completion_queue_fault_ends_only_those_on_it, four_links) {
   fabric::inject_async_event(other_context.server.native_queue_pair()->recv_cq, IBV_EVENT_CQ_ERR);
   spread_event();

@@ -7,6 +7,7 @@ rdmasio_test_cases(rdmasio_suite_cases
   bad_input.cpp
   cm_steps.cpp
   datagrams.cpp
+  empty_reads.cpp
   ending.cpp
   handshakes.cpp
   manual_example.cpp
