@@ -14,7 +14,7 @@
 namespace rdmasio::test {
 namespace {
 
-constexpr std::array all_devices{roce0, roce1, ib0, iwarp0, iwarp1};
+constexpr std::array all_devices{roce0, roce1, ib0, iwarp0, cxgb4};
 constexpr std::array holdable{RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_DISCONNECTED,
                               RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_REJECTED};
 constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE,   RDMA_CM_EVENT_REJECTED,

@@ -1,3 +1,11 @@
+# The shim uses them too.
+add_library(rdmasio_profiles STATIC profiles.cpp)
+set_target_properties(rdmasio_profiles PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(rdmasio_profiles PUBLIC cxx_std_20)
+target_include_directories(rdmasio_profiles PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
+target_link_libraries(rdmasio_profiles PUBLIC RdmaCore::headers)
+rdmasio_strict_warnings(rdmasio_profiles)
+
 add_library(rdmasio_fabric STATIC
   address.cpp
   async_events.cpp
@@ -22,9 +30,7 @@ add_library(rdmasio_fabric STATIC
   windows.cpp
   work_queues.cpp
   world.cpp)
-target_compile_features(rdmasio_fabric PUBLIC cxx_std_20)
-target_include_directories(rdmasio_fabric PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
-target_link_libraries(rdmasio_fabric PUBLIC RdmaCore::headers Threads::Threads)
+target_link_libraries(rdmasio_fabric PUBLIC rdmasio_profiles Threads::Threads)
 rdmasio_strict_warnings(rdmasio_fabric)
 
 add_library(rdmasio_allocation_count OBJECT allocation_count.cpp)

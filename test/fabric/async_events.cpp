@@ -90,6 +90,10 @@ int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
       dev->async_events.pop_front();
       if (dev->async_events.empty()) dev->async_bell.clear();
       if (std::size_t* count = unacked_count(c, *event)) ++*count;
+      // As late as the specification allows.
+      if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+        if (queue_pair* qp = world().qps.find(event->element.qp)) flush_unfinished_receive(*qp);
+      }
       return 0;
     }
     if (const int error = c.await_readable(dev->async_fd)) return minus_one_if(error);

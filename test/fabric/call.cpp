@@ -14,6 +14,7 @@ namespace {
 
 struct call_record {
   std::size_t count = 0;
+  std::size_t on_loop = 0;
   std::map<std::size_t, int> faults;  ///< by the count at which they are due
   std::vector<std::function<void()>> hooks;
 };
@@ -54,6 +55,7 @@ call::call(call_name name) : name_(name.text), lock_(world().mutex) {
     lock_.lock();
   }
   ++record.count;
+  if (this_threads_marking == records().marking) ++record.on_loop;
   if (name.index < fallible_calls.size()) fault_ = due_fault(record);
   if (fault_ != 0) records().failed = name_;
 }
@@ -119,6 +121,11 @@ std::optional<std::string> failed_call() {
 std::size_t call_count(std::string_view name) {
   const std::scoped_lock lock(world().mutex);
   return records().by_name[call_index(name)].count;
+}
+
+std::size_t loop_call_count(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  return records().by_name[call_index(name)].on_loop;
 }
 
 void before_next_call(std::string_view name, std::function<void()> hook) {

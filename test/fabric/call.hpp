@@ -137,7 +137,7 @@ void reset_calls();
 
 inline int minus_one_if(int error) {
   if (error == 0) return 0;
-  errno = error;
+  if (error != errno_untouched) errno = error;
   return -1;
 }
 
@@ -147,7 +147,7 @@ inline int errno_value(int error) {
 }
 
 inline std::nullptr_t null_with(int error) {
-  errno = error;
+  if (error != errno_untouched) errno = error;
   return nullptr;
 }
 

@@ -59,6 +59,8 @@ struct cm_id : rdma_cm_id {
   std::uint32_t peer_qp_num = 0;
   std::uint8_t responder_resources = 0;
   std::uint8_t initiator_depth = 0;
+  bool has_shared_queue = false;
+  bool peer_has_shared_queue = false;
   std::uint8_t retry_count = 0;
   std::uint8_t rnr_retry_count = 0;       ///< for this side's sends, chosen by the peer
   std::uint8_t peer_rnr_retry_count = 0;  ///< for the peer's sends
@@ -132,6 +134,8 @@ listener_match find_listener(const cm_id& client, const device& target);
 /// Sends again the requests that met silence or a full backlog.
 void retry_requests();
 int establish(cm_id& id);
+/// The private data that the driver of `id` reports when `data` has arrived.
+bytes as_reported(const cm_id& id, bytes data);
 
 // ---- cm_teardown.cpp ----
 
@@ -153,7 +157,8 @@ void abandon(cm_id& id);
 /// Parts an iWARP id from its QP, which is returned if there was one.
 queue_pair* release_stream(cm_id& id);
 /// Ends an established iWARP connection on both sides.
-void close_stream(cm_id& id);
+enum class tcp_close { orderly, abortive };
+void close_stream(cm_id& id, tcp_close how = tcp_close::orderly);
 /// Waits as siw does for a connect in progress. `id` may be gone afterwards.
 void wait_for_connect(call& c, cm_id& id);
 

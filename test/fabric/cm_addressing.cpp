@@ -81,7 +81,7 @@ int look_up_neighbour(const cm_id& id, const host& to, device*& out) {
   if (!out) return is_plain_subnet(to) ? ENODEV : ENETUNREACH;
   // A silent host has an entry in the neighbour table.
   if (!out->owns(to) && !is_silent(to)) return ETIMEDOUT;
-  if (id.dev && !id.dev->is(out->model.kind)) return ETIMEDOUT;
+  if (id.dev && !id.dev->is(out->rules.kind)) return ETIMEDOUT;
   if (id.dev) out = id.dev;
   return 0;
 }
@@ -126,8 +126,14 @@ int resolve_route(const call& c, cm_id& id, int timeout_ms) {
   const host to = id.remote.where();
   // Neither kind of address names the network interface that a RoCE path needs.
   if (id.on(transport::roce) && (id.remote.family() == AF_IB || to.is_wildcard())) return ENODEV;
-  if (id.remote.family() == AF_IB && !to.is_wildcard() && !id.dev->owns(to) && !is_silent(to)) {
+  if (id.on(transport::infiniband) && world().unanswered_path_queries != 0) {
+    --world().unanswered_path_queries;
     report(make_event(id, RDMA_CM_EVENT_ROUTE_ERROR, -ETIMEDOUT));
+    return 0;
+  }
+  // recv_handler, in core/sa_query.c, gives this for any answer but a path.
+  if (id.remote.family() == AF_IB && !to.is_wildcard() && !owner_of(to) && !is_silent(to)) {
+    report(make_event(id, RDMA_CM_EVENT_ROUTE_ERROR, -EINVAL));
     return 0;
   }
   if (!id.on(transport::iwarp)) id.path = path_record(id);
@@ -164,7 +170,7 @@ ibv_sa_path_rec path_record(const cm_id& id) {
   path.numb_path = 1;
   path.pkey = 0xffff;
   path.mtu_selector = path.rate_selector = path.packet_life_time_selector = 2;  // "exactly"
-  path.mtu = static_cast<std::uint8_t>(id.dev->model.mtu);
+  path.mtu = static_cast<std::uint8_t>(id.dev->mtu);
   path.rate = IBV_RATE_10_GBPS;
   path.packet_life_time = 16;
   return path;

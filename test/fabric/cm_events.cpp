@@ -31,7 +31,13 @@ void answer_response(call& c, cm_event& event) {
 void apply(call& c, cm_event& event) {
   cm_id& id = *event.subject;
   switch (event.type) {
+    case RDMA_CM_EVENT_DISCONNECTED:
+      if (queue_pair* qp = find_queue_pair(id.qp_num)) qp->is_closing = false;
+      break;
     case RDMA_CM_EVENT_ADDR_RESOLVED:
+      // ucma_process_addr_resolved, before rdma-core 56
+      if (id.dev->defects.lacks_guid) c.violate("crashes on a device whose node GUID is zero");
+      [[fallthrough]];
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       publish(id);
       break;

@@ -35,18 +35,24 @@ constexpr rdma_conn_param default_param{.private_data = nullptr,
 /// Stores this side's choices. A depth of 0xFF becomes the device's maximum, or what was asked.
 int take_param(const call& c, cm_id& id, const rdma_conn_param& param) {
   if (id.qp && !c.find(world().qps, id.qp)) return EINVAL;
-  const std::uint8_t most = id.dev->model.max_reads;
+  const std::uint8_t most = id.dev->rules.max_reads;
   const bool passive = id.state == phase::requested;
   const auto depth = [&](std::uint8_t given, std::uint8_t asked) {
     if (given != RDMA_MAX_RESP_RES) return given;
     return passive ? std::min(asked, most) : most;
   };
-  const std::uint8_t responder = depth(param.responder_resources, id.responder_resources);
+  const bool keeps_own = passive && id.dev->rules.ignores_incoming_depth;
+  const std::uint8_t responder =
+      depth(keeps_own ? RDMA_MAX_RESP_RES : param.responder_resources, id.responder_resources);
   const std::uint8_t initiator = depth(param.initiator_depth, id.initiator_depth);
   if (!id.is_datagram() && std::max(responder, initiator) > most) return EINVAL;
   id.responder_resources = responder;
   id.initiator_depth = initiator;
   id.qp_num = id.qp ? id.qp->qp_num : param.qp_num;
+  id.has_shared_queue = id.qp ? id.qp->srq != nullptr : param.srq != 0;
+  if (const queue_pair* qp = find_queue_pair(id.qp_num); qp && qp->srq && !id.has_shared_queue) {
+    c.violate("tells the peer that the QP has no shared receive queue");
+  }
   id.peer_rnr_retry_count = std::min<std::uint8_t>(param.rnr_retry_count, 7);
   if (!passive) id.retry_count = std::min<std::uint8_t>(param.retry_count, 7);
   return 0;
@@ -60,11 +66,12 @@ void adopt(cm_id& to, const cm_id& from) {
   to.retry_count = from.retry_count;
   to.rnr_retry_count = from.peer_rnr_retry_count;
   to.remote_ece = from.local_ece;
+  to.peer_has_shared_queue = from.has_shared_queue;
 }
 
 cm_event handshake_event(cm_id& id, int type, bytes data) {
   cm_event event = make_peer_event(id, type);
-  event.data = std::move(data);
+  event.data = as_reported(id, std::move(data));
   if (id.is_datagram()) return event;
   rdma_conn_param& param = event.param.conn;
   param.responder_resources = id.responder_resources;
@@ -72,6 +79,7 @@ cm_event handshake_event(cm_id& id, int type, bytes data) {
   if (id.on(transport::iwarp)) return event;
   param.retry_count = id.retry_count;
   param.rnr_retry_count = id.rnr_retry_count;
+  param.srq = id.peer_has_shared_queue ? 1 : 0;
   param.qp_num = id.peer_qp_num;
   return event;
 }
@@ -84,12 +92,16 @@ void make_child(cm_id& listener, cm_id& client, device& target) {
   child.local = client.remote;
   child.remote = client.local;
   child.tos = client.tos;
-  if (!target.is(transport::iwarp)) child.path = path_record(child);
+  if (!target.is(transport::iwarp)) {
+    child.path = path_record(child);
+    if (client.path) child.path->mtu = client.path->mtu;  // cm_req_handler adopts it unchecked
+  }
   child.peer = &client;
   client.peer = &child;
   adopt(child, client);
   ++listener.unfetched_requests;
   cm_event event = handshake_event(child, RDMA_CM_EVENT_CONNECT_REQUEST, client.request_data);
+  if (target.rules.ignores_incoming_depth) event.param.conn.responder_resources = 0;
   event.owner = &listener;
   report(std::move(event));
 }
@@ -190,6 +202,7 @@ int connect_id(call& c, cm_id& id, const rdma_conn_param* given) {
 void open_stream(cm_id& id, queue_pair& qp) {
   id.state = phase::established;
   qp.stream = &id;
+  qp.was_connected = true;
   qp.here = id.local.where();
   qp.there = id.remote.where();
   qp.attr.qp_state = IBV_QPS_RTS;
@@ -211,8 +224,11 @@ int accept_iwarp(cm_id& id, bytes data) {
   open_stream(client, *client_qp);
   report(make_event(id, RDMA_CM_EVENT_ESTABLISHED));
   cm_event event = handshake_event(client, RDMA_CM_EVENT_ESTABLISHED, std::move(data));
-  if (client.dev->is_siw()) {
-    std::swap(event.param.conn.responder_resources, event.param.conn.initiator_depth);
+  rdma_conn_param& agreed = event.param.conn;
+  if (client.dev->rules.depths == reply_depths::swapped) {
+    std::swap(agreed.responder_resources, agreed.initiator_depth);
+  } else if (client.dev->rules.depths == reply_depths::zero) {
+    agreed.responder_resources = agreed.initiator_depth = 0;
   }
   report(std::move(event));
   return 0;
@@ -269,6 +285,11 @@ int reject_id(call& c, rdma_cm_id* handle, reject_reason reason, bytes data) {
 }
 
 }  // namespace
+
+bytes as_reported(const cm_id& id, bytes data) {
+  data.resize(data.size() + id.dev->rules.private_data_excess, 0xee);
+  return data;
+}
 
 void retry_requests() {
   for (cm_id* client : std::exchange(world().undelivered_requests, {})) send_request(*client);

@@ -129,7 +129,7 @@ void destroy_id(cm_id& id) {
 void publish(cm_id& id) {
   id.route.addr.src_storage = id.local.storage();
   id.route.addr.dst_storage = id.remote.storage();
-  if (!id.dev || id.dev->closed) return;
+  if (!id.dev || id.dev->closed || id.dev->defects.lacks_guid) return;
   if (!id.verbs) {
     hold_for_id(*id.dev);
     id.verbs = id.dev;

@@ -25,7 +25,7 @@ int infiniband_attributes(const cm_id& id, ibv_qp_attr& attr, int& mask) {
              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
       attr.ah_attr = path_to(*id.dev, id.local.where(), id.remote.where());
       attr.ah_attr.grh.traffic_class = id.tos;
-      attr.path_mtu = id.dev->model.mtu;
+      attr.path_mtu = id.dev->mtu;
       attr.dest_qp_num = id.peer_qp_num;
       attr.max_dest_rd_atomic = id.responder_resources;
       return 0;

@@ -54,7 +54,8 @@ void refuse(cm_id& id, reject_reason reason, bytes data) {
   if (id.on(transport::iwarp)) {
     release_stream(id);
     const bool by_consumer = reason == consumer_reject || reason == vendor_option;
-    event.status = by_consumer && !id.dev->is_siw() ? -ECONNREFUSED : -ECONNRESET;
+    event.status = by_consumer && id.dev->rules.names_rejects ? -ECONNREFUSED : -ECONNRESET;
+    if (by_consumer) data = as_reported(id, std::move(data));
   } else {
     data.resize(reject_data_limit(id));
   }
@@ -106,15 +107,20 @@ queue_pair* release_stream(cm_id& id) {
   return qp;
 }
 
-void close_stream(cm_id& id) {
+void close_stream(cm_id& id, tcp_close how) {
   if (id.state != phase::established) return;
   const std::array ends{&id, unlink(id)};
   for (cm_id* end : ends) {
     if (!end) continue;
     end->state = phase::closed;
-    if (queue_pair* qp = release_stream(*end)) enter_error(*qp);
+    if (queue_pair* qp = release_stream(*end)) {
+      qp->is_closing = how == tcp_close::orderly;
+      qp->began_close = end == &id;
+      enter_error(*qp);
+    }
     if (!end->dev->present) continue;  // it gets DEVICE_REMOVAL instead
-    cm_event event = make_event(*end, RDMA_CM_EVENT_DISCONNECTED);
+    const bool is_reset = how == tcp_close::abortive && end->dev->rules.reports_reset;
+    cm_event event = make_event(*end, RDMA_CM_EVENT_DISCONNECTED, is_reset ? -ECONNRESET : 0);
     event.from_peer = end != &id;
     report(std::move(event));
   }

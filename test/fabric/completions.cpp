@@ -42,7 +42,7 @@ void forget_queue_pair(ibv_cq* handle, const queue_pair& qp) {
     completion entry = cq.at(i);
     if (entry.wc.qp_num == qp.qp_num) {
       if (entry.shared) ++std::exchange(entry.shared, nullptr)->receives.freed;
-      if (cq.dev->is(transport::infiniband)) continue;  // mlx5 purges; the rest leave them stale
+      if (cq.dev->rules.purges_completions) continue;
       entry.freed = nullptr;
     }
     cq.at(kept++) = entry;
@@ -56,9 +56,13 @@ int poll_cq(ibv_cq* handle, int most, ibv_wc* out) {
   if (!cq) return -EINVAL;
   if (c.fault()) return -errno_value(c.fault());
   int polled = 0;
-  for (; polled < most && cq->count != 0; ++polled) {
+  while (polled < most && cq->count != 0) {
     const completion& entry = cq->at(0);
-    out[polled] = entry.wc;
+    if (entry.stops_poll) {
+      most = 0;
+    } else {
+      out[polled++] = entry.wc;
+    }
     if (entry.freed) *entry.freed = entry.frees_up_to;
     if (entry.shared) ++entry.shared->receives.freed;
     cq->first = (cq->first + 1) % cq->ring.size();
@@ -74,6 +78,13 @@ int req_notify_cq(ibv_cq* handle, int solicited_only) {
   if (c.fault()) return errno_value(c.fault());
   cq->armed = std::max(cq->armed, solicited_only ? arming::solicited : arming::any);
   return 0;
+}
+
+int completion_vector(const ibv_cq* cq) {
+  const std::scoped_lock lock(world().mutex);
+  const completion_queue* found = world().cqs.find(cq);
+  if (!found) throw std::invalid_argument("not a live completion queue");
+  return found->vector;
 }
 
 extern "C" {
@@ -126,7 +137,9 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
   cq.channel = channel;
   cq.cq_context = cq_context;
   cq.cqe = cqe;
-  cq.ring.resize(static_cast<std::size_t>(cqe));
+  cq.vector = comp_vector;
+  // irdma doubles the size, which leaves room for the flushes of empty queues.
+  cq.ring.resize(static_cast<std::size_t>(dev->rules.poll_stops_at_flush ? 2 * (cqe + 1) : cqe));
   if (channel) ++channel->refcnt;
   ++dev->objects;
   return &cq;

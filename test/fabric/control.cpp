@@ -63,6 +63,8 @@ void reset() {
   restore_devices(w.devices);
   w.data_held = false;
   w.loses_confirmations = false;
+  w.copies_pinned_pages = true;
+  w.unanswered_path_queries = 0;
   w.held_events.clear();
   w.silent_hosts.clear();
   w.locked_memory_limit = std::numeric_limits<std::size_t>::max();
@@ -89,6 +91,16 @@ void release_data_path() {
 void lose_confirmations() {
   const std::scoped_lock lock(world().mutex);
   world().loses_confirmations = true;
+}
+
+void ignore_path_queries(std::size_t count) {
+  const std::scoped_lock lock(world().mutex);
+  world().unanswered_path_queries = count;
+}
+
+void share_pinned_pages_at_fork() {
+  const std::scoped_lock lock(world().mutex);
+  world().copies_pinned_pages = false;
 }
 
 void silence(std::string_view address) {

@@ -49,6 +49,10 @@ int reply_path(const device& dev, std::uint8_t port, const ibv_wc& wc, const ibv
   return 0;
 }
 
+const device* destination_of(const device& from, const ibv_ah_attr& attr) {
+  return attr.is_global ? owner_of(host::of(attr.grh.dgid)) : &from;
+}
+
 ibv_ah* create_handle(const call& c, protection_domain& pd, const ibv_ah_attr& attr) {
   if (!pd.dev->present) return null_with(EIO);
   if (pd.dev->is(transport::iwarp)) return null_with(EOPNOTSUPP);
@@ -62,6 +66,7 @@ ibv_ah* create_handle(const call& c, protection_domain& pd, const ibv_ah_attr& a
   ah.context = pd.context;
   ah.pd = &pd;
   ah.attr = attr;
+  if (const device* target = destination_of(*pd.dev, attr)) ah.link_address = target->link_address;
   ++pd.users;
   return &ah;
 }
@@ -74,7 +79,7 @@ void deliver(const queue_pair& sender, queue_pair& to, const segments& packet, b
   const std::uint32_t qkey = (wr.wr.ud.remote_qkey >> 31) ? sender.attr.qkey : wr.wr.ud.remote_qkey;
   const bool ready = to.attr.qp_state == IBV_QPS_RTR || to.attr.qp_state == IBV_QPS_RTS;
   if (to.qp_type != IBV_QPT_UD || !ready || !to.dev->present || to.attr.qkey != qkey ||
-      !to.dev->is(sender.dev->model.kind) || !to.inbox().pending()) {
+      !to.dev->is(sender.dev->rules.kind) || !to.inbox().pending()) {
     return;
   }
   ibv_wc wc = arrival(sender, wr, packet.total);
@@ -140,10 +145,12 @@ outcome send_datagram(queue_pair& qp) {
   segments packet;
   packet.add(reinterpret_cast<std::byte*>(header.data()), header.size());
   if (!add_payload(packet, qp)) return {.status = IBV_WC_LOC_PROT_ERR};
-  if (packet.total - header.size() > std::size_t{128} << qp.dev->model.mtu) {
-    return {.status = qp.dev->model.soft ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR};
+  if (packet.total - header.size() > std::size_t{128} << qp.dev->mtu) {
+    return {.status = qp.dev->rules.soft ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR};
   }
   if (is_silent(from) || is_silent(to)) return {};
+  const device* target = destination_of(*qp.dev, ah->attr);
+  if (target && target->link_address != ah->link_address) return {};
 
   outcome result;
   if (to.is_multicast()) {

@@ -14,26 +14,23 @@
 namespace rdmasio::fabric {
 namespace {
 
-// clang-format off
 constexpr auto models = std::to_array<device_model>({
-  {.name = "roce0", .interface = "eth0", .ipv4 = "192.0.2.1", .ipv6 = "2001:db8::1",
-   .kind = transport::roce, .soft = true, .vendor = 0xffffff,
-   .max_inline = 512, .max_sge = 32, .max_reads = 128, .mtu = IBV_MTU_1024},
-  {.name = "roce1", .interface = "eth1", .ipv4 = "192.0.3.1",
-   .kind = transport::roce, .soft = true, .vendor = 0xffffff,
-   .max_inline = 64, .max_sge = 32, .max_reads = 128, .mtu = IBV_MTU_1024},
-  {.name = "iwarp0", .interface = "eth2", .ipv4 = "198.51.100.1",
-   .kind = transport::iwarp, .soft = true, .vendor = 0x626d74,
-   .max_inline = 80, .max_sge = 6, .max_reads = 128, .mtu = IBV_MTU_1024},
-  {.name = "iwarp1", .interface = "eth3", .ipv4 = "198.51.101.1",
-   .kind = transport::iwarp, .soft = false, .vendor = 0x1425,
-   .max_inline = 80, .max_sge = 6, .max_reads = 32, .mtu = IBV_MTU_1024},
-  {.name = "ib0", .interface = "ib0", .ipv4 = "192.0.4.1", .native_gid = "fe80::2:c903:0:1",
-   .kind = transport::infiniband, .soft = false, .vendor = 0x2c9,
-   .max_inline = 512, .max_sge = 30, .max_reads = 16, .mtu = IBV_MTU_4096,
-   .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | IBV_QP_CREATE_PCI_WRITE_END_PADDING},
+    {"roce0", "rxe", "eth0", "192.0.2.1", "2001:db8::1"},
+    {"roce1", "rxe_small_inline", "eth1", "192.0.3.1"},
+    {"iwarp0", "siw", "eth2", "198.51.100.1"},
+    {"cxgb4_0", "cxgb4", "eth3", "198.51.101.1"},
+    {"ib0", "mlx5_ib", "ib0", "192.0.4.1", nullptr, "fe80::2:c903:0:1"},
+    {"ib1", "mlx5_ib_without_ece", "ib1", "198.18.1.1", nullptr, "fe80::2:c903:0:2"},
+    {"mlx5_0", "mlx5", "eth5", "198.18.2.1"},
+    {"mlx5_1", "mlx5_without_ece", "eth6", "198.18.3.1"},
+    {"bnxt_re0", "bnxt_re", "eth7", "198.18.4.1"},
+    {"irdma0", "irdma_roce", "eth8", "198.18.5.1"},
+    {"irdma1", "irdma_iwarp", "eth9", "198.18.6.1"},
+    {"hns_0", "hns", "eth10", "198.18.7.1"},
+    {"erdma_0", "erdma", "eth11", "198.18.8.1"},
+    {"mana_0", "mana", "eth12", "198.18.9.1"},
+    {"unlisted0", "unlisted", "eth13", "198.18.10.1"},
 });
-// clang-format on
 
 constexpr const char* plain_address = "203.0.113.1";
 
@@ -74,13 +71,13 @@ device* find_present(Predicate wanted) {
 int begin_query(const call& c, const ibv_context* context, const device*& out) {
   out = c.find(context);
   if (!out) return EINVAL;
-  return !out->present && !out->model.soft ? EIO : c.fault();
+  return !out->present && !out->rules.soft ? EIO : c.fault();
 }
 
 int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* /*input*/,
                     ibv_device_attr_ex* attr, std::size_t /*attr_size*/) {
   *attr = {};
-  if (static_cast<const device*>(context)->has_unpinned_memory()) {
+  if (static_cast<const device*>(context)->rules.unpinned_memory) {
     attr->odp_caps.general_caps = IBV_ODP_SUPPORT;
     attr->odp_caps.per_transport_caps.rc_odp_caps =
         IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
@@ -118,7 +115,10 @@ void prepend(std::unique_ptr<interface_entry>& list, const char* name, const cha
 }  // namespace
 
 device::device(const device_model& description, std::uint64_t serial)
-    : ibv_context{}, model(description), guid(0x0002c90300000000 + serial) {
+    : ibv_context{},
+      model(description),
+      rules(profile_named(model.profile)),
+      guid(0x0002c90300000000 + serial) {
   const bool iwarp = is(transport::iwarp);
   identity.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
   identity.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
@@ -137,9 +137,14 @@ device::device(const device_model& description, std::uint64_t serial)
   extended.query_device_ex = query_device_ex;
   cmd_fd = -1;
   async_fd = async_bell.fd();
-  num_comp_vectors = 2;
+  num_comp_vectors = 4;
+  restore_settings();
+}
 
-  addresses.push_back(host::parse(model.ipv4));
+void device::restore_settings() {
+  port_active = true;
+  mtu = is(transport::infiniband) ? IBV_MTU_4096 : IBV_MTU_1024;
+  addresses = {host::parse(model.ipv4)};
   if (model.ipv6) addresses.push_back(host::parse(model.ipv6));
   gids = model.native_gid ? std::vector{host::parse(model.native_gid)} : addresses;
 }
@@ -159,7 +164,10 @@ host device::gid_for(const host& where) const {
 }
 
 void restore_devices(std::deque<device>& devices) {
-  for (device& dev : devices) dev.port_active = true;
+  for (device& dev : devices) {
+    dev.restore_settings();
+    if (dev.present && dev.defects != device_defects()) unplug(dev);
+  }
   for (const device_model& model : models) {
     const auto is_it = [&](const device& dev) { return dev.present && &dev.model == &model; };
     if (std::ranges::none_of(devices, is_it)) devices.emplace_back(model, devices.size() + 1);
@@ -236,10 +244,35 @@ bool removal_finished(std::string_view name) {
   return removed != nullptr && removed->closed;
 }
 
-void add_device(std::string_view name) {
+void add_device(std::string_view name, device_defects defects) {
   const std::scoped_lock lock(world().mutex);
   const device& dev = device_named(name);
-  if (!dev.present) world().devices.emplace_back(dev.model, world().devices.size() + 1);
+  if (dev.present) return;
+  world().devices.emplace_back(dev.model, world().devices.size() + 1).defects = defects;
+}
+
+const profile& profile_of(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  return device_named(name).rules;
+}
+
+void set_mtu(std::string_view name, ibv_mtu mtu) {
+  const std::scoped_lock lock(world().mutex);
+  device_named(name).mtu = mtu;
+}
+
+void change_link_address(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  ++device_named(name).link_address;
+}
+
+void fail_over(std::string_view from, std::string_view to) {
+  const std::scoped_lock lock(world().mutex);
+  device& old_owner = device_named(from);
+  device_named(to).addresses = std::exchange(old_owner.addresses, {});
+  for (const auto& [handle, id] : world().ids) {
+    if (id->dev == &old_owner && !id->listener) report(make_event(*id, RDMA_CM_EVENT_ADDR_CHANGE));
+  }
 }
 
 void remove_all_devices() {
@@ -291,6 +324,11 @@ void rdma_free_devices(ibv_context** list) {
   }
 }
 
+ibv_fork_status ibv_is_fork_initialized() {
+  const std::scoped_lock lock(world().mutex);
+  return world().copies_pinned_pages ? IBV_FORK_UNNEEDED : IBV_FORK_DISABLED;
+}
+
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
 __be64 ibv_get_device_guid(ibv_device* device) {
@@ -306,28 +344,20 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   const call c("ibv_query_device");
   const device* dev = nullptr;
   if (const int error = begin_query(c, context, dev)) return errno_value(error);
-  const bool iwarp = dev->is(transport::iwarp);
   ibv_device_attr& attr = *device_attr = {};
-  attr.node_guid = attr.sys_image_guid = htobe64(dev->guid);
-  attr.vendor_id = dev->model.vendor;
+  attr.node_guid = attr.sys_image_guid = dev->defects.lacks_guid ? 0 : htobe64(dev->guid);
   attr.max_mr_size = ~0ULL;
   attr.page_size_cap = 4096;
-  attr.max_qp = attr.max_cq = attr.max_mr = attr.max_pd = 1 << 20;
-  attr.max_qp_wr = most_requests;
+  attr.max_qp = attr.max_cq = attr.max_mr = attr.max_pd = attr.max_mw = attr.max_srq = 1 << 20;
+  attr.max_qp_wr = attr.max_srq_wr = most_requests;
   attr.max_cqe = most_completions;
-  attr.max_sge = static_cast<int>(dev->model.max_sge);
-  attr.max_sge_rd = iwarp ? 1 : attr.max_sge;
-  attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = dev->model.max_reads;
-  attr.max_res_rd_atom = 1 << 20;
-  attr.atomic_cap = iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA;
-  attr.max_ah = attr.max_mcast_grp = attr.max_mcast_qp_attach = iwarp ? 0 : 8192;
-  attr.max_srq = 1 << 20;
-  attr.max_srq_wr = most_requests;
+  attr.max_sge = attr.max_sge_rd = most_sges;
+  attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = attr.max_res_rd_atom = 1 << 20;
+  attr.atomic_cap = IBV_ATOMIC_HCA;
+  attr.max_ah = attr.max_mcast_grp = attr.max_mcast_qp_attach = 8192;
+  attr.device_cap_flags = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  describe(dev->rules, attr);
   attr.max_srq_sge = attr.max_sge;
-  if (dev->has_windows()) {
-    attr.device_cap_flags = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-    attr.max_mw = 1 << 20;
-  }
   attr.max_pkeys = attr.phys_port_cnt = 1;
   return 0;
 }
@@ -337,12 +367,13 @@ int ibv_query_port(ibv_context* context, std::uint8_t port_num, _compat_ibv_port
   const device* dev = nullptr;
   if (const int error = begin_query(c, context, dev)) return errno_value(error);
   if (port_num != 1) return errno_value(EINVAL);
+  if (dev->defects.fails_port_query) return errno_value(EIO);
   const bool native = dev->is(transport::infiniband);
   // The header's wrapper passes a whole, zeroed ibv_port_attr.
   auto& attr = *reinterpret_cast<ibv_port_attr*>(port_attr);
   attr.state = dev->port_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
   attr.max_mtu = IBV_MTU_4096;
-  attr.active_mtu = dev->model.mtu;
+  attr.active_mtu = dev->mtu;
   attr.gid_tbl_len = static_cast<int>(dev->gids.size());
   attr.max_msg_sz = 1U << 30;
   attr.pkey_tbl_len = 1;

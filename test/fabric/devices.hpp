@@ -12,32 +12,26 @@
 
 #include "fabric/address.hpp"
 #include "fabric/doorbell.hpp"
+#include "fabric/fabric.hpp"
+#include "fabric/profiles.hpp"
 
 namespace rdmasio::fabric {
 
 struct protection_domain;
-
-enum class transport { roce, iwarp, infiniband };
 
 inline constexpr std::uint32_t most_sges = 32;
 inline constexpr std::uint32_t most_requests = 16384;
 inline constexpr int most_completions = 32767;
 inline constexpr std::uint16_t infiniband_lid = 1;
 
+/// One device of the simulated machine.
 struct device_model {
   const char* name;
+  const char* profile;
   const char* interface;
   const char* ipv4;
   const char* ipv6 = nullptr;
   const char* native_gid = nullptr;
-  transport kind;
-  bool soft;  ///< has the habits of rxe or siw
-  std::uint32_t vendor;
-  std::uint32_t max_inline;
-  std::uint32_t max_sge;
-  std::uint8_t max_reads;
-  ibv_mtu mtu;
-  std::uint32_t create_flags = 0;
 };
 
 /// Room for the rest of the `verbs_context` that inline verbs look for just before a context.
@@ -49,11 +43,11 @@ struct context_extension {
 struct device : context_extension, ibv_context {
   device(const device_model& description, std::uint64_t serial);
 
-  bool is(transport kind) const { return model.kind == kind; }
-  bool is_siw() const { return is(transport::iwarp) && model.soft; }
-  bool has_windows() const { return !is(transport::iwarp); }
-  /// On-demand paging and dma-buf.
-  bool has_unpinned_memory() const { return is(transport::infiniband); }
+  /// Gives it the addresses and the MTU that it started with.
+  void restore_settings();
+
+  bool is(transport kind) const { return rules.kind == kind; }
+  bool is_siw() const { return is(transport::iwarp) && rules.soft; }
   bool owns(const host& where) const;
   /// Its address of that family, or the wildcard if it has none.
   host address_for(int family) const;
@@ -61,6 +55,10 @@ struct device : context_extension, ibv_context {
   host gid_for(const host& where) const;
 
   const device_model& model;
+  const profile& rules;
+  device_defects defects;
+  ibv_mtu mtu = IBV_MTU_1024;
+  std::uint32_t link_address = 0;  ///< stands for its MAC address or LID
   ibv_device identity{};
   std::uint64_t guid;
   std::vector<host> addresses;

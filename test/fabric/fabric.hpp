@@ -16,6 +16,8 @@
 #include <string_view>
 #include <vector>
 
+#include "fabric/profiles.hpp"
+
 namespace rdmasio::fabric {
 
 // ---- Verdicts ----
@@ -45,6 +47,9 @@ std::ostream& operator<<(std::ostream& out, const object_counts& counts);
 /// The `IBV_ACCESS_` flags that a live region was registered with.
 [[nodiscard]] unsigned access_flags(const ibv_mr* mr);
 
+/// The completion vector that a live CQ was created with.
+[[nodiscard]] int completion_vector(const ibv_cq* cq);
+
 /// Restores the default devices, ends every fault, hook, hold, silence and limit, unmarks all
 /// threads and zeroes the counts of calls and traffic. Live objects and violations stay.
 void reset();
@@ -61,6 +66,8 @@ void fail_nth_call(std::size_t nth, int error = ENOMEM);
 /// The call that was failed since `fail_call` or `fail_nth_call` was last used, if any.
 [[nodiscard]] std::optional<std::string> failed_call();
 [[nodiscard]] std::size_t call_count(std::string_view name);
+/// Those of them that a thread made after `mark_loop_thread`.
+[[nodiscard]] std::size_t loop_call_count(std::string_view name);
 
 struct traffic_counts {
   std::uint64_t posted_sends = 0;  ///< every request on a send queue, whatever its opcode
@@ -83,6 +90,13 @@ void release_cm_events(rdma_cm_event_type type);
 
 /// From now on, a server on InfiniBand or RoCE never gets the last message of a handshake.
 void lose_confirmations();
+
+/// The next `count` path queries on InfiniBand time out, as when the subnet manager is busy.
+void ignore_path_queries(std::size_t count);
+
+/// The first packet of a long message arrives at `qp`, which takes a buffer of its shared receive
+/// queue. The rest never comes.
+void begin_endless_message(ibv_qp* qp);
 
 /// Queues an event, whose type may be one that the headers lack. The id's state does not change.
 /// CONNECT_REQUEST is refused, because it needs a peer.
@@ -123,9 +137,30 @@ void limit_locked_memory(std::size_t bytes);
 void remove_device(std::string_view name);
 /// Whether a removed device's context has been closed, which `rdma link delete` waits for.
 [[nodiscard]] bool removal_finished(std::string_view name);
+
+struct device_defects {
+  bool lacks_guid = false;  ///< Its node GUID is zero, so librdmacm cannot match ids to it.
+  bool fails_port_query = false;
+
+  friend bool operator==(const device_defects&, const device_defects&) = default;
+};
+
 /// Plugs a removed device in again, with a new context.
-void add_device(std::string_view name);
+void add_device(std::string_view name, device_defects defects = {});
 /// A machine without RDMA: removes every device, and closes at once the contexts nobody holds.
 void remove_all_devices();
+
+[[nodiscard]] const profile& profile_of(std::string_view name);
+
+void set_mtu(std::string_view name, ibv_mtu mtu);
+
+/// Gives a device another MAC address or LID. Address handles made before no longer reach it.
+void change_link_address(std::string_view name);
+
+/// Moves a device's IP addresses to another, as a bond does. Its ids get ADDR_CHANGE.
+void fail_over(std::string_view from, std::string_view to);
+
+/// From now on, `ibv_is_fork_initialized` answers as on a kernel older than 5.12.
+void share_pinned_pages_at_fork();
 
 }  // namespace rdmasio::fabric

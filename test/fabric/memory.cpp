@@ -31,7 +31,7 @@ const memory_region* region_with(std::uint32_t key) {
 int check_registration(const device& dev, std::size_t length, unsigned access) {
   constexpr unsigned modifying = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
   if (!dev.present) return EIO;
-  if ((access & IBV_ACCESS_ON_DEMAND) && !dev.has_unpinned_memory()) return EOPNOTSUPP;
+  if ((access & IBV_ACCESS_ON_DEMAND) && !dev.rules.unpinned_memory) return EOPNOTSUPP;
   if ((access & modifying) && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
   return length == 0 && !dev.is(transport::roce) ? EINVAL : 0;
 }
@@ -130,6 +130,12 @@ bool add_receive(segments& to, queue_pair& qp) {
   return add_local(to, qp.srq ? qp.srq->pd : qp.pd, wr.sg_list, wr.num_sge, IBV_ACCESS_LOCAL_WRITE);
 }
 
+bool next_receive_is_in_dma_buf(queue_pair& qp) {
+  const ibv_recv_wr& wr = qp.inbox().oldest();
+  const memory_region* mr = wr.num_sge != 0 ? region_with(wr.sg_list->lkey) : nullptr;
+  return mr != nullptr && !mr->mapping.empty();
+}
+
 bool add_remote(segments& to, const queue_pair& qp, std::uint32_t rkey, std::uint64_t start,
                 std::size_t size, unsigned access) {
   if (size == 0) return true;  // touches no memory, so its key is not looked at
@@ -220,7 +226,7 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length, 
   protection_domain* domain = c.find(world().pds, pd);
   if (!domain) return null_with(EINVAL);
   if (c.fault()) return null_with(c.fault());
-  if (!domain->dev->has_unpinned_memory()) return null_with(EOPNOTSUPP);
+  if (!domain->dev->rules.unpinned_memory) return null_with(EOPNOTSUPP);
   if (const int error = check_registration(*domain->dev, length, flags)) return null_with(error);
   if (const int error = check_dma_buf(fd, offset, length, iova, flags)) return null_with(error);
   void* view = mmap(nullptr, offset + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -107,6 +107,7 @@ int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t /*lid*/) {
   const call c("ibv_attach_mcast");
   queue_pair* found = c.find(world().qps, qp);
   if (!found) return errno_value(EINVAL);
+  if (!found->dev->rules.multicast) return errno_value(EOPNOTSUPP);
   return errno_value(c.fault() ? c.fault() : attach(*found, host::of(*gid)));
 }
 

@@ -57,8 +57,8 @@ bool is_in_range(const device& dev, const ibv_qp_attr& attr, int mask) {
   };
   return ((mask & IBV_QP_PORT) == 0 || attr.port_num == 1) &&
          ((mask & IBV_QP_AV) == 0 || is_valid_path(dev, attr.ah_attr)) &&
-         within(IBV_QP_MAX_QP_RD_ATOMIC, attr.max_rd_atomic, dev.model.max_reads) &&
-         within(IBV_QP_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic, dev.model.max_reads) &&
+         within(IBV_QP_MAX_QP_RD_ATOMIC, attr.max_rd_atomic, dev.rules.max_reads) &&
+         within(IBV_QP_MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic, dev.rules.max_reads) &&
          within(IBV_QP_TIMEOUT, attr.timeout, 31) &&
          within(IBV_QP_MIN_RNR_TIMER, attr.min_rnr_timer, 31) &&
          within(IBV_QP_RETRY_CNT, attr.retry_cnt, 7) && within(IBV_QP_RNR_RETRY, attr.rnr_retry, 7);
@@ -87,7 +87,7 @@ void take_attributes(ibv_qp_attr& to, const ibv_qp_attr& from, int mask) {
 
 /// Drops the QP's requests without completing them, and ends what depends on it.
 void stop(queue_pair& qp, ibv_qp_state state) {
-  qp.sends.finished = qp.sends.freed = qp.sends.posted;
+  qp.reported_sends = qp.sends.finished = qp.sends.freed = qp.sends.posted;
   qp.receives.finished = qp.receives.freed = qp.receives.posted;
   halt(qp);
   qp.attr.qp_state = state;
@@ -102,16 +102,12 @@ int check_creation(const device& dev, const ibv_qp_init_attr_ex& init) {
     return EOPNOTSUPP;
   }
   if ((init.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
-      (init.create_flags & ~dev.model.create_flags)) {
+      (init.create_flags & ~dev.rules.create_flags)) {
     return EOPNOTSUPP;
   }
-  const bool datagram = init.qp_type == IBV_QPT_UD && !dev.is(transport::iwarp);
-  if (init.qp_type != IBV_QPT_RC && !datagram) return EOPNOTSUPP;
+  if (const int error = fabric::check_creation(dev.rules, init.qp_type, init.cap)) return error;
   if (init.srq && init.srq->context != &dev) return EINVAL;
-  const ibv_qp_cap& cap = init.cap;
-  const bool fits = std::max(cap.max_send_wr, cap.max_recv_wr) <= most_requests &&
-                    std::max(cap.max_send_sge, cap.max_recv_sge) <= dev.model.max_sge &&
-                    cap.max_inline_data <= dev.model.max_inline;
+  const bool fits = std::max(init.cap.max_send_wr, init.cap.max_recv_wr) <= most_requests;
   return fits && init.send_cq->context == &dev && init.recv_cq->context == &dev ? 0 : EINVAL;
 }
 
@@ -120,7 +116,7 @@ int begin_ece_call(const call& c, const ibv_qp* handle, queue_pair*& out) {
   out = c.find(world().qps, handle);
   if (!out) return EINVAL;
   if (c.fault()) return c.fault();
-  return out->dev->is(transport::infiniband) ? 0 : EOPNOTSUPP;
+  return out->dev->rules.ece != ece_support::none ? 0 : EOPNOTSUPP;
 }
 
 }  // namespace
@@ -151,7 +147,9 @@ int create_queue_pair(call& c, ibv_qp_init_attr_ex& init, queue_pair*& out) {
   qp.qp_type = init.qp_type;
   qp.signal_all = init.sq_sig_all != 0;
   if (init.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) qp.create_flags = init.create_flags;
-  if (qp.dev->is(transport::infiniband)) qp.ece = {ece_vendor, ece_options, 0};
+  if (const ece_support ece = qp.dev->rules.ece; ece != ece_support::none) {
+    qp.ece = {ece_vendor, ece == ece_support::full ? ece_options : 0, 0};
+  }
   // Exactly what was asked for: a real device's rounding up would hide a miscount.
   qp.attr.cap = init.cap;
   qp.sends.allocate(init.cap.max_send_wr, init.cap.max_send_sge);
@@ -167,9 +165,15 @@ int create_queue_pair(call& c, ibv_qp_init_attr_ex& init, queue_pair*& out) {
 }
 
 int modify_queue_pair(call& c, queue_pair& qp, const ibv_qp_attr& attr, int mask) {
-  if (!qp.dev->present && !qp.dev->model.soft) return EIO;
+  if (!qp.dev->present && !qp.dev->rules.soft) return EIO;
   const ibv_qp_state to = (mask & IBV_QP_STATE) ? attr.qp_state : qp.attr.qp_state;
   if (!is_legal(qp, to, mask) || !is_in_range(*qp.dev, attr, mask)) return EINVAL;
+  if (to == IBV_QPS_ERR && qp.is_closing) {
+    if (qp.dev->rules.refuses_error_while_closing) return EINVAL;
+    if (qp.dev->rules.error_resets_closing && qp.began_close) {
+      c.violate("turns an orderly close into a reset");
+    }
+  }
   take_attributes(qp.attr, attr, mask);
   if (mask & IBV_QP_AV) {
     if (qp.dev->is(transport::roce)) c.may_block("the neighbour lookup of an RTR transition");
@@ -202,6 +206,7 @@ int destroy_queue_pair(call& c, ibv_qp* handle) {
     c.violate("the queue pair is still attached to a multicast group");
     return EBUSY;
   }
+  if (qp->was_connected && qp->dev->rules.destroy_waits_for_tcp) c.may_block("a TCP close");
   if (qp->windows != 0) c.violate("a memory window is still bound through the queue pair");
   if (qp->dev->is_siw() && qp->attr.qp_state != IBV_QPS_ERR) flush_receives(*qp);
   stop(*qp, IBV_QPS_ERR);
@@ -219,6 +224,7 @@ int destroy_queue_pair(call& c, ibv_qp* handle) {
 }
 
 void negotiate_ece(queue_pair& qp, const ibv_ece& offer) {
+  if (qp.dev->rules.ece != ece_support::full) return;
   qp.ece.options = offer.vendor_id == qp.ece.vendor_id ? offer.options & ece_options : 0;
 }
 
@@ -280,6 +286,7 @@ int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) {
   if (const int error = begin_ece_call(c, qp, found)) return errno_value(error);
   if (ece->vendor_id == 0) return errno_value(EOPNOTSUPP);
   if (ece->comp_mask != 0 || ece->vendor_id != ece_vendor) return errno_value(EINVAL);
+  if (found->dev->rules.ece != ece_support::full) return errno_value(EOPNOTSUPP);
   negotiate_ece(*found, *ece);
   ece->options = found->ece.options;
   return 0;

@@ -29,6 +29,26 @@ void feed_starved(shared_queue& srq) {
   }
 }
 
+void flush_unfinished_receive(queue_pair& qp) {
+  if (const auto taken = std::exchange(qp.unfinished_receive, std::nullopt)) {
+    ibv_wc wc{};
+    wc.wr_id = *taken;
+    wc.status = IBV_WC_WR_FLUSH_ERR;
+    wc.qp_num = qp.qp_num;
+    add_completion(qp.recv_cq, {.wc = wc, .shared = qp.shared()}, false);
+  }
+}
+
+void begin_endless_message(ibv_qp* qp) {
+  const std::scoped_lock lock(world().mutex);
+  queue_pair* found = world().qps.find(qp);
+  if (!found || !found->srq || !found->inbox().pending() || found->unfinished_receive) {
+    throw std::invalid_argument("not a live QP whose shared queue has a buffer");
+  }
+  found->unfinished_receive = found->inbox().oldest().wr_id;
+  ++found->inbox().finished;
+}
+
 extern "C" {
 
 ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
@@ -37,9 +57,10 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
   if (!domain) return null_with(EINVAL);
   if (c.fault()) return null_with(c.fault());
   if (!domain->dev->present) return null_with(EIO);
+  if (!domain->dev->rules.shared_queues) return null_with(EOPNOTSUPP);
   const ibv_srq_attr& size = srq_init_attr->attr;
   if (size.max_wr == 0 || size.max_wr > most_requests ||
-      size.max_sge > domain->dev->model.max_sge) {
+      size.max_sge > domain->dev->rules.max_sge) {
     return null_with(EINVAL);
   }
   shared_queue& srq = world().srqs.add();

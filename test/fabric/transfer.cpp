@@ -1,4 +1,5 @@
 // What one request does on a reliable connection.
+#include <cstdlib>
 #include <cstring>
 
 #include "fabric/world.hpp"
@@ -41,7 +42,7 @@ class exchange {
 
   /// A refusal that no receive completion can report, so hardware raises an event.
   outcome denied(ibv_wc_status status) const {
-    if (!peer_.dev->model.soft) {
+    if (!peer_.dev->rules.soft) {
       const auto type =
           status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR;
       raise_async_event(*peer_.dev, {.element = {.qp = &peer_}, .event_type = type});
@@ -62,6 +63,13 @@ class exchange {
     finish_receive(peer_, wc, (wr_.send_flags & IBV_SEND_SOLICITED) != 0);
   }
 
+  bool is_scattered_by_provider() const {
+    if (!peer_.dev->rules.scatters_in_poll || local_.total == 0 || local_.total > 32) return false;
+    const char* const setting = std::getenv("MLX5_SCATTER_TO_CQE");
+    return !peer_.dev->rules.name.starts_with("mlx5") || !setting ||
+           std::string_view(setting) != "0";
+  }
+
   outcome send() const {
     if (!peer_.inbox().pending()) return receiver_not_ready();
     segments room;
@@ -70,9 +78,12 @@ class exchange {
       return refused(IBV_WC_REM_OP_ERR);
     }
     if (room.total < local_.total) {
-      const bool rxe = peer_.dev->is(transport::roce);
+      const bool rxe = peer_.dev->is(transport::roce) && peer_.dev->rules.soft;
       complete_receive(rxe ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_LEN_ERR);
       return refused(rxe ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
+    }
+    if (is_scattered_by_provider() && next_receive_is_in_dma_buf(peer_)) {
+      violation("the provider copies a small message into device memory while it polls");
     }
     copy(local_, room);
     complete_receive(IBV_WC_SUCCESS);

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -44,6 +45,7 @@ struct memory_window : ibv_mw {
 
 struct address_handle : ibv_ah {
   ibv_ah_attr attr{};
+  std::uint32_t link_address = 0;  ///< of its destination, when it was made
 };
 
 struct completion_channel : ibv_comp_channel {
@@ -57,6 +59,7 @@ struct completion {
   std::uint64_t* freed = nullptr;
   std::uint64_t frees_up_to = 0;
   shared_queue* shared = nullptr;  ///< instead, the queue that gets one slot back
+  bool stops_poll = false;         ///< it is no completion, and the poll that meets it returns
 };
 
 enum class arming { none, solicited, any };
@@ -68,6 +71,7 @@ struct completion_queue : ibv_cq {
   std::vector<completion> ring;
   std::size_t first = 0;
   std::size_t count = 0;
+  int vector = 0;
   arming armed = arming::none;
   bool overrun = false;
   std::size_t users = 0;
@@ -119,6 +123,14 @@ struct queue_pair : ibv_qp {
   work_queue<ibv_send_wr> sends;
   work_queue<ibv_recv_wr> receives;
   std::vector<std::byte> inline_data;
+  std::uint64_t reported_sends = 0;                 ///< `sends.finished` at the last completion
+  std::uint64_t last_read = 0;                      ///< `sends.posted` just after the last read
+  std::optional<std::uint64_t> unfinished_receive;  ///< the `wr_id` that it took from its SRQ
+
+  /// On iWARP: from the start of an orderly close until its DISCONNECTED is fetched.
+  bool is_closing = false;
+  bool began_close = false;
+  bool was_connected = false;
 
   host here;
   host there;
@@ -145,6 +157,7 @@ protection_domain& make_domain(device& dev);
 bool add_local(segments& to, const ibv_pd* pd, const ibv_sge* list, int count, unsigned access);
 /// The memory of the QP's next receive.
 bool add_receive(segments& to, queue_pair& qp);
+bool next_receive_is_in_dma_buf(queue_pair& qp);
 bool add_remote(segments& to, const queue_pair& qp, std::uint32_t rkey, std::uint64_t start,
                 std::size_t size, unsigned access);
 bool lies_within(std::uint64_t start, std::uint64_t size, std::uint64_t base, std::uint64_t length);
@@ -173,6 +186,8 @@ void detach(shared_queue& srq, queue_pair& qp);
 /// Has `sender` try again once `receiver` has a receive, its own or a shared one.
 void await_receive(queue_pair& receiver, const queue_pair& sender);
 void feed_starved(shared_queue& srq);
+/// The device lets go of the buffer that a failed QP had taken. Its last-request event follows.
+void flush_unfinished_receive(queue_pair& qp);
 
 // ---- work_queues.cpp ----
 

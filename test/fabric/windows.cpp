@@ -68,7 +68,11 @@ ibv_mw* alloc_mw(ibv_pd* handle, ibv_mw_type type) {
   if (!pd) return null_with(EINVAL);
   if (c.fault()) return null_with(c.fault());
   if (!pd->dev->present) return null_with(EIO);
-  if (!pd->dev->has_windows() || type != IBV_MW_TYPE_2) return null_with(EOPNOTSUPP);
+  const window_support support = pd->dev->rules.windows;
+  if (support == window_support::none || support == window_support::flag_only ||
+      type != IBV_MW_TYPE_2) {
+    return null_with(EOPNOTSUPP);
+  }
   memory_window& mw = w.mws.add();
   mw.context = pd->context;
   mw.pd = pd;
@@ -93,7 +97,7 @@ int dealloc_mw(ibv_mw* handle) {
 int check_bind(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
   const ibv_mw_bind_info& range = wr.bind_mw.bind_info;
   if (!c.find(world().mws, wr.bind_mw.mw) || !c.find(world().mrs, range.mr)) return EINVAL;
-  if (qp.dev->model.soft) return wr.num_sge != 0 || wr.imm_data != 0 ? EINVAL : 0;
+  if (qp.dev->rules.soft) return wr.num_sge != 0 || wr.imm_data != 0 ? EINVAL : 0;
   return range.length > std::uint64_t{1} << 31 ? EOPNOTSUPP : 0;
 }
 

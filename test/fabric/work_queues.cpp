@@ -11,12 +11,6 @@ std::span<const ibv_sge> scatter_list(const Request& wr) {
   return {wr.sg_list, static_cast<std::size_t>(wr.num_sge)};
 }
 
-std::size_t size_of(const ibv_send_wr& wr) {
-  std::size_t size = 0;
-  for (const ibv_sge& sge : scatter_list(wr)) size += sge.length;
-  return size;
-}
-
 bool is_atomic(const ibv_send_wr& wr) {
   return wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
@@ -76,7 +70,13 @@ void finish_send(queue_pair& qp, ibv_wc_status status) {
   }
   wc.wr_id = wr.wr_id;
   wc.qp_num = qp.qp_num;
+  qp.reported_sends = qp.sends.finished;
   add_completion(qp.send_cq, {wc, &qp.sends.freed, qp.sends.finished}, false);
+}
+
+/// A provider that flushes in software starts at the oldest request that has had no completion.
+void forget_unreported_sends(queue_pair& qp) {
+  if (qp.dev->rules.flushes_delivered) qp.sends.finished = qp.reported_sends;
 }
 
 void flush(queue_pair& qp) {
@@ -84,23 +84,70 @@ void flush(queue_pair& qp) {
   flush_receives(qp);
 }
 
-bool supports(const queue_pair& qp, const ibv_send_wr& wr) {
-  if (qp.qp_type == IBV_QPT_UD) {
-    return wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_SEND_WITH_IMM;
+bool has_entries_of_others(const queue_pair& qp) {
+  auto& cq = static_cast<completion_queue&>(*qp.recv_cq);
+  for (std::size_t i = 0; i < cq.count; ++i) {
+    if (cq.at(i).wc.qp_num != qp.qp_num) return true;
   }
-  if (!qp.dev->is(transport::iwarp)) return wr.opcode <= IBV_WR_BIND_MW;
-  if (wr.opcode == IBV_WR_RDMA_READ) return wr.num_sge == 1 && qp.attr.max_rd_atomic != 0;
-  return wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_RDMA_WRITE;
+  return false;
 }
 
-int check(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
+/// What a provider gets wrong when a QP that was in use enters the error state.
+void begin_flush(queue_pair& qp) {
+  const profile& rules = qp.dev->rules;
+  forget_unreported_sends(qp);
+  if (qp.srq && rules.shared_queue_harm) {
+    violation(std::string("a QP on a shared receive queue failed: ") + rules.shared_queue_harm);
+  }
+  if (rules.flush_garbles_cq && has_entries_of_others(qp)) {
+    violation("a flush garbles the completions of the other QPs in its CQ");
+  }
+  if (rules.poll_stops_at_flush && !qp.sends.pending()) {
+    completion entry{.stops_poll = true};
+    entry.wc.qp_num = qp.qp_num;
+    add_completion(qp.send_cq, entry, false);
+  }
+}
+
+int judge(const call& c, const verdict& found) {
+  if (found.harm) c.violate(found.harm);
+  return found.error;
+}
+
+bool refuses_posts(const queue_pair& qp) {
+  return qp.attr.qp_state == IBV_QPS_ERR && qp.dev->rules.after_error == late_post::refused;
+}
+
+std::size_t unpolled_reads(const queue_pair& qp) {
+  std::size_t reads = 0;
+  for (std::uint64_t i = qp.sends.freed; i != qp.sends.posted; ++i) {
+    reads += qp.sends.requests[i % qp.sends.requests.size()].opcode == IBV_WR_RDMA_READ ? 1U : 0U;
+  }
+  return reads;
+}
+
+int check_against_earlier_reads(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
+  const profile& rules = qp.dev->rules;
+  if (wr.opcode == IBV_WR_RDMA_READ) {
+    if (qp.dev->is_siw() && qp.attr.max_rd_atomic == 0) return EINVAL;
+    return rules.max_posted_reads != 0 && unpolled_reads(qp) == rules.max_posted_reads ? EINVAL : 0;
+  }
+  if (rules.fences_only_sends && wr.opcode != IBV_WR_SEND && qp.sends.finished < qp.last_read) {
+    c.violate("a write can overtake the read before it, fenced or not");
+  }
+  return 0;
+}
+
+int check(const call& c, const queue_pair& qp, const ibv_send_wr& chain, const ibv_send_wr& wr) {
   if (qp.attr.qp_state < IBV_QPS_RTS) return qp.dev->is_siw() ? ENOTCONN : EINVAL;
-  if (wr.num_sge < 0 || std::cmp_greater(wr.num_sge, qp.sends.width) || !supports(qp, wr))
-    return EINVAL;
-  if ((wr.send_flags & IBV_SEND_INLINE) &&
-      (fills_local_memory(wr) || size_of(wr) > qp.attr.cap.max_inline_data)) {
+  if (refuses_posts(qp) || wr.num_sge < 0 || std::cmp_greater(wr.num_sge, qp.sends.width)) {
     return EINVAL;
   }
+  const bool is_send = wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_SEND_WITH_IMM;
+  if (qp.qp_type == IBV_QPT_UD && !is_send) return EINVAL;
+  if (const int error = judge(c, check_send(qp.dev->rules, qp.attr.cap, chain, wr))) return error;
+  if (const int error = check_against_earlier_reads(c, qp, wr)) return error;
+  if ((wr.send_flags & IBV_SEND_INLINE) && fills_local_memory(wr)) return EINVAL;
   if (is_atomic(wr) && size_of(wr) != sizeof(std::uint64_t)) return EINVAL;
   if (qp.qp_type == IBV_QPT_UD && !c.find(world().ahs, wr.wr.ud.ah)) return EINVAL;
   if (const int error = wr.opcode == IBV_WR_BIND_MW ? check_bind(c, qp, wr) : 0) return error;
@@ -111,21 +158,21 @@ int check(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
 
 /// `Owner` is a QP or a shared receive queue.
 template <class Owner>
-int check(const call& c, const Owner& owner, const ibv_recv_wr& wr) {
+int check(const call& c, const Owner& owner, const ibv_recv_wr& chain, const ibv_recv_wr& wr) {
   if (static_cast<std::size_t>(wr.num_sge) > owner.receives.width) return EINVAL;
-  if (wr.num_sge == 0 && owner.dev->is_siw()) return EINVAL;
+  if (const int error = judge(c, check_receive(owner.dev->rules, chain, wr))) return error;
   if (!owner.receives.full()) return 0;
   c.violate("the receive queue is full; only polling a completion frees its slot");
   return ENOMEM;
 }
 
-int check(const call& c, const queue_pair& qp, const ibv_recv_wr& wr) {
+int check(const call& c, const queue_pair& qp, const ibv_recv_wr& chain, const ibv_recv_wr& wr) {
   if (qp.srq) {
     c.violate("the queue pair takes its receives from a shared queue");
     return EINVAL;
   }
   if (qp.attr.qp_state == IBV_QPS_RESET && !qp.dev->is(transport::iwarp)) return EINVAL;
-  return check<queue_pair>(c, qp, wr);
+  return refuses_posts(qp) ? EINVAL : check<queue_pair>(c, qp, chain, wr);
 }
 
 template <class Request>
@@ -148,6 +195,7 @@ void enqueue(queue_pair& qp, const ibv_send_wr& wr) {
   }
   ibv_send_wr& kept = push(qp.sends, wr);
   if (wr.opcode == IBV_WR_BIND_MW) kept.invalidate_rkey = wr.bind_mw.mw->rkey;
+  if (wr.opcode == IBV_WR_RDMA_READ) qp.last_read = qp.sends.posted;
   ++world().traffic.posted_sends;
   if (is_signalled(qp, wr)) ++world().traffic.signalled_sends;
   if (wr.send_flags & IBV_SEND_FENCE) ++world().traffic.fenced_sends;
@@ -162,10 +210,10 @@ void enqueue(Owner& owner, const ibv_recv_wr& wr) {
 /// Queues a chain up to its first bad request, and reports in the device's convention.
 template <class Owner, class Request>
 int enqueue_chain(const call& c, Owner& owner, Request* wr, Request** bad) {
-  for (; wr; wr = wr->next) {
-    if (const int error = c.fault() ? c.fault() : check(c, owner, *wr)) {
+  for (const Request* const chain = wr; wr; wr = wr->next) {
+    if (const int error = c.fault() ? c.fault() : check(c, owner, *chain, *wr)) {
       *bad = wr;
-      return owner.dev->is_siw() ? -error : error;
+      return owner.dev->rules.negates_errors ? -error : error;
     }
     enqueue(owner, *wr);
   }
@@ -184,7 +232,7 @@ int post_send(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad) {
   const int result = enqueue_chain(c, *qp, wr, bad);
   if (qp->attr.qp_state != IBV_QPS_ERR) {
     progress(*qp);
-  } else if (!qp->dev->is(transport::iwarp)) {
+  } else if (qp->dev->rules.after_error != late_post::swallowed) {
     flush(*qp);
   }
   return result;
@@ -200,8 +248,8 @@ int post_recv(ibv_qp* handle, ibv_recv_wr* wr, ibv_recv_wr** bad) {
   const int result = enqueue_chain(c, *qp, wr, bad);
   if (qp->attr.qp_state != IBV_QPS_ERR) {
     wake_waiter(*qp);
-  } else if (qp->dev->is(transport::infiniband)) {
-    flush_receives(*qp);  // rxe waits for a send or another move to error, and siw for ever
+  } else if (qp->dev->rules.after_error == late_post::flushed) {
+    flush_receives(*qp);
   }
   return result;
 }
@@ -223,6 +271,7 @@ void progress(queue_pair& qp) {
          !world().data_held) {
     const outcome result = qp.qp_type == IBV_QPT_UD ? send_datagram(qp) : transfer(qp);
     if (result.waits) return;
+    if (result.status != IBV_WC_SUCCESS) forget_unreported_sends(qp);
     finish_send(qp, result.status);
     if (result.status != IBV_WC_SUCCESS) enter_error(qp);
     if (result.breaks) enter_error(*result.breaks);
@@ -239,7 +288,7 @@ void wake_waiter(queue_pair& qp) {
 }
 
 void enter_error(queue_pair& qp) {
-  const bool is_news = qp.attr.qp_state != IBV_QPS_ERR || qp.dev->model.soft;  // rxe repeats it
+  const bool is_news = qp.attr.qp_state != IBV_QPS_ERR || qp.dev->rules.soft;  // rxe repeats it
   halt(qp);
   if (qp.srq && is_news && !qp.dev->is_siw()) {
     raise_async_event(*qp.dev,
@@ -249,9 +298,10 @@ void enter_error(queue_pair& qp) {
 
 void halt(queue_pair& qp) {
   const bool again = std::exchange(qp.attr.qp_state, IBV_QPS_ERR) == IBV_QPS_ERR;
-  if (again && qp.dev->is(transport::iwarp)) return;
+  if (again && qp.dev->rules.after_error == late_post::swallowed) return;
+  if (!again) begin_flush(qp);
   flush(qp);
-  if (qp.stream) close_stream(*qp.stream);
+  if (qp.stream) close_stream(*qp.stream, tcp_close::abortive);
   wake_waiter(qp);
 }
 

@@ -94,6 +94,8 @@ struct world_state {
   traffic_counts traffic;
   bool data_held = false;
   bool loses_confirmations = false;
+  bool copies_pinned_pages = true;
+  std::size_t unanswered_path_queries = 0;
   std::set<int> held_events;
   std::vector<host> silent_hosts;
   std::size_t blocked_calls = 0;

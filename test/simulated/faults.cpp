@@ -164,7 +164,7 @@ BOOST_FIXTURE_TEST_CASE(a_queue_pair_fault_ends_only_its_connection, four_links)
 }
 
 BOOST_FIXTURE_TEST_CASE(only_on_soft_iwarp_is_an_unanswerable_read_a_disconnect, with_context) {
-  for (const simulated_device& on : {iwarp0, iwarp1, roce0}) {
+  for (const simulated_device& on : {iwarp0, cxgb4, roce0}) {
     link ends(io, on.options());
     fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
     fabric::inject_async_event(ends.server.native_queue_pair(), IBV_EVENT_QP_REQ_ERR);

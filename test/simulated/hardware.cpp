@@ -157,7 +157,7 @@ BOOST_FIXTURE_TEST_CASE(creation_flags_are_accepted_or_refused_by_name, with_con
 }
 
 BOOST_FIXTURE_TEST_CASE(hardware_iwarp_proves_a_refusal_only_by_its_data, with_context) {
-  acceptor listener(io, at(iwarp1.address));
+  acceptor listener(io, at(cxgb4.address));
   const endpoint where = listener.local_endpoint();
   connection client(io);
   for (const std::string_view reason : {"full", ""}) {

@@ -18,7 +18,7 @@ struct simulated_device {
 inline constexpr simulated_device roce0{"roce0", "192.0.2.1"};
 inline constexpr simulated_device roce1{"roce1", "192.0.3.1"};
 inline constexpr simulated_device iwarp0{"iwarp0", "198.51.100.1"};
-inline constexpr simulated_device iwarp1{"iwarp1", "198.51.101.1"};
+inline constexpr simulated_device cxgb4{"cxgb4_0", "198.51.101.1"};
 inline constexpr simulated_device ib0{"ib0", "192.0.4.1"};
 
 /// Runs whatever is ready, the serving of idle objects included.

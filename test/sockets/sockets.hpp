@@ -143,8 +143,8 @@ struct joined {
 
 /// Hardware iWARP does not tell that from a rejection without data.
 inline error_code code_for_no_listener() {
-  return site::here().local == at(iwarp1.address) ? error_code(error::rejected)
-                                                  : asio::error::connection_refused;
+  return site::here().local == at(cxgb4.address) ? error_code(error::rejected)
+                                                 : asio::error::connection_refused;
 }
 
 inline void run_dry(asio::io_context& io) {
