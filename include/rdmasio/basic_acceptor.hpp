@@ -149,16 +149,41 @@ class basic_acceptor {
 
     template <class Self>
     void operator()(Self& self, error_code outcome, connection_request request) {
-      if (!outcome) {
-        if (const rdmasio::diagnostics failure = socket().admit(std::move(request)); failure.code) {
-          owner->listener.note_refusal(failure);
-          if (!self.cancelled() && owner->listener.is_open()) {
-            owner->listener.async_next_request(std::move(self));
-            return;
-          }
-          outcome = boost::asio::error::operation_aborted;
-        }
+      if (outcome) {
+        complete(self, outcome);
+      } else if (const rdmasio::diagnostics failure = socket().admit(
+                     std::move(request), detail::queue_creation::may_wait_for_accept);
+                 failure.code) {
+        take_next_client(self, failure);
+      } else if (socket().lacks_queues()) {
+        socket().async_finish_admitting(std::move(self));
+      } else {
+        complete(self, {});
       }
+    }
+
+    template <class Self>
+    void operator()(Self& self, error_code outcome) {
+      // An abort means that the caller has closed its socket, which may be gone.
+      if (outcome && outcome != boost::asio::error::operation_aborted) {
+        take_next_client(self, socket().diagnostics());
+      } else {
+        complete(self, outcome);
+      }
+    }
+
+    template <class Self>
+    void take_next_client(Self& self, const rdmasio::diagnostics& refusal) {
+      owner->listener.note_refusal(refusal);
+      if (!self.cancelled() && owner->listener.is_open()) {
+        owner->listener.async_next_request(std::move(self));
+      } else {
+        complete(self, boost::asio::error::operation_aborted);
+      }
+    }
+
+    template <class Self>
+    void complete(Self& self, error_code outcome) {
       if constexpr (std::is_pointer_v<Peer>) {
         self.complete(outcome);
       } else {

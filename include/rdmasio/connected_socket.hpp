@@ -13,7 +13,11 @@ namespace rdmasio {
 
 namespace detail {
 class socket_core;
-}
+struct internals;
+
+/// On hardware, creating a server's queues is slow enough to be worth a helper thread.
+enum class queue_creation : bool { at_once, may_wait_for_accept };
+}  // namespace detail
 
 template <class Socket>
 class basic_acceptor;
@@ -137,19 +141,32 @@ class connected_socket : public detail::io_object {
   }
 
   /// The request is used up unless this throws.
-  void adopt(connection_request& request);
+  void adopt(connection_request& request,
+             detail::queue_creation when = detail::queue_creation::at_once);
 
   [[nodiscard]] detail::socket_core& core() const;
 
  private:
   template <class Socket>
   friend class basic_acceptor;
+  friend detail::internals;
 
   /// Needs the loop's lock.
   [[nodiscard]] virtual detail::socket_core* make_core(detail::loop& where) const = 0;
 
   /// Adopts the request and lets the handshake go on in the background. Returns why it could not.
-  rdmasio::diagnostics admit(connection_request request);
+  /// If the socket then `lacks_queues`, the handshake waits for `async_finish_admitting`.
+  rdmasio::diagnostics admit(connection_request request, detail::queue_creation when);
+  [[nodiscard]] bool lacks_queues() const;
+
+  /// The handler may own this socket, and so move it.
+  template <class Handler>
+  void async_finish_admitting(Handler&& handler) {
+    const detail::bound_executor io = io_;
+    detail::initiate<>(io, std::forward<Handler>(handler),
+                       [&self = core()](auto& op) { finish_admitting(self, op); });
+  }
+  static void finish_admitting(detail::socket_core& self, detail::operation& op);
 
   void open_core() const;
   void start_connect(detail::operation& op, const endpoint& server, boost::asio::const_buffer data);

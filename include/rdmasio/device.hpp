@@ -22,7 +22,7 @@ class protection_domain;
 /// What a device, or one connection on it, can do.
 struct capabilities {
   bool atomics = false;
-  bool immediate_data = false;
+  bool immediate_data = false;  ///< On sends and on writes.
   bool reads = false;
   bool datagrams = false;
   bool memory_windows = false;  ///< Of type 2, which are tied to one connection.
@@ -32,6 +32,9 @@ struct capabilities {
   std::uint32_t max_slices = 0;       ///< Slices in one send, write or receive.
   std::uint32_t max_read_slices = 0;  ///< Slices in one read.
   std::size_t max_message_size = 0;
+  bool immediate_writes = false;  ///< Immediate data on writes, which some iWARP devices have.
+  bool multicast = false;
+  std::uint32_t max_inline = 0;  ///< The inline size that a connection got; 0 for a device.
 };
 
 /// Shared ownership of an open RDMA device. Safe to use from any thread.
@@ -65,7 +68,8 @@ class device {
   std::shared_ptr<detail::device_state> state_;
 };
 
-/// The devices of this machine; empty if it has none. Synchronous: it opens new devices.
+/// The devices of this machine; empty if it has none. One that cannot be queried is left out.
+/// Synchronous: it opens new devices.
 std::vector<device> devices();
 
 }  // namespace rdmasio

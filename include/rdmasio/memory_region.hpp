@@ -33,6 +33,10 @@ struct memory_options {
 
   /// For new memory: whole huge pages, from those reserved by the sysctl `vm.nr_hugepages`.
   bool huge_pages = false;
+
+  /// For your own memory: the CPU cannot reach it, as with a GPU pointer that a peer-memory module
+  /// registers. The library then treats it as it does a `dma_buf`, and never copies it.
+  bool device_memory = false;
 };
 
 /// A range of another device's memory, such as a GPU's, exported as a dma-buf. The descriptor is

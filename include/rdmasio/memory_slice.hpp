@@ -41,7 +41,7 @@ struct registration {
   const domain_state* domain = nullptr;
   std::uint32_t local_key = 0;
   std::uint32_t remote_key = 0;
-  bool is_host_memory = true;  ///< The CPU can reach it: not a dma-buf.
+  bool is_host_memory = true;  ///< The CPU can reach it.
   bool is_writable = true;
 };
 

@@ -6,14 +6,16 @@ namespace rdmasio {
 
 /// The shape of a queue pair. More work than its depths hold waits its turn in the library.
 struct queue_options {
-  /// Above the device's limit, these are `exceeds_device_limit`.
-  std::uint32_t send_depth = 128;
+  /// Above the device's limit, these are `exceeds_device_limit`. The library adds one send slot,
+  /// and providers round the sum up to a power of two.
+  std::uint32_t send_depth = 127;
   std::uint32_t receive_depth = 128;
 
   /// Slices in one transfer. A device may grant fewer; `capabilities()` tells.
   std::uint32_t max_slices = 4;
 
-  /// Payloads up to this size, 256 at most, go inline if the device grants as much.
+  /// Payloads up to this size, 256 at most, go inline if the device grants as much;
+  /// `capabilities()` tells.
   std::uint32_t inline_size = 256;
 
   /// Bits of `ibv_qp_create_flags`. One that the device refuses is `not_supported`.

@@ -65,10 +65,19 @@ channel_core::channel_core(loop& where, const channel_options& options)
   queues().plan_shared_receives(frame_receiver::plan_for);
 }
 
-void channel_core::prepare() {
+region_plans channel_core::plan_regions() const {
+  if (queues().receives.shared()) {
+    return {};
+  }
+  return {{frame_receiver::memory_for(frame_size_for(own_.eager_limit)), with_relaxed_ordering}};
+}
+
+void channel_core::take_regions(connection_regions regions) {
   const std::size_t frame_size = frame_size_for(own_.eager_limit);
   supply_ = frame_supply::of(where(), queues().link.domain, frame_size);
-  frames_ = std::make_unique<frame_receiver>(queues(), frame_size);
+  frames_ = regions.empty()
+                ? std::make_unique<frame_receiver>(queues())
+                : std::make_unique<frame_receiver>(queues(), frame_size, regions.front());
   own_.frames = frames_->window();
 }
 
@@ -188,7 +197,8 @@ void channel_core::check_slice(const memory_slice& slice, std::string_view step)
   }
   if (!is_host_memory(slice)) {
     fail(error::not_supported, step, link.device_name(),
-         "a message may have to be copied, and a dma-buf cannot be; read or write it instead");
+         "a message may have to be copied, and device memory, such as a dma-buf, cannot be; "
+         "read or write it instead");
   }
 }
 

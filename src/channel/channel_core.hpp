@@ -49,7 +49,8 @@ class channel_core final : public socket_core {
     inbox in;
   };
 
-  void prepare() override;
+  [[nodiscard]] region_plans plan_regions() const override;
+  void take_regions(connection_regions regions) override;
   [[nodiscard]] private_bytes hello(asio::const_buffer application_data) const override;
   etiquette& meet(const id_facts& facts) override;
   void forget() noexcept override;

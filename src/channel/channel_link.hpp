@@ -25,7 +25,11 @@ struct channel_link {
   [[nodiscard]] bool may_send() const noexcept { return is_up() && protocol.may_send(); }
 
   void send(const control_frame& frame) {
-    std::memcpy(work.copied({}, frame.size()), &frame, frame.size());
+    const frame_kind kind = frame.header.kind;
+    const bool may_pass_reads =
+        kind == frame_kind::credit || kind == frame_kind::ping || kind == frame_kind::pong;
+    std::memcpy(work.copied({.may_pass_reads = may_pass_reads}, frame.size()), &frame,
+                frame.size());
   }
 
   [[nodiscard]] bool has_reached(std::uint64_t mark) const noexcept {

@@ -11,25 +11,37 @@ constexpr std::uint32_t spares = 12;
 
 }  // namespace
 
-shared_receives::plan frame_receiver::plan_for(const shared_receive_queue& sizes, bool is_iwarp) {
-  shared_receives::plan wanted{.sizes = sizes,
-                               .spares = std::max(sizes.buffers / 4, 2 * spares),
-                               .reserved_each = is_iwarp ? credit_window::least_window : 0U};
+std::optional<shared_receives::plan> frame_receiver::plan_for(const shared_receive_queue& sizes,
+                                                              const device_traits& device) {
+  if (!device.shared_receive_queues) {
+    return std::nullopt;
+  }
+  shared_receives::plan wanted{
+      .sizes = sizes,
+      .spares = std::max(sizes.buffers / 4, 2 * spares),
+      .reserved_each = device.retries_when_not_ready ? 0U : credit_window::least_window};
   wanted.sizes.buffer_size = static_cast<std::uint32_t>(frame_size_for(sizes.buffer_size));
   return wanted;
 }
 
-frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size)
-    : queues_(queues), shared_(queues.receives.shared()) {
-  if (shared_) {
-    loans_ = std::make_shared<char>();
-    borrows_ = queues.link.is_iwarp;
-    window_ = borrows_ ? credit_window::least_window : full_window;
-    return;
-  }
-  own_buffers_ = std::make_shared<shelf>(queues.link.where, frame_size, nullptr);
+std::size_t frame_receiver::memory_for(std::size_t frame_size) noexcept {
+  return (full_window + spares) * in_whole_cache_lines(frame_size);
+}
+
+frame_receiver::frame_receiver(queue_pair& queues)
+    : queues_(queues),
+      shared_(queues.receives.shared()),
+      loans_(std::make_shared<char>()),
+      borrows_(!queues.link.traits->retries_when_not_ready) {
+  window_ = borrows_ ? credit_window::least_window : full_window;
+}
+
+frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size,
+                               const memory_region& memory)
+    : queues_(queues),
+      own_buffers_(std::make_shared<shelf>(queues.link.where, frame_size, nullptr)) {
   try {
-    stock_new_buffers(*own_buffers_, queues.link.domain, frame_size, full_window + spares);
+    own_buffers_->stock(memory, in_whole_cache_lines(frame_size));
     for (std::uint8_t i = 0; i < full_window; ++i) {
       queues.receives.lend_later(own_buffers_->take(false));
     }

@@ -17,10 +17,16 @@ class frame_receiver {
  public:
   static constexpr std::uint8_t full_window = 12;
 
-  /// How the queue pair must be made.
-  static shared_receives::plan plan_for(const shared_receive_queue& sizes, bool is_iwarp);
+  /// How the queue pair must be made. Without shared queues, each channel has buffers of its own.
+  static std::optional<shared_receives::plan> plan_for(const shared_receive_queue& sizes,
+                                                       const device_traits& device);
 
-  frame_receiver(queue_pair& queues, std::size_t frame_size);
+  /// The size of a channel's own buffers together.
+  static std::size_t memory_for(std::size_t frame_size) noexcept;
+
+  /// For a queue pair on a shared queue.
+  explicit frame_receiver(queue_pair& queues);
+  frame_receiver(queue_pair& queues, std::size_t frame_size, const memory_region& memory);
   frame_receiver(const frame_receiver&) = delete;
   frame_receiver& operator=(const frame_receiver&) = delete;
   ~frame_receiver();
@@ -31,7 +37,7 @@ class frame_receiver {
   parcel& keep(memory_slice frame, std::span<std::byte> body, std::uint32_t count);
   void give_back(memory_slice frame);
 
-  /// On iWARP a shared queue has buffers for every credit, so only a busy channel gets many.
+  /// Without retries a shared queue has buffers for every credit, so only a busy channel gets many.
   void widen(credit_window& credits) noexcept;
   void narrow(credit_window& credits) noexcept;
 

@@ -60,8 +60,8 @@ bool landing::open_window(std::span<std::byte> rest) {
     region = bindable_region(range);
     if (!region && rest.size() >= least_to_register) {
       const std::span<std::byte> piece = rest.first(std::min(rest.size(), most_to_register));
-      range =
-          make_region(link_.queues.link.domain, {piece.data(), piece.size()}, remote_access::none);
+      range = register_region(link_.queues.link.domain, {piece.data(), piece.size()},
+                              with_relaxed_ordering);
       // Nothing proves that the peer writes it all, and an echo would show it what lay here.
       std::ranges::fill(piece, std::byte{0});
       region = bindable_region(range);

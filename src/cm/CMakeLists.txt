@@ -10,6 +10,7 @@ target_sources(rdmasio_objects PRIVATE
   local_addresses.cpp
   managed_id_commands.cpp
   managed_id_events.cpp
+  path_mtu.cpp
   path_record.cpp
   rejection.cpp
   request_queue.cpp

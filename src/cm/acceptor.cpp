@@ -20,7 +20,10 @@ void acceptor::listen(const endpoint& local, const acceptor_options& options) {
     try {
       id_.bind(local);
       detail::cm_id_core& self = id_.core();
-      self.locked([&] { self.listen(id_.io_, options.max_pending, dialect_); });
+      self.locked([&] {
+        self.listen(id_.io_, options.max_pending, dialect_);
+        self.id().follow_address();
+      });
       return;
     } catch (const diagnosed_error& failure) {
       id_.close();

@@ -102,8 +102,9 @@ void cm_id::start_resolve_address(detail::operation& op, const endpoint& remote)
 }
 
 void cm_id::start_resolve_route(detail::operation& op) {
-  core().start_step(op,
-                    [](managed_id& id, continuation then) { id.resolve_route(std::move(then)); });
+  core().start_step(op, [](managed_id& id, continuation then) {
+    id.resolve_route(managed_id::route_tries::one, std::move(then));
+  });
 }
 
 void cm_id::start_set_route(detail::operation& op, const ibv_sa_path_rec& path) {

@@ -58,6 +58,7 @@ void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_paramete
     where().complete(op);
     return;
   }
+  id_->use_shared_queue(qp->srq != nullptr);
   const readiness wanted = readiness_for(facts, parameters);
   // The handler must not run while the helper uses the caller's queue pair.
   complete_after(op, where(), id_->lane(),

@@ -18,7 +18,7 @@ static_assert(static_cast<int>(cm_event_type::timewait_exit) == RDMA_CM_EVENT_TI
 
 std::shared_ptr<rdma_event_channel> create_channel() {
   if (!device_registry::is_warm() && device_registry::scan().empty()) {
-    fail(error::no_device, "open the connection manager");
+    throw diagnosed_error(device_registry::explain_no_device("open the connection manager"));
   }
   rdma_event_channel* const channel = rdma_create_event_channel();
   if (channel == nullptr) {

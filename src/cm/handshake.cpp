@@ -95,8 +95,11 @@ error_code code_for(cm_state state, const cm_event& event) noexcept {
         return error::no_device_for_address;
       }
       // TCP's word for a neighbour that does not answer, which keeps it apart from a mute server.
-      return event.status == -ETIMEDOUT ? asio::error::host_unreachable
-                                        : from_status(event.status, asio::error::host_unreachable);
+      // `EINVAL` is how the kernel passes on the subnet administrator's "no such path".
+      return event.status == -ETIMEDOUT ||
+                     (event.type == type::route_error && event.status == -EINVAL)
+                 ? asio::error::host_unreachable
+                 : from_status(event.status, asio::error::host_unreachable);
     case type::disconnected:
       return state == cm_state::connecting ? error_code(asio::error::connection_reset)
                                            : from_status(event.status, asio::error::eof);

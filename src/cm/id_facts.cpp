@@ -71,6 +71,16 @@ const route_info& id_facts::known_route() const {
   return *route;
 }
 
+std::optional<mtu_mismatch> id_facts::find_mtu_mismatch() const {
+  if (space != port_space::reliable || !route || route->paths.empty()) {
+    return std::nullopt;
+  }
+  const auto path =
+      static_cast<ibv_mtu>(std::min<unsigned>(route->paths.front().mtu, IBV_MTU_4096));
+  const ibv_mtu port = known_device()->recent_mtu(addresses.port, path);
+  return path > port ? std::optional(mtu_mismatch{bytes_in(path), bytes_in(port)}) : std::nullopt;
+}
+
 private_data_limits id_facts::limits() const {
   return limits_for(over, space, known_addresses().local.family());
 }

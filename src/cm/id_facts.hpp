@@ -6,6 +6,7 @@
 #include <rdmasio/route.hpp>
 
 #include "cm/event_channel.hpp"
+#include "cm/path_mtu.hpp"
 #include "core/step_name.hpp"
 #include "verbs/device_state.hpp"
 
@@ -37,6 +38,13 @@ struct id_facts {
   /// `wanted`, cut to the device's limits and to what a request offered.
   [[nodiscard]] read_depths depths_for(const connection_parameters& wanted) const;
 
+  [[nodiscard]] const device_traits& traits() const noexcept {
+    return device ? device->traits() : cautious_traits;
+  }
+
+  /// A request whose path has larger packets than this port carries.
+  [[nodiscard]] std::optional<mtu_mismatch> find_mtu_mismatch() const;
+
   [[nodiscard]] std::string device_name() const { return device ? device->name() : ""; }
 
   port_space space = port_space::reliable;
@@ -46,6 +54,7 @@ struct id_facts {
   std::optional<route_info> route{};
   std::optional<read_depths> offered{};  ///< By a request.
   std::uint8_t outgoing_reads = 0;       ///< As agreed.
+  bool has_shared_queue = false;         ///< Ours, which the handshake tells the peer.
   private_bytes peer_data{};
   const dialect* spoken = nullptr;  ///< By the listener that took the request.
   rdma_ud_param lookup{};           ///< The answer to a datagram lookup.

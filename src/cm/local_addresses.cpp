@@ -2,8 +2,13 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <sys/socket.h>
 
+#include <optional>
 #include <vector>
+
+#include "core/unique_descriptor.hpp"
+#include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -31,16 +36,64 @@ std::vector<endpoint> interface_addresses() {
   return found;
 }
 
+enum class binding : std::uint8_t { refused, usable, lacks_guid };
+
+binding try_binding(event_channel& channel, endpoint where) {
+  where.port(0);
+  const shared_id probe = channel.create_id(port_space::reliable);
+  if (rdma_bind_addr(probe.get(), native_address(where)) != 0) {
+    return binding::refused;
+  }
+  return probe->verbs == nullptr && names_a_device(where) ? binding::lacks_guid : binding::usable;
+}
+
+/// The address that the kernel would send from. Connecting a UDP socket sends nothing.
+std::optional<endpoint> source_for(const endpoint& remote) {
+  const unique_descriptor probe(socket(remote.data()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0),
+                                "look up a route");
+  sockaddr_storage source{};
+  socklen_t size = sizeof source;
+  auto* const address = reinterpret_cast<sockaddr*>(&source);
+  if (connect(probe.get(), remote.data(), static_cast<socklen_t>(remote.size())) != 0 ||
+      getsockname(probe.get(), address, &size) != 0) {
+    return std::nullopt;
+  }
+  return endpoint::from_native(*address);
+}
+
 }  // namespace
+
+bool names_a_device(const endpoint& where) {
+  return where.family() != address_family::infiniband && !where.address().is_unspecified() &&
+         !where.address().is_loopback();
+}
+
+void fail_for_missing_guid(const step_name& step) {
+  fail(error::no_device_for_address, step.text(), {},
+       "its device has a node GUID of zero, which librdmacm cannot use; give the device one, as "
+       "'rdmasio doctor' describes");
+}
+
+void require_guid_on_route(event_channel& channel, const endpoint& remote, const step_name& step) {
+  if (!names_a_device(remote) || !device_registry::has_device_without_guid()) {
+    return;
+  }
+  binding found = try_binding(channel, remote);
+  if (found == binding::refused) {
+    const std::optional<endpoint> source = source_for(remote);
+    found = source ? try_binding(channel, *source) : found;
+  }
+  if (found == binding::lacks_guid) {
+    fail_for_missing_guid(step);
+  }
+}
 
 bool is_loopback(const endpoint& where) {
   return where.family() != address_family::infiniband && where.address().is_loopback();
 }
 
-bool is_bindable(event_channel& channel, endpoint where) {
-  where.port(0);
-  const shared_id probe = channel.create_id(port_space::reliable);
-  return rdma_bind_addr(probe.get(), native_address(where)) == 0;
+bool is_bindable(event_channel& channel, const endpoint& where) {
+  return try_binding(channel, where) == binding::usable;
 }
 
 endpoint without_loopback(event_channel& channel, const endpoint& where, const step_name& step) {

@@ -16,12 +16,22 @@ inline sockaddr* native_address(const endpoint& where) noexcept {
 
 bool is_loopback(const endpoint& where);
 
+/// Whether it is an IP address that puts an id on one device, unlike a wildcard or loopback.
+bool names_a_device(const endpoint& where);
+
 /// The kernel takes a loopback address for a wildcard, and Soft-RoCE cannot reach one. This returns
 /// `where` with the first RDMA address of its family in place of loopback, or throws with advice.
 endpoint without_loopback(event_channel& channel, const endpoint& where, const step_name& step);
 
 /// Whether an id can be bound to the address of `where`, on any port.
-bool is_bindable(event_channel& channel, endpoint where);
+bool is_bindable(event_channel& channel, const endpoint& where);
+
+/// Throws for an address whose device has a node GUID of zero, which librdmacm cannot use.
+[[noreturn]] void fail_for_missing_guid(const step_name& step);
+
+/// Throws if the way to `remote` leads through such a device. Before rdma-core 56, resolving would
+/// crash.
+void require_guid_on_route(event_channel& channel, const endpoint& remote, const step_name& step);
 
 /// Names the addresses that would work.
 std::string usable_addresses_advice(event_channel& channel);

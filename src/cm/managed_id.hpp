@@ -48,10 +48,18 @@ class managed_id final : private event_sink {
   void bind(const endpoint& local);
   void listen();
 
+  /// For a listener without options: listens anew when a bond moves its address to another device.
+  /// The kernel would go on matching requests only on the first.
+  void follow_address() noexcept { follows_address_ = true; }
+
   /// Binds to `local` first, if given.
   void resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
                        continuation then);
-  void resolve_route(continuation then);
+
+  /// The kernel gives the subnet administrator only a moment. An owner with a deadline of its own
+  /// can ask again until then.
+  enum class route_tries : std::uint8_t { one, until_closed };
+  void resolve_route(route_tries tries, continuation then);
   void set_route(const ibv_sa_path_rec& path, continuation then);
 
   /// `companion` is kept for as long as the kernel may be using the queue pair.
@@ -79,6 +87,7 @@ class managed_id final : private event_sink {
   void close() noexcept;
   void forget_facts() { facts_ = {.space = facts_.space}; }
 
+  void use_shared_queue(bool is_used) noexcept { facts_.has_shared_queue = is_used; }
   void speak(const dialect& spoken) noexcept { facts_.spoken = &spoken; }
 
   /// Held until the handshake ends, one way or the other.
@@ -91,6 +100,9 @@ class managed_id final : private event_sink {
   [[nodiscard]] const id_facts& facts() const noexcept { return facts_; }
   [[nodiscard]] const shared_id& native() const noexcept { return id_; }
 
+  /// What a step that has run out of time was waiting for.
+  [[nodiscard]] std::string_view missing_answer() const noexcept;
+
   /// Helper jobs for one host share a lane.
   [[nodiscard]] std::string lane() const;
 
@@ -100,6 +112,9 @@ class managed_id final : private event_sink {
   void open();
   void set_native_option(int level, int name, void* value, std::size_t size);
   void start_resolving(const endpoint& remote, const std::optional<endpoint>& local);
+  void listen_anew(const endpoint& local, bool is_first_try);
+  void ask_for_route();
+  bool ask_for_route_again();
   void begin_step(cm_state state, const step_name& name, continuation then);
   void call_on_helper(std::function<int(rdma_cm_id*)> call);
   void shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
@@ -113,6 +128,7 @@ class managed_id final : private event_sink {
   void fail_step(diagnostics cause);
   void end_connection(const received_event& event);
   void admit(received_event request);
+  [[nodiscard]] private_bytes without_excess(private_bytes data) const;
   void lose_device(const received_event& event);
   void tell_observer(const received_event& event, const diagnostics& ending);
   diagnostics explain(const received_event& event);
@@ -126,11 +142,13 @@ class managed_id final : private event_sink {
   id_facts facts_;
   bool local_clients_only_ = false;
   bool skipped_confirmation_ = false;
+  bool follows_address_ = false;
+  route_tries route_tries_ = route_tries::one;
 
   step_name step_;
   continuation then_;
   blocking_call call_;
-  deadline step_timer_;  // For a late confirmation, or a failure that is yet to be told.
+  deadline step_timer_;  // For another try, a late confirmation, or a failure yet to be told.
   std::vector<received_event> held_events_;  // Those that came before `call_` returned.
   std::shared_ptr<void> companion_;
   std::shared_ptr<void> ticket_;

@@ -8,6 +8,7 @@
 #include "cm/managed_id.hpp"
 #include "cm/path_record.hpp"
 #include "core/helper_pool.hpp"
+#include "core/log.hpp"
 #include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
@@ -15,6 +16,9 @@ namespace {
 
 /// The kernel's limit on each try at finding a neighbour or a path.
 constexpr int resolve_timeout_ms = 2000;
+
+/// Between tries at a path or a listener, as either can fail at once.
+constexpr std::chrono::milliseconds retry_pause{100};
 
 /// A confirmation that data has only overtaken comes well within this. A lost one takes seconds.
 constexpr std::chrono::milliseconds confirmation_patience{100};
@@ -34,8 +38,11 @@ managed_id::managed_id(loop& where, port_space space, received_event request)
   id_ = std::move(request.child);
   state_ = cm_state::requested;
   facts_.route.emplace();
+  if (id_->verbs == nullptr) {
+    fail_for_missing_guid("take a request");
+  }
   facts_.update_from(*id_);
-  facts_.peer_data = std::move(request.private_data);
+  facts_.peer_data = without_excess(std::move(request.private_data));
   facts_.offered = {request.reliable.initiator_depth, request.reliable.responder_resources};
   channel().add(*id_, *this);
 }
@@ -111,6 +118,12 @@ void managed_id::bind(const endpoint& local) {
     facts_.addresses.remote = actual;
     throw diagnosed_error(explain_missing_device(step.text()));
   }
+  if (id_->verbs == nullptr && names_a_device(actual)) {
+    if (!then_) {
+      close();  // The kernel has bound it.
+    }
+    fail_for_missing_guid(step);
+  }
   local_clients_only_ = is_loopback(local);
   facts_.update_from(*id_);
 }
@@ -127,6 +140,28 @@ void managed_id::listen() {
   facts_.update_from(*id_);
 }
 
+void managed_id::listen_anew(const endpoint& local, bool is_first_try) {
+  const bool was_local_only = local_clients_only_;
+  close();
+  const diagnostics failure = attempt([&] {
+    bind(local);
+    listen();
+  });
+  if (failure.code) {
+    close();
+    state_ = cm_state::listening;
+    facts_.addresses.local = local;
+    step_timer_.set(*loop_, retry_pause, [this, local] { listen_anew(local, false); });
+  }
+  follows_address_ = true;
+  local_clients_only_ = was_local_only;
+  if (!failure.code) {
+    log(*loop_, log_level::info, "{} is now on {}", local, facts_.device_name());
+  } else if (is_first_try) {
+    log(*loop_, log_level::warning, "{}; trying again, as the address has moved", failure);
+  }
+}
+
 void managed_id::begin_step(cm_state state, const step_name& name, continuation then) {
   state_ = state;
   step_ = name;
@@ -140,8 +175,8 @@ void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
         check(call(held.id.get()), {});
       },
       [this](const diagnostics& outcome) { on_call_returned(outcome); },
-      facts_.over == transport::iwarp ? blocking_call::if_abandoned::interrupt
-                                      : blocking_call::if_abandoned::let_finish);
+      facts_.traits().handshake_may_block ? blocking_call::if_abandoned::interrupt
+                                          : blocking_call::if_abandoned::let_finish);
 }
 
 void managed_id::resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
@@ -160,7 +195,7 @@ void managed_id::resolve_address(const endpoint& remote, const std::optional<end
     call_.start(*loop_, "device scan", device_registry::warm_up,
                 [this, remote, local](diagnostics outcome) {
                   if (!outcome.code && !device_registry::is_warm()) {
-                    outcome = {error::no_device, step_.text()};
+                    outcome = device_registry::explain_no_device(step_.text());
                   }
                   if (!outcome.code) {
                     outcome = attempt([&] { start_resolving(remote, local); });
@@ -180,6 +215,9 @@ void managed_id::start_resolving(const endpoint& remote, const std::optional<end
     bind(*local);
   }
   facts_.addresses.remote = without_loopback(channel(), remote, step);
+  if (id_->verbs == nullptr) {
+    require_guid_on_route(channel(), facts_.addresses.remote, step);
+  }
   if (rdma_resolve_addr(id_.get(), nullptr, native_address(facts_.addresses.remote),
                         resolve_timeout_ms) != 0) {
     const error_code cause = system_error_from(-1);
@@ -187,16 +225,42 @@ void managed_id::start_resolving(const endpoint& remote, const std::optional<end
   }
 }
 
-void managed_id::resolve_route(continuation then) {
+void managed_id::resolve_route(route_tries tries, continuation then) {
   const step_name step("resolve the route to", facts_.addresses.remote);
   require({cm_state::address_resolved}, step);
-  const auto call = [](rdma_cm_id* id) { return rdma_resolve_route(id, resolve_timeout_ms); };
-  if (facts_.over == transport::iwarp) {
-    check_call(call(id_.get()), step);
-  } else {
-    call_on_helper(call);  // librdmacm may ask the ibacm daemon, without a time limit.
-  }
+  step_ = step;
+  ask_for_route();
+  route_tries_ = tries;
   begin_step(cm_state::resolving_route, step, std::move(then));
+}
+
+void managed_id::ask_for_route() {
+  const auto call = [](rdma_cm_id* id) { return rdma_resolve_route(id, resolve_timeout_ms); };
+  if (facts_.traits().route_may_block) {
+    call_on_helper(call);
+  } else {
+    check_call(call(id_.get()), step_);
+  }
+}
+
+/// Returns whether it will.
+bool managed_id::ask_for_route_again() {
+  if (state_ != cm_state::resolving_route || route_tries_ == route_tries::one) {
+    return false;
+  }
+  return !attempt([this] {
+            step_timer_.set(*loop_, retry_pause, [this] {
+              if (diagnostics failure = attempt([this] { ask_for_route(); }); failure.code) {
+                fail_step(std::move(failure));
+              }
+            });
+          }).code;
+}
+
+std::string_view managed_id::missing_answer() const noexcept {
+  const bool awaits_path =
+      state_ == cm_state::resolving_route && facts_.over == transport::infiniband;
+  return awaits_path ? "no path from the subnet manager" : "no answer";
 }
 
 void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
@@ -217,6 +281,7 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
   const read_depths depths = facts_.depths_for(parameters);
   facts_.outgoing_reads = depths.outgoing;
   const private_bytes bytes = copy_of(data);
+  const std::uint8_t has_shared_queue = facts_.has_shared_queue ? 1 : 0;
   const auto with_parameters = [=](rdma_cm_id* id) {
     rdma_conn_param native{.private_data = bytes.data(),
                            .private_data_len = static_cast<std::uint8_t>(bytes.size()),
@@ -225,11 +290,11 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
                            .flow_control = 1,
                            .retry_count = parameters.retries,
                            .rnr_retry_count = parameters.not_ready_retries,
-                           .srq = 0,
+                           .srq = has_shared_queue,
                            .qp_num = qp_number};
     return call(id, &native);
   };
-  if (facts_.over == transport::iwarp) {
+  if (facts_.traits().handshake_may_block) {
     call_on_helper(with_parameters);
   } else if (with_parameters(id_.get()) != 0) {
     const error_code cause = system_error_from(-1);
@@ -327,7 +392,7 @@ void managed_id::migrate(loop& other) {
 }
 
 bool managed_id::may_block_in_destruction() const noexcept {
-  return facts_.over == transport::iwarp
+  return facts_.traits().handshake_may_block
              ? state_ == cm_state::connecting || state_ == cm_state::accepting
              : skipped_confirmation_;
 }
@@ -348,7 +413,8 @@ void managed_id::close() noexcept {
   then_ = nullptr;
   held_events_.clear();
   ticket_.reset();
-  local_clients_only_ = skipped_confirmation_ = false;
+  local_clients_only_ = skipped_confirmation_ = follows_address_ = false;
+  route_tries_ = route_tries::one;
 }
 
 }  // namespace rdmasio::detail

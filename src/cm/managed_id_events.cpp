@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -24,6 +25,9 @@ void managed_id::on_event(received_event event) {
       finish_step(event, next);
       break;
     case effect::step_failed: {
+      if (event.status == -ETIMEDOUT && ask_for_route_again()) {
+        break;
+      }
       diagnostics cause = explain(event);
       state_ = cm_state::disconnected;  // The kernel's handshake is over, so closing cannot block.
       fail_step(std::move(cause));
@@ -48,6 +52,9 @@ void managed_id::on_event(received_event event) {
       if (event.type == cm_event_type::address_change && facts_.device) {
         device_watch::announce(*facts_.device, {.what = device_notice::kind::address_change,
                                                 .port = facts_.addresses.port});
+        if (follows_address_) {
+          listen_anew(endpoint(facts_.addresses.local), true);
+        }
       }
       tell_observer(event, {});
       break;
@@ -55,6 +62,10 @@ void managed_id::on_event(received_event event) {
 }
 
 void managed_id::on_call_returned(const diagnostics& outcome) {
+  // That is the kernel's answer while the subnet has no manager.
+  if (outcome.code == asio::error::try_again && ask_for_route_again()) {
+    return;
+  }
   if (outcome.code) {
     diagnostics cause = explain_refused_call({outcome.code, step_.text()});
     state_ = cm_state::disconnected;
@@ -77,6 +88,10 @@ void managed_id::admit(received_event request) {
     if (local_clients_only_ && !is_bindable(channel(), ends.remote)) {
       log(*loop_, log_level::warning, "{} is not a client of this machine; rejected",
           ends.remote.to_string());
+    } else if (const auto mismatch = child->facts().find_mtu_mismatch()) {
+      ++loop_->totals().failed_handshakes;
+      log(*loop_, log_level::warning, "rejected {}: {}", ends.remote, mismatch->message());
+      child->reject(asio::buffer(mismatch->encode()));
     } else if (observer_ != nullptr) {
       observer_->on_request(std::move(child));
     }
@@ -84,6 +99,12 @@ void managed_id::admit(received_event request) {
   if (failure.code) {
     log(*loop_, log_level::warning, "a request was dropped: {}", failure);
   }
+}
+
+private_bytes managed_id::without_excess(private_bytes data) const {
+  data.resize(data.size() -
+              std::min<std::size_t>(data.size(), facts_.traits().private_data_excess));
+  return data;
 }
 
 void managed_id::learn_from(const received_event& event) {
@@ -94,15 +115,17 @@ void managed_id::learn_from(const received_event& event) {
   if (state_ != cm_state::connecting) {
     return;
   }
-  facts_.peer_data = event.private_data;
+  facts_.peer_data = without_excess(event.private_data);
   facts_.lookup = event.datagram;
-  // Soft-iWARP swaps the two depths, and some iWARP hardware reports neither.
-  const rdma_conn_param& agreed = event.reliable;
-  if (facts_.device->is_soft_iwarp()) {
-    facts_.outgoing_reads = agreed.responder_resources;
-  } else if (facts_.over != transport::iwarp ||
-             (agreed.initiator_depth | agreed.responder_resources) != 0) {
-    facts_.outgoing_reads = agreed.initiator_depth;
+  switch (facts_.traits().depths_in_reply) {
+    case reply_depths::as_specified:
+      facts_.outgoing_reads = event.reliable.initiator_depth;
+      break;
+    case reply_depths::swapped:
+      facts_.outgoing_reads = event.reliable.responder_resources;
+      break;
+    case reply_depths::unreliable:
+      break;  // What was asked for stands.
   }
 }
 
@@ -165,9 +188,14 @@ diagnostics managed_id::explain(const received_event& event) {
   const bool is_lookup_refusal = facts_.space == port_space::datagram &&
                                  event.type == cm_event_type::unreachable && event.status > 0;
   if (event.type == cm_event_type::rejected || is_lookup_refusal) {
-    const rejection refusal(
-        facts_.over, is_lookup_refusal ? rejection::source::lookup : rejection::source::reply,
-        event.status, asio::buffer(event.private_data));
+    const private_bytes data = without_excess(event.private_data);
+    rejection refusal(facts_.over,
+                      is_lookup_refusal ? rejection::source::lookup : rejection::source::reply,
+                      event.status, asio::buffer(data));
+    if (state_ == cm_state::connecting && event.status == -ECONNRESET && data.empty() &&
+        facts_.traits().reset_means_no_listener) {
+      refusal = {facts_.over, rejection::source::tcp_connect, -ECONNREFUSED};
+    }
     cause.detail = refusal.message();
     if (state_ == cm_state::connecting) {
       facts_.rejection = refusal;

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "cm/path_mtu.hpp"
 #include "core/failure.hpp"
 
 namespace rdmasio {
@@ -111,7 +112,7 @@ refuser rejection::refused_by() const noexcept {
       (source_ == source::lookup && status_ == consumer_lookup) ||
       (source_ == source::reply &&
        (is_consumer_reject(transport_, status_) || (is_iwarp && status_ == -ECONNRESET)));
-  if (!may_be_application) {
+  if (!may_be_application || (!is_signed_ && detail::mtu_mismatch::decode(data()))) {
     return refuser::stack;
   }
   // A stack sends the same status for a request that was dropped, but never with data. iWARP has
@@ -144,6 +145,8 @@ std::string rejection::message() const {
   std::string reason;
   if (nobody_listens()) {
     reason = infiniband_reasons[no_listener_reason];
+  } else if (const auto mismatch = detail::mtu_mismatch::decode(data()); mismatch && !is_signed_) {
+    reason = mismatch->message();
   } else if (refused_by() == refuser::application) {
     reason = "the peer's application refused";
   } else if (source_ == source::lookup) {

@@ -54,7 +54,11 @@ void apply_agreed_ece(rdma_cm_id& id, ibv_qp& qp, std::string_view device) {
   ibv_ece answer{};
   check(rdma_get_remote_ece(&id, &answer), step, device);
   offered.options = answer.vendor_id == offered.vendor_id ? answer.options : 0;
-  check(ibv_set_ece(&qp, &offered), step, device);
+  // mlx5 answers the query even if its firmware has no ECE. librdmacm passes over this refusal too.
+  if (const int status = ibv_set_ece(&qp, &offered);
+      status != 0 && system_error_from(status) != asio::error::operation_not_supported) {
+    check(status, step, device);
+  }
 }
 
 }  // namespace rdmasio::detail

@@ -1,10 +1,12 @@
 target_sources(rdmasio_objects PRIVATE
   address_text.cpp
+  asio_configuration.cpp
   blocking_call.cpp
   cancel_link.cpp
   context.cpp
   core.cpp
   deadline.cpp
+  deferred_release.cpp
   descriptor_watch.cpp
   diagnostics.cpp
   endpoint.cpp

@@ -6,6 +6,7 @@
 #include "service/server_core.hpp"
 #include "service/thread_group.hpp"
 #include "service/trouble.hpp"
+#include "verbs/internals.hpp"
 
 namespace rdmasio {
 namespace detail {
@@ -14,7 +15,12 @@ namespace {
 template <class Socket>
 Socket open_socket(const asio::any_io_executor& executor, arrival client,
                    const typename Socket::options_type& options) {
-  if constexpr (!takes_tcp<Socket>) {
+  if constexpr (std::derived_from<Socket, connected_socket>) {
+    Socket socket(executor, options);
+    internals::adopt(socket, std::get<connection_request>(client),
+                     queue_creation::may_wait_for_accept);
+    return socket;
+  } else if constexpr (!takes_tcp<Socket>) {
     return Socket(executor, std::get<connection_request>(std::move(client)), options);
   } else if (auto* const socket = std::get_if<tcp_socket>(&client)) {
     return Socket(moved_to(executor, std::move(*socket)), options);

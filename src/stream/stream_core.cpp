@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint16_t window = 240;
 constexpr std::uint32_t receive_depth = window + stream_protocol::spare_receives;
-constexpr std::uint32_t send_depth = 128;
+constexpr std::uint32_t send_depth = 127;  // With the spare slot, a power of two.
 constexpr std::size_t word_size = sizeof(std::uint32_t);
 
 /// A word takes two requests on iWARP. Data leaves room for a few that are not data.
@@ -73,13 +73,16 @@ stream_core::stream_core(loop& where, const stream_options& options)
   connection().isolate();
 }
 
-void stream_core::prepare() {
-  const std::shared_ptr<domain_state>& domain = queues().link.domain;
-  outgoing_ =
-      make_region(domain, {nullptr, send_size_ + (receive_depth * word_size)}, remote_access::none);
-  incoming_ =
-      make_region(domain, {nullptr, list_offset(receive_size_) + stream_protocol::target_list_size},
-                  remote_access::write);
+region_plans stream_core::plan_regions() const {
+  // The target list is read without a completion, so its region must keep the order of writes.
+  return {{send_size_ + (receive_depth * word_size), with_relaxed_ordering},
+          {list_offset(receive_size_) + stream_protocol::target_list_size,
+           {.access = remote_access::write}}};
+}
+
+void stream_core::take_regions(connection_regions regions) {
+  outgoing_ = std::move(regions.front());
+  incoming_ = std::move(regions.back());
   for (std::size_t i = 0; i < receive_depth; ++i) {
     queues().receives.lend_later(outgoing_.slice(send_size_ + (i * word_size), word_size));
   }
@@ -112,7 +115,7 @@ etiquette& stream_core::meet(const id_facts& facts) {
       .incoming = {incoming_.data(), receive_size_},
       .target_list = std::span<std::byte, stream_protocol::target_list_size>(
           incoming_.data() + list_offset(receive_size_), stream_protocol::target_list_size)};
-  protocol_ = std::make_unique<stream_protocol>(buffers, own_hello(), peer, queues().link.is_iwarp);
+  protocol_ = std::make_unique<stream_protocol>(buffers, own_hello(), peer, sends_words());
   return protocol().manners();
 }
 
@@ -123,7 +126,7 @@ void stream_core::forget() noexcept {
 }
 
 [[gnu::flatten]] bool stream_core::take_arrivals() {
-  const bool is_iwarp = queues().link.is_iwarp;
+  const bool is_iwarp = sends_words();
   bool any = false;
   while (std::optional<received> arrived = queues().receives.take()) {
     any = true;
@@ -151,7 +154,7 @@ void stream_core::release_finished() noexcept {
 
 [[gnu::flatten, gnu::noinline]] void stream_core::post_words() {
   const send_queue& sends = queues().sends;
-  const bool is_iwarp = queues().link.is_iwarp;
+  const bool is_iwarp = sends_words();
   work_chain work = chain();
   while (!protocol().is_silent() && sends.unfinished() < most_requests) {
     const auto next = protocol().next_word(sends.unfinished() < most_requests_for_data);

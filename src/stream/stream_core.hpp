@@ -44,7 +44,8 @@ class stream_core final : public socket_core {
     bool has_expired = false;
   };
 
-  void prepare() override;
+  [[nodiscard]] region_plans plan_regions() const override;
+  void take_regions(connection_regions regions) override;
   [[nodiscard]] private_bytes hello(asio::const_buffer application_data) const override;
   etiquette& meet(const id_facts& facts) override;
   void forget() noexcept override;
@@ -79,6 +80,11 @@ class stream_core final : public socket_core {
   void post_words();
   void release_finished() noexcept;
   [[nodiscard]] stream_hello own_hello() const;
+
+  /// On iWARP the rsocket protocol sends each word as a message, in place of immediate data.
+  [[nodiscard]] bool sends_words() const noexcept {
+    return wire().id().facts().over == transport::iwarp;
+  }
   [[nodiscard]] stream_protocol& protocol() const noexcept { return *protocol_; }
 
   std::size_t send_size_;

@@ -4,6 +4,7 @@ target_sources(rdmasio_objects PRIVATE
   connection.cpp
   connection_ending.cpp
   connection_handshake.cpp
+  connection_resources.cpp
   credit_window.cpp
   datagram_core.cpp
   datagram_peer.cpp

@@ -3,6 +3,12 @@
 #include <utility>
 
 namespace rdmasio::detail {
+namespace {
+
+/// A handle of this age is still used while its successor is made. At twice the age, sends wait.
+constexpr std::chrono::seconds renewal_age{3};
+
+}  // namespace
 
 address_cache::address_cache(loop& where, std::shared_ptr<domain_state> domain,
                              std::size_t capacity, ready_handler on_ready)
@@ -13,10 +19,32 @@ address_cache::address_cache(loop& where, std::shared_ptr<domain_state> domain,
 
 std::shared_ptr<ibv_ah> address_cache::find_or_make(const datagram_peer& peer) {
   const key route = peer_access::key_of(peer);
-  if (const auto known = by_route_.find(route); known != by_route_.end()) {
-    newest_first_.splice(newest_first_.begin(), newest_first_, known->second);
-    return known->second->handle;
+  const auto known = by_route_.find(route);
+  const auto age = known != by_route_.end() ? std::chrono::steady_clock::now() - known->second->made
+                                            : std::chrono::steady_clock::duration::max();
+  if (age >= renewal_age) {
+    start_making(peer);
   }
+  if (age >= 2 * renewal_age) {
+    return nullptr;
+  }
+  newest_first_.splice(newest_first_.begin(), newest_first_, known->second);
+  return known->second->handle;
+}
+
+void address_cache::clear() noexcept {
+  by_route_.clear();
+  newest_first_.clear();
+}
+
+void address_cache::forget(const key& route) noexcept {
+  if (const auto known = by_route_.extract(route)) {
+    newest_first_.erase(known.mapped());
+  }
+}
+
+void address_cache::start_making(const datagram_peer& peer) {
+  const key route = peer_access::key_of(peer);
   if (blocking_call& call = being_made_[route]; !call.is_running()) {
     const std::string lane = peer.address().to_string();
     const auto made = std::make_shared<std::shared_ptr<ibv_ah>>();
@@ -30,6 +58,7 @@ std::shared_ptr<ibv_ah> address_cache::find_or_make(const datagram_peer& peer) {
         },
         [this, made, route](const diagnostics& outcome) {
           being_made_.erase(route);
+          forget(route);
           if (*made) {
             attempt(
                 [&] { keep(route, *made); });  // Without memory it is used once, and made again.
@@ -37,11 +66,10 @@ std::shared_ptr<ibv_ah> address_cache::find_or_make(const datagram_peer& peer) {
           on_ready_(route, *made, outcome);
         });
   }
-  return nullptr;
 }
 
 void address_cache::keep(const key& route, std::shared_ptr<ibv_ah> handle) {
-  std::list<entry> added{{route, std::move(handle)}};
+  std::list<entry> added{{route, std::move(handle), std::chrono::steady_clock::now()}};
   by_route_.emplace(route, added.begin());
   newest_first_.splice(newest_first_.begin(), added);
   if (newest_first_.size() > capacity_) {

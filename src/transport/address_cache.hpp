@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <list>
 #include <map>
@@ -12,7 +13,8 @@
 namespace rdmasio::detail {
 
 /// Address handles by destination. They are made on helper threads, as on RoCE that waits for the
-/// neighbour's address.
+/// neighbour's address. A handle fixes that address, and nothing tells when the neighbour gets
+/// another, so a handle that is in use is made anew every few seconds.
 class address_cache {
  public:
   /// The handle is null if making it failed.
@@ -25,14 +27,20 @@ class address_cache {
   /// The peer's handle; or null, and then `on_ready` follows.
   std::shared_ptr<ibv_ah> find_or_make(const datagram_peer& peer);
 
+  /// For when our own port's address has changed.
+  void clear() noexcept;
+
  private:
   using key = peer_access::route_key;
 
   struct entry {
     key route;
     std::shared_ptr<ibv_ah> handle;
+    std::chrono::steady_clock::time_point made;
   };
 
+  void start_making(const datagram_peer& peer);
+  void forget(const key& route) noexcept;
   void keep(const key& route, std::shared_ptr<ibv_ah> handle);
 
   loop& loop_;

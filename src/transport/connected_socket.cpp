@@ -21,13 +21,13 @@ void connected_socket::open_core() const {
   core_.reset(make_core(*where));
 }
 
-void connected_socket::adopt(connection_request& request) {
+void connected_socket::adopt(connection_request& request, detail::queue_creation when) {
   core_ = detail::request_core::consume(
       request, io_.executor,
-      [this](detail::loop& where, std::unique_ptr<detail::managed_id>& child) {
+      [this, when](detail::loop& where, std::unique_ptr<detail::managed_id>& child) {
         std::unique_ptr<socket_core> made(make_core(where));
         try {
-          made->adopt(child);
+          made->adopt(child, when);
         } catch (...) {
           made->close();
           throw;
@@ -36,16 +36,31 @@ void connected_socket::adopt(connection_request& request) {
       });
 }
 
-diagnostics connected_socket::admit(connection_request request) {
+diagnostics connected_socket::admit(connection_request request, detail::queue_creation when) {
   rdmasio::diagnostics failure = detail::attempt([&] {
     close();
-    adopt(request);
-    core().locked([this] { core().accept(nullptr, {}); });
+    // Another context might not be running yet, and the acceptor must not wait for it.
+    const bool is_here =
+        &detail::request_core::of(request).where() == detail::loop::of(io_.executor).get();
+    adopt(request, is_here ? when : detail::queue_creation::at_once);
+    core().locked([this] {
+      if (!core().lacks_queues()) {
+        core().accept(nullptr, {});
+      }
+    });
   });
   if (failure.code) {
     abort();
   }
   return failure;
+}
+
+bool connected_socket::lacks_queues() const {
+  return core().locked([this] { return core().lacks_queues(); });
+}
+
+void connected_socket::finish_admitting(socket_core& self, detail::operation& op) {
+  self.start(op, [&] { self.accept_in_background(op); });
 }
 
 void connected_socket::start_connect(detail::operation& op, const endpoint& server,

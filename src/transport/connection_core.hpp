@@ -6,6 +6,7 @@
 #include "cm/managed_id.hpp"
 #include "core/core.hpp"
 #include "core/deadline.hpp"
+#include "transport/connection_resources.hpp"
 #include "verbs/queue_pair.hpp"
 #include "verbs/transfers.hpp"
 
@@ -20,7 +21,7 @@ class connection_core final : public core,
  public:
   enum class phase : std::uint8_t {
     closed,
-    resolving,
+    resolving,  ///< Or creating its queue pair.
     resolved,   ///< The client has its queue pair.
     requested,  ///< The server has its queue pair.
     shaking_hands,
@@ -35,13 +36,18 @@ class connection_core final : public core,
 
   /// Makes this a part of a protocol's core. That passes no operations: `watcher` is deferred at
   /// every change instead. It also does the logging, and closes this when the context ends.
-  void serve(chore& watcher);
+  void serve(chore& watcher, region_user& user);
 
   /// Gives each connection a domain that no other shares.
   void isolate() noexcept { is_isolated_ = true; }
 
   /// Takes `child`, unless it or `prepare` throws. That runs once there is a queue pair.
   void adopt(std::unique_ptr<managed_id>& child, const std::function<void()>& prepare = {});
+
+  /// The same in two steps, so that a helper thread can do the slow part. The second ends with the
+  /// phase `requested` again, or as a failed handshake.
+  void adopt_without_queues(std::unique_ptr<managed_id>& child);
+  void create_queues_for_request();
 
   void resolve(operation* op, const endpoint& server);
   void connect(operation* op, const endpoint& server, asio::const_buffer private_data);
@@ -139,7 +145,11 @@ class connection_core final : public core,
   void start_resolving(const endpoint& server);
   void on_address_resolved();
   void on_route_resolved();
-  void open_queues(managed_id& id);
+  void check_request(managed_id& child) const;
+  connection_resources reserve_queues(const managed_id& id);
+  void open_queues(connection_resources& created);
+  void create_queues();
+  void on_queues_created();
   void start_connecting();
   void on_response();
   void make_ready();
@@ -163,6 +173,7 @@ class connection_core final : public core,
   void do_chore() override;
   void begin_ending(diagnostics cause);
   bool settle_sends();
+  void tell_peer_of_ending();
   void finish_ending();
   void on_disconnect_answered(const diagnostics& outcome);
   void on_disconnect_overdue();
@@ -175,6 +186,7 @@ class connection_core final : public core,
 
   connection_options options_;
   std::shared_ptr<domain_state> chosen_domain_;
+  region_user* region_user_ = nullptr;
   std::unique_ptr<managed_id> id_;
   queue_pair queues_;
   phase phase_ = phase::closed;
@@ -186,7 +198,7 @@ class connection_core final : public core,
   bool connects_when_resolved_ = false;
   bool is_isolated_ = false;
   std::uint8_t port_tries_ = 0;
-  blocking_call transitions_;
+  blocking_call helper_job_;  // Creates the queue pair, or makes its transitions.
   deadline limit_;
   deadline nudge_;
   deadline settling_;

@@ -74,9 +74,10 @@ void connection_core::begin_disconnect() {
   limit_.set(where(), options_.timeouts.disconnect, [this] { on_disconnect_overdue(); });
   send_queue& sends = queues_.sends;
   sends.flush(nullptr);
-  // On iWARP a finished send may be only in TCP's buffer, which a close can lose. The answer to a
-  // read shows that it has arrived.
-  if (queues_.link.is_iwarp && queues_.link.limits.reads && sends.has_posted()) {
+  // A finished send may be only in TCP's buffer, which a close can lose. The answer to a read shows
+  // that it has arrived.
+  if (!queues_.link.traits->completion_proves_delivery && queues_.link.limits.reads &&
+      sends.has_posted()) {
     sends.ask_for_receipt();
   }
   if (phase_ == phase::connected) {
@@ -156,7 +157,7 @@ bool connection_core::may_be_removal() const {
          cause_.code == error::remote_access_denied ||
          cause_.code == error::remote_operation_failed ||
          cause_.code == error::receiver_not_ready || cause_.code == asio::error::timed_out ||
-         (queues_.link.is_iwarp && cause_.code == asio::error::eof);
+         cause_.code == queues_.link.code_for_flush();
 }
 
 void connection_core::do_chore() {
@@ -178,7 +179,7 @@ void connection_core::do_chore() {
 /// Returns whether there is nothing more to learn.
 bool connection_core::settle_sends() {
   queues_.catch_up();
-  if (cause_.code != asio::error::eof || queues_.link.is_iwarp ||
+  if (cause_.code != asio::error::eof || !queues_.link.traits->flush_is_exact ||
       !queues_.sends.has_posted_unfinished()) {
     return true;
   }
@@ -191,14 +192,24 @@ bool connection_core::settle_sends() {
   return !settling_.is_set();
 }
 
-void connection_core::finish_ending() {
-  // Before the halt, which on iWARP would reset the connection instead of closing it.
-  if (id_->state() != cm_state::established ||
-      attempt([this] {
-        id_->disconnect([this](const diagnostics& outcome) { on_disconnect_answered(outcome); });
-      }).code) {
-    id_->close();
+/// Before the halt, which on iWARP resets the connection instead of closing it.
+void connection_core::tell_peer_of_ending() {
+  // There an orderly close would wait for a peer that may be gone, and could not be cut short.
+  const bool resets = queues_.link.traits->destroy_may_block && cause_.code != asio::error::eof;
+  const auto disconnect = [this] {
+    id_->disconnect([this](const diagnostics& outcome) { on_disconnect_answered(outcome); });
+  };
+  if (resets) {
+    queues_.halt();
+  } else if (id_->state() == cm_state::established && !attempt(disconnect).code) {
+    queues_.note_orderly_close();
+    return;
   }
+  id_->close();
+}
+
+void connection_core::finish_ending() {
+  tell_peer_of_ending();
   queues_.release();
   phase_ = phase::ended;
   chore::unlink();

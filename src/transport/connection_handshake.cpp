@@ -31,35 +31,55 @@ connection_core::connection_core(loop& where, const connection_options& options,
   id_->observe(this);
 }
 
-void connection_core::serve(chore& watcher) {
+void connection_core::serve(chore& watcher, region_user& user) {
   queues_.link.watcher = &watcher;
+  region_user_ = &user;
   resident::unlink();
+}
+
+void connection_core::check_request(managed_id& child) const {
+  if (child.facts().space != port_space::reliable) {
+    fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
+  }
+  if (options_.parameters.ack_timeout) {
+    child.set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
+  }
 }
 
 void connection_core::adopt(std::unique_ptr<managed_id>& child,
                             const std::function<void()>& prepare) {
-  if (child->facts().space != port_space::reliable) {
-    fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
-  }
+  check_request(*child);
+  connection_resources resources = reserve_queues(*child);
   const diagnostics failure = attempt([&] {
-    if (options_.parameters.ack_timeout) {
-      child->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
-    }
-    open_queues(*child);
+    resources.create();
+    open_queues(resources);
     if (prepare) {
       prepare();
     }
   });
   // A client must not be able to make this throw by leaving: that is for the accept to report.
-  if (failure.code && (!queues_.link.domain || !has_peer_left(*child->native()))) {
+  if (failure.code && !has_peer_left(*child->native())) {
     throw diagnosed_error(failure);
   }
   id_ = std::move(child);
   id_->observe(this);
   phase_ = phase::requested;
   if (failure.code) {
-    fail_handshake(peer_left("accept", queues_.link.device_name()));
+    fail_handshake(peer_left("accept", id_->facts().device_name()));
   }
+}
+
+void connection_core::adopt_without_queues(std::unique_ptr<managed_id>& child) {
+  check_request(*child);
+  id_ = std::move(child);
+  id_->observe(this);
+  phase_ = phase::requested;
+}
+
+void connection_core::create_queues_for_request() {
+  handshake_step_ = {"accept", id_->facts().addresses.remote};
+  phase_ = phase::resolving;
+  or_fail([this] { create_queues(); });
 }
 
 const queue_link& connection_core::known_link() const {
@@ -119,7 +139,7 @@ void connection_core::or_fail(Step step) {
 void connection_core::begin_handshake(operation* op, const step_name& step) {
   limit_.set(where(), options_.timeouts.handshake, [this] {
     fail_handshake({asio::error::timed_out, handshake_step_.text(), id_->facts().device_name(),
-                    fmt::format("no answer within timeouts.handshake, {} ms",
+                    fmt::format("{} within timeouts.handshake, {} ms", id_->missing_answer(),
                                 options_.timeouts.handshake.count())});
   });
   handshake_ = op;
@@ -160,26 +180,71 @@ void connection_core::on_address_resolved() {
   if (const auto timeout = options_.parameters.ack_timeout) {
     id_->set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *timeout);
   }
-  id_->resolve_route(then<&connection_core::on_route_resolved>());
+  id_->resolve_route(managed_id::route_tries::until_closed,
+                     then<&connection_core::create_queues>());
 }
 
-void connection_core::on_route_resolved() {
-  open_queues(*id_);
-  phase_ = phase::resolved;
+connection_resources connection_core::reserve_queues(const managed_id& id) {
+  const std::shared_ptr<device_state>& device = id.facts().known_device();
+  const std::shared_ptr<domain_state> domain =
+      is_isolated_ && !chosen_domain_ ? nullptr : domain_for(device, chosen_domain_);
+  connection_resources resources{
+      .id = id.native(),
+      .device = device,
+      .domain = domain,
+      .pair_plan = queues_.reserve(device, id.facts().addresses.port, domain, options_.queues,
+                                   options_.shared_receives)};
+  // A connect that starts again from another port has its regions already.
+  if (region_user_ != nullptr && !connects_when_resolved_) {
+    resources.wanted_regions = region_user_->plan_regions();
+  }
+  return resources;
+}
+
+void connection_core::open_queues(connection_resources& created) {
+  if (is_isolated_) {
+    chosen_domain_ = created.domain;
+  }
+  queues_.open(created.domain, options_.queues, std::move(created.pair));
+  if (region_user_ != nullptr && !connects_when_resolved_) {
+    region_user_->take_regions(std::move(created.regions));
+  }
+}
+
+void connection_core::create_queues() {
+  connection_resources resources = reserve_queues(*id_);
+  if (!id_->facts().traits().commands_sleep) {
+    resources.create();
+    open_queues(resources);
+    on_queues_created();
+    return;
+  }
+  const auto shared = std::make_shared<connection_resources>(std::move(resources));
+  helper_job_.start(
+      where(), id_->lane(), [shared] { shared->create(); },
+      [this, shared](const diagnostics& outcome) {
+        // It must not outlast the owner's reference, which is dropped when the id closes.
+        shared->id.reset();
+        if (!outcome.code) {
+          or_fail([&] {
+            open_queues(*shared);
+            on_queues_created();
+          });
+        } else if (id_->facts().offered && has_peer_left(*id_->native())) {
+          fail_handshake(peer_left("accept", outcome.device));
+        } else {
+          fail_handshake(outcome);
+        }
+      });
+}
+
+void connection_core::on_queues_created() {
+  phase_ = id_->facts().offered ? phase::requested : phase::resolved;
   if (connects_when_resolved_) {
     start_connecting();
   } else {
     finish_handshake({});
   }
-}
-
-void connection_core::open_queues(managed_id& id) {
-  const std::shared_ptr<device_state>& device = id.facts().known_device();
-  if (is_isolated_ && !chosen_domain_) {
-    chosen_domain_ = std::make_shared<domain_state>(device);
-  }
-  queues_.open(*id.native(), domain_for(device, chosen_domain_), options_.queues,
-               options_.shared_receives);
 }
 
 void connection_core::start_connecting() {
@@ -193,6 +258,7 @@ void connection_core::start_connecting() {
     return;
   }
   phase_ = phase::shaking_hands;
+  id_->use_shared_queue(queues_.receives.shared() != nullptr);
   id_->connect(queues_.native()->qp_num, data, options_.parameters, queues_.native(),
                then<&connection_core::on_response>());
 }
@@ -234,16 +300,17 @@ void connection_core::make_ready() {
     }
     detail::make_ready(*id, *qp, wanted, name);
   };
-  if (queues_.link.is_iwarp) {
-    work();  // There is no neighbour to wait for.
-    on_ready();
+  if (facts.traits().transition_may_block || facts.traits().commands_sleep) {
+    helper_job_.start(where(), id_->lane(), std::move(work), then<&connection_core::on_ready>());
   } else {
-    transitions_.start(where(), id_->lane(), std::move(work), then<&connection_core::on_ready>());
+    work();
+    on_ready();
   }
 }
 
 void connection_core::on_ready() {
   if (id_->facts().offered) {
+    id_->use_shared_queue(queues_.receives.shared() != nullptr);
     id_->accept(queues_.native()->qp_num, asio::buffer(private_data_), options_.parameters,
                 queues_.native(), then<&connection_core::on_established>());
   } else {
@@ -263,7 +330,7 @@ void connection_core::on_established() {
   queues_.receives.start_delivering();
   if (early_fault_.code) {
     begin_ending(std::exchange(early_fault_, {}));
-  } else if (queues_.link.is_iwarp && !id_->facts().offered) {
+  } else if (!queues_.link.traits->any_side_speaks_first && !id_->facts().offered) {
     nudge_later(first_nudge);
   }
 }
@@ -329,7 +396,7 @@ void connection_core::drop_handshake() {
 }
 
 void connection_core::drop_native_objects() {
-  transitions_.abandon();
+  helper_job_.abandon();
   queues_.halt();
   id_->close();
   queues_.release();

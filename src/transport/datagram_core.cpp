@@ -83,7 +83,8 @@ void datagram_core::look_up(lookup_operation& op, const endpoint& remote,
     pending.private_data = copy_of(private_data);
     pending.limit.set(where(), options_.lookup_timeout, [this, &pending, remote] {
       finish(pending, {asio::error::timed_out, "look up " + remote.to_string(),
-                       pending.id.facts().device_name(), "no answer within lookup_timeout"});
+                       pending.id.facts().device_name(),
+                       fmt::format("{} within lookup_timeout", pending.id.missing_answer())});
     });
     pending.id.resolve_address(remote, local,
                                then(pending, [this, &pending] { on_address_resolved(pending); }));
@@ -101,10 +102,11 @@ continuation datagram_core::then(lookup& pending, std::function<void()> next) {
 void datagram_core::on_address_resolved(lookup& pending) {
   const id_facts& facts = pending.id.facts();
   ensure_on(facts.addresses.local, *facts.device, "look up " + facts.addresses.remote.to_string());
-  pending.id.resolve_route(then(pending, [this, &pending] {
-    pending.id.connect(queue().native()->qp_num, asio::buffer(pending.private_data), {}, nullptr,
-                       then(pending, [this, &pending] { finish(pending, {}); }));
-  }));
+  pending.id.resolve_route(managed_id::route_tries::until_closed, then(pending, [this, &pending] {
+                             pending.id.connect(
+                                 queue().native()->qp_num, asio::buffer(pending.private_data), {},
+                                 nullptr, then(pending, [this, &pending] { finish(pending, {}); }));
+                           }));
 }
 
 /// The id may be what called this, so a chore destroys it.

@@ -14,6 +14,10 @@ namespace {
 /// Room for the largest MTU of any peer: a datagram that overran its slot would break the socket.
 constexpr std::size_t slot_size = datagram_header_size + 4096;
 
+/// Before rdma-core 46, Broadcom's provider leaves other fields above a datagram's length.
+constexpr std::uint32_t length_bits = 0x3fff;
+static_assert(slot_size <= length_bits);
+
 queue_options queue_options_for(const datagram_options& options) {
   return {.send_depth = options.send_depth,
           .receive_depth = options.receive_depth,
@@ -28,18 +32,11 @@ std::shared_ptr<domain_state> checked_domain(const id_facts& facts,
   const capabilities limits = device->capabilities_of(facts.addresses.port);
   if (!limits.datagrams) {
     fail(error::not_supported, "open a datagram socket", device->name(),
-         fmt::format("{} has no datagrams", to_string(facts.over)));
+         fmt::format("this {} device has no datagrams", to_string(facts.over)));
   }
   check_queue_options(queue_options_for(options));
   check_queue_options(queue_options_for(options), *device, limits);
   return device->default_domain();
-}
-
-std::size_t mtu_of(const managed_id& id) {
-  ibv_port_attr port{};
-  check(ibv_query_port(id.native()->verbs, id.facts().addresses.port, &port), "query a port",
-        id.facts().device_name());
-  return std::size_t{128} << static_cast<unsigned>(port.active_mtu);
 }
 
 }  // namespace
@@ -57,17 +54,18 @@ datagram_queue::datagram_queue(loop& where, const managed_id& id, const datagram
             .device_guid = id.facts().addresses.device_guid,
             .port = id.facts().addresses.port,
             .is_roce = id.facts().over == transport::roce},
-      max_size_(mtu_of(id)),
-      slots_(make_region(
-          domain_, {nullptr, (std::size_t{options.receive_depth} + options.send_depth) * slot_size},
-          remote_access::none)),
+      max_size_(bytes_in(domain_->device()->active_mtu(home_.port))),
+      slots_(allocate_region(domain_,
+                             (std::size_t{options.receive_depth} + options.send_depth) * slot_size,
+                             with_relaxed_ordering)),
       seat_(where, domain_->device(), options.send_depth + options.receive_depth, *this),
       routes_(where, domain_, options.cached_addresses,
               std::bind_front(&datagram_queue::on_route, this)),
       arrived_(options.receive_depth) {
-  native_ =
-      create_queue_pair(*id.native(), *domain_, seat_.queue(), queue_options_for(options), serial_)
-          .native;
+  const std::shared_ptr<ibv_cq>& completions = seat_.queue().native();
+  native_ = create_queue_pair(*id.native(), *domain_,
+                              {queue_options_for(options), serial_, completions, completions})
+                .native;
   for (std::uint32_t slot = 0; slot < options.receive_depth; ++slot) {
     check(post_receive(slot), "open a datagram socket", device_name());
   }
@@ -207,8 +205,9 @@ std::size_t datagram_queue::on_completions(std::span<const ibv_wc> completions) 
                   ibv_wc_status_str(completion.status)});
   } else if (is_receive) {
     ++traffic_.receives;
-    traffic_.bytes_received += completion.byte_len - datagram_header_size;
     arrived_.push_back(completion);
+    arrived_.back().byte_len &= length_bits;
+    traffic_.bytes_received += arrived_.back().byte_len - datagram_header_size;
     deliver();
   } else {
     ++traffic_.send_completions;
@@ -221,6 +220,10 @@ std::size_t datagram_queue::on_completions(std::span<const ibv_wc> completions) 
 }
 
 void datagram_queue::on_notice(const device_notice& notice) {
+  if (notice.what == device_notice::kind::address_change || notice.type == IBV_EVENT_GID_CHANGE ||
+      notice.type == IBV_EVENT_LID_CHANGE) {
+    routes_.clear();
+  }
   if (const diagnostics fault = fault_in(notice, serial_, seat_.queue(), device_name());
       fault.code) {
     report_fault(fault);

@@ -32,6 +32,7 @@ multicast_groups::multicast_groups(loop& where, const managed_id& id, ibv_qp& qp
       qp_(qp),
       home_(home),
       device_(id.facts().device_name()),
+      can_attach_(id.facts().traits().multicast),
       on_failed_operation_(std::move(on_failed_operation)) {}
 
 multicast_groups::~multicast_groups() {
@@ -45,6 +46,9 @@ void multicast_groups::join(join_operation& op, endpoint address, membership kin
   address.port(0);
   if (!is_multicast(address)) {
     fail(error::malformed_address, step_for(address), device_, "it is not a multicast address");
+  }
+  if (kind == membership::send_and_receive && !can_attach_) {
+    fail(error::not_supported, step_for(address), device_, "the device cannot receive multicast");
   }
   if (std::ranges::find(groups_, address, &group::address) != groups_.end()) {
     fail(asio::error::address_in_use, step_for(address), device_, "it is joined already");

@@ -52,6 +52,7 @@ class multicast_groups {
   ibv_qp& qp_;
   datagram_home home_;
   std::string device_;
+  bool can_attach_;
   std::function<void(const diagnostics&)> on_failed_operation_;
   std::list<group> groups_;
 };

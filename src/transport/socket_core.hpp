@@ -19,15 +19,24 @@ void check_socket_options(const socket_timeouts& timeouts, const connection_para
 /// takes it up to `open`, `socket_keepalive.cpp` watches it, and `socket_ending.cpp` ends it.
 ///
 /// Whatever happens below only defers this chore, which looks at the state and does what is due.
-class socket_core : public core, private chore {
+class socket_core : public core, private chore, private region_user {
  public:
   virtual void connect(operation& op, const endpoint& server, asio::const_buffer data);
 
   /// Takes `child`, unless it throws.
-  void adopt(std::unique_ptr<managed_id>& child);
+  void adopt(std::unique_ptr<managed_id>& child, queue_creation when);
 
-  /// Without `op`, the socket can be used at once.
+  /// Whether it was adopted, and has left creating its queues to the accept.
+  [[nodiscard]] bool lacks_queues() const noexcept {
+    return phase_ == phase::requested && etiquette_ == nullptr && !ending_.code &&
+           connection_.current_phase() == connection_core::phase::requested;
+  }
+
+  /// Without `op`, the socket can be used at once. That needs its queues.
   void accept(operation* op, asio::const_buffer data);
+
+  /// For one that `lacks_queues`: completes `op` as soon as it has them and can be used.
+  void accept_in_background(operation& op);
 
   void close_in_order(operation& op);
   void wait_disconnect(operation& op);
@@ -53,16 +62,14 @@ class socket_core : public core, private chore {
   socket_core(loop& where, const dialect& spoken, const socket_timeouts& timeouts,
               const connection_options& options);
 
-  // ---- What the protocol supplies ----
+  // ---- What the protocol supplies, besides the members of `region_user` ----
 
-  /// There is a queue pair: takes memory, and lends receive buffers.
-  virtual void prepare() = 0;
   [[nodiscard]] virtual private_bytes hello(asio::const_buffer application_data) const = 0;
 
   /// Starts the protocol from the peer's hello, to which the dialect has no objection.
   virtual etiquette& meet(const id_facts& facts) = 0;
 
-  /// Undoes `prepare` and `meet`.
+  /// Undoes `take_regions` and `meet`.
   virtual void forget() noexcept = 0;
 
   /// Returns whether there were any. Throws `protocol_error`.
@@ -139,7 +146,7 @@ class socket_core : public core, private chore {
   enum class phase : std::uint8_t {
     idle,
     requested,
-    resolving,
+    resolving,  ///< Or creating its queues.
     shaking_hands,
     greeting,  ///< On iWARP: waits for the peer's first word.
     open,
@@ -153,6 +160,7 @@ class socket_core : public core, private chore {
   void begin_handshake(operation* op, phase first);
   void advance_handshake();
   void start_connecting();
+  void start_accepting();
   void on_established();
   void on_handshake_refused();
   void greet(std::chrono::milliseconds pause);
@@ -180,6 +188,7 @@ class socket_core : public core, private chore {
   std::uint64_t last_burst_ = 0;
   phase phase_ = phase::idle;
   bool is_client_ = false;
+  bool accepts_in_background_ = false;
   bool is_usable_ = false;
   bool may_speak_ = false;
   bool peer_is_stock_ = false;

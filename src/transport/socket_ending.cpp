@@ -164,9 +164,10 @@ void socket_core::advance_ending() {
                                timeouts_.close.count())));
     });
   }
-  // On iWARP nothing but a stock peer's own disconnect shows that our last word has arrived.
+  // Unless a completion shows that our last word has arrived, only a stock peer's disconnect does.
   const bool stock_is_done =
-      etiquette_->peer_has_closed() || (etiquette_->has_sent_close() && !queues().link.is_iwarp);
+      etiquette_->peer_has_closed() ||
+      (etiquette_->has_sent_close() && queues().link.traits->completion_proves_delivery);
   if (peer_is_stock_ ? stock_is_done : etiquette_->is_over()) {
     connection_.begin_disconnect();
   }
@@ -228,7 +229,8 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
     return;
   }
   if (&op == handshake_) {
-    if (is_terminal(type)) {
+    // An acceptor's cancellation must lose no client, and this waits for nothing but our device.
+    if (is_terminal(type) && !accepts_in_background_) {
       fail_handshake({asio::error::operation_aborted});
     }
   } else if (std::ranges::any_of(closes_, is_it)) {

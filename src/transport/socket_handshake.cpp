@@ -41,7 +41,7 @@ socket_core::socket_core(loop& where, const dialect& spoken, const socket_timeou
       dialect_(spoken),
       timeouts_(timeouts),
       connection_(where, with_own_limits(options, timeouts)) {
-  connection_.serve(*this);
+  connection_.serve(*this, *this);
 }
 
 const id_facts& socket_core::peer_facts() const {
@@ -76,18 +76,17 @@ void socket_core::connect(operation& op, const endpoint& server, asio::const_buf
   begin_handshake(&op, phase::resolving);
 }
 
-void socket_core::adopt(std::unique_ptr<managed_id>& child) {
+void socket_core::adopt(std::unique_ptr<managed_id>& child, queue_creation when) {
   const id_facts& facts = child->facts();
   peer_ = facts.addresses.remote;
   is_client_ = false;
   // A client must not be able to make this throw: that is for the accept to report.
   if (diagnostics objection = dialect_.turn_away_stranger(where(), *child); objection.code) {
     ending_ = std::move(objection);
+  } else if (when == queue_creation::may_wait_for_accept && facts.traits().commands_sleep) {
+    connection_.adopt_without_queues(child);
   } else {
-    connection_.adopt(child, [&] {
-      prepare();
-      etiquette_ = &meet(facts);
-    });
+    connection_.adopt(child, [&] { etiquette_ = &meet(facts); });
   }
   phase_ = phase::requested;
 }
@@ -104,9 +103,30 @@ void socket_core::accept(operation* op, asio::const_buffer data) {
   }
   dialect_.check_length(connection_.id().facts(), data, &private_data_limits::accept,
                         {"accept", peer_});
+  if (lacks_queues()) {
+    application_data_ = copy_of(data);
+    connection_.create_queues_for_request();
+    begin_handshake(op, phase::resolving);
+    return;
+  }
   connection_.accept(nullptr, asio::buffer(hello(data)));
   is_usable_ = op == nullptr;
   begin_handshake(op, phase::shaking_hands);
+}
+
+void socket_core::accept_in_background(operation& op) {
+  accepts_in_background_ = true;
+  accept(&op, {});
+}
+
+void socket_core::start_accepting() {
+  etiquette_ = &meet(connection_.id().facts());
+  phase_ = phase::shaking_hands;
+  connection_.accept(nullptr, asio::buffer(hello(asio::buffer(application_data_))));
+  if (std::exchange(accepts_in_background_, false)) {
+    is_usable_ = true;
+    where().complete(*std::exchange(handshake_, nullptr));
+  }
 }
 
 void socket_core::begin_handshake(operation* op, phase first) {
@@ -116,8 +136,8 @@ void socket_core::begin_handshake(operation* op, phase first) {
   or_end([this] {
     handshake_limit_.set(where(), timeouts_.handshake, [this] {
       end(describe(asio::error::timed_out, is_client_ ? "connect to" : "accept",
-                   fmt::format("no answer within the handshake timeout, {} ms",
-                               timeouts_.handshake.count())));
+                   fmt::format("{} within the handshake timeout, {} ms",
+                               connection_.id().missing_answer(), timeouts_.handshake.count())));
     });
   });
 }
@@ -130,6 +150,8 @@ void socket_core::advance_handshake() {
     on_established();
   } else if (below == wire_phase::resolved && phase_ == phase::resolving) {
     start_connecting();
+  } else if (below == wire_phase::requested && phase_ == phase::resolving) {
+    start_accepting();
   }
 }
 
@@ -137,7 +159,6 @@ void socket_core::start_connecting() {
   const asio::const_buffer data = asio::buffer(application_data_);
   dialect_.check_length(connection_.id().facts(), data, &private_data_limits::connect,
                         {"connect to", peer_});
-  prepare();
   phase_ = phase::shaking_hands;
   connection_.connect(nullptr, peer_, asio::buffer(hello(data)));
 }
@@ -145,8 +166,8 @@ void socket_core::start_connecting() {
 void socket_core::on_handshake_refused() {
   diagnostics cause = connection_.explanation();
   const id_facts& facts = connection_.id().facts();
-  // Soft-iWARP's way of saying that the server spoke too early, as stock ones do.
-  if (is_client_ && phase_ == phase::shaking_hands && facts.over == transport::iwarp &&
+  // A stock server speaks as soon as it has replied.
+  if (is_client_ && phase_ == phase::shaking_hands && facts.traits().early_data_fails_connect &&
       cause.code == asio::error::invalid_argument && ++connect_tries_ <= most_connect_tries) {
     connection_.close();
     forget();
@@ -172,7 +193,7 @@ void socket_core::on_established() {
   }
   phase_ = phase::greeting;
   may_speak_ = is_client_;
-  if (!queues().link.is_iwarp || (is_client_ && peer_is_stock_)) {
+  if (queues().link.traits->any_side_speaks_first || (is_client_ && peer_is_stock_)) {
     become_open();
   } else if (is_client_) {
     greet(first_greeting_pause);
@@ -225,7 +246,7 @@ void socket_core::start_over() noexcept {
   application_data_ = {};
   ending_ = {};
   phase_ = phase::idle;
-  is_usable_ = may_speak_ = peer_is_stock_ = heard_ = false;
+  is_usable_ = may_speak_ = peer_is_stock_ = heard_ = accepts_in_background_ = false;
 }
 
 }  // namespace rdmasio::detail

@@ -3,8 +3,10 @@ target_sources(rdmasio_objects PRIVATE
   completion_queue.cpp
   device.cpp
   device_monitor.cpp
+  device_probe.cpp
   device_registry.cpp
   device_state.cpp
+  device_traits.cpp
   device_watch.cpp
   locked_memory.cpp
   memory_region.cpp

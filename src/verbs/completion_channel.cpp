@@ -26,18 +26,21 @@ completion_channel::completion_channel(loop& where, std::shared_ptr<device_state
       device_(std::move(device)),
       events_(device_watch::of(where, device_)),
       native_(create_channel(*device_)),
+      vector_(device_->next_completion_vector()),
       readable_(where, native_->fd, [this] { read(); }) {}
 
 std::shared_ptr<completion_queue> completion_channel::queue_with_room(std::uint32_t entries) {
-  for (const entry& each : queues_) {
-    if (each.queue->has_room(entries)) {
-      return each.owner.lock();
+  if (device_->traits().shares_completion_queues) {
+    for (const entry& each : queues_) {
+      if (each.queue->has_room(entries)) {
+        return each.owner.lock();
+      }
     }
+    const std::uint32_t usual = first_queue_size << std::min(queues_.size(), most_doublings);
+    const auto limit = static_cast<std::uint32_t>(device_->attributes().max_cqe);
+    entries = std::max(entries, std::min(usual, limit));
   }
-  const std::uint32_t usual = first_queue_size << std::min(queues_.size(), most_doublings);
-  const auto limit = static_cast<std::uint32_t>(device_->attributes().max_cqe);
-  auto queue = std::make_shared<completion_queue>(loop_, shared_from_this(),
-                                                  std::max(entries, std::min(usual, limit)));
+  auto queue = std::make_shared<completion_queue>(loop_, shared_from_this(), entries);
   queues_.push_back({queue.get(), queue});
   return queue;
 }

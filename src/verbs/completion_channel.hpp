@@ -19,6 +19,7 @@ class completion_channel : public std::enable_shared_from_this<completion_channe
 
   [[nodiscard]] const std::shared_ptr<ibv_comp_channel>& native() const noexcept { return native_; }
   [[nodiscard]] device_state& device() const noexcept { return *device_; }
+  [[nodiscard]] int vector() const noexcept { return vector_; }
   [[nodiscard]] device_watch& events() const noexcept { return *events_; }
 
   void forget(const completion_queue& queue);
@@ -35,6 +36,7 @@ class completion_channel : public std::enable_shared_from_this<completion_channe
   std::shared_ptr<device_state> device_;
   std::shared_ptr<device_watch> events_;
   std::shared_ptr<ibv_comp_channel> native_;
+  int vector_;
   std::vector<entry> queues_;
   descriptor_watch readable_;
 };

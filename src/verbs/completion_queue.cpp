@@ -1,5 +1,6 @@
 #include "verbs/completion_queue.hpp"
 
+#include <algorithm>
 #include <array>
 #include <new>
 #include <span>
@@ -21,8 +22,10 @@ constexpr std::uint16_t index_of(std::uint32_t tag) { return static_cast<std::ui
 std::shared_ptr<ibv_cq> create_queue(const completion_channel& channel, std::uint32_t entries,
                                      object_serial serial) {
   const std::shared_ptr<void> guard = channel.device().mapping_guard();
-  ibv_cq* const queue = ibv_create_cq(channel.native()->context, static_cast<int>(entries),
-                                      to_context(serial), channel.native().get(), 0);
+  ibv_cq* const queue = pin(channel.device(), [&] {
+    return ibv_create_cq(channel.native()->context, static_cast<int>(entries), to_context(serial),
+                         channel.native().get(), channel.vector());
+  });
   if (queue == nullptr) {
     fail_to_pin(entries * sizeof(ibv_wc), "create a completion queue", channel.device().name());
   }
@@ -126,6 +129,16 @@ void completion_queue::drain() {
   }
 }
 
+void completion_queue::drain_after_flush() {
+  // Both queues of every pair here may have been flushed, and each can stop one poll.
+  constexpr std::size_t most_stops = 64;
+  const std::size_t pairs = places_.size() - free_places_.size();
+  const bool can_stop = channel_->device().traits().poll_stops_at_flush;
+  for (std::size_t left = 1 + (can_stop ? std::min(2 * pairs, most_stops) : 0); left != 0; --left) {
+    drain();
+  }
+}
+
 void completion_queue::request_wakeup() {
   if (!std::exchange(armed_, true) && ibv_req_notify_cq(native_.get(), 0) != 0) {
     report_failure();
@@ -142,7 +155,7 @@ void completion_queue::on_wakeup() {
 
 void completion_queue::on_notice(const device_notice& notice) {
   if (notice.subject == serial_) {
-    retired_ = true;
+    retired_ = failed_ = true;
   }
 }
 

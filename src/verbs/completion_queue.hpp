@@ -60,8 +60,12 @@ class completion_queue final : public poller, private device_listener {
   /// Delivers everything that has completed.
   void drain();
 
+  /// The same, when a queue pair has just entered the error state.
+  void drain_after_flush();
+
   [[nodiscard]] const std::shared_ptr<ibv_cq>& native() const noexcept { return native_; }
   [[nodiscard]] bool is_retired() const noexcept { return retired_; }
+  [[nodiscard]] bool has_failed() const noexcept { return failed_; }
   [[nodiscard]] object_serial serial() const noexcept { return serial_; }
   [[nodiscard]] device_watch& events() const noexcept;
 

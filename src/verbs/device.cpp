@@ -54,6 +54,10 @@ protection_domain device::default_domain() const {
 
 ibv_context* device::native_handle() const { return state_ ? state_->context_or_null() : nullptr; }
 
+const detail::device_traits& detail::traits_of(const device& opened) {
+  return open(internals::state_of(opened)).traits();
+}
+
 std::vector<device> devices() {
   std::vector<device> found;
   for (auto& state : detail::device_registry::scan()) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <span>
 
@@ -19,6 +20,7 @@ struct registry {
   std::mutex scanning;
   std::mutex reading;  // Never held across a call that can block.
   device_states present;
+  std::map<const ibv_context*, diagnostics> passed_over;  // By the last scan.
 };
 
 registry& the_registry() {
@@ -56,14 +58,21 @@ device_states scan() {
       return context != nullptr && access(context->device->dev_path, F_OK) == 0;
     });
   }
+  std::map<const ibv_context*, diagnostics> passed_over;
   for (ibv_context* context : std::span(contexts, list ? static_cast<std::size_t>(count) : 0)) {
     auto state = find_in(before, context);
-    now.push_back(state ? std::move(state) : std::make_shared<device_state>(context, list));
+    try {
+      now.push_back(state ? std::move(state) : std::make_shared<device_state>(context, list));
+    } catch (const diagnosed_error& failure) {
+      passed_over.emplace(context, failure.diagnostics());
+      continue;
+    }
     now.back()->keep_open_through(list);
   }
   {
     const std::scoped_lock lock(the_registry().reading);
     the_registry().present = now;
+    the_registry().passed_over = std::move(passed_over);
   }
   for (const auto& state : before) {
     if (std::ranges::find(now, state) == now.end()) {
@@ -91,9 +100,26 @@ std::shared_ptr<device_state> find(ibv_context* context) {
     state = find_in(scan(), context);
   }
   if (!state) {
-    fail(error::device_removed, "look up the device");
+    const std::scoped_lock lock(the_registry().reading);
+    const auto sick = the_registry().passed_over.find(context);
+    throw diagnosed_error(sick != the_registry().passed_over.end()
+                              ? sick->second
+                              : diagnostics{error::device_removed, "look up the device"});
   }
   return state;
+}
+
+diagnostics explain_no_device(std::string step) {
+  const std::scoped_lock lock(the_registry().reading);
+  const auto& passed_over = the_registry().passed_over;
+  return passed_over.empty() ? diagnostics{error::no_device, std::move(step)}
+                             : passed_over.begin()->second;
+}
+
+bool has_device_without_guid() {
+  const std::scoped_lock lock(the_registry().reading);
+  return std::ranges::any_of(the_registry().present,
+                             [](const auto& state) { return state->attributes().node_guid == 0; });
 }
 
 void scan_later() {

@@ -1,6 +1,7 @@
 #include "verbs/device_state.hpp"
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "verbs/device_watch.hpp"
@@ -18,13 +19,6 @@ transport transport_of(const ibv_context& context, const ibv_port_attr& port) {
     default:
       return transport::unknown;
   }
-}
-
-bool pages_every_transfer(const ibv_odp_caps& paging) {
-  constexpr std::uint32_t needed =
-      IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
-  return (paging.general_caps & IBV_ODP_SUPPORT) != 0 &&
-         (paging.per_transport_caps.rc_odp_caps & needed) == needed;
 }
 
 }  // namespace
@@ -50,11 +44,11 @@ std::shared_ptr<void> revocable::get() const {
 
 device_state::device_state(ibv_context* context, device_list list)
     : name_(ibv_get_device_name(context->device)),
+      next_vector_(std::random_device()()),
       open_(std::make_shared<open_context>(open_context{context, std::move(list)})) {
-  ibv_device_attr_ex extended{};
-  check(ibv_query_device_ex(context, nullptr, &extended), "query the device", name_);
-  attributes_ = extended.orig_attr;
-  pages_on_demand_ = pages_every_transfer(extended.odp_caps);
+  const device_description description = describe_device(*context);
+  attributes_ = description.attributes.orig_attr;
+  traits_ = traits_for(description);
   for (unsigned number = 1; number <= attributes_.phys_port_cnt; ++number) {
     ibv_port_attr found{};
     check(ibv_query_port(context, static_cast<std::uint8_t>(number), &found), "query a port",
@@ -77,30 +71,59 @@ const device_state::port& device_state::port_at(std::uint8_t number) const {
 
 capabilities device_state::capabilities_of(std::uint8_t port_number) const {
   const port& where = port_at(port_number);
-  const bool infiniband_family =
-      where.transport == transport::infiniband || where.transport == transport::roce;
-  return {.atomics = attributes_.atomic_cap != IBV_ATOMIC_NONE,
-          .immediate_data = infiniband_family,
+  return {.atomics = traits_.atomics,
+          .immediate_data = traits_.immediate_sends && traits_.immediate_writes,
           .reads = attributes_.max_qp_init_rd_atom > 0,
-          .datagrams = infiniband_family,
-          .memory_windows = has_windows(),
-          .shared_receive_queues = attributes_.max_srq > 0,
-          .on_demand_paging = pages_on_demand_,
+          .datagrams = traits_.datagrams,
+          .memory_windows = traits_.memory_windows,
+          .shared_receive_queues = traits_.shared_receive_queues,
+          .on_demand_paging = traits_.on_demand_paging,
           // One send slot is kept for the marker that ends a connection.
           .max_queue_depth = static_cast<std::uint32_t>(
               std::min(attributes_.max_qp_wr - 1, (attributes_.max_cqe - 1) / 2)),
-          .max_slices = static_cast<std::uint32_t>(attributes_.max_sge),
-          .max_read_slices = static_cast<std::uint32_t>(std::max(attributes_.max_sge_rd, 1)),
-          .max_message_size = where.max_message_size};
+          .max_slices = traits_.max_slices,
+          .max_read_slices = traits_.max_read_slices,
+          .max_message_size = where.max_message_size,
+          .immediate_writes = traits_.immediate_writes,
+          .multicast = traits_.multicast};
 }
 
-bool device_state::has_windows() const noexcept {
-  constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-  return (attributes_.device_cap_flags & type_2) != 0 && attributes_.max_mw > 0;
+ibv_mtu device_state::active_mtu(std::uint8_t port_number) const {
+  ibv_port_attr found{};
+  check(ibv_query_port(context().get(), port_number, &found), "query a port", name_);
+  return found.active_mtu;
 }
 
-bool device_state::is_soft_roce() const noexcept { return attributes_.vendor_id == 0xffffff; }
-bool device_state::is_soft_iwarp() const noexcept { return attributes_.vendor_id == 0x626d74; }
+ibv_mtu device_state::recent_mtu(std::uint8_t port_number, ibv_mtu needed) {
+  const auto now = std::chrono::steady_clock::now();
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const mtu_reading& last = recent_mtus_[port_number];
+        now < last.expires && needed <= last.mtu) {
+      return last.mtu;
+    }
+  }
+  const ibv_mtu mtu = active_mtu(port_number);
+  const std::scoped_lock lock(mutex_);
+  recent_mtus_[port_number] = {mtu, now + std::chrono::seconds(1)};
+  return mtu;
+}
+
+std::optional<std::uint32_t> device_state::known_inline_size(const queue_shape& shape) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = inline_sizes_.find(shape);
+  return found != inline_sizes_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void device_state::remember_inline_size(const queue_shape& shape, std::uint32_t size) {
+  const std::scoped_lock lock(mutex_);
+  inline_sizes_[shape] = size;
+}
+
+int device_state::next_completion_vector() {
+  const auto vectors = static_cast<unsigned>(std::max(context()->num_comp_vectors, 1));
+  return static_cast<int>(next_vector_++ % vectors);
+}
 
 std::shared_ptr<ibv_context> device_state::context() const {
   const std::scoped_lock lock(mutex_);
@@ -129,7 +152,7 @@ std::shared_ptr<domain_state> device_state::default_domain() {
 /// queue that the kernel puts there, nor any later one. A first queue of 1 MiB lies across that
 /// offset.
 std::shared_ptr<void> device_state::mapping_guard() {
-  if (!is_soft_iwarp()) {
+  if (!traits_.needs_mapping_guard) {
     return nullptr;
   }
   const std::scoped_lock lock(shared_objects_mutex_);

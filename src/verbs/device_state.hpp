@@ -2,14 +2,19 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <boost/intrusive/list.hpp>
+#include <chrono>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <rdmasio/device.hpp>
 #include <string>
 #include <vector>
 
 #include "core/failure.hpp"
+#include "verbs/device_traits.hpp"
 
 namespace rdmasio::detail {
 
@@ -19,6 +24,8 @@ class domain_state;
 
 /// librdmacm keeps every context in a list open until that list is freed.
 using device_list = std::shared_ptr<ibv_context*>;
+
+constexpr unsigned bytes_in(ibv_mtu mtu) noexcept { return 128U << static_cast<unsigned>(mtu); }
 
 /// Takes ownership of a verbs object, which keeps its `parents` alive.
 template <auto Destroy, class T, class... Parents>
@@ -65,10 +72,31 @@ class device_state : public std::enable_shared_from_this<device_state> {
   [[nodiscard]] const ibv_device_attr& attributes() const noexcept { return attributes_; }
   [[nodiscard]] const port& port_at(std::uint8_t number) const;
   [[nodiscard]] capabilities capabilities_of(std::uint8_t port_number) const;
-  [[nodiscard]] bool has_windows() const noexcept;
-  [[nodiscard]] bool pages_on_demand() const noexcept { return pages_on_demand_; }
-  [[nodiscard]] bool is_soft_roce() const noexcept;
-  [[nodiscard]] bool is_soft_iwarp() const noexcept;
+  [[nodiscard]] const device_traits& traits() const noexcept { return traits_; }
+
+  /// The MTU follows that of the network interface, and no event tells of a change.
+  [[nodiscard]] ibv_mtu active_mtu(std::uint8_t port_number) const;
+
+  /// The same, but an answer of the last second will do if it is at least `needed`. On hardware,
+  /// asking takes a command to the firmware.
+  [[nodiscard]] ibv_mtu recent_mtu(std::uint8_t port_number, ibv_mtu needed);
+
+  /// What decides how much inline data a device takes.
+  struct queue_shape {
+    std::uint32_t send_depth;
+    std::uint32_t slices;
+    std::uint32_t inline_size;
+
+    friend auto operator<=>(const queue_shape&, const queue_shape&) = default;
+  };
+
+  /// The smaller size that the device took, for a shape that it has refused.
+  [[nodiscard]] std::optional<std::uint32_t> known_inline_size(const queue_shape& shape) const;
+  void remember_inline_size(const queue_shape& shape, std::uint32_t size);
+
+  /// A vector chooses an interrupt, and so a processor. Each call gives the next, from a random
+  /// start, which spreads both the loops of a process and the processes of a machine.
+  int next_completion_vector();
 
   /// Keeps the context open. Throws `device_removed`.
   [[nodiscard]] std::shared_ptr<ibv_context> context() const;
@@ -94,15 +122,23 @@ class device_state : public std::enable_shared_from_this<device_state> {
     device_list list;
   };
 
+  struct mtu_reading {
+    ibv_mtu mtu = IBV_MTU_256;
+    std::chrono::steady_clock::time_point expires;
+  };
+
   std::string name_;
   ibv_device_attr attributes_{};
-  bool pages_on_demand_ = false;
+  device_traits traits_;
   std::vector<port> ports_;
+  std::atomic<unsigned> next_vector_;
 
   mutable std::mutex mutex_;
   std::shared_ptr<open_context> open_;
   boost::intrusive::list<revocable> objects_;
   std::vector<device_watch*> watches_;
+  std::map<queue_shape, std::uint32_t> inline_sizes_;
+  std::map<std::uint8_t, mtu_reading> recent_mtus_;
 
   std::mutex shared_objects_mutex_;
   std::weak_ptr<domain_state> default_domain_;

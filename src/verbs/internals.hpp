@@ -18,6 +18,11 @@ struct internals {
     return handle.state_;
   }
 
+  template <class Socket, class... Args>
+  static void adopt(Socket& socket, Args&&... args) {
+    socket.adopt(std::forward<Args>(args)...);
+  }
+
   static const boost::intrusive_ptr<const registration>& region_of(
       const memory_slice& slice) noexcept {
     return slice.region_;

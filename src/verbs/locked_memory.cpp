@@ -54,7 +54,7 @@ std::size_t in_whole_pages(std::size_t size, page_kind kind) {
   return std::max(size, (size + page - 1) / page * page);
 }
 
-std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, std::string_view device) {
+std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_state& device) {
   const bool is_huge = kind == page_kind::huge;
   const std::size_t length = in_whole_pages(size, kind);
   void* const pages =
@@ -62,10 +62,14 @@ std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, std::string_vi
            MAP_PRIVATE | MAP_ANONYMOUS | (is_huge ? MAP_HUGETLB : 0), -1, 0);
   if (pages == MAP_FAILED) {
     const error_code cause = system_error_from(-1);
-    fail(cause, allocating, device,
+    fail(cause, allocating, device.name(),
          is_huge ? huge_page_shortage(length) : fmt::format("{} bytes", size));
   }
-  return {pages, [length](void* doomed) { munmap(doomed, length); }};
+  std::shared_ptr<void> mapping(pages, [length](void* doomed) { munmap(doomed, length); });
+  if (device.traits().fork_moves_pinned_pages) {
+    check(madvise(pages, length, MADV_DONTFORK), allocating, device.name());
+  }
+  return mapping;
 }
 
 void fail_to_pin(std::size_t size, std::string_view step, std::string_view device) {
@@ -80,6 +84,9 @@ void fail_to_pin(std::size_t size, std::string_view step, std::string_view devic
          fmt::format("{} more bytes are needed; the limit is {} bytes, and every registration "
                      "counts against it",
                      size, limit.rlim_cur));
+  }
+  if (cause == asio::error::operation_not_supported) {
+    fail(error::not_supported, step, device, "the device's provider refuses it");
   }
   if (cause == asio::error::fault) {
     fail(cause, step, device,

@@ -1,10 +1,14 @@
 // Getting pages from the kernel, and saying why it gives or pins no more.
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string_view>
+
+#include "core/deferred_release.hpp"
+#include "verbs/device_state.hpp"
 
 namespace rdmasio::detail {
 
@@ -17,7 +21,19 @@ std::size_t page_size(page_kind kind);
 std::size_t in_whole_pages(std::size_t size, page_kind kind);
 
 /// New, zeroed pages for `size` bytes.
-std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, std::string_view device);
+std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_state& device);
+
+/// Calls `create`, which pins memory and returns null with `errno` set if it cannot. What stands in
+/// its way may be memory that helper threads have yet to release, so then it waits and tries again.
+template <class Create>
+auto pin(const device_state& device, Create create) {
+  auto* created = create();
+  if (created == nullptr && errno == ENOMEM && device.traits().commands_sleep) {
+    finish_releases();
+    created = create();
+  }
+  return created;
+}
 
 /// Throws the `errno` of a call that pins about `size` bytes. The kernel reports the locked-memory
 /// limit as `ENOMEM`; where that limit applies, the error is `locked_memory_limit` with its

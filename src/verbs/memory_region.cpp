@@ -19,8 +19,10 @@ struct source {
   std::byte* data = nullptr;
   std::size_t size = 0;
   bool is_writable = true;
+  bool is_host_memory = true;
   std::optional<dma_buf> exported{};
   std::shared_ptr<void> pages{};  // Null for the caller's own memory.
+  bool defers_release = false;
 };
 
 source source_of(asio::mutable_buffer memory) {
@@ -33,7 +35,9 @@ source source_of(asio::const_buffer memory) {
   return {.data = static_cast<std::byte*>(data), .size = memory.size(), .is_writable = false};
 }
 
-source source_of(dma_buf memory) { return {.size = memory.size, .exported = memory}; }
+source source_of(dma_buf memory) {
+  return {.size = memory.size, .is_host_memory = false, .exported = memory};
+}
 
 void check_request(const device_state& device, const source& memory, memory_options options) {
   const auto refuse_if = [&](bool is_wrong, error code, const char* reason) {
@@ -50,15 +54,15 @@ void check_request(const device_state& device, const source& memory, memory_opti
   refuse_if(allows(options.access, remote_access::atomic) &&
                 device.attributes().atomic_cap == IBV_ATOMIC_NONE,
             error::not_supported, "the device has no atomics");
-  refuse_if(options.on_demand && !device.pages_on_demand(), error::not_supported,
+  refuse_if(options.on_demand && !device.traits().on_demand_paging, error::not_supported,
             "the device has no on-demand paging");
 }
 
 unsigned native_flags(const device_state& device, const source& memory, memory_options options) {
   const auto flag_if = [](bool is_wanted, unsigned flag) { return is_wanted ? flag : 0; };
   // The kernel pins a region that takes windows for writing.
-  const bool takes_windows =
-      device.has_windows() && memory.is_writable && !memory.exported && !options.on_demand;
+  const bool takes_windows = device.traits().memory_windows && memory.is_writable &&
+                             memory.is_host_memory && !options.on_demand;
   return flag_if(memory.is_writable, IBV_ACCESS_LOCAL_WRITE) | native_remote_flags(options.access) |
          flag_if(takes_windows, IBV_ACCESS_MW_BIND) |
          flag_if(options.on_demand, IBV_ACCESS_ON_DEMAND) |
@@ -66,7 +70,8 @@ unsigned native_flags(const device_state& device, const source& memory, memory_o
 }
 
 ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
-                        std::string_view device) {
+                        const device_state& owner) {
+  const std::string_view device = owner.name();
   const auto address = std::bit_cast<std::uintptr_t>(memory.data);
   if (const std::optional<dma_buf>& range = memory.exported) {
     if (ibv_mr* const native = ibv_reg_dmabuf_mr(&domain, range->offset, range->size, address,
@@ -82,7 +87,8 @@ ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
          fmt::format("descriptor {} must be a dma-buf with {} bytes at offset {}", range->fd,
                      range->size, range->offset));
   }
-  ibv_mr* const native = ibv_reg_mr_iova2(&domain, memory.data, memory.size, address, flags);
+  ibv_mr* const native = pin(
+      owner, [&] { return ibv_reg_mr_iova2(&domain, memory.data, memory.size, address, flags); });
   if (native == nullptr && (flags & IBV_ACCESS_ON_DEMAND) == 0) {
     fail_to_pin(memory.size, registering_memory, device);
   }
@@ -99,7 +105,7 @@ struct region_state final : registration {
     domain = owner.get();
     local_key = registered->lkey;
     remote_key = registered->rkey;
-    is_host_memory = !memory.exported;
+    is_host_memory = memory.is_host_memory;
     is_writable = memory.is_writable;
   }
 
@@ -122,25 +128,41 @@ memory_region region_over(const std::shared_ptr<domain_state>& domain, const sou
   const device_state& device = *domain->device();
   const std::shared_ptr<ibv_pd> parent = domain->native();
   const unsigned flags = native_flags(device, memory, options);
-  const auto registered = own<ibv_dereg_mr>(register_native(*parent, memory, flags, device.name()),
-                                            parent, memory.pages);
+  std::shared_ptr<ibv_mr> registered =
+      own<ibv_dereg_mr>(register_native(*parent, memory, flags, device), parent, memory.pages);
+  if (memory.defers_release) {
+    registered = with_deferred_release(std::move(registered));
+  }
   const boost::intrusive_ptr<const registration> state =
       new region_state(domain, memory, registered, flags);
   return internals::make<memory_region>(
       internals::make<memory_slice>(state, memory.data, memory.size));
 }
 
+source new_memory(const device_state& device, std::size_t size, memory_options options) {
+  source memory{.size = size};
+  if (options.device_memory) {
+    fail(error::invalid_option, registering_memory, device.name(),
+         "device_memory applies only to your own memory");
+  }
+  check_request(device, memory, options);
+  // Whole pages, so that a key never opens a neighbour on the heap.
+  memory.pages = map_pages(size, options.huge_pages ? page_kind::huge : page_kind::normal, device);
+  memory.data = static_cast<std::byte*>(memory.pages.get());
+  return memory;
+}
+
 }  // namespace
 
 memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::size_t size,
                               memory_options options) {
-  const device_state& device = *domain->device();
-  source memory{.size = size};
-  check_request(device, memory, options);
-  // Whole pages, so that a key never opens a neighbour on the heap.
-  memory.pages =
-      map_pages(size, options.huge_pages ? page_kind::huge : page_kind::normal, device.name());
-  memory.data = static_cast<std::byte*>(memory.pages.get());
+  return region_over(domain, new_memory(*domain->device(), size, options), options);
+}
+
+memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
+                                         std::size_t size, memory_options options) {
+  source memory = new_memory(*domain->device(), size, options);
+  memory.defers_release = domain->device()->traits().commands_sleep;
   return region_over(domain, memory, options);
 }
 
@@ -155,22 +177,16 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
     fail(error::invalid_option, registering_memory, device.name(),
          "huge_pages applies only to new memory");
   }
+  own.is_host_memory = own.is_host_memory && !options.device_memory;
   check_request(device, own, options);
   if (own.exported) {
     // The device needs an address with the same offset in its page. One that nothing else has, and
     // the CPU cannot touch, turns a stray access into a fault.
     const std::size_t lead = own.exported->offset % page_size(page_kind::normal);
-    own.pages =
-        map_pages(std::max(lead + own.size, own.size), page_kind::inaccessible, device.name());
+    own.pages = map_pages(std::max(lead + own.size, own.size), page_kind::inaccessible, device);
     own.data = static_cast<std::byte*>(own.pages.get()) + lead;
   }
   return region_over(domain, own, options);
-}
-
-memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mutable_buffer memory,
-                          remote_access access) {
-  return memory.data() == nullptr ? allocate_region(domain, memory.size(), {.access = access})
-                                  : register_region(domain, memory, {.access = access});
 }
 
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice) {
@@ -179,8 +195,8 @@ std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice) {
     return nullptr;
   }
   auto native = std::static_pointer_cast<ibv_mr>(state->native.get());
-  // Soft-RoCE checks the bounds of the region behind a window, and not the window's own.
-  if (native && native->length != slice.size() && state->owner->device()->is_soft_roce()) {
+  if (native && native->length != slice.size() &&
+      state->owner->device()->traits().window_opens_region) {
     return bindable_region(register_region(state->owner, slice.buffer(), {}));
   }
   return native;

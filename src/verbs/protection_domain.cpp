@@ -1,5 +1,6 @@
 #include <rdmasio/protection_domain.hpp>
 
+#include "core/deferred_release.hpp"
 #include "verbs/internals.hpp"
 #include "verbs/region_state.hpp"
 
@@ -16,9 +17,10 @@ std::shared_ptr<State> required(const std::shared_ptr<State>& state) {
 
 std::shared_ptr<ibv_pd> allocate_domain(const detail::device_state& device) {
   const std::shared_ptr<ibv_context> context = device.context();
-  return detail::own<ibv_dealloc_pd>(
+  std::shared_ptr<ibv_pd> domain = detail::own<ibv_dealloc_pd>(
       detail::check(ibv_alloc_pd(context.get()), "create a protection domain", device.name()),
       context);
+  return device.traits().commands_sleep ? detail::with_deferred_release(std::move(domain)) : domain;
 }
 
 }  // namespace

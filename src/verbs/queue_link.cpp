@@ -2,9 +2,26 @@
 
 namespace rdmasio::detail {
 
+namespace {
+
+bool has_stopped(ibv_qp& qp) {
+  ibv_qp_attr now{};
+  ibv_qp_init_attr creation{};
+  return ibv_query_qp(&qp, &now, IBV_QP_STATE, &creation) == 0 && now.qp_state > IBV_QPS_RTS;
+}
+
+}  // namespace
+
 void queue_link::report_refused_post(int status, std::string_view step) const {
-  const error_code cause = status != 0 ? system_error_from(status) : error::device_failure;
-  observer.on_fault({cause, std::string(step), std::string(device_name())});
+  diagnostics cause{status != 0 ? system_error_from(status) : error::device_failure,
+                    std::string(step), std::string(device_name())};
+  // Some providers refuse what others would flush, so the errno says nothing about the cause.
+  if (has_stopped(*qp)) {
+    completions->events().read();  // An event may name it.
+    cause.code = code_for_flush();
+    cause.detail = "the queue pair had stopped";
+  }
+  observer.on_fault(cause);
 }
 
 void queue_link::require_writable(std::span<const memory_slice> slices,

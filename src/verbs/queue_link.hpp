@@ -44,7 +44,7 @@ struct queue_link {
   [[nodiscard]] bool is_plain(const memory_slice& slice) const noexcept {
     return slice.size() - 1 < limits.max_message_size &&
            internals::region_of(slice)->domain == domain.get() &&
-           internals::region_of(slice)->is_writable;
+           internals::region_of(slice)->is_writable && internals::region_of(slice)->is_host_memory;
   }
 
   /// Checks that `slices` are usable here, and returns their total size.
@@ -71,6 +71,12 @@ struct queue_link {
     }
   }
 
+  /// What a flush means when nothing names its cause.
+  [[nodiscard]] error_code code_for_flush() const noexcept {
+    return traits->close_spares_queues ? error_code(asio::error::connection_reset)
+                                       : asio::error::eof;
+  }
+
   /// A status of zero stands for a post that failed without saying why.
   void report_refused_post(int status, std::string_view step) const;
 
@@ -87,8 +93,7 @@ struct queue_link {
   completion_queue* arrivals = nullptr;  // The same, unless the receive queue is shared.
   std::uint64_t tag = 0;
   capabilities limits;
-  bool is_iwarp = false;
-  bool is_soft_iwarp = false;
+  const device_traits* traits = &cautious_traits;
   counters traffic;
 };
 

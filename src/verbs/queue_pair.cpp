@@ -4,52 +4,78 @@
 #include <new>
 #include <utility>
 
-#include "verbs/queue_pair_factory.hpp"
+#include "core/log.hpp"
 #include "verbs/work_status.hpp"
 
 namespace rdmasio::detail {
 
 queue_pair::queue_pair(loop& where, queue_observer& observer) : link(where, observer) {}
 
-void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain,
-                      const queue_options& options,
-                      const std::optional<shared_receive_queue>& shared) {
-  const std::shared_ptr<device_state>& device = domain->device();
-  capabilities limits = device->capabilities_of(id.port_num);
+queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device, std::uint8_t port,
+                                    const std::shared_ptr<domain_state>& domain,
+                                    const queue_options& options,
+                                    const std::optional<shared_receive_queue>& shared) {
+  const capabilities limits = device->capabilities_of(port);
   check_queue_options(options, *device, limits);
-  halted_ = heard_from_peer_ = receive_failed_ = faulted_ = false;
+  halted_ = halt_failed_ = has_taken_last_receive_ = false;
+  heard_from_peer_ = receive_failed_ = faulted_ = false;
   failed_request_ = {};
   serial_ = next_serial();
   link.domain = domain;
+  link.traits = &device->traits();
   link.limits = limits;
-  link.is_iwarp = device->port_at(id.port_num).transport == transport::iwarp;
-  link.is_soft_iwarp = device->is_soft_iwarp();
   try {
     if (shared) {
-      receives.share(shared_receives::of(
-          link.where, domain,
-          planner_ != nullptr ? planner_(*shared, link.is_iwarp) : shared_receives::plan{*shared}));
+      if (const auto plan = planner_ != nullptr ? planner_(*shared, device->traits())
+                                                : shared_receives::plan{*shared}) {
+        receives.share(shared_receives::of(link.where, domain, *plan));
+      }
     }
-    shared_receives* const common = receives.shared().get();
+    const shared_receives* const common = receives.shared().get();
     seat_.emplace(link.where, device,
-                  options.send_depth + spare_send_slots + (shared ? 0 : options.receive_depth),
+                  options.send_depth + spare_send_slots + (common ? 0 : options.receive_depth),
                   static_cast<completion_sink&>(*this));
-    created_queue_pair created =
-        create_queue_pair(id, *domain, seat_->queue(), options, serial_, common);
-    native_ = std::move(created.native);
-    limits.max_queue_depth = options.send_depth;
-    limits.max_slices = created.max_slices;
-    limits.max_read_slices = std::min(limits.max_read_slices, created.max_slices);
+    return {.options = options,
+            .serial = serial_,
+            .send_cq = seat_->queue().native(),
+            .receive_cq = (common != nullptr ? common->completions() : seat_->queue()).native(),
+            .srq = common != nullptr ? common->native() : nullptr};
+  } catch (...) {
+    release();
+    throw;
+  }
+}
 
-    link.qp = native_.get();
-    link.completions = &seat_->queue();
-    link.arrivals = common != nullptr ? &common->completions() : link.completions;
-    link.tag = seat_->tag();
-    link.limits = limits;
+void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_options& options,
+                      created_queue_pair created) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `reserve` comes first.
+  const completion_queue::seat& seat = *seat_;
+  shared_receives* const common = receives.shared().get();
+  native_ = std::move(created.native);
+  link.domain = domain;
+  link.qp = native_.get();
+  link.completions = &seat.queue();
+  link.arrivals = common != nullptr ? &common->completions() : link.completions;
+  link.tag = seat.tag();
+  link.limits.max_queue_depth = options.send_depth;
+  link.limits.max_slices = created.max_slices;
+  link.limits.max_read_slices = std::min(link.limits.max_read_slices, created.max_slices);
+  link.limits.max_inline = created.inline_size;
+  try {
+    // It may have been away on a helper thread, when nobody would have heard of either.
+    static_cast<void>(domain->native());
+    if (link.completions->has_failed() || link.arrivals->has_failed()) {
+      fail(error::device_failure, "create a queue pair", link.device_name(),
+           "its completion queue has failed");
+    }
+    if (created.is_first_with_less_inline) {
+      log(link.where, log_level::info, "{}: {} bytes go inline with a send depth of {}",
+          link.device_name(), created.inline_size, options.send_depth);
+    }
     if (common != nullptr) {
       common->join(native_->qp_num, *this);
     }
-    seat_->queue().events().add(*this, serial_);
+    link.completions->events().add(*this, serial_);
     sends.reset();
     receives.open(options.receive_depth);
     sends.open(options.send_depth, created.inline_size);
@@ -60,8 +86,8 @@ void queue_pair::open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domai
 }
 
 void queue_pair::catch_up() {
-  if (seat_) {
-    seat_->queue().drain();
+  if (link.completions != nullptr) {
+    link.completions->drain();
   }
   if (link.arrivals != link.completions) {
     link.arrivals->drain();
@@ -73,8 +99,31 @@ void queue_pair::halt() {
   if (native_ && !std::exchange(halted_, true)) {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_ERR;
-    // If this fails the device has gone, and it touches no memory either.
-    ibv_modify_qp(native_.get(), &attributes, IBV_QP_STATE);
+    halt_failed_ = ibv_modify_qp(native_.get(), &attributes, IBV_QP_STATE) != 0;
+  }
+}
+
+void queue_pair::note_orderly_close() noexcept {
+  halted_ = halted_ || link.traits->destroy_may_block;
+}
+
+void queue_pair::let_go_of_native() {
+  const device_traits& traits = *link.traits;
+  std::shared_ptr<ibv_qp> stopped = std::exchange(native_, nullptr);
+  const std::uint32_t number = stopped->qp_num;
+  shared_receives* const common = receives.shared().get();
+  if (halt_failed_ && !traits.destroy_may_block) {
+    stopped.reset();  // Nothing else stops it. On iWARP, the end of its connection does.
+  } else if (common != nullptr && traits.srq_needs_last_wqe_event && !has_taken_last_receive_) {
+    stop_listening();
+    common->leave_when_flushed(std::move(stopped), serial_);
+    return;
+  } else {
+    dispose_of(std::move(stopped), traits);
+  }
+  catch_up();  // Some devices leave a destroyed pair's completions taking up room.
+  if (common != nullptr) {
+    common->leave(number);
   }
 }
 
@@ -88,12 +137,12 @@ void queue_pair::release() {
     while (!windows.empty()) {
       windows.front().close();
     }
-    catch_up();  // Destroying the pair purges its completions on some devices,
-    const std::uint32_t number = std::exchange(native_, nullptr)->qp_num;
-    catch_up();  // and on others leaves them taking up room.
-    if (receives.shared()) {
-      receives.shared()->leave(number);
+    // Other devices purge a pair's completions when it is destroyed.
+    link.completions->drain_after_flush();
+    if (link.arrivals != link.completions) {
+      link.arrivals->drain_after_flush();
     }
+    let_go_of_native();
   }
   stop_listening();
   link.completions = link.arrivals = nullptr;
@@ -106,6 +155,7 @@ void queue_pair::forget() {
   receives.release_lent();
   receives.discard_messages();
   link.domain.reset();
+  link.traits = &cautious_traits;
   link.limits = {};
 }
 
@@ -166,11 +216,11 @@ void queue_pair::on_failure(const ibv_wc& completion) {
 }
 
 diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const {
-  // Soft-iWARP gives the second to the request that it was sending when the peer's TCP went away.
-  const bool is_close =
-      link.is_iwarp && (completion.status == IBV_WC_WR_FLUSH_ERR ||
-                        (completion.status == IBV_WC_LOC_QP_OP_ERR && !is_receive));
-  const error_code code = is_close ? asio::error::eof : code_for(completion.status, is_receive);
+  const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR ||
+                        (completion.status == IBV_WC_LOC_QP_OP_ERR && !is_receive &&
+                         link.traits->close_fails_current_send);
+  const error_code code =
+      is_flush ? link.code_for_flush() : code_for(completion.status, is_receive);
   return {.code = code,
           .step = is_receive ? "receive" : "transfer",
           .device = std::string(link.device_name()),
@@ -185,12 +235,15 @@ void queue_pair::on_notice(const device_notice& notice) {
     link.observer.on_first_contact();
     return;
   }
+  has_taken_last_receive_ |=
+      notice.subject == serial_ && notice.type == IBV_EVENT_QP_LAST_WQE_REACHED;
   const bool is_of_arrivals = notice.subject == link.arrivals->serial();
   diagnostics fault = fault_in(notice, serial_, is_of_arrivals ? *link.arrivals : *link.completions,
                                link.device_name());
-  // Soft-iWARP could not answer a read, and has closed. It may be the receipt of a peer that
+  // The device could not answer a read, and has closed. It may be the receipt of a peer that
   // leaves.
-  if (link.is_soft_iwarp && notice.subject == serial_ && notice.type == IBV_EVENT_QP_REQ_ERR) {
+  if (link.traits->garbles_empty_reads && notice.subject == serial_ &&
+      notice.type == IBV_EVENT_QP_REQ_ERR) {
     fault.code = asio::error::eof;
   }
   if (fault.code) {

@@ -7,6 +7,7 @@
 #include <rdmasio/queue_options.hpp>
 
 #include "verbs/queue_link.hpp"
+#include "verbs/queue_pair_factory.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/send_queue.hpp"
 #include "verbs/window_state.hpp"
@@ -20,12 +21,19 @@ class queue_pair final : private completion_sink,
  public:
   queue_pair(loop& where, queue_observer& observer);
 
-  /// Creates the native pair for `id`, in `domain`, and posts what was lent so far.
-  void open(rdma_cm_id& id, const std::shared_ptr<domain_state>& domain,
-            const queue_options& options, const std::optional<shared_receive_queue>& shared);
+  /// Takes room in the completion queues, and says how to create the native pair. `domain` may be
+  /// null unless the receive queue is `shared`.
+  queue_pair_plan reserve(const std::shared_ptr<device_state>& device, std::uint8_t port,
+                          const std::shared_ptr<domain_state>& domain, const queue_options& options,
+                          const std::optional<shared_receive_queue>& shared);
 
-  /// For a protocol that needs more of a shared queue than its sizes say.
-  using shared_planner = shared_receives::plan (*)(const shared_receive_queue&, bool is_iwarp);
+  /// Takes the native pair that was created to that plan, and posts what was lent so far.
+  void open(const std::shared_ptr<domain_state>& domain, const queue_options& options,
+            created_queue_pair created);
+
+  /// For a protocol that needs more of a shared queue than its sizes say, or can do without one.
+  using shared_planner = std::optional<shared_receives::plan> (*)(const shared_receive_queue&,
+                                                                  const device_traits&);
   void plan_shared_receives(shared_planner planner) noexcept { planner_ = planner; }
 
   /// Delivers what has completed so far.
@@ -34,8 +42,11 @@ class queue_pair final : private completion_sink,
   /// Moves it to the error state, in which the device starts nothing more.
   void halt();
 
-  /// Destroys the native pair, and delivers what had completed. If a helper thread still shares
-  /// it, it is halted here and destroyed there.
+  /// Its connection has begun to close in order, which stops it too.
+  void note_orderly_close() noexcept;
+
+  /// Halts the native pair, delivers what had completed, and lets go of it. It may be destroyed
+  /// later, and on a helper thread.
   void release();
 
   /// After `release`: lets go of every buffer, and of the domain.
@@ -56,6 +67,7 @@ class queue_pair final : private completion_sink,
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
   void on_shared_completion(const ibv_wc& completion, memory_slice buffer) override;
   void on_shared_fault(const diagnostics& fault) override { report(fault); }
+  void let_go_of_native();
   void note_contact();
   void on_failure(const ibv_wc& completion);
   void on_notice(const device_notice& notice) override;
@@ -68,6 +80,8 @@ class queue_pair final : private completion_sink,
   object_serial serial_ = object_serial::none;
   diagnostics failed_request_;
   bool halted_ = false;
+  bool halt_failed_ = false;
+  bool has_taken_last_receive_ = false;
   bool heard_from_peer_ = false;
   bool receive_failed_ = false;
   bool faulted_ = false;

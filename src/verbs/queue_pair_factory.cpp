@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <rdmasio/buffers.hpp>
 #include <utility>
 
+#include "core/deferred_release.hpp"
+#include "core/helper_pool.hpp"
 #include "verbs/locked_memory.hpp"
 
 namespace rdmasio::detail {
@@ -13,8 +16,36 @@ namespace {
 
 constexpr std::string_view creating_pair = "create a queue pair";
 
-/// About what one work request takes in a device's queue, without inline data.
-constexpr std::size_t slot_size = 64;
+/// The locked memory of the two queues on mlx5, whose requests are among the largest.
+std::size_t approximate_size(const ibv_qp_cap& queues) {
+  constexpr std::size_t send_header = 192;
+  constexpr std::size_t block = 64;
+  const std::size_t payload =
+      std::max(queues.max_inline_data + std::size_t{4}, queues.max_send_sge * sizeof(ibv_sge));
+  const std::size_t send_slot = (send_header + payload + block - 1) / block * block;
+  return std::bit_ceil(send_slot * queues.max_send_wr) +
+         std::bit_ceil(sizeof(ibv_sge) * queues.max_recv_sge * queues.max_recv_wr);
+}
+
+std::uint32_t usable_inline_size(const device_traits& traits,
+                                 const device_state::queue_shape& wanted) {
+  const std::uint32_t size = std::min(wanted.inline_size, traits.max_inline);
+  constexpr std::uint32_t sge_size = sizeof(ibv_sge);
+  return traits.inline_uses_sge_room ? std::min(size, sge_size * (std::max(wanted.slices, 4U) - 2))
+                                     : size;
+}
+
+[[noreturn]] void fail_to_create(int cause, std::size_t size, const queue_options& options,
+                                 const device_state& device) {
+  if (cause == 0) {
+    fail(
+        error::exceeds_device_limit, creating_pair, device.name(),
+        fmt::format("the provider refuses send_depth {} with receive_depth {}, and gives no reason",
+                    options.send_depth, options.receive_depth));
+  }
+  errno = cause;
+  fail_to_pin(size, creating_pair, device.name());
+}
 
 std::string name_of_flag(std::uint32_t flag) {
   switch (flag) {
@@ -33,32 +64,40 @@ std::string name_of_flag(std::uint32_t flag) {
   }
 }
 
-/// Returns null with `errno` set, or the queue pair with `attributes.cap` as granted.
+/// Returns null with `errno` set, or the queue pair with `attributes.cap` as granted. Broadcom's
+/// provider refuses without setting `errno`, which is then zero.
 ibv_qp* try_create(rdma_cm_id& id, ibv_qp_init_attr_ex& attributes, std::uint32_t flags) {
   // Some devices refuse the flags field even when it is zero.
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
   attributes.comp_mask |= flags != 0 ? unsigned{IBV_QP_INIT_ATTR_CREATE_FLAGS} : 0;
   attributes.create_flags = flags;
+  errno = 0;
   return rdma_create_qp_ex(&id, &attributes) == 0 ? std::exchange(id.qp, nullptr) : nullptr;
 }
 
+struct creation {
+  ibv_qp* pair = nullptr;
+  int first_error = 0;
+};
+
 /// No attribute tells the inline limit, and a refusal does not say that it was the reason.
-ibv_qp* create_with_most_inline(rdma_cm_id& id, ibv_qp_init_attr_ex& attributes,
-                                std::uint32_t flags) {
-  constexpr std::array<std::uint32_t, 6> fallbacks{192, 128, 80, 64, 32, 0};
+creation create_with_most_inline(rdma_cm_id& id, ibv_qp_init_attr_ex& attributes,
+                                 std::uint32_t flags) {
+  // These include the limits of bnxt_re (208, 96), irdma (101, 48), erdma (96) and siw (80).
+  constexpr std::array<std::uint32_t, 10> fallbacks{208, 192, 128, 101, 96, 80, 64, 48, 32, 0};
   const ibv_qp_cap wanted = attributes.cap;
-  ibv_qp* created = try_create(id, attributes, flags);
+  creation made{.pair = try_create(id, attributes, flags), .first_error = errno};
   for (const std::uint32_t size : fallbacks) {
-    if (created == nullptr && errno == EINVAL && size < wanted.max_inline_data) {
+    if (made.pair == nullptr && errno != ENOMEM && size < wanted.max_inline_data) {
       attributes.cap = wanted;
       attributes.cap.max_inline_data = size;
-      created = try_create(id, attributes, flags);
+      made.pair = try_create(id, attributes, flags);
     }
   }
-  if (created == nullptr) {
+  if (made.pair == nullptr) {
     attributes.cap = wanted;
   }
-  return created;
+  return made;
 }
 
 /// Throws if the flags are to blame, naming those that the device refuses on their own.
@@ -66,7 +105,7 @@ void blame_flags(rdma_cm_id& id, const ibv_qp_init_attr_ex& attributes, std::uin
                  const device_state& device) {
   const auto accepts = [&](std::uint32_t trial_flags) {
     ibv_qp_init_attr_ex trial = attributes;
-    ibv_qp* const created = create_with_most_inline(id, trial, trial_flags);
+    ibv_qp* const created = create_with_most_inline(id, trial, trial_flags).pair;
     return created != nullptr && ibv_destroy_qp(created) == 0;
   };
   if (!accepts(0)) {
@@ -102,47 +141,67 @@ void check_queue_options(const queue_options& options, const device_state& devic
 }
 
 created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
-                                     const completion_queue& completions,
-                                     const queue_options& options, object_serial serial,
-                                     const shared_receives* shared) {
-  const device_state& device = *domain.device();
+                                     const queue_pair_plan& plan) {
+  device_state& device = *domain.device();
+  const queue_options& options = plan.options;
   const std::shared_ptr<ibv_pd> parent = domain.native();
-  const std::uint32_t slices =
-      std::min(options.max_slices, static_cast<std::uint32_t>(device.attributes().max_sge));
-  const auto inline_size = std::min<std::uint32_t>(options.inline_size, max_unregistered_size);
-  const completion_queue& arrivals = shared != nullptr ? shared->completions() : completions;
-  const std::shared_ptr<ibv_srq> receives = shared != nullptr ? shared->native() : nullptr;
+  const std::uint32_t slices = std::min(options.max_slices, device.traits().max_slices);
+  const device_state::queue_shape shape{
+      options.send_depth, slices,
+      std::min<std::uint32_t>(options.inline_size, max_unregistered_size)};
+  const std::optional<std::uint32_t> known_inline_size = device.known_inline_size(shape);
+  const std::uint32_t inline_size =
+      known_inline_size.value_or(usable_inline_size(device.traits(), shape));
 
   ibv_qp_init_attr_ex attributes{};
-  attributes.qp_context = to_context(serial);
-  attributes.send_cq = completions.native().get();
-  attributes.recv_cq = arrivals.native().get();
-  attributes.srq = receives.get();
+  attributes.qp_context = to_context(plan.serial);
+  attributes.send_cq = plan.send_cq.get();
+  attributes.recv_cq = plan.receive_cq.get();
+  attributes.srq = plan.srq.get();
   attributes.qp_type = id.qp_type;
   attributes.pd = parent.get();
   attributes.cap = {.max_send_wr = options.send_depth + spare_send_slots,
-                    .max_recv_wr = receives ? 0 : options.receive_depth,
+                    .max_recv_wr = plan.srq ? 0 : options.receive_depth,
                     .max_send_sge = slices,
-                    .max_recv_sge = receives ? 0 : slices,
+                    .max_recv_sge = plan.srq ? 0 : slices,
                     .max_inline_data = inline_size};
+  const std::size_t size = approximate_size(attributes.cap);
 
   ibv_pd* const default_domain = id.pd;
-  ibv_qp* const created = create_with_most_inline(id, attributes, options.creation_flags);
+  creation made;
+  pin(device, [&] {
+    made = create_with_most_inline(id, attributes, options.creation_flags);
+    return made.pair;
+  });
   const int cause = errno;
-  if (created == nullptr && options.creation_flags != 0 && cause != ENOMEM) {
+  if (made.pair == nullptr && options.creation_flags != 0 && cause != ENOMEM) {
     blame_flags(id, attributes, options.creation_flags, device);
   }
   id.pd = default_domain;
-  if (created == nullptr) {
-    errno = cause;
-    fail_to_pin(
-        ((slot_size + inline_size) * options.send_depth) + (slot_size * options.receive_depth),
-        creating_pair, device.name());
+  if (made.pair == nullptr) {
+    fail_to_create(cause, size, options, device);
   }
-  return {.native = own<ibv_destroy_qp>(created, parent, completions.native(), arrivals.native(),
-                                        receives),
-          .max_slices = slices,
-          .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
+  created_queue_pair created{
+      .native = own<ibv_destroy_qp>(made.pair, parent, plan.send_cq, plan.receive_cq, plan.srq),
+      .max_slices = slices,
+      .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
+  // A smaller size that only followed a passing failure is not the device's limit.
+  const bool is_limit =
+      created.inline_size == inline_size || made.first_error == 0 || made.first_error == EINVAL;
+  if (!known_inline_size && created.inline_size < shape.inline_size && is_limit) {
+    device.remember_inline_size(shape, created.inline_size);
+    created.is_first_with_less_inline = true;
+  }
+  return created;
+}
+
+void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept {
+  if (traits.destroy_may_block) {
+    // Without a thread it is destroyed here after all, which is slow but safe.
+    attempt([&] { run_on_helper("destroy queue pairs", [last = std::move(stopped)] {}); });
+  } else if (traits.commands_sleep) {
+    release_later(std::move(stopped));
+  }
 }
 
 }  // namespace rdmasio::detail

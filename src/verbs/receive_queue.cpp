@@ -5,10 +5,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "verbs/region_state.hpp"
+
 namespace rdmasio::detail {
 namespace {
 
 constexpr std::string_view lending = "lend a receive buffer";
+
+/// MANA's provider counts the requests of a post in 8 bits.
+constexpr std::size_t longest_chain = 255;
 
 }  // namespace
 
@@ -35,6 +40,12 @@ void receive_queue::check_usable(const memory_slice& first,
     }
     link_.measure(rest, link_.limits.max_slices, lending);
   }
+  if (link_.traits->poll_copies_messages &&
+      !(is_host_memory(first) && std::ranges::all_of(rest, is_host_memory))) {
+    fail(error::not_supported, lending, link_.device_name(),
+         "this provider may copy a small message into device memory with the CPU, which would "
+         "crash; on mlx5, set MLX5_SCATTER_TO_CQE=0 in the environment to stop that");
+  }
 }
 
 void receive_queue::lend(std::span<const memory_slice> scattered) {
@@ -57,7 +68,7 @@ void receive_queue::lend(std::span<const memory_slice> scattered) {
 }
 
 void receive_queue::describe(entry& lent) const {
-  // To some hardware an empty element means 2 GiB, while Soft-iWARP insists on having one.
+  // To some hardware an empty element means 2 GiB.
   lent.elements.clear();
   const auto add = [&lent](const memory_slice& slice) {
     if (slice.size() != 0) {
@@ -66,21 +77,23 @@ void receive_queue::describe(entry& lent) const {
   };
   add(lent.message.slice_);
   std::ranges::for_each(lent.rest, add);
-  if (lent.elements.empty() && link_.is_iwarp) {
-    lent.elements.push_back({});
+  lent.request.num_sge = static_cast<int>(lent.elements.size());
+  if (lent.elements.empty()) {
+    lent.elements.push_back({});  // Some providers read the first, whatever the count.
+    lent.request.num_sge = link_.traits->empty_receive_needs_sge ? 1 : 0;
   }
   lent.request.sg_list = lent.elements.data();
-  lent.request.num_sge = static_cast<int>(lent.elements.size());
 }
 
 void receive_queue::post_chain() {
   if (link_.qp == nullptr || was_refused_) {
     return;
   }
-  const std::size_t count = std::min<std::size_t>(lent_count_, depth_ - posted_count_);
-  if (count == 0) {
+  const std::size_t due = std::min<std::size_t>(lent_count_, depth_ - posted_count_);
+  if (due == 0) {
     return;
   }
+  const std::size_t count = std::min(due, longest_chain);
   lent_count_ -= count;
   posted_count_ += static_cast<std::uint32_t>(count);
   const std::uint64_t id = link_.tag | receive_bit;
@@ -97,6 +110,8 @@ void receive_queue::post_chain() {
   if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
     was_refused_ = true;
     link_.report_refused_post(status, lending);
+  } else if (count != due) [[unlikely]] {
+    post_chain();
   }
 }
 

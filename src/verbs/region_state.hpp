@@ -24,12 +24,16 @@ memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::
 memory_region register_region(const std::shared_ptr<domain_state>& domain, user_memory memory,
                               memory_options options);
 
-/// Registers `memory`, or as many new bytes if its pointer is null.
-memory_region make_region(const std::shared_ptr<domain_state>& domain, asio::mutable_buffer memory,
-                          remote_access access);
+/// New memory that lives as long as one connection, and that nothing can reach once its queue pair
+/// has stopped. Where deregistering sleeps, a helper thread does it.
+memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
+                                         std::size_t size, memory_options options);
+
+/// For buffers whose contents count only after a completion.
+inline constexpr memory_options with_relaxed_ordering{.relaxed_ordering = true};
 
 /// The native region behind `slice`, or null if no window can be bound to it: the device has none
-/// or is removed, or the memory is on demand, read-only or a dma-buf. The slice, not the result,
+/// or is removed, or the memory is on demand, read-only or a device's. The slice, not the result,
 /// keeps a pool's buffer from being handed out again. Throws if it has to register, and cannot.
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice);
 

@@ -19,18 +19,41 @@ void make_empty(ibv_send_wr& native, ibv_wr_opcode opcode) {
   native.opcode = opcode;
 }
 
-void adapt_to_iwarp(send_request& request) noexcept {
+/// Several providers read the first element of a request that has none.
+void describe_empty(send_request& request, const device_traits& traits) noexcept {
   ibv_send_wr& native = request.native;
-  if (native.opcode != IBV_WR_RDMA_READ) {
-    // Unless it is signalled, Soft-iWARP lends the caller's pages to TCP, which may read them long
-    // after a later request has completed.
-    native.send_flags |= request.lends_memory() ? unsigned{IBV_SEND_SIGNALED} : 0;
-  } else if (native.num_sge == 0) {
-    // Even an empty read names its destination on the wire.
-    request.element = {};
-    native.sg_list = &request.element;
+  request.element = {};
+  native.sg_list = &request.element;
+  if (native.opcode == IBV_WR_RDMA_READ && traits.empty_read_needs_sge) {
+    // No device looks the keys up, but the drivers of iWARP hardware avoid zero for their own.
+    constexpr std::uint32_t unused_key = 1;
+    request.element.lkey = native.wr.rdma.rkey = unused_key;
     native.num_sge = 1;
   }
+}
+
+/// Whether the provider would mishandle `request` and the next one in the same post.
+bool must_end_post(const ibv_send_wr& request, bool is_first, const device_traits& traits) {
+  const ibv_send_wr& next = *request.next;
+  constexpr std::uint32_t fused_send_size = 16;
+  const bool would_fuse = is_first && next.next == nullptr && request.opcode == IBV_WR_RDMA_WRITE &&
+                          next.opcode == IBV_WR_SEND && next.sg_list->length == fused_send_size;
+  return (traits.fuses_write_and_send && would_fuse) ||
+         (!traits.chains_empty_requests && request.num_sge != 0 && next.num_sge == 0);
+}
+
+[[gnu::noinline]] int post_in_parts(const queue_link& link, ibv_send_wr* first,
+                                    ibv_send_wr** refused) {
+  int status = 0;
+  while (first != nullptr && status == 0 && *refused == nullptr) {
+    ibv_send_wr* last = first;
+    while (last->next != nullptr && !must_end_post(*last, last == first, *link.traits)) {
+      last = last->next;
+    }
+    ibv_send_wr* const rest = std::exchange(last->next, nullptr);
+    status = ibv_post_send(link.qp, std::exchange(first, rest), refused);
+  }
+  return status;
 }
 
 }  // namespace
@@ -39,23 +62,26 @@ send_queue::send_queue(queue_link& link, receive_queue& receives)
     : link_(link), receives_(receives), pool_(link.where.part<node_pool<send_request>>()) {}
 
 void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
+  const device_traits& traits = *link_.traits;
   pool_.reserve(depth + 1);
-  depth_ = depth;
+  depth_ = std::min(depth, traits.max_posted_sends);
+  // Unless a flush shows how far the device had got, only a completion can.
+  signals_every_post_ = !traits.flush_is_exact;
+  splits_posts_ = traits.fuses_write_and_send || !traits.chains_empty_requests;
   inline_size_ = std::min<std::uint32_t>(inline_size, max_unregistered_size);
   stopped_ = false;
 }
 
 void send_queue::reset() noexcept {
   posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
-  reached_mark_ = receipt_end_ = 0;
+  reached_mark_ = last_read_end_ = receipt_end_ = 0;
   cells_taken_ = cells_returned_ = 0;
   failed_ = dropped_ = read_needs_fence_ = comes_in_bursts_ = false;
 }
 
 void send_queue::prepare_cells() {
   if (cells_.size() == 0) {
-    cells_ = make_region(link_.domain, {nullptr, cell_count * max_unregistered_size},
-                         remote_access::none);
+    cells_ = allocate_connection_region(link_.domain, cell_count * max_unregistered_size, {});
   }
 }
 
@@ -75,7 +101,8 @@ void send_queue::ask_for_receipt() {
 }
 
 bool send_queue::is_garbled_receipt(const ibv_wc& failure) const noexcept {
-  return link_.is_soft_iwarp && receipt_end_ != 0 && end_of(failure.wr_id) == receipt_end_ &&
+  return link_.traits->garbles_empty_reads && receipt_end_ != 0 &&
+         end_of(failure.wr_id) == receipt_end_ &&
          (failure.status == IBV_WC_GENERAL_ERR || failure.status == IBV_WC_LOC_PROT_ERR);
 }
 
@@ -87,8 +114,10 @@ void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
 }
 
 void send_queue::probe_after_error() {
+  ibv_sge no_bytes{};
   ibv_send_wr marker{};
   make_empty(marker, IBV_WR_RDMA_WRITE);
+  marker.sg_list = &no_bytes;
   marker.send_flags = IBV_SEND_SIGNALED;
   marker.wr_id = link_.tag | (++posted_ & sequence_mask);
   ibv_send_wr* refused = nullptr;
@@ -182,6 +211,14 @@ send_queue::position send_queue::link_inlined(chain& next, position from) noexce
   return from;
 }
 
+/// Without a fence, the peer may see a later request before a read has fetched its bytes. A device
+/// that also completed it first would break the counting.
+bool send_queue::must_follow_reads(const send_request& request) const noexcept {
+  const device_traits& traits = *link_.traits;
+  return read_needs_fence_ && request.native.opcode != IBV_WR_RDMA_READ &&
+         !(request.may_pass_reads && traits.completes_in_order && traits.fence_is_honoured);
+}
+
 /// Returns false if the request has to wait.
 bool send_queue::link_other(chain& next, send_request& request) {
   if (request.what == kind::barrier) {
@@ -191,7 +228,10 @@ bool send_queue::link_other(chain& next, send_request& request) {
     }
     make_empty(request.native, IBV_WR_RDMA_WRITE);
   }
-  if (posted_ - finished_ == depth_) {
+  const device_traits& traits = *link_.traits;
+  const bool is_fenced = must_follow_reads(request);
+  if (posted_ - finished_ == depth_ ||
+      (is_fenced && !traits.fence_is_honoured && finished_ < last_read_end_)) {
     return false;
   }
   if (request.uses_cell()) {
@@ -200,19 +240,21 @@ bool send_queue::link_other(chain& next, send_request& request) {
     }
     stage(request);
   }
-  // Without a fence, the peer may see a later request before a read has fetched its bytes, and
-  // Soft-iWARP completes it first, which would break the counting.
-  const bool is_read = request.native.opcode == IBV_WR_RDMA_READ;
-  if (std::exchange(read_needs_fence_, is_read) && !is_read) {
+  if (is_fenced) {
     request.native.send_flags |= IBV_SEND_FENCE;
+    read_needs_fence_ = false;
   }
-  if (link_.is_iwarp) {
-    adapt_to_iwarp(request);
+  if (request.native.num_sge == 0) {
+    describe_empty(request, traits);
   }
   next.needs_signal |= !request.is_done_when_posted();
   request.end = ++posted_;
-  if (is_read && !request.lends_memory()) {
-    receipt_end_ = request.end;
+  if (request.native.opcode == IBV_WR_RDMA_READ) {
+    read_needs_fence_ = true;
+    last_read_end_ = request.end;
+    receipt_end_ = request.lends_memory() ? receipt_end_ : request.end;
+  } else if (traits.keeps_unsignalled_pages && request.lends_memory()) {
+    request.native.send_flags |= IBV_SEND_SIGNALED;
   }
   request.native.wr_id = link_.tag | (request.end & sequence_mask);
   (next.last != nullptr ? next.last->next : next.first) = &request.native;
@@ -232,9 +274,8 @@ void send_queue::stage(send_request& request) {
 }
 
 void send_queue::post(chain& next) {
-  // Only a signalled completion frees slots. On iWARP it is also the only proof that a request was
-  // not swallowed by a closing connection.
-  if (next.needs_signal || link_.is_iwarp || 2 * (posted_ - last_signal_end_) >= depth_) {
+  // Only a signalled completion frees slots.
+  if (next.needs_signal || signals_every_post_ || 2 * (posted_ - last_signal_end_) >= depth_) {
     next.last->send_flags |= IBV_SEND_SIGNALED;
     last_signal_end_ = posted_;
   }
@@ -244,7 +285,8 @@ void send_queue::post(chain& next) {
   receives_at_last_post_ = link_.traffic.receives;
   last_post_burst_ = link_.where.burst();
   ibv_send_wr* refused = nullptr;
-  const int status = ibv_post_send(link_.qp, next.first, &refused);
+  const int status = splits_posts_ ? post_in_parts(link_, next.first, &refused)
+                                   : ibv_post_send(link_.qp, next.first, &refused);
   if (status != 0 || refused != nullptr) {
     failed_ = stopped_ = true;
     link_.report_refused_post(status, "post a transfer");
@@ -270,8 +312,7 @@ void send_queue::on_completion(std::uint64_t wr_id) {
 
 void send_queue::on_failure(std::uint64_t wr_id) {
   stopped_ = true;
-  // Even an unsignalled request reports its failure, so all before the first one have succeeded.
-  if (!std::exchange(failed_, true) && !link_.is_iwarp) {
+  if (!std::exchange(failed_, true) && link_.traits->flush_is_exact) {
     advance(end_of(wr_id) - 1);
   }
   check_settled();

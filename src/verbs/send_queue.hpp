@@ -27,6 +27,7 @@ class send_queue final : private chore {
   send_request& new_request(send_request::kind what, operation* op) {
     send_request& request = pool_.take();
     request.what = what;
+    request.may_pass_reads = false;
     request.op = op;
     return request;
   }
@@ -147,6 +148,7 @@ class send_queue final : private chore {
   bool link_other(chain& next, send_request& request);
   void keep_until_finished(send_request& request);
   bool barrier_needs_marker(chain& next);
+  [[nodiscard]] bool must_follow_reads(const send_request& request) const noexcept;
   void stage(send_request& request);
   void post_empty(send_request::kind what, ibv_wr_opcode opcode);
   void post(chain& next);
@@ -170,6 +172,7 @@ class send_queue final : private chore {
   std::uint64_t finished_ = 0;
   std::uint64_t last_signal_end_ = 0;
   std::uint64_t last_transfer_end_ = 0;
+  std::uint64_t last_read_end_ = 0;
   std::uint64_t receipt_end_ = 0;
   std::uint64_t last_post_burst_ = 0;
   std::uint64_t receives_at_last_post_ = 0;
@@ -179,6 +182,8 @@ class send_queue final : private chore {
   std::uint32_t cells_taken_ = 0;
   std::uint32_t cells_returned_ = 0;
 
+  bool signals_every_post_ = false;
+  bool splits_posts_ = false;
   bool stopped_ = true;
   bool failed_ = false;
   bool dropped_ = false;

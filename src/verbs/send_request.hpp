@@ -35,7 +35,8 @@ struct send_request : queue_hook {
   [[nodiscard]] bool is_transfer() const noexcept { return what < kind::barrier; }
 
   kind what = kind::inlined;
-  std::uint64_t end = 0;  ///< It has finished when this many posted requests have.
+  bool may_pass_reads = false;  ///< It means nothing for the memory that an earlier read fetches.
+  std::uint64_t end = 0;        ///< It has finished when this many posted requests have.
   std::uint64_t mark = 0;
   operation* op = nullptr;
   ibv_send_wr native{};

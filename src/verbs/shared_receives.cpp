@@ -9,6 +9,7 @@
 #include "verbs/locked_memory.hpp"
 #include "verbs/per_device.hpp"
 #include "verbs/queue_link.hpp"
+#include "verbs/queue_pair_factory.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -18,6 +19,9 @@ constexpr std::string_view lending_shared = "lend a shared receive buffer";
 constexpr std::size_t bytes_per_slot = 64;  // Roughly, in the device's own queue.
 constexpr std::size_t post_batch = 32;
 
+/// Hardware flushes a queue pair within microseconds, but not every device says so.
+constexpr std::chrono::seconds flush_limit{1};
+
 /// Members whose reserved buffers are registered together.
 constexpr std::size_t members_per_growth = 16;
 
@@ -26,8 +30,9 @@ using shared_queues =
 
 std::uint32_t depth_for(const shared_receives::plan& wanted, const device_state& device) {
   const ibv_device_attr& limits = device.attributes();
-  if (limits.max_srq <= 0) {
-    fail(error::not_supported, making_shared_queue, device.name(), "the device has none");
+  if (!device.traits().shared_receive_queues) {
+    fail(error::not_supported, making_shared_queue, device.name(),
+         std::string(device.traits().why_no_shared_queues));
   }
   const std::uint32_t depth = wanted.reserved_each != 0 ? wanted.sizes.depth : wanted.sizes.buffers;
   if (const auto most = static_cast<std::uint32_t>(std::min(limits.max_srq_wr, limits.max_cqe));
@@ -42,7 +47,8 @@ std::shared_ptr<ibv_srq> create_native(const domain_state& domain, std::uint32_t
   const std::shared_ptr<ibv_pd> parent = domain.native();
   ibv_srq_init_attr attributes{.srq_context = nullptr,
                                .attr = {.max_wr = depth, .max_sge = 1, .srq_limit = 0}};
-  ibv_srq* const created = ibv_create_srq(parent.get(), &attributes);
+  ibv_srq* const created =
+      pin(*domain.device(), [&] { return ibv_create_srq(parent.get(), &attributes); });
   if (created == nullptr) {
     fail_to_pin(depth * bytes_per_slot, making_shared_queue, domain.device()->name());
   }
@@ -67,7 +73,7 @@ std::shared_ptr<shared_receives> shared_receives::of(loop& where,
   auto& queues = where.part<shared_queues>();
   std::erase_if(queues, [](const auto& entry) {
     const std::shared_ptr<shared_receives> queue = entry.second.lock();
-    return queue && queue->completions().is_retired();
+    return queue && queue->is_retired();
   });
   return shared_entry(queues, {domain.get(), wanted}, [&] {
     auto queue = std::make_shared<shared_receives>(where, domain, wanted);
@@ -88,6 +94,9 @@ shared_receives::shared_receives(loop& where, std::shared_ptr<domain_state> doma
       native_(create_native(*domain_, depth_)) {}
 
 shared_receives::~shared_receives() {
+  for (leaving_pair& each : leaving_) {
+    dispose_of(std::move(each.native), domain_->device()->traits());
+  }
   seat_.keep_for(native_);
   shelf_->close();
 }
@@ -130,17 +139,56 @@ void shared_receives::leave(std::uint32_t qp_number) noexcept {
   loop_.defer(*this);
 }
 
+void shared_receives::leave_when_flushed(std::shared_ptr<ibv_qp> halted,
+                                         object_serial serial) noexcept {
+  const std::uint32_t number = halted->qp_num;
+  const diagnostics failure = attempt([&] {
+    members_.at(number).who = nullptr;
+    std::list<leaving_pair> added;
+    leaving_pair& pair = added.emplace_back(*this, std::move(halted));
+    pair.limit.set(loop_, flush_limit, [&pair] { pair.finish(); });
+    completions().events().add(pair, serial);
+    leaving_.splice(leaving_.end(), added);
+  });
+  if (failure.code) {
+    leave(number);
+  }
+}
+
+void shared_receives::leaving_pair::on_notice(const device_notice& notice) {
+  if (notice.what == device_notice::kind::removed || notice.type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    finish();
+  }
+}
+
+void shared_receives::leaving_pair::finish() {
+  is_finished = owner.has_flushed_pairs_ = true;
+  owner.loop_.defer(owner);
+}
+
+void shared_receives::dispose_of_flushed_pairs() {
+  completions().drain_after_flush();
+  has_flushed_pairs_ = false;
+  leaving_.remove_if([this](leaving_pair& each) {
+    if (each.is_finished) {
+      members_.erase(each.native->qp_num);
+      dispose_of(std::move(each.native), domain_->device()->traits());
+    }
+    return each.is_finished;
+  });
+}
+
 std::uint32_t shared_receives::borrow(std::uint32_t wanted) noexcept {
   const std::uint32_t count = std::min(wanted, (plan_.sizes.buffers - borrowed_) / 2);
   borrowed_ += count;
   return count;
 }
 
-/// Soft-RoCE's retries take processor time, and a crowd's would leave none for lending buffers. Two
+/// Where retries take processor time, a crowd's would leave none for lending buffers. Two
 /// codes double the pause, so this gives about 0.1 ms for each member.
 std::uint8_t shared_receives::not_ready_timer(std::uint8_t wanted) const noexcept {
   constexpr std::uint8_t longest = 0;
-  if (wanted == longest || !domain_->device()->is_soft_roce()) {
+  if (wanted == longest || !domain_->device()->traits().retries_on_processor) {
     return wanted;
   }
   const int for_crowd = 5 + (2 * static_cast<int>(std::bit_width(members_.size())));
@@ -173,6 +221,7 @@ bool shared_receives::post_free_buffers() {
     ibv_recv_wr* refused = nullptr;
     refusal_ = ibv_post_srq_recv(native_.get(), requests.data(), &refused);
     if (refusal_ != 0) {
+      has_refused_ = true;
       for (refused = refused != nullptr ? refused : requests.data(); refused != nullptr;
            refused = refused->next) {
         vacate(static_cast<std::uint32_t>(refused->wr_id) & (receive_bit - 1));
@@ -197,13 +246,18 @@ std::size_t shared_receives::on_completions(std::span<const ibv_wc> completions)
   memory_slice buffer = vacate(index);
   if (const auto found = members_.find(first.qp_num); found != members_.end()) {
     found->second.last_sequence = sequence;
-    found->second.who->on_shared_completion(first, std::move(buffer));
+    if (member* const who = found->second.who) {
+      who->on_shared_completion(first, std::move(buffer));
+    }
   }
   loop_.defer(*this);
   return 1;
 }
 
 void shared_receives::do_chore() {
+  if (has_flushed_pairs_) [[unlikely]] {
+    dispose_of_flushed_pairs();
+  }
   // Rarely, as it looks at every member and every buffer.
   if (highest_completed_ >= next_recovery_) [[unlikely]] {
     next_recovery_ = highest_completed_ + members_.size() + (slots_.size() / 2);
@@ -212,10 +266,20 @@ void shared_receives::do_chore() {
   }
   refusal_ = 0;
   if (!refill() && refusal_ != 0) [[unlikely]] {
-    // Nothing would try again, and the members could wait for ever.
-    const diagnostics fault{system_error_from(refusal_), std::string(lending_shared),
-                            domain_->device()->name()};
-    for (const auto& [number, each] : members_) {
+    on_refusal();
+  }
+}
+
+/// The device may have lost slots. New connections get another queue, and the members go on with
+/// the buffers that are left, each of which brings another try when it is filled.
+void shared_receives::on_refusal() {
+  if (posted_count_ != 0 && domain_->device()->traits().retries_when_not_ready) {
+    return;
+  }
+  const diagnostics fault{system_error_from(refusal_), std::string(lending_shared),
+                          domain_->device()->name()};
+  for (const auto& [number, each] : members_) {
+    if (each.who != nullptr) {
       each.who->on_shared_fault(fault);
     }
   }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <optional>
 #include <rdmasio/shared_receive_queue.hpp>
 #include <unordered_map>
 #include <vector>
 
+#include "core/deadline.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
 #include "verbs/shelf.hpp"
@@ -57,6 +59,15 @@ class shared_receives final : private completion_sink, private chore {
   void join(std::uint32_t qp_number, member& joining);
   void leave(std::uint32_t qp_number) noexcept;
 
+  /// Keeps a member's halted queue pair until the device has given back the buffer that it may be
+  /// filling. Destroying it earlier would lose that slot of the queue for good.
+  void leave_when_flushed(std::shared_ptr<ibv_qp> halted, object_serial serial) noexcept;
+
+  /// Whether it takes no new members.
+  [[nodiscard]] bool is_retired() const noexcept {
+    return has_refused_ || completions().is_retired();
+  }
+
   /// Posts the buffers that are due. Returns whether there were enough.
   bool refill() { return posted_count_ >= target() || post_free_buffers(); }
 
@@ -79,8 +90,21 @@ class shared_receives final : private completion_sink, private chore {
   };
 
   struct membership {
-    member* who;
+    member* who;                  // Null while its queue pair is flushed.
     std::uint64_t last_sequence;  // It can only be filling a later buffer.
+  };
+
+  struct leaving_pair final : device_listener {
+    leaving_pair(shared_receives& from, std::shared_ptr<ibv_qp> halted)
+        : owner(from), native(std::move(halted)) {}
+
+    void on_notice(const device_notice& notice) override;
+    void finish();
+
+    shared_receives& owner;
+    std::shared_ptr<ibv_qp> native;
+    deadline limit;
+    bool is_finished = false;
   };
 
   [[nodiscard]] std::uint32_t target() const noexcept {
@@ -94,6 +118,8 @@ class shared_receives final : private completion_sink, private chore {
   void add_buffers(std::size_t count);
   memory_slice vacate(std::uint32_t index) noexcept;
   void recover_lost_buffers() noexcept;
+  void dispose_of_flushed_pairs();
+  void on_refusal();
 
   loop& loop_;
   std::shared_ptr<domain_state> domain_;
@@ -105,12 +131,15 @@ class shared_receives final : private completion_sink, private chore {
   std::vector<std::uint32_t> vacant_;
   std::shared_ptr<ibv_srq> native_;
   std::unordered_map<std::uint32_t, membership> members_;
+  std::list<leaving_pair> leaving_;
   std::uint64_t next_sequence_ = 1;
   std::uint64_t highest_completed_ = 0;
   std::uint64_t next_recovery_ = 0;
   std::uint32_t posted_count_ = 0;
   std::uint32_t borrowed_ = 0;
   int refusal_ = 0;  // The status of the last post.
+  bool has_refused_ = false;
+  bool has_flushed_pairs_ = false;
 };
 
 }  // namespace rdmasio::detail

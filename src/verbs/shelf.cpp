@@ -110,9 +110,8 @@ void shelf::post_report() {
 
 void stock_new_buffers(shelf& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
                        std::size_t count) {
-  constexpr std::size_t cache_line = 64;
-  const std::size_t stride = (size + cache_line - 1) / cache_line * cache_line;
-  to.stock(allocate_region(domain, count * stride, {}), stride);
+  const std::size_t stride = in_whole_cache_lines(size);
+  to.stock(allocate_region(domain, count * stride, with_relaxed_ordering), stride);
 }
 
 }  // namespace rdmasio::detail

@@ -53,6 +53,11 @@ class shelf : public std::enable_shared_from_this<shelf> {
   handler_room report_room_;  // Returning a buffer must not fail.
 };
 
+constexpr std::size_t in_whole_cache_lines(std::size_t size) noexcept {
+  constexpr std::size_t cache_line = 64;
+  return (size + cache_line - 1) / cache_line * cache_line;
+}
+
 /// Registers `count` buffers of `size`, each on a cache line of its own, and stocks `to` with them.
 void stock_new_buffers(shelf& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
                        std::size_t count);

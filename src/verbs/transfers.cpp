@@ -33,8 +33,8 @@ constexpr ibv_wr_opcode opcode_of(const transfer& what) {
 }
 
 [[noreturn, gnu::noinline]] void refuse_missing(const queue_link& link, std::string_view step,
-                                                const char* reason) {
-  fail(error::not_supported, step, link.device_name(), reason);
+                                                std::string_view reason) {
+  fail(error::not_supported, step, link.device_name(), std::string(reason));
 }
 
 [[noreturn, gnu::noinline]] void refuse_overrun(const queue_link& link, std::string_view step,
@@ -58,8 +58,9 @@ void require_reads(const queue_link& link, std::string_view step) {
 }
 
 void check_outgoing(const queue_link& link, const transfer& what, std::size_t size) {
-  if (what.has_immediate && !link.limits.immediate_data) {
-    refuse_missing(link, name_of(what.what), "iWARP has no immediate data");
+  if (what.has_immediate &&
+      !(what.what == verb::send ? link.traits->immediate_sends : link.traits->immediate_writes)) {
+    refuse_missing(link, name_of(what.what), "the device has no immediate data for that");
   }
   if (what.what == verb::write && size > what.target.size) {
     refuse_overrun(link, "write", size, what.target);
@@ -126,7 +127,7 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
     use_payload(request, size);
   } else {
     use_slices(request, slices, size);
-    if (is_read && size == 0 && link.is_soft_iwarp) {
+    if (is_read && size == 0 && link.traits->garbles_empty_reads) {
       // An empty read would end the connection if the peer were sending.
       request.native.opcode = IBV_WR_RDMA_WRITE;
     }
@@ -157,8 +158,8 @@ void submit_atomic(queue_link& link, send_queue& sends, atomic_operation& op,
   const bool adds = what.what == atomic_transfer::verb::fetch_add;
   const std::string_view step = adds ? "fetch and add" : "compare and swap";
   constexpr std::size_t size = sizeof(std::uint64_t);
-  if (!link.domain->device()->capabilities_of(1).atomics) {
-    refuse_missing(link, step, "the device has no atomics");
+  if (!link.traits->atomics) {
+    refuse_missing(link, step, link.traits->why_no_atomics);
   }
   require_reads(link, step);
   if (what.target.size < size) {

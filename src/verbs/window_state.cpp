@@ -21,10 +21,12 @@ void check_grant(const queue_link& link, const memory_slice& range, remote_acces
   }
   if (!is_host_memory(range)) {
     fail(error::not_supported, granting, link.device_name(),
-         "a dma-buf takes no window; register it with remote access instead");
+         "device memory, such as a dma-buf, takes no window; register it with remote access "
+         "instead");
   }
-  if (allows(access, remote_access::atomic) && !link.domain->device()->capabilities_of(1).atomics) {
-    fail(error::not_supported, granting, link.device_name(), "the device has no atomics");
+  if (allows(access, remote_access::atomic) && !link.traits->atomics) {
+    fail(error::not_supported, granting, link.device_name(),
+         std::string(link.traits->why_no_atomics));
   }
 }
 

@@ -18,6 +18,7 @@ class work_chain {
     std::optional<remote_buffer> target{};
     bool has_immediate = false;
     std::uint32_t immediate = 0;
+    bool may_pass_reads = false;
   };
 
   work_chain(queue_link& link, send_queue& sends) : link_(link), sends_(sends) {}
@@ -54,6 +55,7 @@ class work_chain {
  private:
   send_request& begin(send_request::kind how, const destination& to, std::size_t size) {
     send_request& request = sends_.new_request(how, nullptr);
+    request.may_pass_reads = to.may_pass_reads;
     ibv_send_wr& native = request.native;
     if (to.target) {
       native.opcode = to.has_immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;

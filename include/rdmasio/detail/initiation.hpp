@@ -2,6 +2,7 @@
 
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/async_result.hpp>
+#include <rdmasio/detail/asio_configuration.hpp>
 #include <rdmasio/detail/handler_operation.hpp>
 #include <rdmasio/executor_argument.hpp>
 #include <rdmasio/token.hpp>
