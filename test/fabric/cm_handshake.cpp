@@ -43,7 +43,8 @@ int take_param(const call& c, cm_id& id, const rdma_conn_param& param) {
   };
   const bool keeps_own = passive && id.dev->rules.ignores_incoming_depth;
   const std::uint8_t responder =
-      depth(keeps_own ? RDMA_MAX_RESP_RES : param.responder_resources, id.responder_resources);
+      depth(keeps_own ? std::uint8_t{RDMA_MAX_RESP_RES} : param.responder_resources,
+            id.responder_resources);
   const std::uint8_t initiator = depth(param.initiator_depth, id.initiator_depth);
   if (!id.is_datagram() && std::max(responder, initiator) > most) return EINVAL;
   id.responder_resources = responder;
@@ -101,7 +102,7 @@ void make_child(cm_id& listener, cm_id& client, device& target) {
   adopt(child, client);
   ++listener.unfetched_requests;
   cm_event event = handshake_event(child, RDMA_CM_EVENT_CONNECT_REQUEST, client.request_data);
-  if (target.rules.ignores_incoming_depth) event.param.conn.responder_resources = 0;
+  if (target.rules.hides_incoming_depth) event.param.conn.responder_resources = 0;
   event.owner = &listener;
   report(std::move(event));
 }

@@ -78,10 +78,11 @@ struct profile {
   // Only for iWARP.
   bool destroy_waits_for_tcp = false;
   bool refuses_error_while_closing = false;
-  bool error_resets_closing = false;  ///< A move to error turns an orderly close into a reset.
-  bool reports_reset = false;         ///< DISCONNECTED has a status after an abortive close.
-  bool names_rejects = false;         ///< A reject is -ECONNREFUSED, not -ECONNRESET.
-  bool ignores_incoming_depth = false;
+  bool error_resets_closing = false;    ///< A move to error turns an orderly close into a reset.
+  bool reports_reset = false;           ///< DISCONNECTED has a status after an abortive close.
+  bool names_rejects = false;           ///< A reject is -ECONNREFUSED, not -ECONNRESET.
+  bool ignores_incoming_depth = false;  ///< An accept cannot change what the request asked for.
+  bool hides_incoming_depth = false;    ///< A request's event gives it as 0.
   reply_depths depths = reply_depths::as_specified;
   std::uint8_t private_data_excess = 0;
 
