@@ -12,6 +12,7 @@ option(RDMASIO_BUILD_COMMAND "Build the rdmasio command" ${PROJECT_IS_TOP_LEVEL}
 option(RDMASIO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_INSTALL "Add the rules that install and package" ${PROJECT_IS_TOP_LEVEL})
 option(RDMASIO_SANITIZED_SUITES "Also test a copy of the library with AddressSanitizer and UBSan" OFF)
+option(RDMASIO_QUICK_PROGRAMS "Build the programs fast, and optimise only the library" OFF)
 option(RDMASIO_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT DEFINED CMAKE_CXX_STANDARD OR CMAKE_CXX_STANDARD MATCHES "^(98|11|14|17)$")
@@ -31,6 +32,7 @@ find_package(Threads REQUIRED)
 find_package(RdmaCore REQUIRED)
 
 add_subdirectory(src)
+include(RdmasioPrograms)
 
 if(RDMASIO_INSTALL)
   include(RdmasioInstall)

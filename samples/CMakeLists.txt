@@ -13,7 +13,5 @@ set(samples
   http_server)
 
 foreach(sample IN LISTS samples)
-  add_executable(${sample} ${sample}.cpp)
-  target_link_libraries(${sample} PRIVATE rdmasio::rdmasio)
-  rdmasio_strict_warnings(${sample})
+  rdmasio_add_program(${sample} ${sample}.cpp)
 endforeach()

@@ -1,3 +1,7 @@
+if(RDMASIO_QUICK_PROGRAMS)
+  add_compile_options(-O0)
+endif()
+
 add_library(rdmasio_bench_harness STATIC
   harness/allocations.cpp
   harness/command_line.cpp
@@ -21,11 +25,10 @@ target_link_libraries(bench_raw PRIVATE
   rdmasio_bench_harness RdmaCore::rdmacm RdmaCore::ibverbs Boost::headers Threads::Threads)
 rdmasio_strict_warnings(bench_raw)
 
-add_executable(bench_rdmasio library/exchanges.cpp library/main.cpp library/sockets.cpp)
-add_executable(bench_crowd library/crowd.cpp)
+rdmasio_add_program(bench_rdmasio library/exchanges.cpp library/main.cpp library/sockets.cpp)
+rdmasio_add_program(bench_crowd library/crowd.cpp)
 foreach(program bench_rdmasio bench_crowd)
-  target_link_libraries(${program} PRIVATE rdmasio_bench_harness rdmasio::rdmasio)
-  rdmasio_strict_warnings(${program})
+  target_link_libraries(${program} PRIVATE rdmasio_bench_harness)
 endforeach()
 
 add_executable(bench_rsocket peers/rsocket.cpp)

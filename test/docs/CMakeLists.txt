@@ -12,12 +12,10 @@ target_link_libraries(docs_fragments PRIVATE rdmasio_test_support RdmaCore::head
 add_dependencies(docs_fragments docs_sources)
 
 foreach(name IN LISTS programs)
-  add_executable(docs_${name} ${name}.cpp)
+  rdmasio_add_program(docs_${name} ${name}.cpp)
   set_target_properties(docs_${name} PROPERTIES OUTPUT_NAME ${name})
   target_compile_options(docs_${name} PRIVATE -O0)
-  target_link_libraries(docs_${name} PRIVATE rdmasio::rdmasio)
   add_dependencies(docs_${name} docs_sources)
-  rdmasio_strict_warnings(docs_${name})
 endforeach()
 
 if(RDMASIO_BUILD_COMMAND)

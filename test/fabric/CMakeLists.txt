@@ -31,6 +31,7 @@ add_library(rdmasio_fabric STATIC
   work_queues.cpp
   world.cpp)
 target_link_libraries(rdmasio_fabric PUBLIC rdmasio_profiles Threads::Threads)
+target_precompile_headers(rdmasio_fabric PRIVATE world.hpp)
 rdmasio_strict_warnings(rdmasio_fabric)
 
 add_library(rdmasio_allocation_count OBJECT allocation_count.cpp)
@@ -43,6 +44,7 @@ add_executable(rdmasio_fabric_test allocation_test.cpp cm_test.cpp memory_test.c
   shared_queues_test.cpp verbs_test.cpp)
 target_link_libraries(rdmasio_fabric_test PRIVATE
   rdmasio_allocation_count rdmasio_fabric Boost::unit_test_framework)
+target_compile_options(rdmasio_fabric_test PRIVATE -O0)
 rdmasio_strict_warnings(rdmasio_fabric_test)
 add_test(NAME fabric_self_test COMMAND rdmasio_fabric_test)
 set_tests_properties(fabric_self_test PROPERTIES TIMEOUT 60)

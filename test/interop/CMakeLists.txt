@@ -4,10 +4,8 @@ if(NOT RDMASIO_BUILD_SAMPLES)
 endif()
 
 foreach(name peer datagrams)
-  add_executable(interop_${name} ${name}.cpp)
+  rdmasio_add_program(interop_${name} ${name}.cpp)
   target_include_directories(interop_${name} PRIVATE "${PROJECT_SOURCE_DIR}/samples")
-  target_link_libraries(interop_${name} PRIVATE rdmasio::rdmasio)
-  rdmasio_strict_warnings(interop_${name})
 endforeach()
 
 # It is loaded into a stock program, which has no sanitizer's runtime.

@@ -9,10 +9,8 @@ if(NOT RDMASIO_BUILD_SAMPLES)
   return()
 endif()
 
-add_executable(stream_peer peer.cpp)
+rdmasio_add_program(stream_peer peer.cpp)
 target_include_directories(stream_peer PRIVATE "${PROJECT_SOURCE_DIR}/samples")
-target_link_libraries(stream_peer PRIVATE rdmasio::rdmasio)
-rdmasio_strict_warnings(stream_peer)
 
 # It is loaded into stock programs, which have no sanitizer's runtime.
 add_library(pause_before_data MODULE pause_before_data.cpp)

@@ -35,6 +35,9 @@ target_precompile_headers(rdmasio_command_parts PRIVATE
   <rdmasio/rdmasio.hpp>
   <spdlog/fmt/fmt.h>)
 rdmasio_strict_warnings(rdmasio_command_parts)
+if(RDMASIO_QUICK_PROGRAMS)
+  target_compile_options(rdmasio_command_parts PRIVATE -O0)
+endif()
 
 add_executable(rdmasio_command arguments.cpp main.cpp)
 set_target_properties(rdmasio_command PROPERTIES OUTPUT_NAME rdmasio)

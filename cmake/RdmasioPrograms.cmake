@@ -1,0 +1,18 @@
+if(RDMASIO_QUICK_PROGRAMS)
+  file(CONFIGURE OUTPUT program_headers.cpp CONTENT "")
+  add_library(rdmasio_program_headers OBJECT "${PROJECT_BINARY_DIR}/program_headers.cpp")
+  target_link_libraries(rdmasio_program_headers PRIVATE rdmasio::rdmasio)
+  target_compile_options(rdmasio_program_headers PRIVATE -O0)
+  target_precompile_headers(rdmasio_program_headers PRIVATE <boost/asio.hpp> <rdmasio/rdmasio.hpp>)
+endif()
+
+# rdmasio_add_program(<name> <source>...): a program that uses the library as its users do.
+function(rdmasio_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE rdmasio::rdmasio)
+  rdmasio_strict_warnings(${name})
+  if(RDMASIO_QUICK_PROGRAMS)
+    target_compile_options(${name} PRIVATE -O0)
+    target_precompile_headers(${name} REUSE_FROM rdmasio_program_headers)
+  endif()
+endfunction()
