@@ -14,7 +14,9 @@
 namespace rdmasio::test {
 namespace {
 
-constexpr std::array all_devices{roce0, roce1, ib0, iwarp0, cxgb4};
+constexpr std::array all_devices{roce0,   roce1,      iwarp0,      ib0,   mlx5_without_ece,
+                                 bnxt_re, irdma_roce, irdma_iwarp, cxgb4, hns,
+                                 erdma,   mana};
 constexpr std::array holdable{RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_DISCONNECTED,
                               RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_REJECTED};
 constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE,   RDMA_CM_EVENT_REJECTED,

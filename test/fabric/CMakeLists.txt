@@ -1,11 +1,3 @@
-# The shim uses them too.
-add_library(rdmasio_profiles STATIC profiles.cpp)
-set_target_properties(rdmasio_profiles PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_features(rdmasio_profiles PUBLIC cxx_std_20)
-target_include_directories(rdmasio_profiles PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
-target_link_libraries(rdmasio_profiles PUBLIC RdmaCore::headers)
-rdmasio_strict_warnings(rdmasio_profiles)
-
 add_library(rdmasio_fabric STATIC
   address.cpp
   async_events.cpp
@@ -24,13 +16,16 @@ add_library(rdmasio_fabric STATIC
   memory.cpp
   multicast.cpp
   names.cpp
+  profiles.cpp
   queue_pairs.cpp
   shared_queues.cpp
   transfer.cpp
   windows.cpp
   work_queues.cpp
   world.cpp)
-target_link_libraries(rdmasio_fabric PUBLIC rdmasio_profiles Threads::Threads)
+target_compile_features(rdmasio_fabric PUBLIC cxx_std_20)
+target_include_directories(rdmasio_fabric PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
+target_link_libraries(rdmasio_fabric PUBLIC RdmaCore::headers Threads::Threads)
 target_precompile_headers(rdmasio_fabric PRIVATE world.hpp)
 rdmasio_strict_warnings(rdmasio_fabric)
 

@@ -44,7 +44,10 @@ BOOST_AUTO_TEST_CASE(interfaces_are_told_apart_by_binding) {
     found += ' ';
   }
   freeifaddrs(list);
-  BOOST_TEST(found == "- - roce0 roce0 roce1 iwarp0 cxgb4 ib0 - ");
+  BOOST_TEST(
+      found ==
+      "- - roce0 roce0 roce1 iwarp0 cxgb4_0 ib0 ib1 mlx5_0 mlx5_1 bnxt_re0 irdma0 irdma1 hns_0 "
+      "erdma_0 mana_0 unlisted0 - ");
 
   const raw_peer end;
   rdma_resolve_addr(end.id, nullptr, place("192.0.2.9", 1).get(), 1000);

@@ -46,6 +46,7 @@ std::ostream& operator<<(std::ostream& out, const object_counts& counts);
 
 /// The `IBV_ACCESS_` flags that a live region was registered with.
 [[nodiscard]] unsigned access_flags(const ibv_mr* mr);
+[[nodiscard]] std::vector<unsigned> access_flags_of_all_regions();
 
 /// The completion vector that a live CQ was created with.
 [[nodiscard]] int completion_vector(const ibv_cq* cq);

@@ -174,6 +174,13 @@ unsigned access_flags(const ibv_mr* mr) {
   return region->access;
 }
 
+std::vector<unsigned> access_flags_of_all_regions() {
+  const std::scoped_lock lock(world().mutex);
+  std::vector<unsigned> flags;
+  for (const auto& [handle, region] : world().mrs) flags.push_back(region->access);
+  return flags;
+}
+
 void limit_locked_memory(std::size_t bytes) {
   const std::scoped_lock lock(world().mutex);
   world().locked_memory_limit = bytes;

@@ -160,6 +160,24 @@ BOOST_AUTO_TEST_CASE(a_loopback_acceptor_admits_no_other_machine) {
       });
 }
 
+BOOST_AUTO_TEST_CASE(a_client_with_a_larger_mtu_is_rejected_in_words) {
+  duet(
+      io,
+      [](acceptor& /*listener*/, cue& other) -> task {
+        const changed_mtu smaller(1500);
+        co_await other.meet();
+        co_await other.meet();
+      },
+      [this](endpoint where, cue& other) -> task {
+        co_await other.meet();
+        connection client(io);
+        const error_code ec = co_await code_of(client.async_connect(where));
+        BOOST_TEST(is(ec, error::rejected));
+        BOOST_TEST(mentions(client.diagnostics(), "and the server's only 1024"));
+        co_await other.meet();
+      });
+}
+
 BOOST_AUTO_TEST_CASE(the_default_parameters_notice_a_dead_peer) {
   connected_duet(
       io, [](end& /*self*/) -> task { co_return; },

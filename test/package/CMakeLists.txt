@@ -42,6 +42,9 @@ rdmasio_add_guest_test(NAME package.shared_library TIMEOUT 300
     $<TARGET_FILE:shared_library_tests>)
 add_test(NAME package.exports COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/exports"
   $<TARGET_FILE:rdmasio_shared> "${PROJECT_SOURCE_DIR}/include")
+add_test(NAME package.asio_macros COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/asio-macros"
+  $<TARGET_FILE:rdmasio_shared> "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}/include"
+  "-I$<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>")
 
 # Each header compiles alone. That takes minutes, so only `./dev matrix` builds it.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/*.hpp")

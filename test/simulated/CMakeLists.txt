@@ -1,11 +1,15 @@
 # What real devices cannot be made to do.
 rdmasio_test_cases(rdmasio_simulated_cases
+  adapter_endings.cpp
+  adapter_handshakes.cpp
+  adapter_transfers.cpp
   datagrams.cpp
   event_orders.cpp
   faults.cpp
   guards.cpp
   hardware.cpp
   loop.cpp)
+target_include_directories(rdmasio_simulated_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_program(simulated_tests simulated rdmasio_simulated_cases)
 rdmasio_add_host_test(simulated simulated_tests 192.0.2.1)
 

@@ -1,7 +1,6 @@
 #include <array>
 
-#include "fabric/fabric.hpp"
-#include "support/site.hpp"
+#include "simulated/scenes.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -130,6 +129,42 @@ BOOST_AUTO_TEST_CASE(a_monitor_hears_of_an_address_change_on_any_id) {
   BOOST_TEST(
       (heard == std::vector{device_event_type::port_down, device_event_type::address_change}));
   BOOST_TEST(socket.is_open());
+}
+
+BOOST_AUTO_TEST_CASE(a_peer_that_gets_another_mac_address_is_reached_again) {
+  acceptor listener(io, at(hns.address), {.space = port_space::datagram});
+  datagram_socket server(io, at(hns.address));
+  datagram_socket client(io, at(mlx5.address));
+  datagram_peer peer;
+  client.async_lookup(listener.local_endpoint(), {},
+                      [&](error_code /*ec*/, lookup_result found) { peer = found.peer; });
+  server.accept(next_request(io, listener));
+  run_until(io, [&] { return peer.queue_pair_number() != 0; });
+  const auto gets_through = [&] {
+    BOOST_REQUIRE(is(wait_for(io, client.async_send_to(asio::const_buffer(), peer)), {}));
+    datagram_peer sender;
+    return !wait_for(io, server.async_receive_from(asio::mutable_buffer(), sender, timeout(50ms)));
+  };
+  BOOST_TEST(gets_through());
+  fabric::change_link_address(hns.name);
+  const std::size_t handles_made = fabric::call_count("ibv_create_ah");
+  while (!gets_through()) {
+  }
+  BOOST_TEST(fabric::call_count("ibv_create_ah") == handles_made + 1);
+
+  // An event spares the wait.
+  fabric::change_link_address(hns.name);
+  fabric::inject_async_event(mlx5.name, IBV_EVENT_GID_CHANGE);
+  run_until(io, [] { return fabric::live_objects().ahs == 0; });
+  BOOST_TEST(gets_through());
+}
+
+BOOST_AUTO_TEST_CASE(what_an_adapter_lacks_is_not_supported) {
+  BOOST_TEST(
+      is(failure_of([&] { datagram_socket(io, at(mana.address)); }).code, error::not_supported));
+  datagram_socket socket(io, at(bnxt_re.address));
+  BOOST_TEST(!socket.device().capabilities().multicast);
+  BOOST_TEST(is(wait_for(io, socket.async_join(group())), error::not_supported));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

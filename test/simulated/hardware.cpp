@@ -173,9 +173,8 @@ BOOST_FIXTURE_TEST_CASE(hardware_iwarp_proves_a_refusal_only_by_its_data, with_c
         (refusal.refused_by() == (reason.empty() ? refuser::unknown : refuser::application)));
   }
   listener.close();
-  BOOST_TEST(is(wait_for(io, client.async_connect(where)), error::rejected));
-  BOOST_TEST(client.rejection().status() == -ECONNRESET);
-  BOOST_TEST((client.rejection().refused_by() == refuser::unknown));
+  BOOST_TEST(is(wait_for(io, client.async_connect(where)), asio::error::connection_refused));
+  BOOST_TEST((client.rejection().refused_by() == refuser::stack));
 }
 
 BOOST_FIXTURE_TEST_CASE(address_changes_and_unknown_events_can_be_awaited, with_context) {

@@ -1,12 +1,9 @@
 // The loop never blocks, is quiet, and says what it has done.
-#include <spdlog/logger.h>
-#include <spdlog/sinks/ostream_sink.h>
-
 #include <array>
 #include <deque>
-#include <sstream>
 
 #include "simulated/scenes.hpp"
+#include "support/captured_log.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -118,30 +115,20 @@ BOOST_FIXTURE_TEST_CASE(a_blocked_connect_outlives_its_context_without_its_memor
 }
 
 BOOST_FIXTURE_TEST_CASE(the_logger_hears_of_connections_but_not_of_transfers, with_context) {
-  std::ostringstream lines;
-  const auto logger = std::make_shared<spdlog::logger>(
-      "test", std::make_shared<spdlog::sinks::ostream_sink_mt>(lines));
-  logger->set_pattern("%l %v");
-  logger->set_level(spdlog::level::trace);
-  configure(io.get_executor(), {.logger = logger});
-  const auto logged = [&](const std::string& words) {
-    return lines.str().find(words) != std::string::npos;
-  };
-
+  captured_log log(io);
   link ends(io);
-  BOOST_TEST(logged("info connect to " + ends.client.remote_endpoint().to_string() +
-                    " on roce0: connected"));
-  lines.str("");
+  BOOST_TEST(log.has("info connect to " + ends.client.remote_endpoint().to_string() +
+                     " on roce0: connected"));
+  log.lines.str("");
   for (int round = 0; round < 8; ++round) {
     BOOST_TEST(carries_data(io, ends));
   }
   BOOST_TEST(is(wait_for(io, ends.client.async_flush()), {}));
-  BOOST_TEST(lines.str() == "");
+  BOOST_TEST(log.lines.str() == "");
 
   fabric::inject_async_event(ends.client.native_queue_pair(), IBV_EVENT_QP_FATAL);
   BOOST_TEST(is(wait_for(io, ends.client.async_wait_disconnect()), asio::error::connection_reset));
-  BOOST_TEST(logged("warning " + ends.client.diagnostics().message()));
-  configure(io.get_executor(), {});
+  BOOST_TEST(log.has("warning " + ends.client.diagnostics().message()));
 }
 
 BOOST_FIXTURE_TEST_CASE(context_counters_outlast_connections, with_context) {

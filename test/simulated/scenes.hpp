@@ -1,6 +1,7 @@
 // Starting points that the tests on the simulated fabric share.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "fabric/fabric.hpp"
@@ -20,6 +21,29 @@ inline constexpr simulated_device roce1{"roce1", "192.0.3.1"};
 inline constexpr simulated_device iwarp0{"iwarp0", "198.51.100.1"};
 inline constexpr simulated_device cxgb4{"cxgb4_0", "198.51.101.1"};
 inline constexpr simulated_device ib0{"ib0", "192.0.4.1"};
+inline constexpr simulated_device ib1{"ib1", "198.18.1.1"};
+inline constexpr simulated_device mlx5{"mlx5_0", "198.18.2.1"};
+inline constexpr simulated_device mlx5_without_ece{"mlx5_1", "198.18.3.1"};
+inline constexpr simulated_device bnxt_re{"bnxt_re0", "198.18.4.1"};
+inline constexpr simulated_device irdma_roce{"irdma0", "198.18.5.1"};
+inline constexpr simulated_device irdma_iwarp{"irdma1", "198.18.6.1"};
+inline constexpr simulated_device hns{"hns_0", "198.18.7.1"};
+inline constexpr simulated_device erdma{"erdma_0", "198.18.8.1"};
+inline constexpr simulated_device mana{"mana_0", "198.18.9.1"};
+inline constexpr simulated_device unlisted{"unlisted0", "198.18.10.1"};
+
+/// All but the soft devices.
+inline constexpr std::array adapters{ib0,     ib1,        mlx5,        mlx5_without_ece,
+                                     bnxt_re, irdma_roce, irdma_iwarp, cxgb4,
+                                     hns,     erdma,      mana,        unlisted};
+
+/// Makes the library meet the device as a new one.
+inline void plug_in_again(const simulated_device& on, fabric::device_defects defects = {}) {
+  fabric::remove_device(on.name);
+  devices();
+  fabric::add_device(on.name, defects);
+  devices();
+}
 
 /// Runs whatever is ready, the serving of idle objects included.
 inline void serve(asio::io_context& io) {

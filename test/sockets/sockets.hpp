@@ -141,9 +141,9 @@ struct joined {
   Socket server;
 };
 
-/// Hardware iWARP does not tell that from a rejection without data.
+/// erdma does not tell that from a rejection without data.
 inline error_code code_for_no_listener() {
-  return site::here().local == at(cxgb4.address) ? error_code(error::rejected)
+  return site::here().local == at(erdma.address) ? error_code(error::rejected)
                                                  : asio::error::connection_refused;
 }
 

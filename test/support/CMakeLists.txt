@@ -67,12 +67,14 @@ function(rdmasio_test_suite name cases)
   rdmasio_test_program(${name}_simulated simulated ${cases})
   rdmasio_test_program(${name}_real real ${cases})
 
-  set(simulated roce=192.0.2.1 roce_small_inline=192.0.3.1 infiniband=192.0.4.1
-    soft_iwarp=198.51.100.1 hardware_iwarp=198.51.101.1)
+  set(simulated rxe=192.0.2.1 rxe_small_inline=192.0.3.1 siw=198.51.100.1 mlx5_ib=192.0.4.1
+    mlx5_ib_without_ece=198.18.1.1 mlx5=198.18.2.1 mlx5_without_ece=198.18.3.1 bnxt_re=198.18.4.1
+    irdma_roce=198.18.5.1 irdma_iwarp=198.18.6.1 cxgb4=198.51.101.1 hns=198.18.7.1
+    erdma=198.18.8.1 mana=198.18.9.1 unlisted=198.18.10.1)
   # These name variables of the guests.
   set(real roce=ROCE_ADDR=ROCE_PEER iwarp=IWARP_ADDR=IWARP_PEER)
   if(arg_IPV6)
-    list(APPEND simulated roce_ipv6=2001:db8::1)
+    list(APPEND simulated rxe_ipv6=2001:db8::1)
     list(APPEND real roce_ipv6=ROCE_ADDR6=ROCE_PEER6)
   endif()
 

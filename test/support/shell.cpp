@@ -16,6 +16,11 @@ void change_queueing(const std::string& verb, const std::string& options) {
   shell(beside, "tc qdisc " + verb + " dev " + site::here().interface + " root " + options);
 }
 
+void set_mtu(unsigned bytes) {
+  asio::io_context beside;
+  shell(beside, "ip link set " + site::here().interface + " mtu " + std::to_string(bytes));
+}
+
 }  // namespace
 
 pid_t start_shell(std::string command, int output) {
@@ -45,6 +50,10 @@ impaired_link::impaired_link(const std::string& netem_options) {
 }
 
 impaired_link::~impaired_link() { change_queueing("del", ""); }
+
+changed_mtu::changed_mtu(unsigned bytes) { set_mtu(bytes); }
+
+changed_mtu::~changed_mtu() { set_mtu(9000); }
 
 spare_device::spare_device(asio::io_context& io, std::string kind)
     : io_(io), kind_(std::move(kind)) {

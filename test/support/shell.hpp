@@ -22,6 +22,15 @@ class impaired_link {
   ~impaired_link();
 };
 
+/// Gives this guest's end of the link under test another MTU.
+class changed_mtu {
+ public:
+  explicit changed_mtu(unsigned bytes);
+  changed_mtu(const changed_mtu&) = delete;
+  changed_mtu& operator=(const changed_mtu&) = delete;
+  ~changed_mtu();
+};
+
 /// A device of its own, on an interface of its own, so that the guest's stay as they are.
 class spare_device {
  public:

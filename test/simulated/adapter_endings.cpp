@@ -1,0 +1,103 @@
+// How connections end on each vendor's adapter, and what that does to a shared receive queue.
+#include "sockets/sockets.hpp"
+
+namespace rdmasio::test {
+namespace {
+
+link_options sharing(const simulated_device& on) {
+  return {.server = {.shared_receives = shared_receive_queue{.buffers = 4}},
+          .address = at(on.address)};
+}
+
+bool carries_many(asio::io_context& io, link& ends) {
+  for (int round = 0; round < 12; ++round) {
+    if (!carries_data(io, ends)) return false;
+  }
+  return true;
+}
+
+BOOST_FIXTURE_TEST_SUITE(adapter_endings, with_context)
+
+BOOST_AUTO_TEST_CASE(closing_to_a_dead_host_destroys_nothing_on_the_loop) {
+  for (const simulated_device& on : {cxgb4, irdma_iwarp}) {
+    link ends(io, on.options());
+    fabric::silence(on.address);
+    ends.client.close();
+    ends.server.close();
+    run_until(io, [] { return fabric::live_objects().qps == 0; });
+  }
+  BOOST_TEST(fabric::call_count("ibv_destroy_qp") == 4U);
+  BOOST_TEST(fabric::loop_call_count("ibv_destroy_qp") == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(lending_after_the_peers_last_message_ends_with_eof) {
+  for (const simulated_device& on : adapters) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    link ends(io, {.lent = 1, .address = at(on.address)});
+    BOOST_TEST(carries_data(io, ends));
+    fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
+    const std::size_t before = fabric::call_count("rdma_disconnect");
+    ends.client.async_disconnect(asio::detached);
+    run_until(io, [&] { return fabric::call_count("rdma_disconnect") > before; });
+    lend(ends.server, 1);
+    serve(io);
+    fabric::release_cm_events(RDMA_CM_EVENT_DISCONNECTED);
+    BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::eof));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_reply_that_the_client_took_is_not_reported_undelivered) {
+  for (const simulated_device& on : adapters) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    link ends(io, on.options());
+    BOOST_TEST(carries_data(io, ends));
+    ends.server.post_send(asio::buffer("reply", 5));
+    BOOST_TEST(next_message(io, ends.client) == "reply");
+    BOOST_TEST(is(wait_for(io, ends.client.async_disconnect()), {}));
+    BOOST_TEST(is(wait_for(io, ends.server.async_wait_disconnect()), {}));
+    BOOST_TEST(is(wait_for(io, ends.server.async_flush()), {}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(peers_that_are_cut_off_in_mid_message_cost_a_shared_queue_nothing) {
+  link bystander(io, sharing(mlx5));
+  for (int round = 0; round < 10; ++round) {
+    {
+      const link victim(io, sharing(mlx5));
+      BOOST_REQUIRE(victim.server.native_queue_pair()->srq ==
+                    bystander.server.native_queue_pair()->srq);
+      fabric::begin_endless_message(victim.server.native_queue_pair());
+    }
+    run_until(io, [] { return fabric::live_objects().qps == 2; });
+    BOOST_TEST(carries_many(io, bystander));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_queue_that_refuses_a_buffer_keeps_its_members_and_takes_no_more) {
+  link member(io, sharing(mlx5));
+  fabric::fail_call("ibv_post_srq_recv", 1, ENOMEM);
+  BOOST_TEST(carries_many(io, member));
+  BOOST_TEST(fabric::failed_call().has_value());
+  link newcomer(io, sharing(mlx5));
+  BOOST_TEST(newcomer.server.native_queue_pair()->srq != member.server.native_queue_pair()->srq);
+  BOOST_TEST(carries_many(io, newcomer));
+}
+
+BOOST_AUTO_TEST_CASE(where_a_members_end_would_do_harm_nothing_is_shared) {
+  for (const simulated_device& on : {bnxt_re, cxgb4}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    connection refused(io, sharing(on).server);
+    BOOST_TEST(is(wait_for(io, refused.async_resolve(at(on.address, 1))), error::not_supported));
+    BOOST_TEST(mentions(refused.diagnostics(), "member"));
+
+    joined<channel> ends(io, {.shared_receives = shared_receive_queue{}}, at(on.address));
+    BOOST_TEST(!ends.client.capabilities().shared_receive_queues);
+    BOOST_TEST(fabric::live_objects().srqs == 0U);
+    BOOST_TEST(carries_both_ways(io, ends.client, ends.server));
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace rdmasio::test
