@@ -1,11 +1,21 @@
 # shellcheck shell=bash
-# Runs the echo samples on an RDMA device of this machine, or else in a guest.
+# Runs the echo samples on an RDMA device of this machine, or else in a guest. With --as, they run
+# in a guest, under the shim of a vendor's profile.
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$0")/common.sh"
 # shellcheck source=tools/dev/rdma-address.sh
 source "$root/tools/dev/rdma-address.sh"
 
-(($# == 0)) || fail "demo takes no arguments"
+cd "$root" || exit
+if [[ $# == 2 && $1 == --as ]]; then
+  install_missing "${test_packages[@]}" "${guest_packages[@]}"
+  build=$root/build/default
+  configure default "$build"
+  cmake --build "$build" --parallel "$(nproc)" --target echo_server echo_client rdmasio_shim
+  exec test/vm/run test/shim/demo "$build/samples" "$build/test/shim/librdmasio_shim.so" "$2"
+fi
+(($# == 0)) || fail "usage: ./dev demo [--as PROFILE]"
+
 if [[ -d /sys/class/infiniband ]]; then install_missing iproute2; fi
 if address=$(find_rdma_address); then
   install_missing "${library_packages[@]}"
@@ -15,7 +25,6 @@ fi
 
 # A build without the tests does without their packages.
 build=$root/build/demo
-cd "$root" || exit
 configure default "$build" -DRDMASIO_BUILD_TESTS=OFF
 cmake --build "$build" --parallel "$(nproc)" --target echo_server echo_client
 

@@ -3,6 +3,7 @@ cat <<'HELP'
 usage: ./dev COMMAND
 
   demo                           run the echo samples, on an RDMA device or else in a guest
+  demo --as PROFILE|all          the same in a guest, as a vendor's adapter would treat them
   test [CTEST-ARG...]            build and test; `-LE guest` leaves out what needs a guest
   vm [--pair|--count] COMMAND... run a command in a guest with Soft-RoCE and Soft-iWARP
   bench [ARG...]                 measure the library beside raw verbs and its peers
