@@ -3,6 +3,7 @@ if(RDMASIO_QUICK_PROGRAMS)
   add_library(rdmasio_program_headers OBJECT "${PROJECT_BINARY_DIR}/program_headers.cpp")
   target_link_libraries(rdmasio_program_headers PRIVATE rdmasio::rdmasio)
   target_compile_options(rdmasio_program_headers PRIVATE -O0)
+  rdmasio_strict_warnings(rdmasio_program_headers)
   target_precompile_headers(rdmasio_program_headers PRIVATE <boost/asio.hpp> <rdmasio/rdmasio.hpp>)
 endif()
 
