@@ -2,7 +2,7 @@ if(NOT RDMASIO_BUILD_COMMAND)
   return()
 endif()
 
-add_executable(command_parts parts.cpp)
+add_executable(command_parts parts.cpp sysfs.cpp)
 target_compile_options(command_parts PRIVATE -O0)
 target_link_libraries(command_parts PRIVATE rdmasio_command_parts rdmasio_test_main)
 rdmasio_strict_warnings(command_parts)

@@ -1,6 +1,8 @@
 """In a guest: breaks one thing at a time, and runs the commands that doctor gives to mend it."""
 
 import os
+from pathlib import Path
+from subprocess import PIPE
 
 from harness import PATIENT, Case, main, shell
 
@@ -11,6 +13,12 @@ UNPRIVILEGED = "setpriv", "--bounding-set=-all", "--inh-caps=-all"
 def hiding(*folders):
     mounts = "".join(f"mount -t tmpfs none {each}; " for each in folders)
     return "unshare", "-m", "sh", "-ec", mounts + 'exec "$@"', "sh"
+
+
+def showing(file, line):
+    """A file of sysfs reads as `line`."""
+    script = f'fake=$(mktemp); echo "{line}" >"$fake"; mount --bind "$fake" {file}; exec "$@"'
+    return "unshare", "-m", "sh", "-ec", script, "sh"
 
 
 class Doctor(Case):
@@ -44,13 +52,44 @@ class Doctor(Case):
             self.assertEqual((report["ok"], report["findings"]), (True, []))
             expected = dict(host=address, interface=interface, source=address, device=name)
             self.assertEqual(report["address"], expected)
-            ((port,),) = [each["ports"] for each in report["devices"] if each["name"] == name]
+            (device,) = [each for each in report["devices"] if each["name"] == name]
+            (port,) = device["ports"]
             self.assertEqual((port["transport"], port["state"]), (transport, "active"))
             self.assertEqual([each["name"] for each in port["interfaces"]], [interface])
             self.assertIn(f"{address}/24", port["interfaces"][0]["addresses"])
+            self.assertEqual((port["active_mtu"], port["interfaces"][0]["mtu"]), (4096, 9000))
             self.assertEqual("atomics" in port["capabilities"]["features"], name == "rxe0")
+            self.expect_a_stream_to_lock(address, device["locked_by_a_stream"])
         text = self.start("doctor", *PATIENT, os.environ["ROCE_ADDR6"]).finish().output
         self.assertRegex(text, f"(?s)device rxe0.*{ROCE}/24.*device siw0.*on rxe0\n\nno problem")
+        self.assertTrue(text.endswith("run: rdmasio selftest\n"), text)
+        self.assertIn("MTU 4096\n    interface eth0, MTU 9000: ", text)
+
+    def expect_a_stream_to_lock(self, address, size):
+        server = self.start("cat", "-l", f"{address}:0", stdin=PIPE)
+        client = self.start("cat", *PATIENT, server.address, stdin=self.file_with(b"hello"))
+        server.wait_for("hello")
+        status = Path(f"/proc/{client.child.pid}/status").read_text()
+        self.assertRegex(status, rf"VmPin:\s+{size // 1024} kB")
+
+    def test_a_node_guid_of_zero_beside_a_device_like_efa(self):
+        zero = showing("/sys/class/infiniband/rxe0/node_guid", "0000:0000:0000:0000")
+        efa = showing("/sys/class/infiniband/siw0/node_type", "7: unspecified")
+        report = self.report(1, under=zero + efa)
+        codes = [each["code"] for each in report["findings"]]
+        self.assertEqual(codes, ["no_node_guid", "unsupported_device"])
+        (port,) = report["devices"][1]["ports"]
+        self.assertEqual((port["transport"], port["capabilities"]), ("unsupported", None))
+
+    def test_a_device_that_does_not_open(self):
+        (node,) = [
+            each.parent.name
+            for each in Path("/sys/class/infiniband_verbs").glob("*/ibdev")
+            if each.read_text() == "rxe0\n"
+        ]
+        broken = showing(f"/dev/infiniband/{node}", "")
+        failing = self.finding("device_failure", IWARP, severity="warning", under=broken)
+        self.assertIn("rxe0 is failing: cannot open it", failing["message"])
 
     def test_no_device_behind_an_address(self):
         self.spare_interface()

@@ -1,6 +1,7 @@
 """What needs no RDMA device. All traffic is between the tests' own sockets on loopback."""
 
 import os
+import re
 import signal
 import socket
 import termios
@@ -8,7 +9,7 @@ import unittest
 from subprocess import PIPE
 
 import relays
-from harness import PATIENT, Case, main, read_terminal, receive_all, wait_until
+from harness import PATIENCE, PATIENT, PROGRAM, Case, main, read_terminal, receive_all, wait_until
 
 COMMANDS = "doctor", "ping", "perf", "cat", "proxy"
 ANY_PORT = "tcp://127.0.0.1:0"
@@ -62,6 +63,15 @@ class Arguments(Case):
     def test_a_report_that_cannot_be_written_is_a_failure(self):
         with open("/dev/full", "wb") as full:
             self.start("--version", stdout=full).finish(1, "No space left")
+
+
+class Doctor(Case):
+    def test_the_release_of_rdma_core(self):
+        libraries = self.spawn("ldd", PROGRAM).finish().output
+        library = os.path.realpath(re.search(r"libibverbs.so.1 => (\S+)", libraries)[1])
+        doctor = self.start("doctor", "--json")
+        doctor.child.wait(PATIENCE)
+        self.assertEqual(doctor.json["rdma_core_version"], int(library.split(".")[-2]))
 
 
 @unittest.skipIf(HAS_DEVICE, "this machine has an RDMA device")

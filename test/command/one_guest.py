@@ -34,10 +34,11 @@ class Ping(Measuring):
         self.assertEqual([report[key] for key in ("size", "sent", "received")], [65536, 5, 5])
         self.assertEqual((report["error"], report["rejection"]), (None, None))
         self.expect_ordered(report["round_trip_ns"])
+        self.assertIsNone(report["large_message"])
 
         stopped, orphaned = (self.ping("-c", 0, "-i", 0.1, to) for to in (HOST, " RDMA://localhost "))
         for each in stopped, orphaned:
-            each.wait_for("reply 2")
+            each.wait_for(r"reply 1 .*\n16384 bytes .*\nreply 2")
         self.assertRegex(stopped.stop().output, r"\d+ received.*\nround trip min/")
         server.stop()
         self.assertIn("received", orphaned.finish(1).output)

@@ -4,11 +4,13 @@ import os
 import zlib
 from subprocess import PIPE
 
-from harness import PATIENCE, PATIENT, Case, main, wait_until
+from harness import PATIENCE, PATIENT, Case, main, shell, wait_until
 
 HERE, THERE = os.environ["RDMASIO_TEST_ADDRESS"], os.environ["RDMASIO_TEST_PEER"]
 MEGABYTES = int(os.environ["RDMASIO_TEST_MEGABYTES"])
-REDIS, CAT, PING = 7610, 7611, 7612
+REDIS, CAT, PING, NARROW_PING = 7610, 7611, 7612, 7613
+IS_ROCE = HERE == os.environ["ROCE_ADDR"]
+MISMATCH = "the client's RDMA MTU is 4096 and the server's only 1024"
 
 
 class Pair(Case):
@@ -27,18 +29,47 @@ class Pair(Case):
         checksum = size = 0
         while piece := cat.child.stdout.read(1 << 20):
             checksum, size = zlib.crc32(piece, checksum), size + len(piece)
+        if IS_ROCE:
+            self.addCleanup(shell, "ip link set eth0 mtu 9000")
+            shell("ip link set eth0 mtu 1500")
+            narrow = self.start("ping", "-l", f"{HERE}:{NARROW_PING}")
+            narrow.wait_for("listening on")
         cat.child.stdin.write(f"{size} {checksum}".encode())
         cat.child.stdin.close()
         cat.finish()
         self.assertEqual(size, MEGABYTES * 1_000_000)
         self.assertIn(f"rdma://{THERE}:", proxy.stop().errors)
         ping.stop()
+        if IS_ROCE:
+            narrow.wait_for(f"rejected {THERE}:.*{MISMATCH}")
 
     def visit(self):
         # That listener starts last.
-        wait_until(lambda: self.start("ping", "-c", 1, f"{THERE}:{PING}").child.wait(PATIENCE) == 0)
+        report = wait_until(self.try_ping)
+        self.assertEqual([report[key] for key in ("size", "sent", "received")], [64, 1, 1])
+        self.assertEqual(report["large_message"]["size"], 16384)
+        self.assertGreater(report["large_message"]["round_trip_ns"], 0)
+        if IS_ROCE:  # TCP, under iWARP, adapts to the route.
+            self.ping_through_a_narrow_route()
         self.use_redis()
         self.send_file()
+        if IS_ROCE:  # The server lowered its MTU before it answered.
+            self.start("ping", *PATIENT, f"{THERE}:{NARROW_PING}").finish(1, MISMATCH)
+
+    def try_ping(self):
+        ping = self.start("ping", "--json", "-c", 1, f"{THERE}:{PING}")
+        return ping.child.wait(PATIENCE) == 0 and ping.json
+
+    def ping_through_a_narrow_route(self):
+        """The path MTU comes from the interface, so the route drops full packets."""
+        shell(f"ip route add {THERE} dev eth0 mtu lock 1500")
+        try:
+            ping = self.start("ping", "--json", *PATIENT, f"{THERE}:{PING}")
+            report = ping.finish(1, "MTU mismatch: the path MTU is 4096").json
+        finally:
+            shell(f"ip route delete {THERE}")
+        self.assertEqual(report["received"], 1)
+        self.assertEqual(report["large_message"], dict(size=16384, round_trip_ns=None))
 
     def use_redis(self):
         proxy = self.start("proxy", *PATIENT, "tcp://127.0.0.1:0", f"rdma://{THERE}:{REDIS}")

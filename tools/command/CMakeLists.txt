@@ -2,6 +2,7 @@ find_package(CLI11 2.1 CONFIG REQUIRED)
 
 # All but `main`, so that the tests can reach the parts that do no I/O.
 add_library(rdmasio_command_parts STATIC
+  adapter_modules.cpp
   addresses.cpp
   cat.cpp
   doctor.cpp
@@ -10,6 +11,7 @@ add_library(rdmasio_command_parts STATIC
   histogram.cpp
   json_report.cpp
   machine.cpp
+  mtu.cpp
   output.cpp
   perf.cpp
   perf_layers.cpp
@@ -23,9 +25,14 @@ add_library(rdmasio_command_parts STATIC
   relay.cpp
   socket_end.cpp
   standard_end.cpp
-  tasks.cpp)
+  stream_memory.cpp
+  sysfs.cpp
+  sysfs_devices.cpp
+  tasks.cpp
+  verbs_probe.cpp)
 target_include_directories(rdmasio_command_parts PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(rdmasio_command_parts PUBLIC rdmasio::rdmasio spdlog::spdlog)
+target_link_libraries(rdmasio_command_parts PUBLIC rdmasio::rdmasio spdlog::spdlog
+  PRIVATE ${CMAKE_DL_LIBS})
 target_precompile_headers(rdmasio_command_parts PRIVATE
   <boost/asio/as_tuple.hpp>
   <boost/asio/use_awaitable.hpp>

@@ -2,6 +2,7 @@
 
 #include "json_report.hpp"
 #include "output.hpp"
+#include "stream_memory.hpp"
 
 namespace rdmasio::command {
 namespace {
@@ -15,6 +16,23 @@ json::array array_of(const words& all) {
 
 json::value text_or_null(const std::string& text) {
   return text.empty() ? json::value() : json::value(printable(text));
+}
+
+json::value number_or_null(std::optional<unsigned> number) {
+  return number ? json::value(*number) : json::value();
+}
+
+std::string mtu_in_words(std::optional<unsigned> mtu) {
+  return mtu ? fmt::format(", MTU {}", *mtu) : "";
+}
+
+std::optional<unsigned> mtu_of(const machine_facts& machine, const std::string& interface) {
+  const interface_facts* const known = machine.find_interface(interface);
+  return known != nullptr ? known->mtu : std::nullopt;
+}
+
+std::string_view transport_of(const port_facts& port) {
+  return port.is_supported() ? to_string(port.transport) : "unsupported";
 }
 
 std::string_view severity_of(const finding& each) {
@@ -46,10 +64,12 @@ words features_of(const capabilities& can) {
 }
 
 void print_port(const machine_facts& machine, const port_facts& port) {
-  print("  port {}: {}, {}, {}", port.number, to_string(port.transport), port.state, port.rate);
+  const std::string status = port.state.empty() ? "not answering" : port.state + ", " + port.rate;
+  print("  port {}: {}, {}{}", port.number, transport_of(port), status,
+        mtu_in_words(port.active_mtu));
   for (const std::string& each : port.interfaces) {
     const words addresses = addresses_of(machine, each);
-    print("    interface {}: {}", each,
+    print("    interface {}{}: {}", each, mtu_in_words(mtu_of(machine, each)),
           addresses.empty() ? "no address" : fmt::format("{}", fmt::join(addresses, ", ")));
   }
   if (const auto& can = port.capabilities) {
@@ -62,8 +82,9 @@ void print_port(const machine_facts& machine, const port_facts& port) {
 json::value json_of(const machine_facts& machine, const port_facts& port) {
   json::array interfaces;
   for (const std::string& each : port.interfaces) {
-    interfaces.push_back(
-        {{"name", printable(each)}, {"addresses", array_of(addresses_of(machine, each))}});
+    interfaces.push_back({{"name", printable(each)},
+                          {"addresses", array_of(addresses_of(machine, each))},
+                          {"mtu", number_or_null(mtu_of(machine, each))}});
   }
   json::value abilities;
   if (const auto& can = port.capabilities) {
@@ -73,9 +94,13 @@ json::value json_of(const machine_facts& machine, const port_facts& port) {
                  {"max_read_slices", can->max_read_slices},
                  {"max_message_size", can->max_message_size}};
   }
-  return {{"number", port.number},    {"transport", to_string(port.transport)},
-          {"state", port.state},      {"rate", port.rate},
-          {"interfaces", interfaces}, {"capabilities", abilities}};
+  return {{"number", port.number},
+          {"transport", transport_of(port)},
+          {"state", port.state},
+          {"rate", port.rate},
+          {"interfaces", interfaces},
+          {"capabilities", abilities},
+          {"active_mtu", number_or_null(port.active_mtu)}};
 }
 
 }  // namespace
@@ -85,6 +110,7 @@ void doctor_report::print_as_text() const {
     print("device {}, GUID {}", device.name, device.guid);
     for (const port_facts& port : device.ports) print_port(machine, port);
   }
+  if (machine.rdma_core_version) print("rdma-core: {}", *machine.rdma_core_version);
   const std::optional<std::uint64_t>& limit = machine.locked_memory_limit;
   print("locked memory: {}", limit ? fmt::format("{} KiB", *limit / 1024) : "unlimited");
   if (address && !address->device.empty()) {
@@ -94,7 +120,9 @@ void doctor_report::print_as_text() const {
     print("\n{}: {}", severity_of(each), each.message);
     for (const std::string& command : each.fix) print("  run: {}", command);
   }
-  if (is_healthy()) print("\nno problem found");
+  if (is_healthy()) {
+    print("\nno problem found; to test the library on this machine, run: rdmasio selftest");
+  }
 }
 
 void doctor_report::print_as_json() const {
@@ -102,7 +130,14 @@ void doctor_report::print_as_json() const {
   for (const device_facts& device : machine.devices) {
     json::array ports;
     for (const port_facts& port : device.ports) ports.push_back(json_of(machine, port));
-    devices.push_back({{"name", printable(device.name)}, {"guid", device.guid}, {"ports", ports}});
+    json::value locked;
+    if (device.is_open && device.is_supported()) {
+      locked = locked_by_a_stream(device, machine.page_size);
+    }
+    devices.push_back({{"name", printable(device.name)},
+                       {"guid", device.guid},
+                       {"ports", ports},
+                       {"locked_by_a_stream", locked}});
   }
   json::value limit;
   if (machine.locked_memory_limit) limit = *machine.locked_memory_limit;
@@ -124,6 +159,7 @@ void doctor_report::print_as_json() const {
   }
   print_json({{"ok", is_healthy()},
               {"devices", devices},
+              {"rdma_core_version", number_or_null(machine.rdma_core_version)},
               {"locked_memory_limit", limit},
               {"address", way},
               {"findings", found}});

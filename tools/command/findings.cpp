@@ -7,13 +7,16 @@
 #include <boost/asio/error.hpp>
 #include <cctype>
 
+#include "stream_memory.hpp"
+
 namespace rdmasio::command {
 namespace {
 
 constexpr std::uint64_t mebibyte = std::uint64_t{1} << 20U;
 
-/// A stream's buffers with the default options, and its odds and ends.
-constexpr std::uint64_t locked_by_a_stream = std::uint64_t{200} * 1024;
+// Releases of rdma-core.
+constexpr unsigned mana_connects_from = 53;
+constexpr unsigned mana_reports_errors_from = 57;
 
 /// `word` as a shell reads it back.
 std::string shell_word(const std::string& word) {
@@ -31,8 +34,14 @@ bool has_routable_address(const interface_facts& each) {
   });
 }
 
-bool is_on(const port_facts& port, const std::string& interface) {
-  return std::ranges::find(port.interfaces, interface) != port.interfaces.end();
+bool is_ready(const interface_facts& each) {
+  return each.is_up && each.has_carrier && has_routable_address(each);
+}
+
+/// A port that cannot be queried has no state in sysfs either.
+bool is_failing(const device_facts& device) {
+  return !device.failure.empty() ||
+         std::ranges::any_of(device.ports, [](const auto& port) { return port.state.empty(); });
 }
 
 class examiner {
@@ -41,7 +50,9 @@ class examiner {
       : machine_(machine), needed_(address ? machine.find_interface(address->interface) : nullptr) {
     if (needed_ != nullptr && needed_->is_loopback) needed_ = nullptr;  // It stands for any.
     check_devices();
+    check_error_completions();
     check_locked_memory();
+    check_fork_safety();
     if (address) check_address(*address);
   }
 
@@ -56,45 +67,107 @@ class examiner {
     return std::ranges::any_of(findings_, &finding::is_problem);
   }
 
-  /// Spare ports and devices are common, so a fault of one matters only if it is needed.
-  void check_devices() {
-    if (machine_.devices.empty()) {
-      findings_.push_back(
-          {"no_device", "this machine has no RDMA device", commands_for_a_device(needed_)});
-      return;
-    }
-    if (auto fault = fault_of(machine_.connection_manager, "the connection manager", "rdma_ucm")) {
-      findings_.push_back(std::move(*fault));
-    }
-    std::vector<finding> faults;
+  [[nodiscard]] bool has_supported_device() const {
+    return std::ranges::any_of(machine_.devices, &device_facts::is_supported);
+  }
+
+  /// Whether a port or device serves the address that was asked about.
+  [[nodiscard]] bool is_needed(const auto& port_or_device) const {
+    return needed_ != nullptr && port_or_device.serves(needed_->name);
+  }
+
+  struct survey {
+    std::vector<finding> faults;  ///< Marked as problems if the address needs what has them.
     bool any_works = false;
-    for (const device_facts& each : machine_.devices) any_works |= check_device(each, faults);
-    for (finding& each : faults) {
-      each.is_problem |= !any_works;
+    bool any_needed_works = false;
+  };
+
+  /// Spare ports and devices are common, so a fault of one matters only if it is needed, and no
+  /// other member of a bond takes its place.
+  void check_devices() {
+    survey found;
+    for (const device_facts& each : machine_.devices) check_device(each, found);
+    if (has_supported_device()) {
+      if (auto fault =
+              fault_of(machine_.connection_manager, "the connection manager", "rdma_ucm")) {
+        findings_.push_back(std::move(*fault));
+      }
+    }
+    for (finding& each : found.faults) {
+      each.is_problem = (each.is_problem && !found.any_needed_works) || !found.any_works;
       findings_.push_back(std::move(each));
+    }
+    if (!has_supported_device()) {
+      findings_.push_back({"no_device",
+                           machine_.devices.empty() ? "this machine has no RDMA device"
+                                                    : "this machine has no other RDMA device",
+                           commands_for_a_device(needed_)});
     }
   }
 
-  /// Returns whether any of its ports works.
-  bool check_device(const device_facts& device, std::vector<finding>& faults) const {
-    const auto is_needed = [this](const port_facts& port) {
-      return needed_ != nullptr && is_on(port, needed_->name);
+  void check_device(const device_facts& device, survey& found) const {
+    const auto add = [&found](finding fault, bool matters) {
+      fault.is_problem = matters;
+      found.faults.push_back(std::move(fault));
     };
-    bool any_works = false;
+    if (!device.is_supported()) {
+      add(explain_unsupported(device), false);
+      return;
+    }
+    std::optional<finding> device_fault = fault_of(device);
+    if (!device_fault) device_fault = fault_of_provider(device);
     for (const port_facts& port : device.ports) {
+      if (!port.is_supported() || is_failing(device)) continue;
       if (std::optional<finding> fault = fault_of(device, port)) {
-        fault->is_problem = is_needed(port);
-        faults.push_back(std::move(*fault));
-      } else {
-        any_works = true;
+        add(std::move(*fault), is_needed(port));
+      } else if (!device_fault && !device.has_zero_guid()) {
+        found.any_works = true;
+        found.any_needed_works |= is_needed(port);
       }
     }
-    if (std::optional<finding> fault = fault_of(device)) {
-      fault->is_problem = std::ranges::any_of(device.ports, is_needed);
-      faults.push_back(std::move(*fault));
-      return false;
+    if (device_fault) add(std::move(*device_fault), is_needed(device));
+    if (device.has_zero_guid()) add(explain_zero_guid(device), is_needed(device));
+  }
+
+  [[nodiscard]] finding explain_unsupported(const device_facts& device) const {
+    const std::string verdict = fmt::format(
+        "rdmasio cannot work on {}, because the kernel's connection manager does not serve it",
+        device.name);
+    if (device.driver != "mlx5_core") {
+      return {"unsupported_device",
+              verdict + "; it serves InfiniBand, RoCE and iWARP, and not EFA or usNIC",
+              {}};
     }
-    return any_works;
+    const std::string function = shell_word("pci/" + device.bus_address);
+    return {
+        "unsupported_device",
+        verdict + " while RoCE is switched off",
+        {as_root(fmt::format(
+             "devlink dev param set {} name enable_roce value true cmode driverinit", function)),
+         as_root("devlink dev reload " + function)}};
+  }
+
+  /// The driver reads the GUID once, so it has to be bound again.
+  [[nodiscard]] finding explain_zero_guid(const device_facts& device) const {
+    const std::string set = as_root("ip link set PF_INTERFACE vf VF_NUMBER ");
+    std::vector<std::string> fix{set + "mac MAC"};  // mlx5 derives the GUID from it.
+    if (device.ports.front().transport == transport::infiniband) {
+      fix = {set + "node_guid GUID", set + "port_guid GUID"};
+    }
+    const std::string driver = device.driver.empty() ? "DRIVER" : shell_word(device.driver);
+    const std::string function =
+        device.bus_address.empty() ? "PCI_ADDRESS" : shell_word(device.bus_address);
+    for (const std::string_view action : {"unbind", "bind"}) {
+      fix.push_back(
+          fmt::format("echo {} | {}", function,
+                      as_root(fmt::format("tee /sys/bus/pci/drivers/{}/{}", driver, action))));
+    }
+    return {"no_node_guid",
+            fmt::format("{} has a node GUID of zero, so librdmacm cannot use it; an "
+                        "SR-IOV virtual function gets one from the host of its physical function, "
+                        "where the ip commands must run",
+                        device.name),
+            fix};
   }
 
   [[nodiscard]] std::optional<finding> fault_of(const device_node& node, const std::string& owner,
@@ -121,11 +194,45 @@ class examiner {
   }
 
   [[nodiscard]] std::optional<finding> fault_of(const device_facts& device) const {
-    if (device.is_open) return std::nullopt;
+    if (device.is_open && !is_failing(device)) return std::nullopt;
     if (auto fault = fault_of(device.node, device.name, "ib_uverbs")) return fault;
+    if (device.has_provider || is_failing(device)) {
+      return finding{
+          "device_failure",
+          fmt::format("{} is failing: {}; the kernel's log may say why", device.name,
+                      device.failure.empty() ? "it did not answer a query" : device.failure),
+          {as_root("dmesg --level=err,warn")}};
+    }
     return finding{"no_provider",
                    fmt::format("libibverbs has no provider for {}", device.name),
                    {as_root("apt-get install ibverbs-providers")}};
+  }
+
+  [[nodiscard]] bool is_mana_before(const device_facts& device, unsigned version) const {
+    return device.driver == "mana" && machine_.rdma_core_version.value_or(version) < version;
+  }
+
+  [[nodiscard]] finding explain_old_mana(const device_facts& device, std::string_view lack) const {
+    return {"old_provider",
+            fmt::format("in rdma-core {}, the provider for {} {}; install rdma-core {} or later",
+                        machine_.rdma_core_version.value_or(0), device.name, lack,
+                        mana_reports_errors_from),
+            {}};
+  }
+
+  [[nodiscard]] std::optional<finding> fault_of_provider(const device_facts& device) const {
+    if (!is_mana_before(device, mana_connects_from)) return std::nullopt;
+    return explain_old_mana(device, "cannot make reliable connections");
+  }
+
+  void check_error_completions() {
+    for (const device_facts& each : machine_.devices) {
+      if (each.is_supported() && is_mana_before(each, mana_reports_errors_from) &&
+          !is_mana_before(each, mana_connects_from)) {
+        findings_.push_back(explain_old_mana(each, "does not report failed transfers"));
+        findings_.back().is_problem = false;
+      }
+    }
   }
 
   [[nodiscard]] std::optional<finding> fault_of(const device_facts& device,
@@ -141,24 +248,52 @@ class examiner {
     }
     if (links.empty()) return fault_without_interface(name, port);
 
-    const bool has_needed = std::ranges::find(links, needed_) != links.end();
-    const interface_facts& link = has_needed ? *needed_ : *links.front();
-    if (!link.is_up) {
+    const interface_facts& own = *links.front();
+    const interface_facts& link = link_in_use(links);
+    const bool is_working = link.is_up && link.has_carrier && port.state == "active";
+    if (const interface_facts& lowest = own.is_up ? link : own; !is_working && !lowest.is_up) {
       return finding{"port_down",
-                     fmt::format("{} is down, because {} is", name, link.name),
-                     {as_root(fmt::format("ip link set {} up", shell_word(link.name)))}};
+                     fmt::format("{} is down, because {} is", name, lowest.name),
+                     {as_root(fmt::format("ip link set {} up", shell_word(lowest.name)))}};
     }
-    if (!link.has_carrier || port.state != "active") {
+    if (!is_working) {
       return finding{"port_down",
                      fmt::format("{} has no link; check the cable and the switch", name),
-                     {as_root("ethtool " + shell_word(link.name))}};
+                     {as_root("ethtool " + shell_word(own.name))}};
     }
     if (std::ranges::none_of(links, [](const auto* each) { return has_routable_address(*each); })) {
-      return finding{"no_address",
-                     fmt::format("{} has no IP address, beyond any link-local one", name),
-                     {as_root("ip address add ADDRESS/PREFIX dev " + shell_word(link.name))}};
+      return fault_without_address(name, port, link);
     }
     return std::nullopt;
+  }
+
+  /// Of a port's interfaces, the one to judge it by.
+  [[nodiscard]] const interface_facts& link_in_use(
+      const std::vector<const interface_facts*>& links) const {
+    if (std::ranges::find(links, needed_) != links.end()) return *needed_;
+    for (const auto is_fit : {is_ready, has_routable_address}) {
+      for (const interface_facts* const each : links) {
+        if (is_fit(*each)) return *each;
+      }
+    }
+    return *links.front();
+  }
+
+  [[nodiscard]] finding fault_without_address(const std::string& name, const port_facts& port,
+                                              const interface_facts& link) const {
+    const std::string message = name + " has no IP address, beyond any link-local one";
+    if (!link.master.empty() && port.transport == transport::iwarp) {
+      // No command, since taking the interface out could cut this machine off.
+      return {"no_address",
+              fmt::format("{0}; iWARP cannot use an address of {1}, so {2} must leave {1} and get "
+                          "its own",
+                          message, link.master, link.name),
+              {}};
+    }
+    return {"no_address",
+            message,
+            {as_root("ip address add ADDRESS/PREFIX dev " +
+                     shell_word(port.serves(link.master) ? link.master : link.name))}};
   }
 
   [[nodiscard]] finding infiniband_fault(const std::string& name, const device_facts& device,
@@ -215,24 +350,48 @@ class examiner {
                                 on != nullptr ? shell_word(on->name) : "INTERFACE"))};
   }
 
+  /// On the devices that the address needs, or else on any.
+  [[nodiscard]] std::uint64_t most_locked_by_a_stream() const {
+    const bool is_narrowed = needed_ != nullptr && has_device(*needed_);
+    std::uint64_t most = 0;
+    for (const device_facts& each : machine_.devices) {
+      if (is_narrowed ? is_needed(each) : each.is_supported()) {
+        most = std::max(most, locked_by_a_stream(each, machine_.page_size));
+      }
+    }
+    return most != 0 ? most : locked_by_a_stream({}, machine_.page_size);
+  }
+
   void check_locked_memory() {
     const std::uint64_t limit = machine_.locked_memory_limit.value_or(UINT64_MAX);
     if (limit >= 64 * mebibyte) return;
+    const std::uint64_t each = most_locked_by_a_stream();
     findings_.push_back(
         {"locked_memory_low",
-         fmt::format("the locked-memory limit, {} KiB, is enough for about {} streams; to raise it "
-                     "for good, set memlock in /etc/security/limits.conf, or LimitMEMLOCK for a "
-                     "service",
-                     limit / 1024, limit / locked_by_a_stream),
+         fmt::format("the locked-memory limit, {} KiB, is enough for about {} streams of {} KiB; "
+                     "to raise it for good, set memlock in /etc/security/limits.conf, or "
+                     "LimitMEMLOCK for a service",
+                     limit / 1024, limit / each, each / 1024),
          {as_root("prlimit --pid $$ --memlock=unlimited")},
          limit < mebibyte});
+  }
+
+  /// Without a device the kernel may lack the module that answers this question.
+  void check_fork_safety() {
+    if (machine_.is_fork_safe || !has_supported_device()) return;
+    findings_.push_back({"fork_unsafe",
+                         "this kernel does not copy pinned pages at a fork, so a program that "
+                         "registers memory of its own and then forks can corrupt it, unless "
+                         "RDMAV_FORK_SAFE is set; other programs need nothing",
+                         {"export RDMAV_FORK_SAFE=1"},
+                         false});
   }
 
   void check_address(const address_facts& address) {
     const std::string host = shell_word(address.host);
     if (!address.is_found) {
       findings_.push_back({"host_not_found", address.failure.message(), {"getent hosts " + host}});
-    } else if (!address.failure.code || machine_.devices.empty()) {
+    } else if (!address.failure.code || !has_supported_device()) {
       return;
     } else if (needed_ != nullptr && !has_device(*needed_)) {
       std::vector<std::string> fix = commands_for_a_device(needed_);
@@ -262,10 +421,8 @@ class examiner {
   }
 
   [[nodiscard]] bool has_device(const interface_facts& link) const {
-    return std::ranges::any_of(machine_.devices, [&link](const device_facts& device) {
-      return std::ranges::any_of(
-          device.ports, [&link](const port_facts& port) { return is_on(port, link.name); });
-    });
+    return std::ranges::any_of(
+        machine_.devices, [&link](const device_facts& each) { return each.serves(link.name); });
   }
 
   const machine_facts& machine_;

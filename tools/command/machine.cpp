@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ifaddrs.h>
+#include <infiniband/verbs.h>
 #include <linux/capability.h>
 #include <net/if.h>
 #include <sys/resource.h>
@@ -10,45 +11,18 @@
 
 #include <algorithm>
 #include <bit>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/udp.hpp>
-#include <filesystem>
 #include <system_error>
+
+#include "adapter_modules.hpp"
+#include "sysfs_devices.hpp"
+#include "verbs_probe.hpp"
 
 namespace rdmasio::command {
 namespace {
 
-namespace fs = std::filesystem;
 namespace ip = boost::asio::ip;
-
-// ---- sysfs
-
-/// Empty if it cannot be read, as with an unused entry of a GID table.
-std::string line_of(const fs::path& file) {
-  std::array<char, 256> bytes{};
-  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return {};
-  const ssize_t size = read(descriptor, bytes.data(), bytes.size());
-  close(descriptor);
-  const std::string text(bytes.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-  return text.substr(0, text.find('\n'));
-}
-
-/// "4: ACTIVE" is "active".
-std::string state_in(const fs::path& file) {
-  const std::string line = line_of(file);
-  return boost::to_lower_copy(line.substr(line.find(' ') + 1));
-}
-
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::error_code absent;
-  std::vector<fs::path> entries(fs::directory_iterator(folder, absent), fs::directory_iterator{});
-  std::ranges::sort(entries);
-  return entries;
-}
-
-bool is_there(const fs::path& file) { return access(file.c_str(), F_OK) == 0; }
 
 // ---- devices
 
@@ -70,66 +44,16 @@ device_node verbs_node_of(const std::string& device) {
   return {};
 }
 
-std::vector<std::string> interfaces_of(const fs::path& device, const fs::path& port, int number) {
-  std::vector<std::string> names;
-  const auto add = [&names](const std::string& name) {
-    if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
-  };
-  add(line_of(device / "parent"));
-  // The table may have a thousand entries, and the kernel fills the lowest that is free.
-  for (int index = 0, unused = 0; unused < 64; ++index) {
-    const std::string name = line_of(port / "gid_attrs/ndevs" / std::to_string(index));
-    unused = name.empty() ? unused + 1 : 0;
-    add(name);
-  }
-  if (names.empty()) {  // InfiniBand's GIDs name none.
-    for (const fs::path& each : entries_of(device / "device/net")) {
-      if (line_of(each / "dev_port") == std::to_string(number - 1)) add(each.filename());
-    }
-  }
-  return names;
-}
-
-port_facts examine_port(const fs::path& device, const fs::path& port) {
-  const int number = std::stoi(port.filename());
-  const bool is_infiniband = line_of(port / "link_layer") == "InfiniBand";
-  const transport ethernet =
-      state_in(device / "node_type") == "rnic" ? transport::iwarp : transport::roce;
-  return {.number = static_cast<std::uint8_t>(number),
-          .transport = is_infiniband ? transport::infiniband : ethernet,
-          .state = state_in(port / "state"),
-          .physical_state = state_in(port / "phys_state"),
-          .rate = line_of(port / "rate"),
-          .interfaces = interfaces_of(device, port, number)};
-}
-
-device_facts examine_device(const fs::path& folder, const std::vector<device>& opened) {
-  device_facts facts{.name = folder.filename(), .guid = line_of(folder / "node_guid")};
+/// Adds what only opening the device tells.
+void examine_device(device_facts& facts, const std::vector<device>& opened) {
   facts.node = verbs_node_of(facts.name);
+  if (facts.node.state == node_state::usable) probe_with_verbs(facts);
   const auto handle = std::ranges::find(opened, facts.name, &device::name);
   facts.is_open = handle != opened.end();
-  for (const fs::path& each : entries_of(folder / "ports")) {
-    port_facts& port = facts.ports.emplace_back(examine_port(folder, each));
-    if (facts.is_open) port.capabilities = handle->capabilities(port.number);
+  if (!facts.is_open) return;
+  for (port_facts& port : facts.ports) {
+    if (port.is_supported()) port.capabilities = handle->capabilities(port.number);
   }
-  return facts;
-}
-
-std::vector<std::string> missing_modules() {
-  using driver_and_module = std::pair<std::string_view, std::string_view>;
-  constexpr std::array known{
-      driver_and_module{"mlx5_core", "mlx5_ib"}, driver_and_module{"mlx4_core", "mlx4_ib"},
-      driver_and_module{"ice", "irdma"},         driver_and_module{"bnxt_en", "bnxt_re"},
-      driver_and_module{"qede", "qedr"},         driver_and_module{"cxgb4", "iw_cxgb4"}};
-  const auto is_adapter = [](const fs::path& each) { return is_there(each / "vendor"); };
-  std::vector<std::string> missing;
-  for (const auto& [driver, needed] : known) {
-    if (std::ranges::any_of(entries_of(fs::path("/sys/bus/pci/drivers") / driver), is_adapter) &&
-        !is_there(fs::path("/sys/module") / needed)) {
-      missing.emplace_back(needed);
-    }
-  }
-  return missing;
 }
 
 // ---- interfaces
@@ -149,6 +73,17 @@ interface_address address_in(const ifaddrs& entry) {
   return found;
 }
 
+interface_facts examine_interface(const std::string& name, unsigned flags) {
+  const fs::path folder = fs::path("/sys/class/net") / name;
+  const std::string mtu = line_of(folder / "mtu");
+  return {.name = name,
+          .is_up = (flags & IFF_UP) != 0,
+          .has_carrier = (flags & IFF_RUNNING) != 0,
+          .is_loopback = (flags & IFF_LOOPBACK) != 0,
+          .mtu = mtu.empty() ? std::nullopt : std::optional(static_cast<unsigned>(std::stoul(mtu))),
+          .master = target_of(folder / "master")};
+}
+
 std::vector<interface_facts> examine_interfaces() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) {
@@ -160,12 +95,7 @@ std::vector<interface_facts> examine_interfaces() {
     const std::string_view label = each->ifa_name;  // Such as "eth0:1".
     const std::string name(label.substr(0, label.find(':')));
     auto known = std::ranges::find(all, name, &interface_facts::name);
-    if (known == all.end()) {
-      known = all.insert(known, {.name = name,
-                                 .is_up = (each->ifa_flags & IFF_UP) != 0,
-                                 .has_carrier = (each->ifa_flags & IFF_RUNNING) != 0,
-                                 .is_loopback = (each->ifa_flags & IFF_LOOPBACK) != 0});
-    }
+    if (known == all.end()) known = all.insert(known, examine_interface(name, each->ifa_flags));
     const int family = each->ifa_addr != nullptr ? each->ifa_addr->sa_family : AF_UNSPEC;
     if (family == AF_INET || family == AF_INET6) known->addresses.push_back(address_in(*each));
   }
@@ -215,12 +145,14 @@ std::optional<std::uint64_t> locked_memory_limit() {
 machine_facts examine_machine() {
   const std::vector<device> opened = devices();  // First, as the kernel may load modules for it.
   machine_facts machine{.is_root = geteuid() == 0,
+                        .devices = devices_in("/sys"),
                         .interfaces = examine_interfaces(),
-                        .missing_modules = missing_modules(),
-                        .locked_memory_limit = locked_memory_limit()};
-  for (const fs::path& each : entries_of("/sys/class/infiniband")) {
-    machine.devices.push_back(examine_device(each, opened));
-  }
+                        .rdma_core_version = rdma_core_version(),
+                        .missing_modules = missing_modules("/sys"),
+                        .locked_memory_limit = locked_memory_limit(),
+                        .page_size = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
+                        .is_fork_safe = ibv_is_fork_initialized() != IBV_FORK_DISABLED};
+  for (device_facts& each : machine.devices) examine_device(each, opened);
   if (is_there("/sys/class/misc/rdma_cm")) machine.connection_manager = examine_node("rdma_cm");
   return machine;
 }

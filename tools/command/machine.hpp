@@ -32,6 +32,8 @@ struct interface_facts {
   bool has_carrier = false;
   bool is_loopback = false;
   std::vector<interface_address> addresses{};
+  std::optional<unsigned> mtu{};
+  std::string master{};  ///< The bond or bridge that it belongs to. Empty if none.
 };
 
 struct port_facts {
@@ -40,16 +42,39 @@ struct port_facts {
   std::string state{};           ///< The kernel's word, in lower case: "active", "init", "down".
   std::string physical_state{};  ///< The same: "linkup", "polling", "disabled".
   std::string rate{};
-  std::vector<std::string> interfaces{};
+  std::vector<std::string> interfaces{};  ///< Its own first, then those above it that it serves.
   std::optional<rdmasio::capabilities> capabilities{};  ///< Of a device that could be opened.
+  std::optional<unsigned> active_mtu{};
+
+  /// Whether the connection manager serves it.
+  [[nodiscard]] bool is_supported() const { return transport != rdmasio::transport::unknown; }
+
+  [[nodiscard]] bool serves(std::string_view interface) const {
+    return is_supported() && std::ranges::find(interfaces, interface) != interfaces.end();
+  }
 };
 
 struct device_facts {
   std::string name{};
   std::string guid{};
+  std::string driver{};       ///< Of its PCI function, such as "mlx5_core". Empty if it has none.
+  std::string bus_address{};  ///< The same, such as "0000:03:00.0".
+  std::uint32_t vendor_id = 0;
   device_node node{};
-  bool is_open = false;
+  bool has_provider = false;
+  std::string failure{};  ///< Why libibverbs could not open or query it. Empty if it could.
+  bool is_open = false;   ///< By the library.
   std::vector<port_facts> ports{};
+
+  [[nodiscard]] bool is_supported() const {
+    return std::ranges::any_of(ports, &port_facts::is_supported);
+  }
+
+  [[nodiscard]] bool serves(std::string_view interface) const {
+    return std::ranges::any_of(ports, [&](const auto& port) { return port.serves(interface); });
+  }
+
+  [[nodiscard]] bool has_zero_guid() const { return guid == "0000:0000:0000:0000"; }
 };
 
 struct machine_facts {
@@ -58,11 +83,18 @@ struct machine_facts {
   std::vector<interface_facts> interfaces{};
   device_node connection_manager{};
 
+  /// Of the libibverbs that is loaded, such as 44. Nothing if its file name does not tell.
+  std::optional<unsigned> rdma_core_version{};
+
   /// The RDMA modules that adapters of this machine have, and that are not loaded.
   std::vector<std::string> missing_modules{};
 
   /// Nothing if there is none, or this process is exempt.
   std::optional<std::uint64_t> locked_memory_limit{};
+  std::uint64_t page_size = 4096;
+
+  /// Whether registered memory survives a `fork` in the parent.
+  bool is_fork_safe = true;
 
   /// Null if there is none.
   [[nodiscard]] const interface_facts* find_interface(std::string_view name) const {

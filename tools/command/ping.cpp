@@ -1,14 +1,32 @@
 #include <algorithm>
-#include <numeric>
 #include <span>
 
 #include "addresses.hpp"
 #include "commands.hpp"
+#include "mtu.hpp"
 #include "ping_listener.hpp"
 #include "ping_report.hpp"
 
 namespace rdmasio::command {
 namespace {
+
+/// Four packets at the largest MTU of InfiniBand and RoCE.
+constexpr std::size_t large_size = 16'384;
+
+/// With its headers, this much fits the standard Ethernet MTU.
+constexpr std::size_t small_packet_size = 1024;
+
+/// The period is a prime, so that a packet in the wrong place changes the message.
+void fill(const memory_slice& message, std::uint64_t serial) {
+  constexpr std::uint64_t period = 251;
+  const std::span bytes(reinterpret_cast<unsigned char*>(message.data()), message.size());
+  std::ranges::generate(bytes, [&serial] { return static_cast<unsigned char>(++serial % period); });
+}
+
+std::optional<unsigned> path_mtu_of(const connection& server) {
+  const route_info route = server.route();
+  return route.paths.empty() ? std::nullopt : bytes_of_mtu(route.paths.front().mtu);
+}
 
 class pinger {
  public:
@@ -29,6 +47,11 @@ class pinger {
   }
 
  private:
+  struct buffers {
+    memory_region outbox;
+    memory_region inbox;
+  };
+
   void end_step(std::string_view name) {
     report_.step(name, clock::now() - start_);
     start_ = clock::now();
@@ -67,7 +90,7 @@ class pinger {
 
   task connect(connection& server, endpoint where) {
     const std::string data =
-        wanted_.private_data.value_or(fmt::format("{}{}", ping_greeting, wanted_.size));
+        wanted_.private_data.value_or(fmt::format("{}{}", ping_greeting, largest_size()));
     start_ = clock::now();
     const auto [failure] = co_await server.async_connect(where, asio::buffer(data), with_code);
     if (failure && server.rejection()) report_.refusal(server.rejection());
@@ -80,27 +103,52 @@ class pinger {
     }
   }
 
+  [[nodiscard]] std::size_t largest_size() const { return std::max(wanted_.size, large_size); }
+
   task make_round_trips(connection& server) {
-    const memory_region outbox = server.domain().allocate(wanted_.size);
-    const memory_region inbox = server.domain().allocate(wanted_.size);
-    const std::span request(reinterpret_cast<unsigned char*>(outbox.data()), outbox.size());
+    const buffers memory{.outbox = server.domain().allocate(largest_size()),
+                         .inbox = server.domain().allocate(largest_size())};
+    path_mtu_ = path_mtu_of(server);  // The route is gone once the connection has failed.
     for (std::uint64_t done = 0; wanted_.count == 0 || done < wanted_.count; ++done) {
       if (done != 0 && wanted_.interval.count() != 0) co_await pause_for(wanted_.interval);
-      std::iota(request.begin(), request.end(), static_cast<unsigned char>(done + 1));
-      server.post_receive(inbox);
       report_.request();
-      start_ = clock::now();
-      server.post_send(memory_slice(outbox));
-      const auto [failure, reply] = co_await server.async_receive(limited());
-      const clock::duration time = clock::now() - start_;
-      check(failure, server, "wait for a reply");
-      if (text_of(reply.data()) != text_of(outbox.buffer())) {
-        throw std::runtime_error("a reply differs from its request");
+      report_.reply(co_await round_trip(server, memory, wanted_.size));
+      if (done == 0 && wanted_.size < large_size) {
+        report_.large_request(large_size);
+        report_.large_reply(co_await round_trip(server, memory, large_size));
       }
-      report_.reply(time);
-      const auto [unfinished] = co_await server.async_flush(limited());  // Frees the outbox.
-      check(unfinished, server, "finish a request");
     }
+  }
+
+  asio::awaitable<clock::duration> round_trip(connection& server, const buffers& memory,
+                                              std::size_t size) {
+    const memory_slice request = memory.outbox.slice(0, size);
+    fill(request, ++serial_);
+    server.post_receive(memory.inbox);
+    start_ = clock::now();
+    server.post_send(request);
+    const auto [failure, reply] = co_await server.async_receive(limited());
+    const clock::duration time = clock::now() - start_;
+    if (failure && size > largest_passed_) fail_at_new_size(failure, server, size);
+    check(failure, server, "wait for a reply");
+    if (text_of(reply.data()) != text_of(request.buffer())) {
+      throw std::runtime_error(fmt::format("a reply differs from its request of {} bytes", size));
+    }
+    largest_passed_ = std::max(largest_passed_, size);
+    const auto [unfinished] = co_await server.async_flush(limited());  // Frees the outbox.
+    check(unfinished, server, "finish a request");
+    co_return time;
+  }
+
+  [[noreturn]] void fail_at_new_size(const error_code& failure, const connection& server,
+                                     std::size_t size) const {
+    diagnostics cause = server.diagnostics();
+    if (cause.code != failure) cause = {failure};
+    cause.step = fmt::format("wait for a reply of {} bytes", size);
+    if (const std::string advice = mtu_advice(failure, path_mtu_); !advice.empty()) {
+      cause.detail += (cause.detail.empty() ? "" : "; ") + advice;
+    }
+    throw diagnosed_error(cause);
   }
 
   [[nodiscard]] timeout_token<std::decay_t<decltype(with_code)>> limited() const {
@@ -110,6 +158,9 @@ class pinger {
   const ping_settings& wanted_;
   ping_report& report_;
   clock::time_point start_;
+  std::optional<unsigned> path_mtu_;
+  std::uint64_t serial_ = 0;
+  std::size_t largest_passed_ = small_packet_size;
 };
 
 }  // namespace

@@ -46,6 +46,7 @@ task serve(connection_request request, std::size_t size, client_count::place /*h
 
 task accept_clients(std::string address, client_count& places) {
   const auto executor = co_await asio::this_coro::executor;
+  configure(executor, {.logger = warning_logger()});  // The library refuses some clients itself.
   acceptor listener(executor);
   co_await listen(listener, address);
   for (;;) {

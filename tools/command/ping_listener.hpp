@@ -1,5 +1,5 @@
 // The listening side of `ping`. A client's private data is the greeting and the size of its
-// messages; the listener accepts with the greeting alone, and sends each message back.
+// largest message; the listener accepts with the greeting alone, and sends each message back.
 #pragma once
 
 #include <string>

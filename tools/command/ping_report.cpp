@@ -52,6 +52,11 @@ void ping_report::reply(clock::duration time) {
   if (!wanted_.json && !wanted_.quiet) print_time(fmt::format("reply {}", sent_), time);
 }
 
+void ping_report::large_reply(clock::duration time) {
+  large_round_trip_ = time;
+  if (!wanted_.json) print_time(fmt::format("{} bytes", large_size_), time);
+}
+
 void ping_report::finish(const std::exception_ptr& failure) const {
   if (wanted_.json) {
     print_as_json(failure);
@@ -84,6 +89,12 @@ void ping_report::print_as_json(const std::exception_ptr& failure) const {
                {"reason", refusal_.message()},
                {"data", printable(unpadded(refusal_.data()))}};
   }
+  json::value large;
+  if (large_size_ != 0) {
+    large = {{"size", large_size_},
+             {"round_trip_ns",
+              large_round_trip_ ? json::value(large_round_trip_->count()) : json::value()}};
+  }
   print_json({{"path", path},
               {"steps_ns", steps},
               {"rejection", refusal},
@@ -91,6 +102,7 @@ void ping_report::print_as_json(const std::exception_ptr& failure) const {
               {"sent", sent_},
               {"received", round_trips_.count()},
               {"round_trip_ns", json_of(round_trips_)},
+              {"large_message", large},
               {"error", json_of(failure)}});
 }
 

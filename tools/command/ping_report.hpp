@@ -20,6 +20,8 @@ class ping_report {
   void refusal(const rejection& reason);
   void request() { ++sent_; }
   void reply(clock::duration time);
+  void large_request(std::size_t size) { large_size_ = size; }
+  void large_reply(clock::duration time);
   void finish(const std::exception_ptr& failure) const;
 
   [[nodiscard]] bool has_replies() const { return round_trips_.count() != 0; }
@@ -40,6 +42,8 @@ class ping_report {
   rejection refusal_;
   std::uint64_t sent_ = 0;
   histogram round_trips_;
+  std::size_t large_size_ = 0;  ///< Zero until the large message is sent.
+  std::optional<std::chrono::nanoseconds> large_round_trip_;
 };
 
 }  // namespace rdmasio::command

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "machine.hpp"
+
+namespace rdmasio::command {
+
+/// Opens and queries `device` through libibverbs, for what neither sysfs nor the library tells:
+/// the vendor, each port's MTU, and why a device that has a provider cannot be used.
+void probe_with_verbs(device_facts& device);
+
+/// The release that the loaded libibverbs belongs to. Nothing if its file name does not tell.
+std::optional<unsigned> rdma_core_version();
+
+}  // namespace rdmasio::command
