@@ -46,12 +46,15 @@ if(RDMASIO_QUICK_PROGRAMS)
   target_compile_options(rdmasio_command_parts PRIVATE -O0)
 endif()
 
+add_subdirectory(selftest)
 add_executable(rdmasio_command arguments.cpp main.cpp)
 set_target_properties(rdmasio_command PROPERTIES OUTPUT_NAME rdmasio)
 target_compile_definitions(rdmasio_command PRIVATE RDMASIO_VERSION_TEXT="${PROJECT_VERSION}")
 # Optimising CLI11 takes long, and gains nothing.
 target_compile_options(rdmasio_command PRIVATE -O0)
-target_link_libraries(rdmasio_command PRIVATE rdmasio_command_parts CLI11::CLI11)
+# The selftest is not optimised, so it comes last: the first copy of an inline function is kept.
+target_link_libraries(rdmasio_command PRIVATE
+  rdmasio_command_parts rdmasio::rdmasio rdmasio_selftest CLI11::CLI11)
 rdmasio_strict_warnings(rdmasio_command)
 
 get_target_property(library_type rdmasio TYPE)

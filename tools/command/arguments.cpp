@@ -96,6 +96,39 @@ void describe(CLI::App& app, doctor_settings& wanted) {
   rdmasio doctor --json | jq -r '.findings[].fix[]')");
 }
 
+CLI::Option* add_names(CLI::App& app, const std::string& name, std::vector<std::string>& given,
+                       const std::string& meaning) {
+  return app.add_option(name, given, meaning)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("LIST");
+}
+
+void describe(CLI::App& app, selftest_settings& wanted) {
+  app.add_option("ADDRESS", wanted.address, "An address of this machine [one of each device]")
+      ->option_text(" ");
+  const std::array for_clients{
+      app.add_option("--peer", wanted.peer,
+                     fmt::format("Run against the listener there [port {}]",
+                                 selftest_settings::default_port))
+          ->option_text("HOST[:PORT]"),
+      add_names(app, "--only", wanted.only, "Run these checks or groups"),
+      add_names(app, "--skip", wanted.skipped, "Leave out these checks or groups"),
+      app.add_flag("--list", wanted.lists, "Print the names of the checks")->option_text(" "),
+      add_seconds(app, "-W,--timeout", wanted.timeout, "The longest that each check takes", 0.001,
+                  selftest_settings::longest_timeout.count())};
+  CLI::Option* const listen =
+      app.add_flag("-l,--listen", wanted.listens, "Wait for one peer, and run what it asks for");
+  for (CLI::Option* each : for_clients) listen->excludes(each);
+  listen->option_text(" ");
+  add_json(app, wanted.json);
+  app.footer(R"(Examples:
+  rdmasio selftest                                       every device of this machine
+  rdmasio selftest --only stream,grant.revoke 192.0.2.1
+  rdmasio selftest --listen                              on node2
+  rdmasio selftest --peer node2                          on node1)");
+}
+
 void describe(CLI::App& app, ping_settings& wanted) {
   app.add_option("-c,--count", wanted.count,
                  fmt::format("Round trips; 0 goes on until Ctrl-C [{}]", wanted.count))
@@ -202,6 +235,8 @@ Exit status: 0 for success, 1 for a failure, 2 for bad arguments.)");
   std::optional<settings> chosen;
   add_command<doctor_settings>(app, "doctor", "Show the devices, and how to fix what is wrong",
                                chosen);
+  add_command<selftest_settings>(app, "selftest", "Try every feature on a device, and report",
+                                 chosen);
   add_command<ping_settings>(app, "ping", "Time each step of a connection, and round trips",
                              chosen);
   add_command<perf_settings>(app, "perf", "Measure latency, message rate and bandwidth", chosen);
@@ -218,7 +253,7 @@ Exit status: 0 for success, 1 for a failure, 2 for bad arguments.)");
   } catch (const CLI::ParseError& mistake) {
     refuse(app, mistake.what());
   }
-  if (!chosen) refuse(app, "name a command: doctor, ping, perf, cat or proxy");
+  if (!chosen) refuse(app, "name a command: doctor, selftest, ping, perf, cat or proxy");
   return chosen;
 }
 

@@ -6,6 +6,7 @@
 namespace rdmasio::command {
 
 int execute(const doctor_settings& wanted);
+int execute(const selftest_settings& wanted);
 int execute(const ping_settings& wanted);
 int execute(const perf_settings& wanted);
 int execute(const cat_settings& wanted);

@@ -19,6 +19,21 @@ struct doctor_settings {
   std::chrono::milliseconds timeout{5000};
 };
 
+struct selftest_settings {
+  static constexpr std::uint16_t default_port = 7480;
+  static constexpr std::chrono::seconds default_timeout{15};
+  static constexpr std::chrono::seconds longest_timeout{600};
+
+  std::optional<std::string> address;  ///< Of this machine.
+  std::optional<std::string> peer;
+  bool listens = false;
+  bool lists = false;
+  bool json = false;
+  std::vector<std::string> only;
+  std::vector<std::string> skipped;
+  std::chrono::milliseconds timeout = default_timeout;  ///< For each check.
+};
+
 struct ping_settings {
   static constexpr std::uint16_t default_port = 7478;
   static constexpr std::size_t largest_size = 65'536;
@@ -76,7 +91,7 @@ struct proxy_settings {
   relay_settings relay;
 };
 
-using settings =
-    std::variant<doctor_settings, ping_settings, perf_settings, cat_settings, proxy_settings>;
+using settings = std::variant<doctor_settings, selftest_settings, ping_settings, perf_settings,
+                              cat_settings, proxy_settings>;
 
 }  // namespace rdmasio::command
