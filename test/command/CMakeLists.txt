@@ -32,3 +32,5 @@ foreach(device roce iwarp)
     COMMAND sh -c "${address} ${pair} exec \"$@\"" sh
       ${python} "${here}/two_guests.py" "${program}")
 endforeach()
+
+add_subdirectory(selftest)
