@@ -30,7 +30,7 @@ extern const char needs_library_built_with_BOOST_ASIO_DISABLE_EPOLL_alone;
 #endif
 
 // Not `inline`: the linker would keep one file's copy, and check no other.
-[[gnu::used, gnu::retain]] const char* const asio_backend = &RDMASIO_ASIO_BACKEND;
-[[gnu::used, gnu::retain]] const char* const asio_tracking = &RDMASIO_ASIO_TRACKING;
+[[gnu::used, gnu::retain]] constexpr const char* asio_backend = &RDMASIO_ASIO_BACKEND;
+[[gnu::used, gnu::retain]] constexpr const char* asio_tracking = &RDMASIO_ASIO_TRACKING;
 
 }  // namespace rdmasio::detail
