@@ -117,8 +117,9 @@ class connection : public detail::io_object {
 
   /// Lends memory for one message, until `async_receive` returns it or the connection ends. Lend
   /// before the peer can send: on iWARP a message without a buffer ends the connection. Throws
-  /// `foreign_buffer`, `too_many_slices`, or `invalid_option` for read-only memory. With
-  /// `shared_receives`, or once the connection has ended, it does nothing.
+  /// `foreign_buffer`, `too_many_slices`, `invalid_option` for read-only memory, or `not_supported`
+  /// for device memory that the provider would copy into. With `shared_receives`, or once the
+  /// connection has ended, it does nothing.
   void post_receive(memory_slice slice);
   void post_receive(std::span<const memory_slice> scattered);
 
@@ -139,8 +140,8 @@ class connection : public detail::io_object {
   /// again, which for a small message is before the device has it. Until then the memory must stay
   /// unchanged; slices keep their region alive. It refuses with `not_connected`, `foreign_buffer`,
   /// `unregistered_buffer`, `too_many_slices`, `exceeds_device_limit`, or `not_supported` for
-  /// immediate data on iWARP. After a disconnect the error is `broken_pipe`. The class says how it
-  /// can be cancelled.
+  /// immediate data that the device lacks. After a disconnect the error is `broken_pipe`. The class
+  /// says how it can be cancelled.
   template <source_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_send(Buffers buffers, Token&& token = {}) {
     return initiate_transfer({}, std::move(buffers), std::forward<Token>(token));

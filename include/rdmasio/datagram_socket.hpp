@@ -53,7 +53,8 @@ class datagram_socket : public detail::io_object {
                   const datagram_options& options = {});
 
   /// Synchronous. Puts the socket on the device of this address, whose port is ignored. Fails with
-  /// `no_device_for_address`, `not_supported` on iWARP, `locked_memory_limit` or `already_open`.
+  /// `no_device_for_address`, `not_supported` without `capabilities().datagrams`,
+  /// `locked_memory_limit` or `already_open`.
   void bind(const endpoint& local);
   void bind(const endpoint& local, error_code& ec);
 

@@ -29,8 +29,10 @@ bool allocates_windows(ibv_context& context, const ibv_device_attr& claims) {
   return !is_refused;
 }
 
+}  // namespace
+
 /// No call gives it, but the library's file is named like libibverbs.so.1.14.44.0.
-unsigned loaded_rdma_core_version() {
+std::optional<unsigned> rdma_core_version() {
   constexpr std::string_view stem = "/libibverbs.so.1.";
   std::ifstream mappings("/proc/self/maps");
   unsigned version = 0;
@@ -40,19 +42,17 @@ unsigned loaded_rdma_core_version() {
       std::from_chars(line.data() + dot + 1, line.data() + line.size(), version);
     }
   }
-  return version;
+  return version != 0 ? std::optional(version) : std::nullopt;
 }
 
-}  // namespace
-
 device_description describe_device(ibv_context& context) {
-  static const unsigned rdma_core_version = loaded_rdma_core_version();
+  static const unsigned version = rdma_core_version().value_or(0);
   const char* const scatter_to_cqe = std::getenv("MLX5_SCATTER_TO_CQE");
   device_description found{
       .is_iwarp = context.device->transport_type == IBV_TRANSPORT_IWARP,
       .has_safe_fork = ibv_is_fork_initialized() != IBV_FORK_DISABLED,
       .scatter_to_cqe_is_off = scatter_to_cqe != nullptr && std::string_view(scatter_to_cqe) == "0",
-      .rdma_core_version = rdma_core_version};
+      .rdma_core_version = version};
   check(ibv_query_device_ex(&context, nullptr, &found.attributes), "query the device",
         ibv_get_device_name(context.device));
   found.allocates_windows = allocates_windows(context, found.attributes.orig_attr);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string_view>
 
 namespace rdmasio {
@@ -146,6 +147,9 @@ device_traits traits_for(const device_description& device);
 
 /// Queries and probes an open device. Throws if it cannot be queried.
 device_description describe_device(ibv_context& context);
+
+/// The release that the loaded libibverbs belongs to, if its file name tells.
+std::optional<unsigned> rdma_core_version();
 
 /// What the library assumes of a device, for `rdmasio selftest` to check.
 const device_traits& traits_of(const rdmasio::device& opened);

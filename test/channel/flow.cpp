@@ -179,6 +179,7 @@ BOOST_AUTO_TEST_CASE(more_channels_than_buffers_all_send_at_once) {
 }
 
 BOOST_AUTO_TEST_CASE(on_soft_roce_a_crowd_is_asked_to_retry_less_often) {
+  if (!device_here(io).capabilities().shared_receive_queues) return;
   std::deque<link> all;
   while (all.size() < 16) {
     all.emplace_back(
@@ -193,9 +194,10 @@ BOOST_AUTO_TEST_CASE(on_soft_roce_a_crowd_is_asked_to_retry_less_often) {
   };
   if (const device used = all.back().server.domain().device();
       used.transport() != transport::iwarp) {
+    const bool is_soft_roce = used.name().starts_with("rxe") || used.name().starts_with("roce");
     BOOST_TEST(pause_of(all.front().server) == 12);
     BOOST_TEST(pause_of(all.back().client) == 12);
-    BOOST_TEST(pause_of(all.back().server) == (used.transport() == transport::roce ? 15 : 12));
+    BOOST_TEST(pause_of(all.back().server) == (is_soft_roce ? 15 : 12));
   }
 }
 
@@ -221,7 +223,8 @@ BOOST_AUTO_TEST_CASE(on_iwarp_the_depth_bounds_the_channels) {
   channel server(io, tight);
   listener.async_accept(server, asio::detached);
   const error_code second = wait_for(io, client.async_connect(listener.local_endpoint()));
-  if (first.server.domain().device().transport() == transport::iwarp) {
+  if (const device used = device_here(io);
+      used.transport() == transport::iwarp && used.capabilities().shared_receive_queues) {
     BOOST_TEST(second.failed());
     BOOST_TEST(mentions(listener.diagnostics(), "its depth of 7 serves 1 channels"));
   } else {
@@ -233,6 +236,12 @@ BOOST_AUTO_TEST_CASE(on_iwarp_the_depth_bounds_the_channels) {
 BOOST_AUTO_TEST_CASE(connections_take_their_messages_from_one_queue) {
   const connection_options shared{.shared_receives =
                                       shared_receive_queue{.buffers = 4, .buffer_size = 64}};
+  if (!device_here(io).capabilities().shared_receive_queues) {
+    connection refused(io, shared);
+    BOOST_TEST(is(wait_for(io, refused.async_resolve(with_port(site::here().local, 1))),
+                  error::not_supported));
+    return;
+  }
   link one(io, {.server = shared, .lent = 0});
   link two(io, {.server = shared, .lent = 0});
   std::set<const void*> places;

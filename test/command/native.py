@@ -11,7 +11,7 @@ from subprocess import PIPE
 import relays
 from harness import PATIENCE, PATIENT, PROGRAM, Case, main, read_terminal, receive_all, wait_until
 
-COMMANDS = "doctor", "ping", "perf", "cat", "proxy"
+COMMANDS = "doctor", "ping", "selftest", "perf", "cat", "proxy"
 ANY_PORT = "tcp://127.0.0.1:0"
 HAS_DEVICE = os.path.isdir("/sys/class/infiniband") and os.listdir("/sys/class/infiniband")
 

@@ -96,7 +96,7 @@ void reset_calls() {
 
 void fail_call(std::string_view name, std::size_t nth, int error) {
   const std::size_t index = call_index(name);
-  if (index >= fallible_calls.size() || nth == 0 || error <= 0) {
+  if (index >= fallible_calls.size() || nth == 0 || (error <= 0 && error != errno_untouched)) {
     throw std::invalid_argument("fail_call needs a fallible call, nth >= 1 and an errno");
   }
   const std::scoped_lock lock(world().mutex);

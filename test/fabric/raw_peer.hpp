@@ -138,6 +138,7 @@ struct raw_peer {
     BOOST_REQUIRE(rdma_create_qp_ex(id, &init) == 0);
     qp = std::exchange(id->qp, nullptr);
     param.qp_num = qp->qp_num;
+    param.srq = qp->srq != nullptr ? 1 : 0;
   }
 
   void make_ready() const {
@@ -270,6 +271,7 @@ struct second_connection {
     BOOST_REQUIRE(rdma_create_qp_ex(server.id, &init) == 0);
     server.qp = std::exchange(server.id->qp, nullptr);
     server.param.qp_num = server.qp->qp_num;
+    server.param.srq = owner.param.srq;
     accept_request(server, client);
     owner.expect(RDMA_CM_EVENT_ESTABLISHED);
   }

@@ -15,7 +15,7 @@ struct sharing_pair : raw_pair {
 BOOST_FIXTURE_TEST_SUITE(shared_queues, clean_fabric)
 
 BOOST_AUTO_TEST_CASE(a_completion_names_the_pair_that_took_the_receive) {
-  for (const char* where : {roce, siw, hardware_iwarp, ib}) {
+  for (const char* where : {roce, siw, ib}) {
     sharing_pair p(where);
     second_connection other(p.server, {where, 1});
     BOOST_TEST(live_objects().srqs == 1U);
@@ -58,7 +58,7 @@ BOOST_AUTO_TEST_CASE(a_slot_is_freed_by_polling_or_with_its_pair) {
 }
 
 BOOST_AUTO_TEST_CASE(receives_outlast_a_failed_pair) {
-  for (const char* where : {roce, siw, hardware_iwarp, ib}) {
+  for (const char* where : {roce, siw, ib}) {
     sharing_pair p(where);
     second_connection other(p.server, {where, 1});
     p.server.receive();

@@ -9,6 +9,7 @@ rdmasio_test_suite(faults rdmasio_fault_cases)
 add_executable(faults_peer peer.cpp ../support/backend_real.cpp)
 target_link_libraries(faults_peer PRIVATE
   rdmasio_any_socket rdmasio_test_support rdmasio_objects RdmaCore::rdmacm RdmaCore::ibverbs)
+target_precompile_headers(faults_peer REUSE_FROM rdmasio_test_support)
 rdmasio_strict_warnings(faults_peer)
 
 rdmasio_test_cases(rdmasio_guest_fault_cases

@@ -48,8 +48,8 @@ BOOST_AUTO_TEST_CASE(a_dma_buf_works_or_is_refused) {
     region = client.domain().register_memory(dma_buf{.fd = fd, .offset = 5000, .size = 10});
   });
   close(fd);
-  if (client.domain().device().name() == "ib0") {
-    // Small enough to go inline, which would fault.
+  if (client.capabilities().on_demand_paging) {
+    // The simulated mlx5 has both. This is small enough to go inline, which would fault.
     BOOST_TEST(sent_over(io, *this, region.slice(3, 7)) == "the GPU");
   } else {
     BOOST_TEST((is(failure.code, error::not_supported) && mentions(failure, "dma-buf")));

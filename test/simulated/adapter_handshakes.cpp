@@ -134,6 +134,7 @@ BOOST_AUTO_TEST_CASE(an_acceptor_goes_on_when_a_helper_cannot_create_a_clients_q
   outcome refused;
   outcome accepted;
   fabric::fail_call("rdma_create_qp_ex", 2, ENOMEM);
+  fabric::fail_call("rdma_create_qp_ex", 3, ENOMEM);  // It tries once more.
   unlucky.async_connect(listener.local_endpoint(), refused.handler());
   stream server(io);
   listener.async_accept(server, accepted.handler());

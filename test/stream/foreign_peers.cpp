@@ -36,7 +36,7 @@ class impostor {
   }
 
   void say(std::uint32_t word, std::string_view data = {}) {
-    if (link.capabilities().immediate_data) {
+    if (link.domain().device().transport() != transport::iwarp) {
       link.post_write(asio::buffer(data), theirs.first_buffer, immediate{word});
       return;
     }

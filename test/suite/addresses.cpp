@@ -104,7 +104,7 @@ BOOST_AUTO_TEST_CASE(devices_describe_themselves_and_share_a_default_domain) {
   BOOST_TEST(used.guid() == ends.client.addresses().device_guid);
   BOOST_TEST((used.default_domain() == ends.server.domain()));
   BOOST_TEST((protection_domain(used) != used.default_domain()));
-  BOOST_TEST(used.capabilities().atomics == (used.transport() != transport::iwarp));
+  BOOST_TEST(used.capabilities().atomics == ends.client.capabilities().atomics);
 
   std::string own(1000, 'x');
   const memory_region region = used.default_domain().register_memory(asio::buffer(own));

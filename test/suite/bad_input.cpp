@@ -39,7 +39,9 @@ BOOST_FIXTURE_TEST_CASE(a_buffer_of_another_domain, usable_afterwards) {
   BOOST_TEST(mentions(client.diagnostics(), "another domain"));
   BOOST_TEST(is(failure_of([&] { server.post_receive(foreign); }).code, error::foreign_buffer));
   const std::array mixed{server.domain().allocate(8).slice(0, 8), foreign.slice(0, 8)};
-  BOOST_TEST(is(failure_of([&] { server.post_receive(mixed); }).code, error::foreign_buffer));
+  BOOST_TEST(
+      is(failure_of([&] { server.post_receive(mixed); }).code,
+         server.capabilities().max_slices > 1 ? error::foreign_buffer : error::too_many_slices));
 }
 
 BOOST_FIXTURE_TEST_CASE(a_range_that_does_not_fit, usable_afterwards) {
@@ -58,11 +60,12 @@ BOOST_FIXTURE_TEST_CASE(a_range_that_does_not_fit, usable_afterwards) {
 }
 
 BOOST_FIXTURE_TEST_CASE(too_many_slices, usable_afterwards) {
-  const std::vector<memory_slice> slices(client.capabilities().max_slices + 1,
-                                         client.domain().allocate(100));
+  const std::uint32_t most = client.capabilities().max_slices;
+  BOOST_TEST(most == std::min(4U, client.domain().device().capabilities().max_slices));
+  const std::vector<memory_slice> slices(most + 1, client.domain().allocate(100));
   BOOST_TEST(is(wait_for(io, client.async_send(slices)), error::too_many_slices));
-  BOOST_TEST(
-      mentions(failure_of([&] { server.post_receive(slices); }), "5 slices; the limit is 4"));
+  BOOST_TEST(mentions(failure_of([&] { server.post_receive(slices); }),
+                      std::to_string(most + 1) + " slices; the limit is " + std::to_string(most)));
 }
 
 BOOST_FIXTURE_TEST_CASE(a_read_only_destination, usable_afterwards) {

@@ -23,21 +23,29 @@ class own_queue_pair {
     ibv_qp_init_attr shape{};
     shape.send_cq = shape.recv_cq = completions_.get();
     shape.qp_type = IBV_QPT_RC;
-    shape.cap = {2, 2, 1, 1, 16};
+    shape.cap = {2, 2, 1, 1, 0};
     pair_.reset(ibv_create_qp(domain_.native_handle(), &shape));
     BOOST_TEST_REQUIRE(pair_.get() != nullptr);
     auto [attributes, mask] = id.attributes_for(IBV_QPS_INIT);
     BOOST_TEST_REQUIRE(ibv_modify_qp(pair_.get(), &attributes, mask) == 0);
   }
 
+  own_queue_pair(const own_queue_pair&) = delete;
+  own_queue_pair& operator=(const own_queue_pair&) = delete;
+
+  /// On some iWARP adapters this waits for the peer, which a loop's thread must not.
+  ~own_queue_pair() {
+    std::jthread([this] { pair_.reset(); }).join();
+  }
+
   void send(std::string_view text) {
-    ibv_sge element{std::bit_cast<std::uintptr_t>(text.data()),
-                    static_cast<std::uint32_t>(text.size()), 0};
+    put(memory_, text);
+    ibv_sge element{std::bit_cast<std::uintptr_t>(memory_.data()),
+                    static_cast<std::uint32_t>(text.size()), memory_.native_handle()->lkey};
     ibv_send_wr request{};
     request.sg_list = &element;
     request.num_sge = 1;
     request.opcode = IBV_WR_SEND;
-    request.send_flags = IBV_SEND_INLINE;
     ibv_send_wr* refused = nullptr;
     BOOST_TEST_REQUIRE(ibv_post_send(pair_.get(), &request, &refused) == 0);
   }
@@ -46,6 +54,7 @@ class own_queue_pair {
 
  private:
   protection_domain domain_;
+  memory_region memory_ = domain_.allocate(16);
   owned<ibv_cq> completions_;
   owned<ibv_qp> pair_{nullptr, ibv_destroy_qp};
 };

@@ -17,12 +17,12 @@ asio::awaitable<std::string> next_text(datagram_socket& socket, datagram_peer& s
 bool opens_here(asio::io_context& io) {
   datagram_socket socket(io);
   const diagnostics refusal = failure_of([&] { socket.bind(site::here().local); });
-  cm_id probe(io);
-  probe.bind(site::here().local);
-  BOOST_TEST(socket.is_open() == (probe.device().transport() != transport::iwarp));
+  const device used = device_here(io);
+  BOOST_TEST(socket.is_open() == (used.transport() != transport::iwarp && used.name() != "mana_0"));
+  BOOST_TEST(socket.is_open() == used.capabilities().datagrams);
   if (!socket.is_open()) {
     BOOST_TEST(is(refusal.code, error::not_supported));
-    BOOST_TEST(mentions(refusal, "iWARP has no datagrams"));
+    BOOST_TEST(mentions(refusal, "device has no datagrams"));
   }
   return socket.is_open();
 }
@@ -161,6 +161,11 @@ BOOST_AUTO_TEST_CASE(a_group_delivers_to_its_members_until_they_leave) {
     return;
   }
   const endpoint group = at("239.0.74.71");
+  if (!device_here(io).capabilities().multicast) {
+    datagram_socket socket(io, site::here().local);
+    BOOST_TEST(is(wait_for(io, socket.async_join(group)), error::not_supported));
+    return;
+  }
   duet(
       io,
       [&](acceptor& /*listener*/, cue& other) -> task {

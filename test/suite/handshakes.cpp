@@ -115,8 +115,8 @@ BOOST_AUTO_TEST_CASE(refusal_silence_and_no_listener_can_be_told_apart) {
         co_await other.meet();
 
         ec = co_await code_of(link.async_connect(where));
-        if (link.domain().device().name() == "cxgb4_0") {
-          // iWARP hardware reports a closed port like a dropped request.
+        if (link.domain().device().name() == "erdma_0") {
+          // Its driver reports a closed port like a dropped request.
           BOOST_TEST(is(ec, error::rejected));
           BOOST_TEST((link.rejection().refused_by() == refuser::unknown));
           co_return;

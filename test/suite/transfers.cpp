@@ -106,13 +106,14 @@ BOOST_AUTO_TEST_CASE(receives_scatter_and_may_be_empty) {
       io,
       [](end& self) -> task {
         const std::array parts{self.memory.slice(900, 4), self.memory.slice(0, 100)};
-        self.link.post_receive(parts);
+        const bool can_scatter = self.link.capabilities().max_slices > 1;
+        self.link.post_receive(std::span(parts).last(can_scatter ? 2 : 1));
         self.link.post_receive(memory_slice());
         co_await self.meet();
         const received message = co_await self.link.async_receive();
         BOOST_TEST(message.size() == 8U);
-        BOOST_TEST(text_of(message.data()) == "head");
-        BOOST_TEST(unpadded(parts[1].buffer()) == "body");
+        BOOST_TEST(text_of(message.data()) == (can_scatter ? "head" : "headbody"));
+        BOOST_TEST(unpadded(parts[1].buffer()) == (can_scatter ? "body" : "headbody"));
         const received empty = co_await self.link.async_receive();
         BOOST_TEST(empty.size() == 0U);
       },
@@ -160,6 +161,8 @@ BOOST_AUTO_TEST_CASE(immediate_data_arrives_or_is_refused) {
           const received sent = co_await self.link.async_receive();
           BOOST_TEST(sent.immediate().value_or(0) == 0x01020304U);
           BOOST_TEST(text_of(sent.data()) == "sent");
+        }
+        if (self.link.capabilities().immediate_writes) {
           const received written = co_await self.link.async_receive();
           BOOST_TEST(written.is_write());
           BOOST_TEST(written.immediate().value_or(0) == 77U);
@@ -173,14 +176,14 @@ BOOST_AUTO_TEST_CASE(immediate_data_arrives_or_is_refused) {
       },
       [](end& self) -> task {
         const bool is_iwarp = self.link.domain().device().transport() == transport::iwarp;
-        BOOST_TEST(self.link.capabilities().immediate_data == !is_iwarp);
-        const error_code expected = is_iwarp ? error::not_supported : error_code();
+        const capabilities has = self.link.capabilities();
+        BOOST_TEST((is_iwarp || (has.immediate_data && has.immediate_writes)));
         const error_code sent =
             co_await code_of(self.link.async_send(asio::buffer("sent", 4), immediate{0x01020304}));
         const error_code written = co_await code_of(
             self.link.async_write(put(self.memory, "written"), self.theirs, immediate{77}));
-        BOOST_TEST(is(sent, expected));
-        BOOST_TEST(is(written, expected));
+        BOOST_TEST(is(sent, has.immediate_data ? error_code() : error::not_supported));
+        BOOST_TEST(is(written, has.immediate_writes ? error_code() : error::not_supported));
         co_await self.link.async_send(asio::buffer("plain"));
       });
 }
@@ -189,10 +192,11 @@ BOOST_AUTO_TEST_CASE(atomics_work_or_are_refused) {
   connected_duet(io, idle, [](end& self) -> task {
     const remote_buffer word = self.theirs.slice(64, 8);
     if (!self.link.capabilities().atomics) {
-      BOOST_TEST(self.link.domain().device().transport() == transport::iwarp);
+      BOOST_TEST(!self.link.domain().device().name().starts_with("rxe"));
       const error_code ec = co_await code_of(self.link.async_fetch_add(word, 1));
       BOOST_TEST(is(ec, error::not_supported));
-      BOOST_TEST(mentions(self.link.diagnostics(), "no atomics"));
+      const diagnostics refusal = self.link.diagnostics();
+      BOOST_TEST((mentions(refusal, "no atomics") || mentions(refusal, "wrong sums")));
       BOOST_TEST(self.link.is_connected());
       co_return;
     }
@@ -303,8 +307,10 @@ BOOST_AUTO_TEST_CASE(a_burst_is_chained_and_a_lone_send_is_not_delayed) {
           co_await self.link.async_send(asio::buffer("many"));
         }
         co_await self.link.async_flush();
-        BOOST_TEST(self.link.counters().send_posts <= 6U);
-        BOOST_TEST(self.link.counters().send_completions <= 6U);
+        // Without inline data, a chain is only as long as there are cells to copy into.
+        const unsigned most = self.link.capabilities().max_inline != 0 ? 6 : 8;
+        BOOST_TEST(self.link.counters().send_posts <= most);
+        BOOST_TEST(self.link.counters().send_completions <= most);
         BOOST_TEST(self.link.counters().bytes_sent == 505U);
       },
       {.lent = 101});

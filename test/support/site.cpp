@@ -39,6 +39,12 @@ const site& site::here() {
   return instance;
 }
 
+device device_here(asio::io_context& io) {
+  cm_id probe(io);
+  probe.bind(site::here().local);
+  return probe.device();
+}
+
 endpoint at(std::string_view address, std::uint16_t port) {
   return {asio::ip::make_address(address), port};
 }

@@ -18,6 +18,9 @@ struct site {
   std::string interface;         ///< In a guest, the one that has `local`.
 };
 
+/// The device of `site::local`.
+device device_here(asio::io_context& io);
+
 endpoint at(std::string_view address, std::uint16_t port = 0);
 endpoint with_port(endpoint where, std::uint16_t port);
 

@@ -30,9 +30,9 @@ add_library(rdmasio_command_parts STATIC
   sysfs_devices.cpp
   tasks.cpp
   verbs_probe.cpp)
-target_include_directories(rdmasio_command_parts PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(rdmasio_command_parts PUBLIC rdmasio::rdmasio spdlog::spdlog
-  PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(rdmasio_command_parts PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}"
+  PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(rdmasio_command_parts PUBLIC rdmasio::rdmasio spdlog::spdlog)
 target_precompile_headers(rdmasio_command_parts PRIVATE
   <boost/asio/as_tuple.hpp>
   <boost/asio/use_awaitable.hpp>

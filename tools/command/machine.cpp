@@ -17,6 +17,7 @@
 
 #include "adapter_modules.hpp"
 #include "sysfs_devices.hpp"
+#include "verbs/device_traits.hpp"
 #include "verbs_probe.hpp"
 
 namespace rdmasio::command {
@@ -147,7 +148,7 @@ machine_facts examine_machine() {
   machine_facts machine{.is_root = geteuid() == 0,
                         .devices = devices_in("/sys"),
                         .interfaces = examine_interfaces(),
-                        .rdma_core_version = rdma_core_version(),
+                        .rdma_core_version = detail::rdma_core_version(),
                         .missing_modules = missing_modules("/sys"),
                         .locked_memory_limit = locked_memory_limit(),
                         .page_size = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),

@@ -1,12 +1,8 @@
 #include "verbs_probe.hpp"
 
-#include <dlfcn.h>
 #include <infiniband/verbs.h>
-#include <link.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <boost/algorithm/string/split.hpp>
-#include <boost/lexical_cast/try_lexical_convert.hpp>
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
@@ -58,24 +54,6 @@ void probe_with_verbs(device_facts& device) {
       device.failure = query(*each, device);
     }
   }
-}
-
-/// No call gives it, but the library's file is named like libibverbs.so.1.14.44.0.
-std::optional<unsigned> rdma_core_version() {
-  const std::unique_ptr<void, int (*)(void*)> library(
-      dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD), dlclose);
-  link_map* loaded = nullptr;
-  if (!library || dlinfo(library.get(), RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) {
-    return std::nullopt;
-  }
-  std::error_code absent;
-  const std::string name = fs::canonical(loaded->l_name, absent).filename();
-  std::vector<std::string> fields;
-  boost::split(fields, name, [](char each) { return each == '.'; });
-  unsigned version = 0;
-  const bool is_known =
-      fields.size() == 6 && boost::conversion::try_lexical_convert(fields[4], version);
-  return is_known ? std::optional(version) : std::nullopt;
 }
 
 }  // namespace rdmasio::command

@@ -8,7 +8,4 @@ namespace rdmasio::command {
 /// the vendor, each port's MTU, and why a device that has a provider cannot be used.
 void probe_with_verbs(device_facts& device);
 
-/// The release that the loaded libibverbs belongs to. Nothing if its file name does not tell.
-std::optional<unsigned> rdma_core_version();
-
 }  // namespace rdmasio::command
