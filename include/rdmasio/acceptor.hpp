@@ -66,7 +66,7 @@ class acceptor {
   acceptor(const executor_argument& executor, const detail::dialect& spoken)
       : id_(executor), dialect_(&spoken) {}
 
-  void note_refusal(const rdmasio::diagnostics& cause);
+  void note_refusal(const rdmasio::diagnostics& cause, bool is_counted);
 
   cm_id id_;
   const detail::dialect* dialect_ = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <boost/asio/append.hpp>
 #include <boost/asio/compose.hpp>
 #include <boost/asio/error.hpp>
@@ -95,7 +96,10 @@ class basic_acceptor {
   }
 
   /// Aborts the waits. It goes on listening.
-  void cancel() { shared()->listener.cancel(); }
+  void cancel() {
+    ++shared()->interruptions;
+    state_->listener.cancel();
+  }
   void cancel(error_code& ec) {
     cancel();
     ec.clear();
@@ -104,6 +108,7 @@ class basic_acceptor {
   /// Also rejects the clients that were not handed out yet.
   void close() {
     if (state_) {
+      ++state_->interruptions;
       state_->listener.close();
     }
   }
@@ -128,6 +133,8 @@ class basic_acceptor {
     explicit state(const executor_type& executor) : listener(executor, Socket::dialect()) {}
 
     acceptor listener;
+    /// Counts `cancel` and `close`, for an accept that is waiting for its socket just then.
+    std::atomic<unsigned> interruptions = 0;
   };
 
   /// `Peer` is the socket to hand over, or a pointer to the caller's.
@@ -136,6 +143,7 @@ class basic_acceptor {
     template <class Self>
     void operator()(Self& self) {
       self.reset_cancellation_state(boost::asio::enable_total_cancellation());
+      interruptions_before = owner->interruptions;
       if (socket().is_open()) {
         const executor_type executor = owner->listener.get_executor();  // Before `self` moves.
         boost::asio::post(
@@ -151,11 +159,14 @@ class basic_acceptor {
     void operator()(Self& self, error_code outcome, connection_request request) {
       if (outcome) {
         complete(self, outcome);
-      } else if (const rdmasio::diagnostics failure = socket().admit(
-                     std::move(request), detail::queue_creation::may_wait_for_accept);
-                 failure.code) {
-        take_next_client(self, failure);
-      } else if (socket().lacks_queues()) {
+        return;
+      }
+      const auto [failure, lacks_queues] =
+          socket().admit(std::move(request), detail::queue_creation::may_wait_for_accept);
+      if (failure.code) {
+        owner->listener.note_refusal(failure, false);
+        take_next_client(self);
+      } else if (lacks_queues) {
         socket().async_finish_admitting(std::move(self));
       } else {
         complete(self, {});
@@ -164,18 +175,23 @@ class basic_acceptor {
 
     template <class Self>
     void operator()(Self& self, error_code outcome) {
-      // An abort means that the caller has closed its socket, which may be gone.
-      if (outcome && outcome != boost::asio::error::operation_aborted) {
-        take_next_client(self, socket().diagnostics());
+      if (outcome == boost::asio::error::operation_aborted) {
+        complete(self, outcome);  // The caller has closed its socket, which may be gone.
+      } else if (outcome) {
+        owner->listener.note_refusal(socket().diagnostics(), true);
+        take_next_client(self);
+      } else if (owner->listener.is_open()) {
+        complete(self, {});
       } else {
-        complete(self, outcome);
+        socket().abort();
+        complete(self, boost::asio::error::operation_aborted);
       }
     }
 
     template <class Self>
-    void take_next_client(Self& self, const rdmasio::diagnostics& refusal) {
-      owner->listener.note_refusal(refusal);
-      if (!self.cancelled() && owner->listener.is_open()) {
+    void take_next_client(Self& self) {
+      if (!self.cancelled() && owner->interruptions == interruptions_before &&
+          owner->listener.is_open()) {
         owner->listener.async_next_request(std::move(self));
       } else {
         complete(self, boost::asio::error::operation_aborted);
@@ -202,6 +218,7 @@ class basic_acceptor {
 
     std::shared_ptr<state> owner;
     Peer peer;
+    unsigned interruptions_before = 0;
   };
 
   [[nodiscard]] const std::shared_ptr<state>& shared() const {

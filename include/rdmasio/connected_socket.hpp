@@ -154,10 +154,13 @@ class connected_socket : public detail::io_object {
   /// Needs the loop's lock.
   [[nodiscard]] virtual detail::socket_core* make_core(detail::loop& where) const = 0;
 
-  /// Adopts the request and lets the handshake go on in the background. Returns why it could not.
-  /// If the socket then `lacks_queues`, the handshake waits for `async_finish_admitting`.
-  rdmasio::diagnostics admit(connection_request request, detail::queue_creation when);
-  [[nodiscard]] bool lacks_queues() const;
+  struct admission {
+    rdmasio::diagnostics failure;
+    bool lacks_queues = false;  ///< The handshake then waits for `async_finish_admitting`.
+  };
+
+  /// Adopts the request and lets the handshake go on in the background.
+  admission admit(connection_request request, detail::queue_creation when);
 
   /// The handler may own this socket, and so move it.
   template <class Handler>

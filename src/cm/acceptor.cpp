@@ -38,11 +38,11 @@ void acceptor::listen(const endpoint& local, const acceptor_options& options, er
   detail::with_error_code(ec, [&] { listen(local, options); });
 }
 
-void acceptor::note_refusal(const rdmasio::diagnostics& cause) {
+void acceptor::note_refusal(const rdmasio::diagnostics& cause, bool is_counted) {
   detail::cm_id_core& self = id_.core();
   self.locked([&] {
     self.record(cause);
-    ++self.where().totals().failed_handshakes;
+    self.where().totals().failed_handshakes += is_counted ? 0 : 1;
     log(self.where(), detail::log_level::warning, "refused a client: {}", cause);
   });
 }

@@ -105,8 +105,10 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
       return any_stream(detail::moved_to(target, std::move(*socket)), options_.socket);
     }
     stream socket(target, options_.socket.rdma);
-    if (auto failure = socket.admit(std::get<connection_request>(std::move(client)),
-                                    detail::queue_creation::at_once);
+    if (auto failure = socket
+                           .admit(std::get<connection_request>(std::move(client)),
+                                  detail::queue_creation::at_once)
+                           .failure;
         failure.code) {
       throw diagnosed_error(std::move(failure));
     }

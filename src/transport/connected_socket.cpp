@@ -36,27 +36,26 @@ void connected_socket::adopt(connection_request& request, detail::queue_creation
       });
 }
 
-diagnostics connected_socket::admit(connection_request request, detail::queue_creation when) {
-  rdmasio::diagnostics failure = detail::attempt([&] {
+connected_socket::admission connected_socket::admit(connection_request request,
+                                                    detail::queue_creation when) {
+  admission result;
+  result.failure = detail::attempt([&] {
     close();
     // Another context might not be running yet, and the acceptor must not wait for it.
     const bool is_here =
         &detail::request_core::of(request).where() == detail::loop::of(io_.executor).get();
     adopt(request, is_here ? when : detail::queue_creation::at_once);
-    core().locked([this] {
-      if (!core().lacks_queues()) {
+    core().locked([&] {
+      result.lacks_queues = core().lacks_queues();
+      if (!result.lacks_queues) {
         core().accept(nullptr, {});
       }
     });
   });
-  if (failure.code) {
+  if (result.failure.code) {
     abort();
   }
-  return failure;
-}
-
-bool connected_socket::lacks_queues() const {
-  return core().locked([this] { return core().lacks_queues(); });
+  return result;
 }
 
 void connected_socket::finish_admitting(socket_core& self, detail::operation& op) {

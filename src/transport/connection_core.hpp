@@ -144,7 +144,6 @@ class connection_core final : public core,
   void begin_handshake(operation* op, const step_name& step);
   void start_resolving(const endpoint& server);
   void on_address_resolved();
-  void on_route_resolved();
   void check_request(managed_id& child) const;
   connection_resources reserve_queues(const managed_id& id);
   void open_queues(connection_resources& created);
@@ -173,6 +172,7 @@ class connection_core final : public core,
   void do_chore() override;
   void begin_ending(diagnostics cause);
   bool settle_sends();
+  [[nodiscard]] bool ends_with_reset() const noexcept;
   void tell_peer_of_ending();
   void finish_ending();
   void on_disconnect_answered(const diagnostics& outcome);

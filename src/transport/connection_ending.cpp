@@ -192,14 +192,17 @@ bool connection_core::settle_sends() {
   return !settling_.is_set();
 }
 
-/// Before the halt, which on iWARP resets the connection instead of closing it.
+/// On some iWARP adapters a close waits for the peer, which may be gone, and cannot be cut short.
+bool connection_core::ends_with_reset() const noexcept {
+  return queues_.link.traits->destroy_may_block && cause_.code != asio::error::eof;
+}
+
+/// On iWARP a halt resets the connection, so a disconnect must come before it.
 void connection_core::tell_peer_of_ending() {
-  // There an orderly close would wait for a peer that may be gone, and could not be cut short.
-  const bool resets = queues_.link.traits->destroy_may_block && cause_.code != asio::error::eof;
   const auto disconnect = [this] {
     id_->disconnect([this](const diagnostics& outcome) { on_disconnect_answered(outcome); });
   };
-  if (resets) {
+  if (ends_with_reset()) {
     queues_.halt();
   } else if (id_->state() == cm_state::established && !attempt(disconnect).code) {
     queues_.note_orderly_close();
@@ -209,6 +212,8 @@ void connection_core::tell_peer_of_ending() {
 }
 
 void connection_core::finish_ending() {
+  // A reset discards the sends that TCP still holds, though they have completed.
+  const bool may_discard_sends = ends_with_reset() && queues_.sends.has_posted();
   tell_peer_of_ending();
   queues_.release();
   phase_ = phase::ended;
@@ -234,7 +239,7 @@ void connection_core::finish_ending() {
   queues_.receives.release_lent();
   queues_.receives.fail_waiting(cause_.code);
   where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
-  const bool lost = queues_.sends.has_unfinished();
+  const bool lost = queues_.sends.has_unfinished() || may_discard_sends;
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
   if (queues_.link.watcher == nullptr) {
     log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause_,
@@ -322,7 +327,7 @@ void connection_core::close() {
   const error_code aborted = asio::error::operation_aborted;
   where().complete_all(disconnects_, aborted);
   if (phase_ >= phase::connected && phase_ != phase::ended) {
-    // Small sends have completed already, so give them their chance.
+    // Small sends have completed already, so they are posted before the end.
     queues_.sends.withdraw(any_operation);
     queues_.sends.post_waiting();
     queues_.receives.fail_waiting(aborted);

@@ -219,11 +219,12 @@ void connection_core::create_queues() {
     on_queues_created();
     return;
   }
+  // Not in the host's lane, where jobs can wait for that host while an acceptor waits for this.
   const auto shared = std::make_shared<connection_resources>(std::move(resources));
   helper_job_.start(
-      where(), id_->lane(), [shared] { shared->create(); },
+      where(), "create queues", [shared] { shared->create(); },
       [this, shared](const diagnostics& outcome) {
-        // It must not outlast the owner's reference, which is dropped when the id closes.
+        // Closing the id must destroy it, so this copy goes first.
         shared->id.reset();
         if (!outcome.code) {
           or_fail([&] {

@@ -85,7 +85,7 @@ class socket_core : public core, private chore, private region_user {
   /// then left to `on_ended`, and ends as aborted if the connection is `about_to_end`.
   virtual bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) = 0;
 
-  /// The queue pair has gone: completes every operation, and gives back what is of no more use.
+  /// The queue pair has stopped: completes every operation, and gives back what is of no more use.
   virtual void on_ended() = 0;
 
   /// Whether something that the application has handed over still needs the loop.

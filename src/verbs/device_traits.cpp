@@ -54,12 +54,14 @@ void apply_siw(device_traits& traits) {
 void apply_mlx(device_traits& traits, const device_description& device) {
   assume_specification(traits, "NVIDIA");
   traits.flush_is_exact = true;
+  traits.destroys_beside_polling = true;                        // mlx5_destroy_qp
   traits.poll_copies_messages = !device.scatter_to_cqe_is_off;  // use_scatter_to_cqe
 }
 
 void apply_bnxt_re(device_traits& traits, unsigned version) {
   assume_specification(traits, "Broadcom");
   traits.empty_receive_needs_sge = true;         // bnxt_re_build_rqe
+  traits.destroys_beside_polling = true;         // bnxt_re_cleanup_cq
   traits.chains_empty_requests = version >= 50;  // bnxt_re_post_send
   if (traits.atomics && version < 47) {          // bnxt_re_build_fna_sqe
     traits.atomics = false;
@@ -75,6 +77,7 @@ void apply_bnxt_re(device_traits& traits, unsigned version) {
 void apply_irdma(device_traits& traits, const device_description& device) {
   assume_specification(traits, "Intel");
   traits.empty_receive_needs_sge = true;  // irdma_upost_recv
+  traits.destroys_beside_polling = true;  // irdma_clean_cqes
   traits.poll_stops_at_flush = true;      // irdma_uk_cq_poll_cmpl
   if (device.is_iwarp) {
     const bool is_x722 = device.attributes.orig_attr.vendor_part_id >> 8U == 0x37;

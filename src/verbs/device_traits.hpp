@@ -107,6 +107,8 @@ struct device_traits {
   /// Destroying a QP waits for its TCP connection to close. Moving it to the error state while it
   /// closes is refused, or resets the connection.
   bool destroy_may_block = false;
+  /// One thread can destroy a QP while another polls its CQ.
+  bool destroys_beside_polling = false;
   /// Moving a QP to RTR may wait for the address of a neighbour.
   bool transition_may_block = true;
   /// The provider cannot map a queue at offset 0x90000.

@@ -35,11 +35,15 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
     seat_.emplace(link.where, device,
                   options.send_depth + spare_send_slots + (common ? 0 : options.receive_depth),
                   static_cast<completion_sink&>(*this));
+    const std::shared_ptr<void> cq_room =
+        device->traits().commands_sleep ? std::make_shared<char>() : nullptr;
+    seat_->keep_for(cq_room);
     return {.options = options,
             .serial = serial_,
             .send_cq = seat_->queue().native(),
             .receive_cq = (common != nullptr ? common->completions() : seat_->queue()).native(),
-            .srq = common != nullptr ? common->native() : nullptr};
+            .srq = common != nullptr ? common->native() : nullptr,
+            .cq_room = cq_room};
   } catch (...) {
     release();
     throw;
@@ -62,7 +66,7 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
   link.limits.max_read_slices = std::min(link.limits.max_read_slices, created.max_slices);
   link.limits.max_inline = created.inline_size;
   try {
-    // It may have been away on a helper thread, when nobody would have heard of either.
+    // A removal or a CQ failure during the creation reached no listener, so check for both.
     static_cast<void>(domain->native());
     if (link.completions->has_failed() || link.arrivals->has_failed()) {
       fail(error::device_failure, "create a queue pair", link.device_name(),
@@ -112,8 +116,13 @@ void queue_pair::let_go_of_native() {
   std::shared_ptr<ibv_qp> stopped = std::exchange(native_, nullptr);
   const std::uint32_t number = stopped->qp_num;
   shared_receives* const common = receives.shared().get();
-  if (halt_failed_ && !traits.destroy_may_block) {
-    stopped.reset();  // Nothing else stops it. On iWARP, the end of its connection does.
+  // Only a completion or the pair's destruction ends the device's hold on a buffer. A protocol's
+  // receive buffers are its own, and are deregistered after the pair is destroyed.
+  const bool holds_callers_memory =
+      sends.has_memory_in_flight() || (link.watcher == nullptr && receives.has_posted());
+  // Where destroying waits for the peer, the end of the TCP connection has stopped the pair.
+  if ((halt_failed_ || holds_callers_memory) && !traits.destroy_may_block) {
+    stopped.reset();
   } else if (common != nullptr && traits.srq_needs_last_wqe_event && !has_taken_last_receive_) {
     stop_listening();
     common->leave_when_flushed(std::move(stopped), serial_);
@@ -131,7 +140,9 @@ void queue_pair::release() {
   faulted_ = true;
   link.qp = nullptr;
   if (native_ && seat_) {
-    seat_->keep_for(native_);
+    if (!link.traits->commands_sleep) {
+      seat_->keep_for(native_);
+    }
     halt();
     // Soft-RoCE cannot destroy a pair that a window is bound to.
     while (!windows.empty()) {

@@ -181,10 +181,10 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   if (made.pair == nullptr) {
     fail_to_create(cause, size, options, device);
   }
-  created_queue_pair created{
-      .native = own<ibv_destroy_qp>(made.pair, parent, plan.send_cq, plan.receive_cq, plan.srq),
-      .max_slices = slices,
-      .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
+  created_queue_pair created{.native = own<ibv_destroy_qp>(made.pair, parent, plan.send_cq,
+                                                           plan.receive_cq, plan.srq, plan.cq_room),
+                             .max_slices = slices,
+                             .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
   // A smaller size that only followed a passing failure is not the device's limit.
   const bool is_limit =
       created.inline_size == inline_size || made.first_error == 0 || made.first_error == EINVAL;
@@ -199,7 +199,7 @@ void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) no
   if (traits.destroy_may_block) {
     // Without a thread it is destroyed here after all, which is slow but safe.
     attempt([&] { run_on_helper("destroy queue pairs", [last = std::move(stopped)] {}); });
-  } else if (traits.commands_sleep) {
+  } else if (traits.commands_sleep && traits.destroys_beside_polling) {
     release_later(std::move(stopped));
   }
 }

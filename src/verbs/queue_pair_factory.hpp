@@ -27,6 +27,7 @@ struct queue_pair_plan {
   std::shared_ptr<ibv_cq> send_cq;
   std::shared_ptr<ibv_cq> receive_cq;
   std::shared_ptr<ibv_srq> srq{};
+  std::shared_ptr<void> cq_room{};  ///< The pair holds it until its destruction has ended.
 };
 
 struct created_queue_pair {
@@ -41,7 +42,7 @@ struct created_queue_pair {
 created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                      const queue_pair_plan& plan);
 
-/// Drops a queue pair that has stopped, on a helper thread if destroying it would take long.
+/// Drops a queue pair that has stopped, on a helper thread if that takes long and is safe there.
 void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept;
 
 }  // namespace rdmasio::detail

@@ -95,6 +95,7 @@ class receive_queue final : private chore {
   /// Takes the successful receives at the front of `completions`, and returns how many.
   std::size_t on_completions(std::span<const ibv_wc> completions);
 
+  [[nodiscard]] bool has_posted() const noexcept { return posted_count_ != 0; }
   [[nodiscard]] bool has_messages() const noexcept { return !filled_.empty(); }
   [[nodiscard]] std::size_t next_capacity() const noexcept;
 

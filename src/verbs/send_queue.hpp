@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <rdmasio/memory_region.hpp>
@@ -123,6 +124,10 @@ class send_queue final : private chore {
     return !failed_ && finished_ < last_transfer_end_;
   }
   [[nodiscard]] bool has_posted() const noexcept { return posted_ != 0; }
+  [[nodiscard]] bool has_memory_in_flight() const noexcept {
+    return std::any_of(in_flight_.begin(), in_flight_.end(),
+                       std::mem_fn(&send_request::lends_memory));
+  }
   void note_dropped() noexcept { dropped_ = true; }
 
   /// Forgets the last connection.

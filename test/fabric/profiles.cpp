@@ -251,20 +251,22 @@ constexpr profile cxgb4{
     .on_send = cxgb4_send};
 
 /// HIP09.
-constexpr profile hns{.name = "hns",
-                      .vendor = 0x19e5,    // hns_roce_query_device, for the features too
-                      .max_inline = 1024,  // get_max_inline_data; firmware
-                      .max_sge = 64,       // firmware
-                      .max_reads = 128,    // firmware
-                      .atomics = true,
-                      .shared_queues = true,
-                      .datagrams = true,  // check_qp_create_mask
-                      .immediate_sends = true,
-                      .immediate_writes = true,
-                      .windows = window_support::allocation_only,  // hns_roce_u_alloc_mw, in 44
-                      .purges_completions = true,                  // hns_roce_u_v2_destroy_qp
-                      .scatters_in_poll = true,                    // parse_cqe_for_resp
-                      .on_send = hns_send};
+constexpr profile hns{
+    .name = "hns",
+    .vendor = 0x19e5,    // hns_roce_query_device, for the features too
+    .max_inline = 1024,  // get_max_inline_data; firmware
+    .max_sge = 64,       // firmware
+    .max_reads = 128,    // firmware
+    .atomics = true,
+    .shared_queues = true,
+    .datagrams = true,  // check_qp_create_mask
+    .immediate_sends = true,
+    .immediate_writes = true,
+    .windows = window_support::allocation_only,  // hns_roce_u_alloc_mw, in 44
+    .purges_completions = true,                  // hns_roce_u_v2_destroy_qp
+    .destroy_races_poll = true,  // the same, which forgets the QP before it locks the CQ
+    .scatters_in_poll = true,    // parse_cqe_for_resp
+    .on_send = hns_send};
 
 constexpr profile erdma{.name = "erdma",
                         .kind = transport::iwarp,
@@ -277,6 +279,7 @@ constexpr profile erdma{.name = "erdma",
                         .after_error = late_post::swallowed,  // erdma_post_send
                         .negates_errors = true,
                         .purges_completions = true,      // __erdma_poll_one_cqe
+                        .destroy_races_poll = true,      // erdma_destroy_qp takes no CQ lock
                         .ignores_incoming_depth = true,  // erdma_accept
                         .depths = reply_depths::zero,    // erdma_cm_upcall
                         .on_send = erdma_send};

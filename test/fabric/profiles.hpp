@@ -69,6 +69,7 @@ struct profile {
   bool negates_errors = false;       ///< A refused post returns a negative errno.
   bool flushes_delivered = false;    ///< A flush starts at the oldest request without a completion.
   bool purges_completions = false;   ///< Destroying a QP takes its entries out of the CQ.
+  bool destroy_races_poll = false;   ///< A poll can meet the entry of a QP that is half destroyed.
   bool scatters_in_poll = false;     ///< The provider copies small messages to their buffers.
   bool poll_stops_at_flush = false;  ///< An empty queue's flush makes one poll stop short.
   bool flush_garbles_cq = false;     ///< A flush misreads the other QPs' entries in the CQ.

@@ -1,5 +1,6 @@
 // How connections end on each vendor's adapter, and what that does to a shared receive queue.
 #include "sockets/sockets.hpp"
+#include "support/captured_log.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -28,6 +29,40 @@ BOOST_AUTO_TEST_CASE(closing_to_a_dead_host_destroys_nothing_on_the_loop) {
   }
   BOOST_TEST(fabric::call_count("ibv_destroy_qp") == 4U);
   BOOST_TEST(fabric::loop_call_count("ibv_destroy_qp") == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_reset_that_can_discard_sends_is_logged) {
+  const captured_log log(io);
+  link ends(io, cxgb4.options());
+  ends.client.post_send(asio::buffer("ping", 4));
+  BOOST_TEST(is(wait_for(io, ends.client.async_flush()), {}));
+  ends.client.close();
+  BOOST_TEST(log.has("some transfers were not known to have finished"));
+}
+
+BOOST_AUTO_TEST_CASE(a_pair_is_destroyed_on_the_loop_where_that_would_race_with_a_poll) {
+  for (const simulated_device& on : adapters) {
+    if (!fabric::profile_of(on.name).destroy_races_poll) continue;
+    joined<stream> ends(io, {}, at(on.address));
+    ends.client.abort();
+    ends.server.abort();
+  }
+  BOOST_TEST(fabric::loop_call_count("ibv_destroy_qp") == 4U);
+}
+
+BOOST_AUTO_TEST_CASE(lent_memory_comes_back_only_after_its_pair_is_destroyed) {
+  link ends(io, mlx5.options());
+  ends.server.close();
+  BOOST_TEST(fabric::loop_call_count("ibv_destroy_qp") == 1U);
+
+  joined<channel> channels(io, {}, at(mlx5.address));
+  const memory_region theirs = channels.server.domain().allocate(8, remote_access::read);
+  const std::size_t before = fabric::loop_call_count("ibv_destroy_qp");
+  fabric::hold_data_path();
+  channels.client.async_read(channels.client.domain().allocate(8), theirs.remote(), asio::detached);
+  channels.client.abort();
+  BOOST_TEST(fabric::loop_call_count("ibv_destroy_qp") == before + 1);
+  fabric::release_data_path();
 }
 
 BOOST_AUTO_TEST_CASE(lending_after_the_peers_last_message_ends_with_eof) {

@@ -1,4 +1,7 @@
 // Finding, listening and connecting on adapters: sick devices, bonds, subnet managers and drivers.
+#include <atomic>
+#include <future>
+
 #include "sockets/sockets.hpp"
 #include "support/captured_log.hpp"
 
@@ -140,10 +143,42 @@ BOOST_AUTO_TEST_CASE(an_acceptor_goes_on_when_a_helper_cannot_create_a_clients_q
   listener.async_accept(server, accepted.handler());
   BOOST_TEST(is(result_of(io, refused), error::rejected));
   BOOST_TEST(accepted.calls == 0);
+  run_until(io, [&] { return listener.diagnostics().code.failed(); });
+  BOOST_TEST(counters_of(io).failed_handshakes == 2U);  // One for each side.
   stream client(io);
   BOOST_TEST(is(wait_for(io, client.async_connect(listener.local_endpoint())), {}));
   BOOST_TEST(is(result_of(io, accepted), {}));
   BOOST_TEST(carries_both_ways(io, client, server));
+}
+
+BOOST_AUTO_TEST_CASE(cancel_and_close_reach_an_accept_that_waits_for_its_queues) {
+  for (const bool closes : {false, true}) {
+    stream::acceptor listener(io, at(mlx5.address));
+    stream client(io);
+    stream server(io);
+    outcome accepted;
+    client.async_connect(listener.local_endpoint(), asio::detached);
+    run_until(io, [] { return fabric::live_objects().qps == 1; });
+    std::atomic<bool> is_creating = false;
+    std::promise<void> go_on;
+    fabric::before_next_call("ibv_alloc_pd", [&, signal = go_on.get_future().share()] {
+      is_creating = true;
+      signal.wait();
+    });
+    listener.async_accept(server, accepted.handler());
+    run_until(io, [&] { return is_creating.load(); });
+    if (closes) {
+      listener.close();
+    } else {
+      listener.cancel();
+      fabric::fail_call("ibv_reg_mr", 1, EIO);
+    }
+    go_on.set_value();
+    BOOST_TEST(is(result_of(io, accepted), asio::error::operation_aborted));
+    BOOST_TEST(!server.is_open());
+    client.abort();
+    run_until(io, [] { return fabric::live_objects().qps == 0; });
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
