@@ -1,6 +1,12 @@
 find_package(Boost ${RDMASIO_MINIMUM_BOOST} CONFIG REQUIRED COMPONENTS context unit_test_framework)
 find_program(RDMASIO_PYTHON python3 HINTS /usr/bin REQUIRED)
 
+# rdmasio_mark_repeats(<test>...): tests that repeat others on another device or in another build.
+# The preset `ci` leaves them out.
+function(rdmasio_mark_repeats)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS repeat)
+endfunction()
+
 add_subdirectory(vm)
 add_subdirectory(fabric)
 add_subdirectory(support)

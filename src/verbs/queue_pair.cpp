@@ -89,7 +89,7 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
   }
 }
 
-void queue_pair::catch_up() {
+void queue_pair::catch_up() const {
   if (link.completions != nullptr) {
     link.completions->drain();
   }

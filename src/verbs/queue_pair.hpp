@@ -37,7 +37,7 @@ class queue_pair final : private completion_sink,
   void plan_shared_receives(shared_planner planner) noexcept { planner_ = planner; }
 
   /// Delivers what has completed so far.
-  void catch_up();
+  void catch_up() const;
 
   /// Moves it to the error state, in which the device starts nothing more.
   void halt();

@@ -125,8 +125,7 @@ class send_queue final : private chore {
   }
   [[nodiscard]] bool has_posted() const noexcept { return posted_ != 0; }
   [[nodiscard]] bool has_memory_in_flight() const noexcept {
-    return std::any_of(in_flight_.begin(), in_flight_.end(),
-                       std::mem_fn(&send_request::lends_memory));
+    return std::ranges::any_of(in_flight_, &send_request::lends_memory);
   }
   void note_dropped() noexcept { dropped_ = true; }
 

@@ -32,5 +32,6 @@ foreach(device roce iwarp)
     COMMAND sh -c "${address} ${pair} exec \"$@\"" sh
       ${python} "${here}/two_guests.py" "${program}")
 endforeach()
+rdmasio_mark_repeats(command.guest.iwarp command.pair.iwarp)
 
 add_subdirectory(selftest)

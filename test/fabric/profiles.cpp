@@ -51,7 +51,8 @@ verdict irdma_send(const ibv_qp_cap& /*granted*/, const ibv_send_wr& /*chain*/,
                    const ibv_send_wr& wr) {
   // irdma_uk_rdma_read, irdma_uk_rdma_write
   const bool is_one_sided = wr.opcode == IBV_WR_RDMA_READ || wr.opcode == IBV_WR_RDMA_WRITE;
-  const bool has_stale_element = wr.num_sge == 0 && wr.sg_list && wr.sg_list->length != 0;
+  const bool has_stale_element =
+      wr.num_sge == 0 && wr.sg_list != nullptr && wr.sg_list->length != 0;
   return {.harm = is_one_sided && has_stale_element ? "uses an element past num_sge" : nullptr};
 }
 
@@ -95,7 +96,7 @@ verdict hns_send(const ibv_qp_cap& granted, const ibv_send_wr& /*chain*/, const 
 verdict erdma_send(const ibv_qp_cap& /*granted*/, const ibv_send_wr& /*chain*/,
                    const ibv_send_wr& wr) {
   // erdma_push_one_sqe
-  const bool crashes = wr.opcode == IBV_WR_RDMA_READ && !wr.sg_list;
+  const bool crashes = wr.opcode == IBV_WR_RDMA_READ && wr.sg_list == nullptr;
   return {.harm = crashes ? "reads through a null sg_list" : nullptr};
 }
 

@@ -66,7 +66,7 @@ class exchange {
   bool is_scattered_by_provider() const {
     if (!peer_.dev->rules.scatters_in_poll || local_.total == 0 || local_.total > 32) return false;
     const char* const setting = std::getenv("MLX5_SCATTER_TO_CQE");
-    return !peer_.dev->rules.name.starts_with("mlx5") || !setting ||
+    return !peer_.dev->rules.name.starts_with("mlx5") || setting == nullptr ||
            std::string_view(setting) != "0";
   }
 

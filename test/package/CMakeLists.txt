@@ -28,7 +28,7 @@ foreach(way IN LISTS ways)
       "${output}")
   set_property(TEST package.${way}.echo APPEND PROPERTY FIXTURES_REQUIRED package_${way})
 endforeach()
-set_tests_properties(package.FetchContent.build PROPERTIES PROCESSORS 2)
+set_tests_properties(package.FetchContent.build PROPERTIES PROCESSORS 3)
 
 # The tests that use only the public API link to a shared library, so that lacks nothing.
 add_library(rdmasio_shared SHARED $<TARGET_OBJECTS:rdmasio_objects>)

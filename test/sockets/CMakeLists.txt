@@ -5,6 +5,7 @@ rdmasio_test_cases(rdmasio_socket_cases
   delivery.cpp
   handshakes.cpp)
 rdmasio_test_suite(sockets rdmasio_socket_cases PAIR)
+rdmasio_mark_repeats(sockets.pair.iwarp)
 
 rdmasio_test_cases(rdmasio_socket_fabric_cases on_fabric.cpp)
 rdmasio_test_program(sockets_on_fabric simulated rdmasio_socket_fabric_cases)

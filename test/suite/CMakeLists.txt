@@ -13,3 +13,4 @@ rdmasio_test_cases(rdmasio_suite_cases
   manual_example.cpp
   transfers.cpp)
 rdmasio_test_suite(suite rdmasio_suite_cases PAIR IPV6)
+rdmasio_mark_repeats(suite.pair.roce)

@@ -89,7 +89,12 @@ BOOST_AUTO_TEST_CASE(sends_gather) {
     for (std::size_t size = 10; size <= 1000; size *= 10) {
       const std::vector<memory_slice> parts{put(self.memory.slice(5000, size), pattern(size, 1)),
                                             memory_slice(), put(self.memory, pattern(size, 2))};
-      co_await self.link.async_send(parts);
+      const error_code ec = co_await code_of(self.link.async_send(parts));
+      if (self.link.capabilities().max_slices == 1) {
+        BOOST_TEST(is(ec, error::too_many_slices));
+        break;
+      }
+      BOOST_TEST(is(ec, {}));
       const std::string echoed = co_await next_text(self.link);
       BOOST_TEST(echoed == pattern(size, 1) + pattern(size, 2));
     }

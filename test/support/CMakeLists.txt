@@ -60,8 +60,7 @@ endfunction()
 
 # rdmasio_test_suite(<name> <cases> [PAIR] [IPV6]): builds <name>_simulated and <name>_real, and
 # runs the cases on every simulated device and both real ones. With PAIR, the suite `two_sided`
-# also runs between two guests. Where there is a sanitized program, it is the one for Soft-RoCE
-# within one guest.
+# also runs between two guests. A sanitized program also runs on Soft-RoCE within one guest.
 function(rdmasio_test_suite name cases)
   cmake_parse_arguments(PARSE_ARGV 2 arg "PAIR;IPV6" "" "")
   rdmasio_test_program(${name}_simulated simulated ${cases})
@@ -78,22 +77,29 @@ function(rdmasio_test_suite name cases)
     list(APPEND real roce_ipv6=ROCE_ADDR6=ROCE_PEER6)
   endif()
 
+  # Between them, these take each way of creating and destroying queues.
+  set(always_sanitized rxe siw mlx5_ib cxgb4)
   foreach(entry IN LISTS simulated)
     string(REGEX MATCH "(.*)=(.*)" entry "${entry}")
-    rdmasio_add_host_test(${name}.simulated.${CMAKE_MATCH_1} ${name}_simulated ${CMAKE_MATCH_2})
+    set(profile ${CMAKE_MATCH_1})
+    rdmasio_add_host_test(${name}.simulated.${profile} ${name}_simulated ${CMAKE_MATCH_2})
+    if(RDMASIO_SANITIZED_SUITES AND NOT profile IN_LIST always_sanitized)
+      rdmasio_mark_repeats(${name}.simulated.${profile}.sanitized)
+    endif()
   endforeach()
   foreach(entry IN LISTS real)
     string(REGEX MATCH "(.*)=(.*)=(.*)" entry "${entry}")
     set(device ${CMAKE_MATCH_1})
     set(here "RDMASIO_TEST_ADDRESS=$${CMAKE_MATCH_2}")
     set(there "RDMASIO_TEST_PEER=$${CMAKE_MATCH_3}")
-    set(program ${name}_real)
-    if(RDMASIO_SANITIZED_SUITES AND device STREQUAL "roce")
-      set(program ${name}_real_sanitized)
-    endif()
     # The sanitizers cannot cope with as many random address bits as the guests' kernel uses.
-    rdmasio_add_guest_test(NAME ${name}.guest.${device} TIMEOUT 600
-      COMMAND sh -c "${here} exec setarch -R \"$0\"" $<TARGET_FILE:${program}>)
+    set(in_guest TIMEOUT 600 COMMAND sh -c "${here} exec setarch -R \"$0\"")
+    rdmasio_add_guest_test(NAME ${name}.guest.${device} ${in_guest} $<TARGET_FILE:${name}_real>)
+    if(RDMASIO_SANITIZED_SUITES AND device STREQUAL "roce")
+      rdmasio_add_guest_test(NAME ${name}.guest.roce.sanitized ${in_guest}
+        $<TARGET_FILE:${name}_real_sanitized>)
+      rdmasio_mark_repeats(${name}.guest.roce.sanitized)
+    endif()
     if(arg_PAIR)
       rdmasio_add_guest_test(NAME ${name}.pair.${device} PAIR TIMEOUT 400
         COMMAND sh -c "${here} ${there} exec \"$0\" -t two_sided" $<TARGET_FILE:${name}_real>)

@@ -11,7 +11,8 @@ function(rdmasio_require_guest test mode seconds)
   get_property(spare GLOBAL PROPERTY RDMASIO_GUEST_SPARE_SECONDS)
   math(EXPR seconds "${seconds} + ${spare}")
   set_tests_properties(${test} PROPERTIES
-    LABELS guest FIXTURES_REQUIRED guest_${mode} RESOURCE_LOCK guest_${mode} TIMEOUT ${seconds})
+    LABELS guest FIXTURES_REQUIRED guest_${mode} RESOURCE_LOCK guest_${mode} PROCESSORS 2
+    TIMEOUT ${seconds})
 endfunction()
 
 # rdmasio_add_guest_test(NAME <name> [PAIR] TIMEOUT <seconds> COMMAND <program> [<argument>...])
@@ -49,7 +50,7 @@ foreach(mode single single-2 pair)
   add_test(NAME vm.${mode}.shutdown COMMAND ${fixture} shutdown)
   # The first boot on a machine downloads and prepares the kernel.
   set_tests_properties(vm.${mode}.boot PROPERTIES
-    LABELS guest FIXTURES_SETUP guest_${mode} TIMEOUT 1800)
+    LABELS guest FIXTURES_SETUP guest_${mode} PROCESSORS 2 TIMEOUT 1800)
   set_tests_properties(vm.${mode}.shutdown PROPERTIES
     LABELS guest FIXTURES_CLEANUP guest_${mode} TIMEOUT 60)
 endforeach()

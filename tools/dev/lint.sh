@@ -8,9 +8,7 @@ source "$root/tools/dev/sources.sh"
 select_sources "$@"
 packages=() units=() failed=()
 if ((${#shell_files[@]})); then packages+=(shellcheck); fi
-if ((${#cpp_files[@]})); then
-  packages+=(clang-format-19 clang-22 clang-tidy-22 libfabric-dev "${test_packages[@]}")
-fi
+if ((${#cpp_files[@]})); then packages+=("${lint_packages[@]}"); fi
 install_missing "${packages[@]}"
 
 # In a full run, headers are checked through the files that include them, unless precompiled.

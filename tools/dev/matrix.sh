@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Builds and tests with each supported compiler, Boost, rdma-core and linkage. Any two values of the
-# first three meet in some cell.
+# first three meet in some cell. Each runs the repeats that CI leaves out, and the cell `gcc` the
+# sanitized ones too.
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -29,6 +30,7 @@ run_cell() {
   local compiler boost rdma_core shared prefix build=$root/build/matrix/$1
   read -r compiler boost rdma_core shared <<<"${cells[$1]}"
   local settings=("-DCMAKE_CXX_COMPILER=$compiler" "-DBUILD_SHARED_LIBS=$shared")
+  if [[ $1 == gcc ]]; then settings+=(-DRDMASIO_SANITIZED_SUITES=ON); fi
   if [[ $boost == new ]]; then
     prefix=$(from_conda_forge boost libboost-devel)
     # Its libraries need the newer libstdc++ beside them, which programs find when they run.
@@ -40,7 +42,7 @@ run_cell() {
   fi
   configure default "$build" "${settings[@]}"
   cmake --build "$build" --parallel "$(nproc)" --target all all_verify_interface_header_sets
-  ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(nproc)"
+  ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$((2 * $(nproc) + 1))"
 }
 
 install_missing "${test_packages[@]}" "${guest_packages[@]}" clang-19

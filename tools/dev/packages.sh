@@ -6,6 +6,7 @@ library_packages=(g++ cmake ninja-build libboost1.81-dev libspdlog-dev libibverb
 test_packages=("${library_packages[@]}" libboost-test1.81-dev libboost-context1.81-dev rdmacm-utils
   python3 libssl-dev openssl curl socat redis-server redis-tools git pkgconf dpkg-dev file
   netbase mold)
+lint_packages=(clang-format-19 clang-22 clang-tidy-22 libfabric-dev "${test_packages[@]}")
 # The second line builds the guests' kernel module for Soft-iWARP.
 guest_packages=(qemu-system-x86 busybox-static cpio iproute2 ibverbs-providers
   gcc make binutils libc6-dev libelf1 kmod xz-utils)

@@ -8,4 +8,5 @@ install_missing "${test_packages[@]}" "${guest_packages[@]}"
 cd "$root" || exit
 configure "$preset" "build/$preset"
 cmake --build --preset "$preset" --parallel "$(nproc)"
-ctest --preset "$preset" --parallel "$(nproc)" "$@"
+# A test in a guest counts as two. That leaves room for one on the host, which mostly waits.
+ctest --preset "$preset" --parallel "$((2 * $(nproc) + 1))" "$@"
