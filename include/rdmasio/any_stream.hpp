@@ -1,5 +1,8 @@
 #pragma once
 
+#include <boost/asio/append.hpp>
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <chrono>
 #include <cstddef>
@@ -15,8 +18,29 @@
 namespace rdmasio {
 
 namespace detail {
+
 class any_stream_state;
-}
+
+/// Passes a cancellation on to an operation of a TCP socket, unless the socket is gone. Asio's own
+/// cancellation handler points into the socket, which closing an `any_stream` destroys.
+class tcp_cancellation {
+ public:
+  explicit tcp_cancellation(std::weak_ptr<any_stream_state> owner) : owner_(std::move(owner)) {}
+
+  void operator()(boost::asio::cancellation_type type) {
+    if (const auto alive = owner_.lock()) {
+      signal_.emit(type);
+    }
+  }
+
+  [[nodiscard]] boost::asio::cancellation_slot slot() noexcept { return signal_.slot(); }
+
+ private:
+  std::weak_ptr<any_stream_state> owner_;
+  boost::asio::cancellation_signal signal_;
+};
+
+}  // namespace detail
 
 struct any_stream_options {
   /// Of these, `timeouts.keepalive` holds for TCP too, in whole seconds.
@@ -111,7 +135,7 @@ class any_stream {
   /// What carries the connection; nothing until there is one.
   [[nodiscard]] std::optional<rdmasio::scheme> scheme() const noexcept;
 
-  /// The socket in use, for what only it can do; the other is null.
+  /// The socket in use, for what only it can do; the other is null. `close` and `abort` destroy it.
   [[nodiscard]] stream* rdma() const noexcept;
   [[nodiscard]] boost::asio::ip::tcp::socket* tcp() const noexcept;
 
@@ -137,20 +161,28 @@ class any_stream {
 
     template <class Handler, class Buffers>
     void operator()(Handler&& handler, const Buffers& buffers) const {
-      const auto start = [&](auto& socket) {
+      const auto start = [&]<class Given>(auto& socket, Given&& given) {
         if constexpr (Reads) {
-          socket.async_read_some(buffers, std::forward<Handler>(handler));
+          socket.async_read_some(buffers, std::forward<Given>(given));
         } else {
-          socket.async_write_some(buffers, std::forward<Handler>(handler));
+          socket.async_write_some(buffers, std::forward<Given>(given));
         }
       };
       if (stream* const over_rdma = self->rdma()) {
-        start(*over_rdma);
+        start(*over_rdma, std::forward<Handler>(handler));
       } else if (auto* const over_tcp = self->tcp()) {
-        start(*over_tcp);
+        boost::asio::cancellation_slot guarded;
+        if (auto slot = boost::asio::get_associated_cancellation_slot(handler);
+            slot.is_connected()) {
+          guarded = slot.template emplace<detail::tcp_cancellation>(self->state_).slot();
+        }
+        // Boost 1.81 cannot bind a slot directly over another binder, so an empty append parts
+        // them.
+        start(*over_tcp, boost::asio::bind_cancellation_slot(
+                             guarded, boost::asio::append(std::forward<Handler>(handler))));
       } else {
         stream unconnected(self->get_executor());
-        start(unconnected);
+        start(unconnected, std::forward<Handler>(handler));
       }
     }
 

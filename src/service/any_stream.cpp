@@ -81,7 +81,10 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void close() {
     cancel_connect();
     rdma_.reset();
-    tcp_.reset();
+    if (tcp_) {
+      // `tcp_` itself stays as long as this state, for `tcp_cancellation`.
+      const tcp_socket closed(std::move(*tcp_));
+    }
   }
 
   std::atomic<stream*> rdma = nullptr;

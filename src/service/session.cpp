@@ -43,11 +43,12 @@ void session::cut_off() {
     return;
   }
   was_cut_off_ = true;
-  if (phase_ != phase::opening) {
-    socket_->abort();
-  }
+  // Cancel first: the handler may wait on an `any_stream`'s `tcp()`, which the abort destroys.
   if (phase_ == phase::serving) {
     signal_.emit(asio::cancellation_type::terminal);
+  }
+  if (phase_ != phase::opening) {
+    socket_->abort();
   }
 }
 

@@ -74,6 +74,28 @@ BOOST_AUTO_TEST_CASE(reads_can_be_cancelled_and_an_abort_is_a_reset) {
   }
 }
 
+// Only AddressSanitizer sees a failure for certain.
+BOOST_AUTO_TEST_CASE(a_cancellation_may_follow_the_end_of_the_socket) {
+  const std::vector<std::function<void(any_stream&)>> endings{
+      [](any_stream& socket) { socket.close(); }, [](any_stream& socket) { socket.abort(); },
+      [&](any_stream& socket) { socket = any_stream(io); },
+      [](any_stream& socket) { const any_stream last_owner(std::move(socket)); }};
+  for (const scheme over : schemes) {
+    for (const auto& end_it : endings) {
+      stream_pair ends = connect_to(io, listener, address(over));
+      std::array<char, 4> data{};
+      asio::cancellation_signal signal;
+      outcome read;
+      ends.server.async_read_some(asio::buffer(data),
+                                  asio::bind_cancellation_slot(signal.slot(), read.handler()));
+      end_it(ends.server);
+      signal.emit(asio::cancellation_type::terminal);
+      run_until(io, [&] { return read.calls == 1; });
+      BOOST_TEST(is(read.code, asio::error::operation_aborted));
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_first_address_that_works_is_taken) {
   const stream_pair first = connect_to(io, listener, listener.local_addresses().to_string());
   BOOST_TEST((first.client.scheme() == scheme::rdma));

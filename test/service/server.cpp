@@ -206,6 +206,23 @@ BOOST_AUTO_TEST_CASE(the_deadline_cuts_off_whatever_a_handler_waits_for) {
   BOOST_TEST((host.counters().cut_off == 2 && host.counters().failed == 0));
 }
 
+// Only AddressSanitizer sees a failure for certain.
+BOOST_AUTO_TEST_CASE(a_handler_that_waits_on_a_tcp_socket_can_be_cut_off) {
+  int waiting = 0;
+  server<any_stream> host(io, tcp_here, [&](any_stream& socket) -> task {
+    if (++waiting == 1) co_await hear(socket, 1);
+    co_await socket.tcp()->async_wait(asio::socket_base::wait_read, asio::use_awaitable);
+  });
+  std::array clients{any_stream(io), any_stream(io)};
+  for (any_stream& each : clients) {
+    BOOST_TEST(is(wait_for(io, each.async_connect(host.local_addresses())), {}));
+  }
+  run_until(io, [&] { return waiting == 2; });
+  host.stop(0ms);
+  BOOST_TEST(is(wait_for(io, host.async_wait()), {}));
+  BOOST_TEST((host.counters().cut_off == 2 && host.counters().failed == 0));
+}
+
 BOOST_AUTO_TEST_CASE(a_server_can_go_before_its_handlers_or_with_its_context) {
   const auto witness = std::make_shared<int>();
   const auto handler = [witness](stream& socket) { return echo(socket); };
