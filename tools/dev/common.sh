@@ -4,6 +4,10 @@ set -euo pipefail
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 
+# Huge pages for a compiler's heap save about a tenth of its time.
+# shellcheck disable=SC2034 # The commands use it.
+compiler_tunables=glibc.malloc.hugetlb=1
+
 say() { echo "dev: $*" >&2; }
 
 fail() {

@@ -7,6 +7,6 @@ preset=${RDMASIO_PRESET:-default}
 install_missing "${test_packages[@]}" "${guest_packages[@]}"
 cd "$root" || exit
 configure "$preset" "build/$preset"
-cmake --build --preset "$preset" --parallel "$(nproc)"
+GLIBC_TUNABLES=$compiler_tunables cmake --build --preset "$preset" --parallel "$(nproc)"
 # A test in a guest counts as two. That leaves room for one on the host, which mostly waits.
 ctest --preset "$preset" --parallel "$((2 * $(nproc) + 1))" "$@"

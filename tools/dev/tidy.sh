@@ -3,6 +3,8 @@
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$0")/common.sh"
 
+export GLIBC_TUNABLES=$compiler_tunables
+
 # A configuration of its own, because Clang cannot read GCC's precompiled headers.
 build=$root/build/lint
 configure default "$build" -DCMAKE_CXX_COMPILER=clang++-22 -DRDMASIO_WERROR=OFF

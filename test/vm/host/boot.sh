@@ -37,6 +37,7 @@ start_guest() {
   local node=$1 share=security_model=none,multidevs=remap index link extra
   local kernel_options="console=ttyS0 quiet panic=-1 mitigations=off printk.devkmsg=on"
   kernel_options+=" nosoftlockup" # On a busy host, a guest that merely waits its turn would log one.
+  if [[ ${RDMA_VM_ECONOMY:-} ]]; then kernel_options+=" norandmaps"; fi
   local flags=(
     -m "${RDMA_VM_MEMORY:-3G}" -nodefaults -display none -no-reboot -serial "file:$node/console"
     -kernel "$kernel/vmlinuz" -initrd initrd -append "$kernel_options NODE=$node"
@@ -52,6 +53,8 @@ start_guest() {
     flags+=(-accel tcg -cpu max -icount "shift=0,sleep=off")
   elif may_use_kvm; then
     flags+=(-accel kvm -cpu host)
+  elif [[ ${RDMA_VM_ECONOMY:-} ]]; then
+    flags+=(-accel "tcg,thread=single" -cpu "Nehalem,+rdrand")
   else
     flags+=(-accel "tcg,thread=multi" -cpu max)
   fi

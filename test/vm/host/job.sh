@@ -36,7 +36,7 @@ await_job() {
       fi
     done
     $pending || return 0
-    sleep 0.05
+    sleep 0.2
   done
   return 1
 }
