@@ -11,9 +11,9 @@
 namespace rdmasio::test {
 namespace {
 
-void change_queueing(const std::string& verb, const std::string& options) {
+void change_netem(const std::string& options) {
   asio::io_context beside;
-  shell(beside, "tc qdisc " + verb + " dev " + site::here().interface + " root " + options);
+  shell(beside, "tc qdisc change dev " + site::here().interface + " root netem " + options);
 }
 
 void set_mtu(unsigned bytes) {
@@ -45,11 +45,10 @@ void shell(asio::io_context& io, const std::string& command) {
   BOOST_TEST_REQUIRE(status == 0, command);
 }
 
-impaired_link::impaired_link(const std::string& netem_options) {
-  change_queueing("add", "netem " + netem_options);
-}
+impaired_link::impaired_link(const std::string& netem_options) { change_netem(netem_options); }
 
-impaired_link::~impaired_link() { change_queueing("del", ""); }
+// A change resets loss and delay unless it names them, but keeps these two.
+impaired_link::~impaired_link() { change_netem("reorder 0% rate 0bit"); }
 
 changed_mtu::changed_mtu(unsigned bytes) { set_mtu(bytes); }
 

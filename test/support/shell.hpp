@@ -13,7 +13,7 @@ pid_t start_shell(std::string command, int output = STDOUT_FILENO);
 /// Runs a shell command beside the loop, which it may be waiting for.
 void shell(asio::io_context& io, const std::string& command);
 
-/// Applies `tc netem` to all that this guest sends on the link under test.
+/// Applies `tc netem` to all that this guest of a pair sends on the link under test.
 class impaired_link {
  public:
   explicit impaired_link(const std::string& netem_options);

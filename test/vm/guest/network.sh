@@ -12,6 +12,9 @@ set_up_network() {
   export PLAIN_ADDR=203.0.113.$NODE
   if [[ -e /sys/class/net/eth0 ]]; then
     export_addresses PEER $((3 - NODE))
+    # Tests only change these. While one is added or deleted, the kernel refuses packets, and
+    # Soft-RoCE then fails the queue pair that sent one, even the connection manager's.
+    printf 'qdisc add dev %s root netem\n' eth0 eth1 | tc -batch -
   else
     printf 'link add %s type dummy\n' eth0 eth1 | ip -batch -
   fi
