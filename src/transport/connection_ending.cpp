@@ -204,9 +204,14 @@ void connection_core::tell_peer_of_ending() {
   };
   if (ends_with_reset()) {
     queues_.halt();
-  } else if (id_->state() == cm_state::established && !attempt(disconnect).code) {
-    queues_.note_orderly_close();
-    return;
+  } else if (id_->state() == cm_state::established) {
+    if (!attempt(disconnect).code) {
+      queues_.note_orderly_close();
+      return;
+    }
+    if (queues_.link.traits->destroy_may_block) {
+      queues_.halt();  // Closing the id would begin a close that waits for the peer.
+    }
   }
   id_->close();
 }

@@ -142,8 +142,13 @@ void shared_receives::leave(std::uint32_t qp_number) noexcept {
 void shared_receives::leave_when_flushed(std::shared_ptr<ibv_qp> halted,
                                          object_serial serial) noexcept {
   const std::uint32_t number = halted->qp_num;
+  const auto found = members_.find(number);
+  if (found == members_.end()) {  // It failed to join, and so has never taken a buffer.
+    dispose_of(std::move(halted), domain_->device()->traits());
+    return;
+  }
+  found->second.who = nullptr;
   const diagnostics failure = attempt([&] {
-    members_.at(number).who = nullptr;
     std::list<leaving_pair> added;
     leaving_pair& pair = added.emplace_back(*this, std::move(halted));
     pair.limit.set(loop_, flush_limit, [&pair] { pair.finish(); });

@@ -9,7 +9,8 @@ namespace {
 
 /// Connects, sends both ways and closes, as far as the first error, which it throws.
 template <class Socket>
-void live(asio::io_context& io, const endpoint& where, std::deque<outcome>& outcomes) {
+void live(asio::io_context& io, const endpoint& where, typename Socket::options_type options,
+          std::deque<outcome>& outcomes) {
   const auto start = [&](auto operation) -> const outcome& {
     std::move(operation)(outcomes.emplace_back().handler());
     return outcomes.back();
@@ -20,7 +21,7 @@ void live(asio::io_context& io, const endpoint& where, std::deque<outcome>& outc
     }
   };
   // No deadline may hide an operation that would never end by itself.
-  const typename Socket::options_type options{.timeouts = {1h, 1h, 1h}};
+  options.timeouts = {1h, 1h, 1h};
   typename Socket::acceptor listener(io, where);
   Socket client(io, options);
   Socket server(io, options);
@@ -44,7 +45,8 @@ void live(asio::io_context& io, const endpoint& where, std::deque<outcome>& outc
 /// many.
 template <class Socket>
 error_code first_error_of_a_life(const endpoint& where, const std::function<void()>& arm,
-                                 std::optional<std::string>& call) {
+                                 std::optional<std::string>& call,
+                                 const typename Socket::options_type& options = {}) {
   with_context test;
   // Spinning would make the number of calls depend on the clock.
   configure(test.io.get_executor(), {.waiting = wait_mode::event});
@@ -52,7 +54,7 @@ error_code first_error_of_a_life(const endpoint& where, const std::function<void
   error_code first;
   arm();
   try {
-    live<Socket>(test.io, where, outcomes);
+    live<Socket>(test.io, where, options, outcomes);
   } catch (const boost::system::system_error& failure) {
     first = failure.code();
   }
@@ -62,19 +64,25 @@ error_code first_error_of_a_life(const endpoint& where, const std::function<void
   return first;
 }
 
+template <class Socket>
+void fail_each_call(const simulated_device& on, const typename Socket::options_type& options = {}) {
+  std::optional<std::string> call = "";
+  for (std::size_t nth = 1; call; ++nth) {
+    BOOST_TEST_INFO_SCOPE(on.name << ", call " << nth);
+    const error_code result = first_error_of_a_life<Socket>(
+        at(on.address), [nth] { fabric::fail_nth_call(nth, EIO); }, call, options);
+    BOOST_TEST((call || !result), result.message());
+    BOOST_TEST(result != asio::error::eof);
+  }
+}
+
 BOOST_AUTO_TEST_SUITE(on_fabric)
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(failing_each_call_in_turn_ends_cleanly, Socket, socket_types) {
   devices();
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
-    std::optional<std::string> call = "";
-    for (std::size_t nth = 1; call; ++nth) {
-      BOOST_TEST_INFO_SCOPE(on.name << ", call " << nth);
-      const error_code result = first_error_of_a_life<Socket>(
-          at(on.address), [nth] { fabric::fail_nth_call(nth, EIO); }, call);
-      BOOST_TEST((call || !result), result.message());
-      BOOST_TEST(result != asio::error::eof);
-    }
+    fail_each_call<Socket>(on);
+    std::optional<std::string> call;
     // By name too, since the helper threads' timing can shift a call past the count.
     for (const char* const name : {"ibv_reg_mr", "ibv_create_cq", "rdma_connect", "rdma_accept",
                                    "ibv_post_send", "ibv_post_recv", "ibv_poll_cq"}) {
@@ -82,6 +90,21 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(failing_each_call_in_turn_ends_cleanly, Socket, so
           at(on.address), [name] { fabric::fail_call(name, 1, EIO); }, call);
       BOOST_TEST(result.failed(), on.name << " never reported " << name);
     }
+  }
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(failing_each_call_ends_cleanly_on_every_adapter, Socket,
+                              socket_types) {
+  devices();
+  for (const simulated_device& on : adapters) {
+    fail_each_call<Socket>(on);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(failing_each_call_ends_cleanly_with_a_shared_receive_queue) {
+  devices();
+  for (const simulated_device& on : {roce0, iwarp0, mlx5, hns, unlisted}) {
+    fail_each_call<channel>(on, {.shared_receives = shared_receive_queue{.buffers = 8}});
   }
 }
 
