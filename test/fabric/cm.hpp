@@ -69,6 +69,7 @@ struct cm_id : rdma_cm_id {
 
   doorbell* stall = nullptr;  ///< set while a thread is blocked in rdma_connect; a ring wakes it
   bool stall_aborted = false;
+  bool peer_seems_to_close = false;   ///< An ending was injected, so a disconnect only answers.
   bool skipped_confirmation = false;  ///< established by rdma_notify
   std::size_t unacked_events = 0;
 };

@@ -115,7 +115,7 @@ void close_stream(cm_id& id, tcp_close how) {
     end->state = phase::closed;
     if (queue_pair* qp = release_stream(*end)) {
       qp->is_closing = how == tcp_close::orderly;
-      qp->began_close = end == &id;
+      qp->began_close = end == &id && !id.peer_seems_to_close;
       enter_error(*qp);
     }
     if (!end->dev->present) continue;  // it gets DEVICE_REMOVAL instead
