@@ -218,6 +218,17 @@ BOOST_AUTO_TEST_CASE(after_a_change_of_the_network_old_clients_end_and_new_ones_
   const std::string new_address = "ip address del " + address + "; ip address add " + address;
   const std::string flap =
       "echo 1 " + keep_ipv6 + link + " down; " + link + " up; echo 0 " + keep_ipv6;
+  // On Soft-RoCE the flap fails the connection manager's queue pair for good. So does the missing
+  // address, if the kernel just then resends what an earlier test left unanswered.
+  const auto replace_broken_device = [&] {
+    if (!is_iwarp() && shell_succeeds(io, "rdma resource show qp | grep -q 'GSI state ERR'")) {
+      server->kill();
+      cm_id keeps_watch(io);  // The library lets go of a device while a context uses RDMA.
+      keeps_watch.bind({});
+      shell(io, "rdma link delete rxe0; rdma link add rxe0 type rxe netdev " + interface);
+      server.emplace(listens);
+    }
+  };
   for (const std::string& change : {new_address, new_mac, new_mac, flap}) {
     conversations talks = converse(watchful);
     at_server([&] { shell(io, change); });
@@ -230,16 +241,7 @@ BOOST_AUTO_TEST_CASE(after_a_change_of_the_network_old_clients_end_and_new_ones_
                    change << ": " << type << ": " << ec.message());
       }
     });
-  }
-  // Setting the interface down has also stopped the queue pair of the kernel's connection manager.
-  if (!is_iwarp()) {
-    at_server([&] {
-      server->kill();
-      cm_id keeps_watch(io);  // The library lets go of a device while a context uses RDMA.
-      keeps_watch.bind({});
-      shell(io, "rdma link delete rxe0; rdma link add rxe0 type rxe netdev " + interface);
-    });
-    start_server();
+    at_server(replace_broken_device);
   }
   expect_new_clients_to_work();
 }

@@ -38,11 +38,15 @@ pid_t start_shell(std::string command, int output) {
   return child;
 }
 
-void shell(asio::io_context& io, const std::string& command) {
+bool shell_succeeds(asio::io_context& io, const std::string& command) {
   const pid_t child = start_shell(command);
   int status = 0;
   run_until(io, [&] { return waitpid(child, &status, WNOHANG) == child; });
-  BOOST_TEST_REQUIRE(status == 0, command);
+  return status == 0;
+}
+
+void shell(asio::io_context& io, const std::string& command) {
+  BOOST_TEST_REQUIRE(shell_succeeds(io, command), command);
 }
 
 impaired_link::impaired_link(const std::string& netem_options) { change_netem(netem_options); }

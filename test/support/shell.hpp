@@ -13,6 +13,9 @@ pid_t start_shell(std::string command, int output = STDOUT_FILENO);
 /// Runs a shell command beside the loop, which it may be waiting for.
 void shell(asio::io_context& io, const std::string& command);
 
+/// The same, for a command that may fail.
+bool shell_succeeds(asio::io_context& io, const std::string& command);
+
 /// Applies `tc netem` to all that this guest of a pair sends on the link under test.
 class impaired_link {
  public:

@@ -42,4 +42,5 @@ describe_network() {
   done
   ip -oneline address show up scope global
   tc qdisc show
+  rdma resource show qp | sed -n '/GSI state ERR/p'
 }
