@@ -38,7 +38,12 @@ wait_until() {
   done
 }
 
-has_ended() { ! kill -0 "${pid_of[$1]}" 2>/dev/null; }
+# A zombie counts: while it runs only builtins, bash sometimes leaves one unreaped.
+has_ended() {
+  local state
+  read -r _ _ state _ 2>/dev/null <"/proc/${pid_of[$1]}/stat" || return 0
+  [[ $state == Z ]]
+}
 
 # finish NAME [STATUS]: the process must end with that status, by default 0.
 finish() {
