@@ -13,13 +13,15 @@ endif()
 rdmasio_add_program(stream_peer peer.cpp)
 target_include_directories(stream_peer PRIVATE "${PROJECT_SOURCE_DIR}/samples")
 
-# It is loaded into stock programs, which have no sanitizer's runtime.
-add_library(pause_before_data MODULE pause_before_data.cpp)
-target_compile_options(pause_before_data PRIVATE -fno-sanitize=all)
-target_link_options(pause_before_data PRIVATE -fno-sanitize=all)
-target_link_libraries(pause_before_data PRIVATE ${CMAKE_DL_LIBS})
-rdmasio_strict_warnings(pause_before_data)
-add_dependencies(stream_peer pause_before_data)
+# These are loaded into stock programs, which have no sanitizer's runtime.
+foreach(pause pause_before_data pause_before_shutdown)
+  add_library(${pause} MODULE ${pause}.cpp)
+  target_compile_options(${pause} PRIVATE -fno-sanitize=all)
+  target_link_options(${pause} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${pause} PRIVATE ${CMAKE_DL_LIBS})
+  rdmasio_strict_warnings(${pause})
+  add_dependencies(stream_peer ${pause})
+endforeach()
 
 find_library(RDMASIO_RSOCKET_PRELOAD rspreload PATH_SUFFIXES rsocket REQUIRED)
 
