@@ -1,10 +1,10 @@
-# The whole command on the simulated fabric. The fabric comes before rdma-core, which then supplies
-# only the calls that the library never makes.
+# The whole command on the simulated fabric. The fabric comes before rdma-core, which is then not
+# needed. It must not be loaded, or the library would take its release for the fabric's.
 add_executable(selftest_simulated on_fabric.cpp $<TARGET_OBJECTS:rdmasio_command>)
 target_link_libraries(selftest_simulated PRIVATE
   rdmasio_objects "$<LINK_LIBRARY:WHOLE_ARCHIVE,rdmasio_fabric>" rdmasio_selftest
   rdmasio_command_parts)
-target_link_options(selftest_simulated PRIVATE LINKER:--wrap=rdma_get_devices)
+target_link_options(selftest_simulated PRIVATE LINKER:--as-needed LINKER:--wrap=rdma_get_devices)
 rdmasio_strict_warnings(selftest_simulated)
 
 # It is preloaded, so it comes before any sanitizer's runtime.

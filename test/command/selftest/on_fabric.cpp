@@ -1,5 +1,6 @@
 // Linked into the command. A check's process fails if the fabric has recorded a violation, and with
 // RDMASIO_TEST_VENDOR every device claims to be that vendor's, so that the assumptions are wrong.
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -41,4 +42,16 @@ ibv_context** devices_with_vendor(int* count) {
     query = query_with_vendor;
   }
   return list;
+}
+
+// The command makes these calls, but the library does not, so the fabric lacks them. Without a list
+// there is no device to pass to the others.
+extern "C" {
+ibv_device** ibv_get_device_list(int* /*num_devices*/) {
+  errno = ENOSYS;
+  return nullptr;
+}
+void ibv_free_device_list(ibv_device** /*list*/) { std::abort(); }
+ibv_context* ibv_open_device(ibv_device* /*device*/) { std::abort(); }
+int ibv_close_device(ibv_context* /*context*/) { std::abort(); }
 }
