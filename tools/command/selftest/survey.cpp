@@ -26,11 +26,12 @@ std::vector<endpoint> candidate_addresses(const machine_facts& machine) {
   for (const interface_facts& interface : machine.interfaces) {
     if (interface.is_loopback || !interface.has_carrier) continue;
     for (const interface_address& each : interface.addresses) {
-      const bool is_link_local = each.address.is_v6() && each.address.to_v6().is_link_local();
-      if (!is_link_local) all.emplace_back(each.address, 0);
+      if (each.address.is_v6() && each.address.to_v6().is_link_local()) continue;
+      // Not stable_sort: libstdc++ 12's makes a call that Clang reports as deprecated.
+      const endpoint found(each.address, 0);
+      all.insert(std::ranges::upper_bound(all, found.family(), {}, &endpoint::family), found);
     }
   }
-  std::ranges::stable_sort(all, {}, &endpoint::family);
   return all;
 }
 
