@@ -150,14 +150,16 @@ void connection_core::begin_ending(diagnostics cause) {
   }
 }
 
-/// A removal also shows as a flush or a fault, and on iWARP as a disconnect. A peer on the same
-/// device may lose its memory or its queue pair first, and so fail our requests in any way.
+/// A removal can first show as any failure of a request or a post, here or at a peer on the same
+/// device, and on iWARP as a disconnect. So only the causes that the library decides are ruled out.
 bool connection_core::may_be_removal() const {
-  return cause_.code == error::device_failure || cause_.code == asio::error::connection_reset ||
-         cause_.code == error::remote_access_denied ||
-         cause_.code == error::remote_operation_failed ||
-         cause_.code == error::receiver_not_ready || cause_.code == asio::error::timed_out ||
-         cause_.code == queues_.link.code_for_flush();
+  const error_code& code = cause_.code;
+  if (code == asio::error::eof) {
+    return code == queues_.link.code_for_flush();
+  }
+  return code != asio::error::operation_aborted && code != asio::error::connection_aborted &&
+         code != error::undelivered && code != error::protocol_error &&
+         code != error::device_removed;
 }
 
 void connection_core::do_chore() {

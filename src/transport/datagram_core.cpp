@@ -138,13 +138,17 @@ void datagram_core::on_later_event(const received_event& event, const diagnostic
 void datagram_core::on_fault(const diagnostics& cause) {
   if (!fault_.code) {
     fault_ = cause;
-    log(where(), log_level::warning, "{}", cause);
     where().defer(*this);
   }
 }
 
 void datagram_core::do_chore() {
   if (fault_.code && is_open()) {
+    id_.catch_up();  // A removal can first show as any failure of a request or a post.
+    if (id_.facts().device->context_or_null() == nullptr) {
+      fault_ = {error::device_removed, "use the device", id_.facts().device_name()};
+    }
+    log(where(), log_level::warning, "{}", fault_);
     release(fault_.code);
     record(fault_);
   }

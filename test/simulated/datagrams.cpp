@@ -88,6 +88,20 @@ BOOST_AUTO_TEST_CASE(removing_the_device_fails_the_socket_and_leaves_its_groups)
   BOOST_TEST(!socket.is_open());
 }
 
+BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_a_post_was_refused_first) {
+  datagram_socket socket(io, at("192.0.3.1"));
+  datagram_peer sender = joined(io, socket, group());
+  outcome receive;
+  socket.async_receive_from(asio::mutable_buffer(), sender, receive.handler());
+  fabric::fail_call("ibv_post_send", 1, EIO);
+  fabric::before_next_call("ibv_post_send", [] { fabric::remove_device("roce1"); });
+  const error_code sent = wait_for(io, socket.async_send_to(asio::const_buffer(), sender));
+  BOOST_TEST(fabric::failed_call().has_value());
+  BOOST_TEST(is(sent, error::device_removed));
+  BOOST_TEST(is(result_of(io, receive), error::device_removed));
+  run_until(io, [] { return fabric::removal_finished("roce1"); });
+}
+
 BOOST_AUTO_TEST_CASE(a_dropped_membership_is_joined_again) {
   datagram_socket socket(io, at("192.0.4.1"));
   const datagram_peer everyone = joined(io, socket, group());

@@ -279,6 +279,41 @@ BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_a_peer_on_the_device_lost_its_me
   }
 }
 
+// Soft-RoCE gives a receive whose memory has gone the same status as one that is too short.
+BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_a_receive_failed_first) {
+  for (const simulated_device& on : {roce0, ib0}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    with_context test;
+    link ends(test.io, on.options());
+    fabric::hold_data_path();
+    outcome sent;
+    outcome arrived;
+    ends.server.async_receive(arrived.handler());
+    ends.client.async_send(ends.client.domain().allocate(2 * slot_size), sent.handler());
+    fabric::before_next_call("ibv_poll_cq", [&] {
+      fabric::release_data_path();
+      fabric::remove_device(on.name);
+    });
+    BOOST_TEST(is(result_of(test.io, arrived), error::device_removed));
+    BOOST_TEST(is(result_of(test.io, sent), error::device_removed));
+    run_until(test.io, [&] { return fabric::removal_finished(on.name); });
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_a_post_was_refused_first) {
+  for (const simulated_device& on : {roce0, iwarp0, ib0}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    with_context test;
+    link ends(test.io, on.options());
+    const memory_region memory = ends.client.domain().allocate(slot_size);
+    fabric::fail_call("ibv_post_send", 1, EIO);
+    fabric::before_next_call("ibv_post_send", [&] { fabric::remove_device(on.name); });
+    BOOST_TEST(is(wait_for(test.io, ends.client.async_send(memory)), error::device_removed));
+    BOOST_TEST(fabric::failed_call().has_value());
+    run_until(test.io, [&] { return fabric::removal_finished(on.name); });
+  }
+}
+
 BOOST_FIXTURE_TEST_CASE(a_machine_without_devices_says_so_until_it_has_one, with_context) {
   fabric::remove_all_devices();
   BOOST_TEST(devices().empty());
