@@ -125,24 +125,34 @@ BOOST_AUTO_TEST_CASE(failing_each_call_in_turn_ends_cleanly) {
   devices();
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
     std::set<std::string> reported;
-    for (std::size_t nth = 1;; ++nth) {
+    // Returns whether a call was failed.
+    const auto live_with = [&](const auto& set_fault) {
       std::optional<with_context> test(std::in_place);
       // Spinning would make the number of calls depend on the clock.
       configure(test->io.get_executor(), {.waiting = wait_mode::event});
-      fabric::fail_nth_call(nth, EIO);
+      set_fault();
       const error_code result = life(test->io, at(on.address)).first_error;
       const std::string call = fabric::failed_call().value_or("");
-      BOOST_TEST_INFO_SCOPE(on.name << ", call " << nth << ", " << call << ": "
-                                    << result.message());
+      BOOST_TEST_INFO_SCOPE(on.name << ", " << call << ": " << result.message());
       test.reset();
       if (call.empty()) {
         BOOST_TEST(is(result, {}));
-        break;
+        return false;
       }
       BOOST_TEST((result || may_fail_unnoticed(call)));
       if (result) {
         reported.insert(call);
       }
+      return true;
+    };
+    for (std::size_t nth = 1;; ++nth) {
+      BOOST_TEST_INFO_SCOPE("call " << nth);
+      if (!live_with([&] { fabric::fail_nth_call(nth, EIO); })) break;
+    }
+    // Helper threads vary the number of polls, so counting can miss a call that is seldom made.
+    for (const char* const call :
+         {"rdma_connect", "rdma_accept", "ibv_post_send", "ibv_post_recv"}) {
+      BOOST_TEST(live_with([&] { fabric::fail_call(call, 1, EIO); }));
     }
     for (const char* const call : {"rdma_listen", "rdma_connect", "rdma_accept", "ibv_modify_qp",
                                    "ibv_post_send", "ibv_post_recv", "ibv_poll_cq"}) {
