@@ -63,13 +63,13 @@ class acceptor {
   template <class Socket>
   friend class basic_acceptor;
 
-  acceptor(const executor_argument& executor, const detail::dialect& spoken)
-      : id_(executor), dialect_(&spoken) {}
+  acceptor(const executor_argument& executor, const detail::handshake_codec& codec)
+      : id_(executor), codec_(&codec) {}
 
   void note_refusal(const rdmasio::diagnostics& cause, bool is_counted);
 
   cm_id id_;
-  const detail::dialect* dialect_ = nullptr;
+  const detail::handshake_codec* codec_ = nullptr;
 };
 
 }  // namespace rdmasio

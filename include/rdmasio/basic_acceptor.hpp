@@ -130,7 +130,7 @@ class basic_acceptor {
  private:
   /// Pending accepts share it, as they may outlive a move or the acceptor itself.
   struct state {
-    explicit state(const executor_type& executor) : listener(executor, Socket::dialect()) {}
+    explicit state(const executor_type& executor) : listener(executor, Socket::codec()) {}
 
     acceptor listener;
     /// Counts `cancel` and `close`, for an accept that is waiting for its socket just then.

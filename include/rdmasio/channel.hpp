@@ -189,8 +189,8 @@ class channel : public connected_socket {
         what, std::move(buffers));
   }
 
-  static const detail::dialect& dialect() noexcept;
-  [[nodiscard]] detail::socket_core* make_core(detail::loop& where) const override;
+  static const detail::handshake_codec& codec() noexcept;
+  [[nodiscard]] detail::socket_core* make_core(detail::io_engine& engine) const override;
   void start_send(sized_operation& op, std::span<const boost::asio::const_buffer> buffers);
   void start_send(sized_operation& op, std::span<const memory_slice> slices);
   void start_receive(detail::operation_for<message>& op);

@@ -18,7 +18,7 @@ namespace rdmasio {
 
 namespace detail {
 class cm_id_core;
-class dialect;
+class handshake_codec;
 }  // namespace detail
 
 class acceptor;

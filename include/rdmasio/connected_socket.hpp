@@ -151,8 +151,8 @@ class connected_socket : public detail::io_object {
   friend class basic_acceptor;
   friend detail::internals;
 
-  /// Needs the loop's lock.
-  [[nodiscard]] virtual detail::socket_core* make_core(detail::loop& where) const = 0;
+  /// Needs the engine's lock.
+  [[nodiscard]] virtual detail::socket_core* make_core(detail::io_engine& engine) const = 0;
 
   struct admission {
     rdmasio::diagnostics failure;

@@ -65,7 +65,7 @@ struct connection_pool_counters {
 
 namespace detail {
 
-class pool_core;
+class connection_pool_core;
 class pooled;
 
 /// A `lease` of any type.
@@ -84,9 +84,9 @@ class loan {
   [[nodiscard]] void* socket() const;
 
  private:
-  friend pool_core;
+  friend connection_pool_core;
 
-  std::weak_ptr<pool_core> pool_;
+  std::weak_ptr<connection_pool_core> pool_;
   std::shared_ptr<pooled> held_;
 };
 
@@ -140,13 +140,13 @@ class connection_pool_base {
 
  protected:
   explicit connection_pool_base(const executor_type& executor)
-      : io_(detail::bind_to_loop(executor)) {}
+      : io_(detail::bind_to_engine(executor)) {}
   ~connection_pool_base();
 
   void start_checkout(detail::operation& op, detail::loan& result);
 
   detail::bound_executor io_;
-  std::shared_ptr<detail::pool_core> core_;
+  std::shared_ptr<detail::connection_pool_core> core_;
 };
 
 /// Connections to any of a list of servers, of type `stream`, `channel`, `connection` or

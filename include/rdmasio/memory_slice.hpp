@@ -32,7 +32,7 @@ struct registration {
   }
   static void destroy(const registration* self) noexcept;
 
-  /// The last reference has gone, on any thread and perhaps under a loop's lock.
+  /// The last reference has gone, on any thread and perhaps under a engine's lock.
   virtual void retire() const noexcept = 0;
   /// The region: itself, unless this stands for a part of one.
   [[nodiscard]] virtual const registration& whole() const noexcept = 0;

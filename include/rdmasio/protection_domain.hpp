@@ -76,7 +76,7 @@ class protection_domain {
   auto async_allocate(const executor_argument& executor, std::size_t size,
                       memory_options options = {}, Token&& token = {}) const {
     return boost::asio::async_initiate<Token, void(error_code, memory_region)>(
-        detail::registering{detail::bind_to_loop(executor.get())}, token, *this, size, options);
+        detail::registering{detail::bind_to_engine(executor.get())}, token, *this, size, options);
   }
 
   /// `register_memory`, in the same way. The helper has finished with `memory` by the time the
@@ -85,7 +85,7 @@ class protection_domain {
   auto async_register(const executor_argument& executor, user_memory memory,
                       memory_options options = {}, Token&& token = {}) const {
     return boost::asio::async_initiate<Token, void(error_code, memory_region)>(
-        detail::registering{detail::bind_to_loop(executor.get())}, token, *this, memory, options);
+        detail::registering{detail::bind_to_engine(executor.get())}, token, *this, memory, options);
   }
 
   [[nodiscard]] rdmasio::device device() const;

@@ -10,7 +10,7 @@
 namespace rdmasio {
 
 namespace detail {
-class dialect;
+class handshake_codec;
 }
 
 /// The kernel's rule: status 28 on InfiniBand and RoCE, `-ECONNREFUSED` on iWARP. Stacks send these
@@ -56,7 +56,7 @@ class rejection {
   [[nodiscard]] std::string message() const;
 
  private:
-  friend detail::dialect;
+  friend detail::handshake_codec;
 
   rdmasio::transport transport_ = rdmasio::transport::unknown;
   source source_ = source::none;

@@ -36,7 +36,7 @@ struct stream_options {
   std::optional<endpoint> local{};
 };
 
-/// A byte stream with the manners of a TCP socket: an AsyncReadStream and AsyncWriteStream. Its
+/// A byte stream that behaves like a TCP socket: an AsyncReadStream and AsyncWriteStream. Its
 /// peer is another `stream`, or any program that uses rsockets. It copies, so buffers need no
 /// registration, and the peer reaches nothing but the stream's own receive buffer, and the list in
 /// which it advertises its own.
@@ -123,8 +123,8 @@ class stream : public connected_socket {
         buffers);
   }
 
-  static const detail::dialect& dialect() noexcept;
-  [[nodiscard]] detail::socket_core* make_core(detail::loop& where) const override;
+  static const detail::handshake_codec& codec() noexcept;
+  [[nodiscard]] detail::socket_core* make_core(detail::io_engine& engine) const override;
   void start(detail::operation_for<std::size_t>& op,
              std::span<const boost::asio::mutable_buffer> buffers);
   void start(detail::operation_for<std::size_t>& op,

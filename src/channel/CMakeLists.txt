@@ -4,8 +4,8 @@ target_sources(rdmasio_objects PRIVATE
   channel_protocol.cpp
   channel_wire.cpp
   frame_receiver.cpp
-  frame_supply.cpp
+  frame_pool.cpp
   inbox.cpp
-  landing.cpp
+  rendezvous_receive.cpp
   outbox.cpp
 )

@@ -49,10 +49,10 @@ channel::channel(const executor_argument& executor, connection_request&& request
   adopt(request);
 }
 
-const detail::dialect& channel::dialect() noexcept { return detail::channel_dialect(); }
+const detail::handshake_codec& channel::codec() noexcept { return detail::channel_codec(); }
 
-detail::socket_core* channel::make_core(detail::loop& where) const {
-  return new channel_core(where, options_);
+detail::socket_core* channel::make_core(detail::io_engine& engine) const {
+  return new channel_core(engine, options_);
 }
 
 void channel::start_send(sized_operation& op, std::span<const const_buffer> buffers) {
@@ -90,7 +90,7 @@ void channel::start_transfer(sized_operation& op, const detail::transfer& what,
 
 std::optional<message> channel::try_receive() {
   channel_core& self = as_channel(core());
-  const std::scoped_lock held(self.where().mutex());
+  const std::scoped_lock held(self.engine().mutex());
   return self.try_receive();
 }
 
@@ -123,7 +123,7 @@ std::size_t channel::peer_max_message_size() const {
 
 const_buffer channel::private_data() const {
   return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
-    return dialect().application_data(self.peer_facts());
+    return codec().application_data(self.peer_info());
   });
 }
 

@@ -17,13 +17,13 @@ constexpr std::uint32_t eager_messages_in_budget = 8;
 constexpr std::uint32_t send_depth = 254;
 constexpr std::uint32_t send_depth_among_many = 62;
 
-class message_dialect final : public dialect {
+class channel_hello_codec final : public handshake_codec {
  public:
-  [[nodiscard]] std::string objection_to(const id_facts& facts) const override {
-    return channel_hello::objection_to(asio::buffer(facts.peer_data));
+  [[nodiscard]] std::string validate(const connection_info& info) const override {
+    return channel_hello::validate(asio::buffer(info.peer_data));
   }
-  [[nodiscard]] asio::const_buffer application_data(const id_facts& facts) const override {
-    const asio::const_buffer all = asio::buffer(facts.peer_data);
+  [[nodiscard]] asio::const_buffer application_data(const connection_info& info) const override {
+    const asio::const_buffer all = asio::buffer(info.peer_data);
     return asio::buffer(all + channel_hello::encoded_size,
                         channel_hello::decode(all).application_size);
   }
@@ -54,13 +54,13 @@ channel_hello hello_for(const channel_options& options) {
 
 }  // namespace
 
-const dialect& channel_dialect() noexcept {
-  static const message_dialect instance;
+const handshake_codec& channel_codec() noexcept {
+  static const channel_hello_codec instance;
   return instance;
 }
 
-channel_core::channel_core(loop& where, const channel_options& options)
-    : socket_core(where, channel_dialect(), options.timeouts, connection_options_for(options)),
+channel_core::channel_core(io_engine& engine, const channel_options& options)
+    : socket_core(engine, channel_codec(), options.timeouts, connection_options_for(options)),
       own_(hello_for(options)) {
   queues().plan_shared_receives(frame_receiver::plan_for);
 }
@@ -74,7 +74,7 @@ region_plans channel_core::plan_regions() const {
 
 void channel_core::take_regions(connection_regions regions) {
   const std::size_t frame_size = frame_size_for(own_.eager_limit);
-  supply_ = frame_supply::of(where(), queues().link.domain, frame_size);
+  supply_ = frame_pool::of(engine(), queues().link.domain, frame_size);
   frames_ = regions.empty()
                 ? std::make_unique<frame_receiver>(queues())
                 : std::make_unique<frame_receiver>(queues(), frame_size, regions.front());
@@ -91,22 +91,22 @@ private_bytes channel_core::hello(asio::const_buffer application_data) const {
   return bytes;
 }
 
-etiquette& channel_core::meet(const id_facts& facts) {
-  talk_ = std::make_unique<conversation>(queues(), own_,
-                                         channel_hello::decode(asio::buffer(facts.peer_data)),
-                                         std::move(supply_), *queues().link.watcher);
-  return talk_->link.protocol.manners();
+control_protocol& channel_core::negotiate(const connection_info& info) {
+  state_ = std::make_unique<protocol_state>(queues(), own_,
+                                            channel_hello::decode(asio::buffer(info.peer_data)),
+                                            std::move(supply_), *queues().link.watcher);
+  return state_->link.protocol.control();
 }
 
 void channel_core::forget() noexcept {
-  talk_.reset();
+  state_.reset();
   frames_.reset();
   supply_.reset();
 }
 
 const channel_protocol& channel_core::agreement() const {
-  static_cast<void>(peer_facts());
-  return talk_->link.protocol;
+  static_cast<void>(peer_info());
+  return state_->link.protocol;
 }
 
 [[gnu::flatten]] bool channel_core::take_arrivals() {
@@ -124,19 +124,19 @@ const channel_protocol& channel_core::agreement() const {
 }
 
 void channel_core::take_frame(received arrived) {
-  channel_protocol& protocol = talk_->link.protocol;
-  inbox& in = talk_->in;
+  channel_protocol& protocol = state_->link.protocol;
+  inbox& in = state_->in;
   const asio::mutable_buffer bytes = arrived.data();
   const auto [kind, argument, body] =
       protocol.on_frame({static_cast<std::byte*>(bytes.data()), bytes.size()},
-                        !talk_->out.is_drained() || talk_->out.has_lost_one());
+                        !state_->out.is_drained() || state_->out.has_lost_one());
   switch (kind) {
     case frame_kind::messages:
       in.add(frames_->keep(std::move(arrived).slice(), body, argument));
       frames_->widen(protocol.credits());
       return;
     case frame_kind::offer:
-      in.add(parcel::offering(argument));
+      in.add(message_batch::offering(argument));
       break;
     case frame_kind::fragment:
       in.on_fragment(body);
@@ -159,23 +159,24 @@ void channel_core::take_frame(received arrived) {
 }
 
 void channel_core::serve() {
-  channel_link& link = talk_->link;
+  channel_link& link = state_->link;
   link.is_speaking = can_send();
-  const auto remark = [&link](bool is_drained) {
-    while (const auto next = link.is_up() ? link.protocol.next_remark(is_drained) : std::nullopt) {
+  const auto control_message = [&link](bool is_drained) {
+    while (const auto next =
+               link.is_up() ? link.protocol.next_control_message(is_drained) : std::nullopt) {
       link.send(*next);
     }
   };
   // What the peer is waiting for goes before messages, which could use up every credit.
-  talk_->in.serve();
-  if (!link.protocol.manners().is_silent()) [[unlikely]] {
-    remark(false);
+  state_->in.serve();
+  if (!link.protocol.control().is_idle()) [[unlikely]] {
+    control_message(false);
   }
-  talk_->out.serve();
-  if (link.protocol.manners().is_ending()) [[unlikely]] {
-    remark(talk_->out.is_drained());
+  state_->out.serve();
+  if (link.protocol.control().is_ending()) [[unlikely]] {
+    control_message(state_->out.is_drained());
   }
-  if (const auto grant = link.is_up() ? link.protocol.next_grant() : std::nullopt) {
+  if (const auto grant = link.is_up() ? link.protocol.next_credit_update() : std::nullopt) {
     link.send(*grant);
   }
   link.work.post();
@@ -185,7 +186,7 @@ void channel_core::require_peer(std::string_view step) const {
   if (!is_usable()) [[unlikely]] {
     refuse_unusable(step);
   }
-  if (ending() || talk_->link.protocol.manners().peer_has_closed()) [[unlikely]] {
+  if (ending() || state_->link.protocol.control().peer_has_closed()) [[unlikely]] {
     fail(code_for_sends(), step, queues().link.device_name());
   }
 }
@@ -204,7 +205,7 @@ void channel_core::check_slice(const memory_slice& slice, std::string_view step)
 
 template <class Piece>
 void channel_core::send_pieces(sized_operation& op, std::span<const Piece> pieces) {
-  channel_link& link = talk_->link;
+  channel_link& link = state_->link;
   std::size_t size = 0;
   for (const Piece& each : pieces) {
     size += each.size();
@@ -218,14 +219,14 @@ void channel_core::send_pieces(sized_operation& op, std::span<const Piece> piece
   const bool is_alone = starts_burst();
   link.is_speaking = can_send();
   try {
-    talk_->out.send(op, pieces, size, is_alone);
+    state_->out.send(op, pieces, size, is_alone);
   } catch (const std::exception&) {
     end(current_failure());  // Making room may have lost a frame of sends that had completed.
     throw;
   }
   if (is_alone) {
     or_end([&] {
-      talk_->out.serve();
+      state_->out.serve();
       link.work.post();
     });
   } else {
@@ -247,21 +248,21 @@ void channel_core::send(sized_operation& op, std::span<const memory_slice> slice
 }
 
 void channel_core::after_taking() {
-  if (talk_->link.protocol.is_budget_due() && !ending()) [[unlikely]] {
+  if (state_->link.protocol.is_budget_due() && !ending()) [[unlikely]] {
     or_end([this] { serve(); });
   }
 }
 
 void channel_core::after_waiting() {
   if (ending()) [[unlikely]] {
-    talk_->in.serve();
+    state_->in.serve();
     return;
   }
-  if (talk_->in.has_parcels() || talk_->link.protocol.manners().peer_has_closed()) {
+  if (state_->in.has_batches() || state_->link.protocol.control().peer_has_closed()) {
     or_end([this] { serve(); });
   }
   if (completion_queue* const arrivals = queues().link.arrivals) {
-    where().expect(*arrivals);
+    engine().expect(*arrivals);
   }
 }
 
@@ -269,12 +270,12 @@ void channel_core::receive(operation_for<message>& op) {
   if (!is_usable()) [[unlikely]] {
     refuse_unusable("receive");
   }
-  if (talk_->in.has_next()) {
-    std::construct_at(&std::get<0>(op.results), talk_->in.take());  // It was empty.
-    where().complete(op);
+  if (state_->in.has_next()) {
+    std::construct_at(&std::get<0>(op.results), state_->in.take());  // It was empty.
+    engine().complete(op);
     after_taking();
   } else {
-    talk_->in.wait(op);
+    state_->in.wait(op);
     after_waiting();
   }
 }
@@ -286,15 +287,15 @@ void channel_core::receive(sized_operation& op, asio::mutable_buffer bytes,
   }
   check_slice(slice, "receive");
   queues().link.require_writable({&slice, 1}, "receive");
-  talk_->in.wait(op, bytes, slice);
+  state_->in.wait(op, bytes, slice);
   after_waiting();
 }
 
 std::optional<message> channel_core::try_receive() {
-  if (!is_usable() || !talk_->in.has_next()) {
+  if (!is_usable() || !state_->in.has_next()) {
     return std::nullopt;
   }
-  message next = talk_->in.take();
+  message next = state_->in.take();
   after_taking();
   return next;
 }
@@ -305,36 +306,36 @@ memory_window channel_core::grant(const memory_slice& range, remote_access acces
 }
 
 void channel_core::stop_input() {
-  talk_->in.withdraw(any_operation, false);
-  talk_->in.drop_all();
+  state_->in.withdraw(any_operation, false);
+  state_->in.drop_all();
   if (ending()) {
-    talk_->in.serve();
+    state_->in.serve();
   }
 }
 
 bool channel_core::withdraw(const std::function<bool(const operation&)>& chosen,
                             bool about_to_end) {
-  if (!talk_) {
+  if (!state_) {
     return false;
   }
-  queues().catch_up();  // So as not to take finished work for held.
+  queues().poll_now();  // So as not to take finished work for held.
   send_queue& sends = queues().sends;
   const bool holds_transfer = sends.withdraw(chosen);
   if (about_to_end) {
     sends.mark_aborted(chosen);
   }
-  const bool holds_send = talk_->out.withdraw(chosen, about_to_end);
-  return talk_->in.withdraw(chosen, about_to_end) || holds_send || holds_transfer;
+  const bool holds_send = state_->out.withdraw(chosen, about_to_end);
+  return state_->in.withdraw(chosen, about_to_end) || holds_send || holds_transfer;
 }
 
 void channel_core::on_ended() {
-  talk_->link.is_speaking = false;
-  talk_->out.fail_all(code_for_sends());
-  talk_->in.on_ended(ending());
+  state_->link.is_speaking = false;
+  state_->out.fail_all(code_for_sends());
+  state_->in.on_ended(ending());
   queues().receives.discard_messages();
   frames_.reset();
 }
 
-bool channel_core::has_unsent() const noexcept { return talk_->out.has_open_frame(); }
+bool channel_core::has_unsent() const noexcept { return state_->out.has_open_frame(); }
 
 }  // namespace rdmasio::detail

@@ -11,14 +11,14 @@
 
 namespace rdmasio::detail {
 
-const dialect& channel_dialect() noexcept;
+const handshake_codec& channel_codec() noexcept;
 
 /// Joins the two halves of a `channel` to a connection, and to the channel's operations.
 class channel_core final : public socket_core {
  public:
   using sized_operation = operation_for<std::size_t>;
 
-  channel_core(loop& where, const channel_options& options);
+  channel_core(io_engine& engine, const channel_options& options);
 
   void send(sized_operation& op, std::span<const asio::const_buffer> buffers);
   void send(sized_operation& op, std::span<const memory_slice> slices);
@@ -39,9 +39,9 @@ class channel_core final : public socket_core {
 
  private:
   /// All that exists once the peer's hello is known.
-  struct conversation {
-    conversation(queue_pair& queues, const channel_hello& own, const channel_hello& peer,
-                 std::shared_ptr<frame_supply> supply, detail::chore& owner)
+  struct protocol_state {
+    protocol_state(queue_pair& queues, const channel_hello& own, const channel_hello& peer,
+                   std::shared_ptr<frame_pool> supply, detail::deferred_task& owner)
         : link(queues, own, peer), out(link, std::move(supply), owner), in(link) {}
 
     channel_link link;
@@ -52,7 +52,7 @@ class channel_core final : public socket_core {
   [[nodiscard]] region_plans plan_regions() const override;
   void take_regions(connection_regions regions) override;
   [[nodiscard]] private_bytes hello(asio::const_buffer application_data) const override;
-  etiquette& meet(const id_facts& facts) override;
+  control_protocol& negotiate(const connection_info& info) override;
   void forget() noexcept override;
   bool take_arrivals() override;
   void serve() override;
@@ -70,9 +70,9 @@ class channel_core final : public socket_core {
   void require_peer(std::string_view step) const;
 
   channel_hello own_;
-  std::shared_ptr<frame_supply> supply_;  // Until the conversation takes it.
+  std::shared_ptr<frame_pool> supply_;  // Until the conversation takes it.
   std::unique_ptr<frame_receiver> frames_;
-  std::unique_ptr<conversation> talk_;
+  std::unique_ptr<protocol_state> state_;
 };
 
 }  // namespace rdmasio::detail

@@ -16,7 +16,7 @@ struct channel_link {
   channel_link(queue_pair& pair, const channel_hello& own, const channel_hello& peer)
       : queues(pair), work(pair.link, pair.sends), protocol(own, peer) {}
 
-  [[nodiscard]] loop& where() const noexcept { return queues.link.where; }
+  [[nodiscard]] io_engine& engine() const noexcept { return queues.link.engine; }
 
   /// Whether requests can be appended now.
   [[nodiscard]] bool is_up() const noexcept {

@@ -24,7 +24,7 @@ channel_protocol::channel_protocol(const channel_hello& own, const channel_hello
       peer_budget_(peer.budget),
       budget_limit_(peer.budget),
       own_budget_(own.budget),
-      granted_budget_(own.budget) {}
+      advertised_budget_(own.budget) {}
 
 channel_protocol::arrival channel_protocol::on_frame(std::span<std::byte> frame, bool has_unsent) {
   credits_.count_arrival();
@@ -43,11 +43,11 @@ channel_protocol::arrival channel_protocol::on_frame(std::span<std::byte> frame,
     case frame_kind::pong:
       break;
     case frame_kind::ping:
-      manners_.on_ping();
+      control_.on_ping();
       break;
     case frame_kind::close:
-      manners_.on_close(receipt{static_cast<std::uint16_t>(next.argument),
-                                (next.argument & left_unread_bit) != 0},
+      control_.on_close(close_report{static_cast<std::uint16_t>(next.argument),
+                                     (next.argument & left_unread_bit) != 0},
                         has_unsent);
       break;
     default:
@@ -66,7 +66,7 @@ void channel_protocol::take_limits(const frame_header& head) {
 }
 
 void channel_protocol::on_data(const arrival& frame) {
-  if (manners_.peer_has_closed()) {
+  if (control_.peer_has_closed()) {
     fail_protocol("the peer went on after it had closed");
   }
   if (frame.kind == frame_kind::messages) {
@@ -90,7 +90,7 @@ void channel_protocol::admit(std::size_t cost) {
   if (incoming_left_ != 0) {
     fail_protocol("the peer began a message before it had finished the last");
   }
-  if (cost > granted_budget_ - admitted_) {
+  if (cost > advertised_budget_ - admitted_) {
     fail_protocol("the peer sent beyond its budget");
   }
   admitted_ += static_cast<std::uint32_t>(cost);
@@ -118,7 +118,7 @@ void channel_protocol::on_messages(const arrival& frame) {
     fail_protocol("a frame's messages do not add up to its length");
   }
   admit(bytes + (std::size_t{frame.argument} * message_overhead));
-  manners_.count_arrived();
+  control_.count_arrived();
 }
 
 void channel_protocol::on_offer(std::uint32_t size) {
@@ -141,7 +141,7 @@ void channel_protocol::on_piece(std::size_t size, bool through_window) {
     pulled_.reset();
   }
   if (incoming_left_ == 0) {
-    manners_.count_arrived();
+    control_.count_arrived();
   }
 }
 
@@ -174,14 +174,14 @@ control_frame channel_protocol::offer(std::uint32_t size) noexcept {
   charge(0);
   ++offers_sent_;
   offer_left_ = size;
-  return control(frame_kind::offer, size);
+  return make_control_frame(frame_kind::offer, size);
 }
 
 void channel_protocol::finish_request() noexcept {
   asked_.reset();
   offer_left_ -= asked_length_;
   if (offer_left_ == 0) {
-    manners_.count_sent();
+    control_.count_sent();
   }
 }
 
@@ -206,20 +206,20 @@ remote_buffer channel_protocol::write(std::uint32_t size) noexcept {
 
 control_frame channel_protocol::written() noexcept {
   finish_request();
-  return control(frame_kind::written, asked_length_);
+  return make_control_frame(frame_kind::written, asked_length_);
 }
 
 control_frame channel_protocol::withdraw() noexcept {
   offer_left_ = 0;
   asked_.reset();
   declined_ = false;
-  return control(frame_kind::withdraw);
+  return make_control_frame(frame_kind::withdraw);
 }
 
 control_frame channel_protocol::pull(std::uint32_t length,
                                      const std::optional<remote_buffer>& window) noexcept {
   pulled_ = {length, window.has_value()};
-  control_frame frame = control(frame_kind::pull, offers_received_);
+  control_frame frame = make_control_frame(frame_kind::pull, offers_received_);
   frame.pull.length = length;
   if (window) {
     frame.pull.has_window = 1;
@@ -229,26 +229,29 @@ control_frame channel_protocol::pull(std::uint32_t length,
   return frame;
 }
 
-std::optional<control_frame> channel_protocol::next_remark(bool is_drained) noexcept {
-  switch (credits_.has_spare() ? manners_.next(is_drained) : etiquette::remark::none) {
-    case etiquette::remark::ping:
-      return control(frame_kind::ping);
-    case etiquette::remark::pong:
-      return control(frame_kind::pong);
-    case etiquette::remark::close: {
-      const receipt& own = manners_.own_receipt();
-      return control(frame_kind::close, (own.left_unread ? left_unread_bit : 0) | own.arrived);
+std::optional<control_frame> channel_protocol::next_control_message(bool is_drained) noexcept {
+  switch (credits_.has_spare() ? control_.next(is_drained)
+                               : control_protocol::control_message::none) {
+    case control_protocol::control_message::ping:
+      return make_control_frame(frame_kind::ping);
+    case control_protocol::control_message::pong:
+      return make_control_frame(frame_kind::pong);
+    case control_protocol::control_message::close: {
+      const close_report& own = control_.own_report();
+      return make_control_frame(frame_kind::close,
+                                (own.left_unread ? left_unread_bit : 0) | own.arrived);
     }
-    case etiquette::remark::none:
+    case control_protocol::control_message::none:
       break;
   }
   return std::nullopt;
 }
 
-std::optional<control_frame> channel_protocol::next_grant() noexcept {
-  const bool is_due =
-      credits_.is_grant_due() ? credits_.available() != 0 : is_budget_due() && credits_.has_spare();
-  return is_due && !manners_.is_over() ? std::optional(control(frame_kind::credit)) : std::nullopt;
+std::optional<control_frame> channel_protocol::next_credit_update() noexcept {
+  const bool is_due = credits_.is_update_due() ? credits_.available() != 0
+                                               : is_budget_due() && credits_.has_spare();
+  return is_due && !control_.is_over() ? std::optional(make_control_frame(frame_kind::credit))
+                                       : std::nullopt;
 }
 
 }  // namespace rdmasio::detail

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "channel/channel_wire.hpp"
+#include "transport/control_protocol.hpp"
 #include "transport/credit_window.hpp"
-#include "transport/etiquette.hpp"
 
 namespace rdmasio::detail {
 
@@ -39,7 +39,7 @@ class channel_protocol {
   // ---- Sending. Each frame needs `may_send`, and must go out before the next is made. ----
 
   [[nodiscard]] bool may_send() const noexcept {
-    return credits_.has_spare() && !manners_.peer_has_closed() && !manners_.has_sent_close();
+    return credits_.has_spare() && !control_.peer_has_closed() && !control_.has_sent_close();
   }
 
   /// For an eager message, its size; for an offer, none.
@@ -51,7 +51,7 @@ class channel_protocol {
   }
 
   frame_header messages(std::uint32_t count) noexcept {
-    manners_.count_sent();
+    control_.count_sent();
     return header(frame_kind::messages, count);
   }
 
@@ -84,16 +84,16 @@ class channel_protocol {
   // ---- Upkeep ----
 
   /// A ping, pong or close that is due and can go. A close waits until the data `is_drained`.
-  std::optional<control_frame> next_remark(bool is_drained) noexcept;
+  std::optional<control_frame> next_control_message(bool is_drained) noexcept;
 
   /// A frame of credit alone, if one is due and can go.
-  std::optional<control_frame> next_grant() noexcept;
+  std::optional<control_frame> next_credit_update() noexcept;
 
   [[nodiscard]] bool is_budget_due() const noexcept {
-    return 2 * (released_ + own_budget_ - granted_budget_) >= own_budget_;
+    return 2 * (released_ + own_budget_ - advertised_budget_) >= own_budget_;
   }
 
-  [[nodiscard]] etiquette& manners() noexcept { return manners_; }
+  [[nodiscard]] control_protocol& control() noexcept { return control_; }
   [[nodiscard]] credit_window& credits() noexcept { return credits_; }
 
  private:
@@ -104,10 +104,10 @@ class channel_protocol {
 
   frame_header header(frame_kind kind, std::uint32_t argument) noexcept {
     credits_.spend();
-    granted_budget_ = released_ + own_budget_;
-    return {kind, 0, credits_.grant(), granted_budget_, argument};
+    advertised_budget_ = released_ + own_budget_;
+    return {kind, 0, credits_.advertise(), advertised_budget_, argument};
   }
-  control_frame control(frame_kind kind, std::uint32_t argument = 0) noexcept {
+  control_frame make_control_frame(frame_kind kind, std::uint32_t argument = 0) noexcept {
     return {header(kind, argument), {}};
   }
 
@@ -121,7 +121,7 @@ class channel_protocol {
   void finish_request() noexcept;
 
   credit_window credits_;
-  etiquette manners_;
+  control_protocol control_;
   std::size_t eager_limit_;
   std::size_t frame_size_;
   std::uint32_t own_max_size_;
@@ -132,7 +132,7 @@ class channel_protocol {
   std::uint32_t budget_limit_;
   std::uint32_t charged_ = 0;
   std::uint32_t own_budget_;
-  std::uint32_t granted_budget_;
+  std::uint32_t advertised_budget_;
   std::uint32_t admitted_ = 0;
   std::uint32_t released_ = 0;
 

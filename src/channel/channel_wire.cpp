@@ -53,7 +53,7 @@ channel_hello channel_hello::decode(boost::asio::const_buffer bytes) noexcept {
           .budget = 1U << wire.budget_power};
 }
 
-std::string channel_hello::objection_to(boost::asio::const_buffer bytes) {
+std::string channel_hello::validate(boost::asio::const_buffer bytes) {
   if (bytes.size() < encoded_size || read(bytes).mark != mark) {
     return "this end is a channel, and the other is not";
   }

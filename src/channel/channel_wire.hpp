@@ -28,7 +28,7 @@ struct channel_hello {
   [[nodiscard]] std::array<std::byte, encoded_size> encode() const noexcept;
 
   /// Why `bytes` are no hello that we can work with; empty if they are.
-  static std::string objection_to(boost::asio::const_buffer bytes);
+  static std::string validate(boost::asio::const_buffer bytes);
 
   /// Only if there is no objection.
   static channel_hello decode(boost::asio::const_buffer bytes) noexcept;

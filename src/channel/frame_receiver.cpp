@@ -39,17 +39,17 @@ frame_receiver::frame_receiver(queue_pair& queues)
 frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size,
                                const memory_region& memory)
     : queues_(queues),
-      own_buffers_(std::make_shared<shelf>(queues.link.where, frame_size, nullptr)) {
+      own_buffers_(std::make_shared<free_list>(queues.link.engine, frame_size, nullptr)) {
   try {
-    own_buffers_->stock(memory, in_whole_cache_lines(frame_size));
+    own_buffers_->add_buffers(memory, in_whole_cache_lines(frame_size));
     for (std::uint8_t i = 0; i < full_window; ++i) {
-      queues.receives.lend_later(own_buffers_->take(false));
+      queues.receives.queue_receive(own_buffers_->take(false));
     }
   } catch (...) {
     own_buffers_->close();
     throw;
   }
-  queues.receives.post_lent();
+  queues.receives.post_queued();
 }
 
 frame_receiver::~frame_receiver() {
@@ -60,23 +60,24 @@ frame_receiver::~frame_receiver() {
   }
 }
 
-parcel& frame_receiver::keep(memory_slice frame, std::span<std::byte> body, std::uint32_t count) {
+message_batch& frame_receiver::keep(memory_slice frame, std::span<std::byte> body,
+                                    std::uint32_t count) {
   if (shared_) {
     if (loans_.use_count() <= spares && shared_->refill()) {
-      return parcel::borrowing(body, count, std::move(frame), loans_);
+      return message_batch::borrowing(body, count, std::move(frame), loans_);
     }
   } else if (memory_slice spare = own_buffers_->take(false); spare.size() != 0) {
     give_back(std::move(spare));
-    return parcel::borrowing(body, count, std::move(frame), nullptr);
+    return message_batch::borrowing(body, count, std::move(frame), nullptr);
   }
-  parcel& copy = parcel::copying(body, count);
+  message_batch& copy = message_batch::copying(body, count);
   give_back(std::move(frame));
   return copy;
 }
 
 void frame_receiver::give_back(memory_slice frame) {
   if (!shared_ && queues_.link.qp != nullptr) {
-    queues_.receives.lend(std::move(frame));
+    queues_.receives.post_receive(std::move(frame));
   }
 }
 

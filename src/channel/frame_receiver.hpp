@@ -3,10 +3,10 @@
 #include <memory>
 #include <rdmasio/channel.hpp>
 
-#include "channel/parcel.hpp"
+#include "channel/message_batch.hpp"
 #include "transport/credit_window.hpp"
+#include "verbs/free_list.hpp"
 #include "verbs/queue_pair.hpp"
-#include "verbs/shelf.hpp"
 
 namespace rdmasio::detail {
 
@@ -34,7 +34,7 @@ class frame_receiver {
   [[nodiscard]] std::uint8_t window() const noexcept { return window_; }
 
   /// `body` lies in `frame`, and holds `count` messages.
-  parcel& keep(memory_slice frame, std::span<std::byte> body, std::uint32_t count);
+  message_batch& keep(memory_slice frame, std::span<std::byte> body, std::uint32_t count);
   void give_back(memory_slice frame);
 
   /// Without retries a shared queue has buffers for every credit, so only a busy channel gets many.
@@ -43,7 +43,7 @@ class frame_receiver {
 
  private:
   queue_pair& queues_;
-  std::shared_ptr<shelf> own_buffers_;
+  std::shared_ptr<free_list> own_buffers_;
   std::shared_ptr<shared_receives> shared_;
   std::shared_ptr<void> loans_;  // Each buffer that is kept from the shared queue holds a copy.
   std::uint8_t window_ = full_window;

@@ -4,19 +4,19 @@
 
 namespace rdmasio::detail {
 
-using state = parcel::state;
+using state = message_batch::state;
 
 inbox::inbox(channel_link& link)
-    : link_(link), pool_(link.where().part<node_pool<waiter>>()), landing_(link) {}
+    : link_(link), pool_(link.engine().service<node_pool<waiter>>()), rendezvous_(link) {}
 
 inbox::~inbox() {
-  while (!parcels_.empty()) {
-    parcels_.pop().discard();
+  while (!batches_.empty()) {
+    batches_.pop().discard();
   }
 }
 
-void inbox::add(parcel& arrived) noexcept {
-  parcels_.push(arrived);
+void inbox::add(message_batch& arrived) noexcept {
+  batches_.push(arrived);
   if (arrived.what == state::offered) {
     last_offer_ = &arrived;
   }
@@ -24,8 +24,8 @@ void inbox::add(parcel& arrived) noexcept {
 
 /// The protocol admits a withdrawal only for the last offer, while that is unfinished.
 void inbox::on_withdrawal() noexcept {
-  if (landing_.is_active() && &parcels_.front() == last_offer_) {
-    landing_.on_withdrawal();
+  if (rendezvous_.is_active() && &batches_.front() == last_offer_) {
+    rendezvous_.on_withdrawal();
   } else {
     last_offer_->what = state::withdrawn;
   }
@@ -50,7 +50,7 @@ inline void inbox::hand_over_message() {
   waiter& next = waiting_.pop();
   auto& op = static_cast<message_operation&>(*next.op);
   std::construct_at(&std::get<0>(op.results), take());  // It was empty.
-  link_.where().complete(op);
+  link_.engine().complete(op);
   pool_.give_back(next);
 }
 
@@ -58,29 +58,29 @@ void inbox::serve() {
   while (!waiting_.empty() && !waiting_.front().destination && is_ready() && !drops_) {
     hand_over_message();
   }
-  while (!parcels_.empty() && (landing_.is_active() ? advance_landing() : advance_first())) {
+  while (!batches_.empty() && (rendezvous_.is_active() ? advance_rendezvous() : advance_first())) {
   }
-  if (parcels_.empty() && (ending_ || link_.protocol.manners().peer_has_closed())) [[unlikely]] {
+  if (batches_.empty() && (ending_ || link_.protocol.control().peer_has_closed())) [[unlikely]] {
     while (!waiting_.empty()) {
-      finish_first_waiter(link_.protocol.manners().peer_has_closed() ? asio::error::eof : ending_);
+      finish_first_waiter(link_.protocol.control().peer_has_closed() ? asio::error::eof : ending_);
     }
   }
 }
 
 /// These return whether they got any further.
-bool inbox::advance_landing() {
-  if (link_.protocol.manners().peer_has_closed()) {
-    landing_.on_withdrawal();  // If it is whole, that stands.
+bool inbox::advance_rendezvous() {
+  if (link_.protocol.control().peer_has_closed()) {
+    rendezvous_.on_withdrawal();  // If it is whole, that stands.
   }
-  landing_.advance();
-  if (!landing_.is_over()) {
+  rendezvous_.advance();
+  if (!rendezvous_.is_over()) {
     return false;
   }
-  parcel& first = parcels_.front();
-  const bool is_whole = landing_.is_whole();
-  first.what = is_whole && !lands_at_waiter_ ? state::landed : state::withdrawn;
-  landing_.finish();
-  if (std::exchange(lands_at_waiter_, false)) {
+  message_batch& first = batches_.front();
+  const bool is_whole = rendezvous_.is_whole();
+  first.what = is_whole && !receives_in_place_ ? state::transferred : state::withdrawn;
+  rendezvous_.finish();
+  if (std::exchange(receives_in_place_, false)) {
     if (const error_code cancelled = waiting_.front().op->outcome; is_whole || cancelled) {
       finish_first_waiter(is_whole ? error_code() : cancelled, is_whole ? first.next_size() : 0);
     }
@@ -89,12 +89,12 @@ bool inbox::advance_landing() {
 }
 
 bool inbox::advance_first() {
-  const state what = parcels_.front().what;
+  const state what = batches_.front().what;
   const bool will_not_come =
-      what == state::offered && (ending_ || link_.protocol.manners().peer_has_closed());
+      what == state::offered && (ending_ || link_.protocol.control().peer_has_closed());
   if (what == state::withdrawn || will_not_come) {
     link_.protocol.release(0);
-    parcels_.pop().discard();
+    batches_.pop().discard();
   } else if (drops_ && what == state::offered) {
     // Its sender may be closing too, and would wait for us as we wait for it.
     if (link_.protocol.can_pull() && link_.may_send()) {
@@ -102,7 +102,7 @@ bool inbox::advance_first() {
     }
     return false;
   } else if (drops_) {
-    link_.protocol.manners().note_dropped();
+    link_.protocol.control().note_dropped();
     take();
   } else if (!waiting_.empty()) {
     serve_first_waiter();
@@ -113,14 +113,14 @@ bool inbox::advance_first() {
 }
 
 void inbox::serve_first_waiter() {
-  parcel& first = parcels_.front();
+  message_batch& first = batches_.front();
   const waiter& next = waiting_.front();
   const std::size_t size = first.next_size();
   if (!next.destination) {
     if (is_ready()) {
       hand_over_message();
     } else if (const diagnostics failure =
-                   attempt([&] { landing_.begin({first.make_room(), size}, {}); });
+                   attempt([&] { rendezvous_.begin({first.make_room(), size}, {}); });
                failure.code) {
       finish_first_waiter(failure.code);
     }
@@ -135,24 +135,24 @@ void inbox::serve_first_waiter() {
     asio::buffer_copy(*next.destination, take().data());
     finish_first_waiter({}, size);
   } else {
-    landing_.begin({static_cast<std::byte*>(next.destination->data()), size}, next.slice);
-    lands_at_waiter_ = true;
+    rendezvous_.begin({static_cast<std::byte*>(next.destination->data()), size}, next.slice);
+    receives_in_place_ = true;
   }
 }
 
 /// Lets the message go on into memory of its own. Returns false if it cannot leave the waiter's.
-bool inbox::detach_landing() {
-  if (landing_.is_exposed() ||
-      attempt([this] { landing_.move_to(parcels_.front().make_room()); }).code) {
+bool inbox::detach_rendezvous() {
+  if (rendezvous_.is_exposed() ||
+      attempt([this] { rendezvous_.move_to(batches_.front().make_room()); }).code) {
     return false;
   }
-  lands_at_waiter_ = false;
+  receives_in_place_ = false;
   return true;
 }
 
 bool inbox::withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) {
   const operation* held = nullptr;
-  if (lands_at_waiter_ && chosen(*waiting_.front().op) && !detach_landing()) {
+  if (receives_in_place_ && chosen(*waiting_.front().op) && !detach_rendezvous()) {
     operation& op = *waiting_.front().op;
     op.outcome = about_to_end ? asio::error::operation_aborted : op.outcome;
     held = &op;
@@ -164,7 +164,7 @@ bool inbox::withdraw(const std::function<bool(const operation&)>& chosen, bool a
 
 void inbox::on_ended(const error_code& cause) {
   ending_ = cause;
-  landing_.on_ended();
+  rendezvous_.on_ended();
   serve();
 }
 
@@ -177,7 +177,7 @@ void inbox::finish_first_waiter(const error_code& outcome, std::size_t size) {
 }
 
 void inbox::finish(waiter& done, const error_code& outcome) {
-  link_.where().complete(*done.op, outcome);
+  link_.engine().complete(*done.op, outcome);
   done.slice = {};
   pool_.give_back(done);
 }

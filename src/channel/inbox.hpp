@@ -3,8 +3,8 @@
 #include <functional>
 #include <optional>
 
-#include "channel/landing.hpp"
-#include "channel/parcel.hpp"
+#include "channel/message_batch.hpp"
+#include "channel/rendezvous_receive.hpp"
 #include "verbs/node_pool.hpp"
 
 namespace rdmasio::detail {
@@ -21,19 +21,19 @@ class inbox {
   inbox& operator=(const inbox&) = delete;
   ~inbox();
 
-  void add(parcel& arrived) noexcept;
-  void on_fragment(std::span<const std::byte> bytes) noexcept { landing_.on_fragment(bytes); }
-  void on_written() noexcept { landing_.on_written(); }
+  void add(message_batch& arrived) noexcept;
+  void on_fragment(std::span<const std::byte> bytes) noexcept { rendezvous_.on_fragment(bytes); }
+  void on_written() noexcept { rendezvous_.on_written(); }
   void on_withdrawal() noexcept;
 
   /// Whether `take` has a message, and nobody is waiting for it.
   [[nodiscard]] bool has_next() const noexcept { return waiting_.empty() && is_ready(); }
-  [[nodiscard]] bool has_parcels() const noexcept { return !parcels_.empty(); }
+  [[nodiscard]] bool has_batches() const noexcept { return !batches_.empty(); }
   message take() noexcept {
-    parcel& first = parcels_.front();
-    link_.protocol.release(first.what == parcel::state::eager ? first.next_size() : 0);
+    message_batch& first = batches_.front();
+    link_.protocol.release(first.what == message_batch::state::eager ? first.next_size() : 0);
     if (first.is_last()) {
-      parcels_.pop();
+      batches_.pop();
     }
     return first.take();
   }
@@ -61,26 +61,26 @@ class inbox {
   };
 
   [[nodiscard]] bool is_ready() const noexcept {
-    return !parcels_.empty() && (parcels_.front().what == parcel::state::eager ||
-                                 parcels_.front().what == parcel::state::landed);
+    return !batches_.empty() && (batches_.front().what == message_batch::state::eager ||
+                                 batches_.front().what == message_batch::state::transferred);
   }
 
-  bool advance_landing();
+  bool advance_rendezvous();
   bool advance_first();
   void hand_over_message();
   void serve_first_waiter();
-  bool detach_landing();
+  bool detach_rendezvous();
   void finish_first_waiter(const error_code& outcome, std::size_t size = 0);
   void finish(waiter& done, const error_code& outcome);
 
   channel_link& link_;
   node_pool<waiter>& pool_;
-  fifo<parcel> parcels_;
+  fifo<message_batch> batches_;
   fifo<waiter> waiting_;
-  parcel* last_offer_ = nullptr;
-  landing landing_;
+  message_batch* last_offer_ = nullptr;
+  rendezvous_receive rendezvous_;
   error_code ending_;
-  bool lands_at_waiter_ = false;
+  bool receives_in_place_ = false;
   bool drops_ = false;
 };
 

@@ -8,13 +8,13 @@ namespace {
 
 /// Requests that lend memory at one time. They bound the buffers that one channel takes from the
 /// supply, and what a ping has to wait behind.
-constexpr std::uint64_t most_lent = 16;
+constexpr std::uint64_t max_zero_copy_requests = 16;
 constexpr std::uint32_t largest_write = 256 * 1024;
 
 }  // namespace
 
-outbox::outbox(channel_link& link, std::shared_ptr<frame_supply> supply, chore& owner)
-    : link_(link), supply_(std::move(supply)), pool_(link.where().part<node_pool<entry>>()) {
+outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> supply, deferred_task& owner)
+    : link_(link), supply_(std::move(supply)), pool_(link.engine().service<node_pool<entry>>()) {
   waiter_.task = &owner;
 }
 
@@ -57,13 +57,14 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
   return record::begin_at(frame_.data() + sizeof(frame_header), size);
 }
 
-bool outbox::has_room_to_lend() const noexcept {
-  return link_.is_up() && link_.last_mark - link_.queues.sends.reached_mark() < most_lent;
+bool outbox::can_post_zero_copy() const noexcept {
+  return link_.is_up() &&
+         link_.last_mark - link_.queues.sends.reached_mark() < max_zero_copy_requests;
 }
 
 /// Posting in halves keeps the device busy while the next half is copied.
 std::uint64_t outbox::next_mark() {
-  if (link_.last_mark % (most_lent / 2) == 0) {
+  if (link_.last_mark % (max_zero_copy_requests / 2) == 0) {
     link_.work.post();
   }
   return ++link_.last_mark;
@@ -73,13 +74,13 @@ void outbox::send_frame(const memory_slice& buffer, std::size_t size) {
   if (link_.work.goes_inline(size)) {
     std::memcpy(link_.work.copied({}, size), buffer.data(), size);
   } else {
-    link_.work.lent({}, buffer, {buffer.data(), size}, next_mark());
+    link_.work.zero_copy({}, buffer, {buffer.data(), size}, next_mark());
   }
 }
 
 /// Returns whether no frame is open any more.
 bool outbox::flush() {
-  if (has_open_frame() && link_.may_send() && has_room_to_lend()) {
+  if (has_open_frame() && link_.may_send() && can_post_zero_copy()) {
     const frame_header header = link_.protocol.messages(std::exchange(frame_count_, 0));
     std::memcpy(frame_.data(), &header, sizeof header);
     send_frame(std::exchange(frame_, {}), frame_end_);
@@ -96,11 +97,11 @@ bool outbox::settle_withdrawal() {
 }
 
 void outbox::serve_all() {
-  while (!finishing_.empty() && link_.has_reached(finishing_.front().last_lent)) {
+  while (!finishing_.empty() && link_.has_reached(finishing_.front().zero_copy_end)) {
     entry& done = finishing_.pop();
     finish(done, done.op->outcome);
   }
-  if (link_.protocol.manners().peer_has_closed()) [[unlikely]] {
+  if (link_.protocol.control().peer_has_closed()) [[unlikely]] {
     while (!waiting_.empty()) {
       retire_first(asio::error::broken_pipe);
     }
@@ -154,7 +155,7 @@ bool outbox::advance_large(entry& first) {
 }
 
 bool outbox::push_fragment(entry& from, std::uint32_t most) {
-  if (!link_.may_send() || !has_room_to_lend()) {
+  if (!link_.may_send() || !can_post_zero_copy()) {
     return false;
   }
   const memory_slice buffer = supply_->take(waiter_);
@@ -171,7 +172,7 @@ bool outbox::push_fragment(entry& from, std::uint32_t most) {
 }
 
 bool outbox::push_write(entry& from, std::uint32_t most) {
-  if (!has_room_to_lend()) {
+  if (!can_post_zero_copy()) {
     return false;
   }
   while (from.pieces[from.next_piece].bytes.size() == 0) {
@@ -180,9 +181,9 @@ bool outbox::push_write(entry& from, std::uint32_t most) {
   if (piece& next = from.pieces[from.next_piece]; next.region.size() != 0) {
     const auto size =
         static_cast<std::uint32_t>(std::min<std::size_t>({next.bytes.size(), most, largest_write}));
-    from.last_lent = next_mark();
-    link_.work.lent({link_.protocol.write(size)}, next.region, {next.bytes.data(), size},
-                    from.last_lent);
+    from.zero_copy_end = next_mark();
+    link_.work.zero_copy({link_.protocol.write(size)}, next.region, {next.bytes.data(), size},
+                         from.zero_copy_end);
     next.bytes += size;
     return true;
   }
@@ -192,7 +193,7 @@ bool outbox::push_write(entry& from, std::uint32_t most) {
   }
   const auto size = static_cast<std::uint32_t>(std::min<std::size_t>(most, buffer.size()));
   copy_out(from, buffer.data(), size);
-  link_.work.lent({link_.protocol.write(size)}, buffer, {buffer.data(), size}, next_mark());
+  link_.work.zero_copy({link_.protocol.write(size)}, buffer, {buffer.data(), size}, next_mark());
   return true;
 }
 
@@ -211,7 +212,7 @@ void outbox::retire_first(const error_code& outcome) {
   entry& done = waiting_.pop();
   owes_withdrawal_ |= std::exchange(first_is_offered_, false) && link_.protocol.is_offering();
   has_lost_one_ |= outcome == asio::error::broken_pipe;
-  if (link_.has_reached(done.last_lent)) {
+  if (link_.has_reached(done.zero_copy_end)) {
     finish(done, outcome);
   } else {
     done.op->outcome = outcome;
@@ -222,7 +223,7 @@ void outbox::retire_first(const error_code& outcome) {
 bool outbox::withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) {
   bool is_held = false;
   const auto must_stay = [&](const entry& each) {
-    if (link_.has_reached(each.last_lent)) {
+    if (link_.has_reached(each.zero_copy_end)) {
       return false;
     }
     is_held = true;
@@ -243,10 +244,11 @@ bool outbox::withdraw(const std::function<bool(const operation&)>& chosen, bool 
 
 void outbox::fail_all(const error_code& cause) {
   // A send that had left has succeeded if the device finished it, or the peer says it has it all.
-  const bool peer_has_all = link_.protocol.manners().peer_has_all();
+  const bool peer_has_all = link_.protocol.control().peer_has_all();
   while (!finishing_.empty()) {
     entry& done = finishing_.pop();
-    const bool is_settled = done.op->outcome || peer_has_all || link_.has_reached(done.last_lent);
+    const bool is_settled =
+        done.op->outcome || peer_has_all || link_.has_reached(done.zero_copy_end);
     finish(done, is_settled ? done.op->outcome : cause);
   }
   while (!waiting_.empty()) {
@@ -261,14 +263,14 @@ void outbox::fail_all(const error_code& cause) {
 
 void outbox::finish(entry& done, const error_code& outcome) {
   done.op->results = {outcome ? 0 : done.size};
-  link_.where().complete(*done.op, outcome);
+  link_.engine().complete(*done.op, outcome);
   recycle(done);
 }
 
 void outbox::recycle(entry& unused) noexcept {
   unused.pieces.clear();
   unused.next_piece = 0;
-  unused.last_lent = 0;
+  unused.zero_copy_end = 0;
   pool_.give_back(unused);
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "channel/channel_link.hpp"
-#include "channel/frame_supply.hpp"
+#include "channel/frame_pool.hpp"
 #include "verbs/node_pool.hpp"
 
 namespace rdmasio::detail {
@@ -19,7 +19,7 @@ class outbox {
  public:
   using send_operation = operation_for<std::size_t>;
 
-  outbox(channel_link& link, std::shared_ptr<frame_supply> supply, chore& owner);
+  outbox(channel_link& link, std::shared_ptr<frame_pool> supply, deferred_task& owner);
   outbox(const outbox&) = delete;
   outbox& operator=(const outbox&) = delete;
   ~outbox() = default;
@@ -31,7 +31,7 @@ class outbox {
     if (place != nullptr) {
       gather(place, pieces);
       op.results = {size};
-      link_.where().complete(op);
+      link_.engine().complete(op);
       return;
     }
     entry& added = pool_.take();
@@ -79,8 +79,8 @@ class outbox {
     send_operation* op = nullptr;
     boost::container::small_vector<piece, 2> pieces;
     std::size_t size = 0;
-    std::size_t next_piece = 0;   // Those before it have gone, and it has shrunk by what has.
-    std::uint64_t last_lent = 0;  // The mark until which the device uses the caller's memory.
+    std::size_t next_piece = 0;       // Those before it have gone, and it has shrunk by what has.
+    std::uint64_t zero_copy_end = 0;  // The mark until which the device uses the caller's memory.
   };
 
   template <class Piece>
@@ -102,15 +102,15 @@ class outbox {
   bool push_write(entry& from, std::uint32_t most);
   void send_frame(const memory_slice& buffer, std::size_t size);
   std::uint64_t next_mark();
-  [[nodiscard]] bool has_room_to_lend() const noexcept;
+  [[nodiscard]] bool can_post_zero_copy() const noexcept;
   static void copy_out(entry& from, std::byte* place, std::size_t size) noexcept;
   void retire_first(const error_code& outcome);
   void finish(entry& done, const error_code& outcome);
   void recycle(entry& unused) noexcept;
 
   channel_link& link_;
-  std::shared_ptr<frame_supply> supply_;
-  frame_supply::waiter waiter_;
+  std::shared_ptr<frame_pool> supply_;
+  frame_pool::waiter waiter_;
   node_pool<entry>& pool_;
   fifo<entry> waiting_;
   fifo<entry> finishing_;  // They have left, or will not; the device still holds their memory.

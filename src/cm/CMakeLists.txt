@@ -3,10 +3,10 @@ target_sources(rdmasio_objects PRIVATE
   cm_id.cpp
   cm_id_core.cpp
   connection_request.cpp
-  dialect.cpp
+  handshake_codec.cpp
   event_channel.cpp
   handshake.cpp
-  id_facts.cpp
+  connection_info.cpp
   local_addresses.cpp
   managed_id_commands.cpp
   managed_id_events.cpp

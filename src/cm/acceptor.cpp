@@ -21,7 +21,7 @@ void acceptor::listen(const endpoint& local, const acceptor_options& options) {
       id_.bind(local);
       detail::cm_id_core& self = id_.core();
       self.locked([&] {
-        self.listen(id_.io_, options.max_pending, dialect_);
+        self.listen(id_.io_, options.max_pending, codec_);
         self.id().follow_address();
       });
       return;
@@ -42,8 +42,8 @@ void acceptor::note_refusal(const rdmasio::diagnostics& cause, bool is_counted) 
   detail::cm_id_core& self = id_.core();
   self.locked([&] {
     self.record(cause);
-    self.where().totals().failed_handshakes += is_counted ? 0 : 1;
-    log(self.where(), detail::log_level::warning, "refused a client: {}", cause);
+    self.engine().totals().failed_handshakes += is_counted ? 0 : 1;
+    log(self.engine(), detail::log_level::warning, "refused a client: {}", cause);
   });
 }
 

@@ -27,7 +27,7 @@ auto between_steps(detail::cm_id_core& core, Call call) {
 }
 
 rdma_cm_id& with_device(const managed_id& id) {
-  if (!id.native() || !id.facts().device) {
+  if (!id.native() || !id.info().device) {
     detail::fail(error::wrong_state, "use the id", {},
                  "it has no device; resolve an address first");
   }
@@ -45,9 +45,9 @@ cm_id::cm_id(connection_request&& request)
 cm_id::cm_id(const executor_argument& executor, connection_request&& request)
     : io_object(executor.get()) {
   core_ = detail::request_core::consume(
-      request, io_.executor, [this](detail::loop& where, std::unique_ptr<managed_id>& child) {
-        space_ = child->facts().space;
-        return new detail::cm_id_core(where, std::move(child));
+      request, io_.executor, [this](detail::io_engine& engine, std::unique_ptr<managed_id>& child) {
+        space_ = child->info().space;
+        return new detail::cm_id_core(engine, std::move(child));
       });
 }
 
@@ -154,7 +154,7 @@ void cm_id::start_next_event(detail::operation_for<cm_event>& op) {
 
 queue_pair_attributes cm_id::attributes_for(ibv_qp_state target) const {
   return between_steps(core(), [&](managed_id& id) {
-    return detail::attributes_for(with_device(id), target, id.facts().device_name());
+    return detail::attributes_for(with_device(id), target, id.info().device_name());
   });
 }
 
@@ -180,7 +180,7 @@ void cm_id::set_local_ece(const ece_options& offer) {
     }
     ibv_ece native{.vendor_id = offer.vendor, .options = offer.options, .comp_mask = 0};
     detail::check(rdma_set_local_ece(&with_device(id), &native), "offer vendor options",
-                  id.facts().device_name());
+                  id.info().device_name());
   });
 }
 
@@ -188,16 +188,16 @@ ece_options cm_id::remote_ece() const {
   return between_steps(core(), [](managed_id& id) {
     ibv_ece native{};
     detail::check(rdma_get_remote_ece(&with_device(id), &native), "read the peer's vendor options",
-                  id.facts().device_name());
+                  id.info().device_name());
     return ece_options{native.vendor_id, native.options};
   });
 }
 
 void cm_id::migrate(const executor_argument& executor) {
-  detail::bound_executor io = detail::bind_to_loop(executor.get());
+  detail::bound_executor io = detail::bind_to_engine(executor.get());
   detail::cm_id_core& self = core();
-  const std::shared_ptr<detail::loop> from = self.where().shared_from_this();
-  const std::shared_ptr<detail::loop> to = detail::loop::of(io.executor);
+  const std::shared_ptr<detail::io_engine> from = self.engine().shared_from_this();
+  const std::shared_ptr<detail::io_engine> to = detail::io_engine::of(io.executor);
   if (from == to) {
     self.locked([&] { self.migrate(*to); });
   } else {
@@ -220,38 +220,38 @@ cm_state cm_id::state() const {
 }
 
 endpoint cm_id::local_endpoint() const {
-  return with_id(core(), [](managed_id& id) { return id.facts().addresses.local; });
+  return with_id(core(), [](managed_id& id) { return id.info().addresses.local; });
 }
 
 endpoint cm_id::remote_endpoint() const {
-  return with_id(core(), [](managed_id& id) { return id.facts().addresses.remote; });
+  return with_id(core(), [](managed_id& id) { return id.info().addresses.remote; });
 }
 
 device cm_id::device() const {
   return with_id(core(), [](managed_id& id) {
-    return detail::internals::make<rdmasio::device>(id.facts().known_device());
+    return detail::internals::make<rdmasio::device>(id.info().known_device());
   });
 }
 
 address_info cm_id::addresses() const {
-  return with_id(core(), [](managed_id& id) { return id.facts().known_addresses(); });
+  return with_id(core(), [](managed_id& id) { return id.info().known_addresses(); });
 }
 
 route_info cm_id::route() const {
-  return with_id(core(), [](managed_id& id) { return id.facts().known_route(); });
+  return with_id(core(), [](managed_id& id) { return id.info().known_route(); });
 }
 
 private_data_limits cm_id::max_private_data() const {
-  return with_id(core(), [](managed_id& id) { return id.facts().limits(); });
+  return with_id(core(), [](managed_id& id) { return id.info().limits(); });
 }
 
 boost::asio::const_buffer cm_id::private_data() const {
   return with_id(core(), [](managed_id& id) {
-    return boost::asio::const_buffer(boost::asio::buffer(id.facts().peer_data));
+    return boost::asio::const_buffer(boost::asio::buffer(id.info().peer_data));
   });
 }
 
-const rejection& cm_id::rejection() const { return core().id().facts().rejection; }
+const rejection& cm_id::rejection() const { return core().id().info().rejection; }
 
 diagnostics cm_id::diagnostics() const {
   return core().locked([&] { return core().last_failure(); });

@@ -6,34 +6,35 @@
 
 namespace rdmasio::detail {
 
-cm_id_core::cm_id_core(loop& where, port_space space)
-    : cm_id_core(where, std::make_unique<managed_id>(where, space)) {}
+cm_id_core::cm_id_core(io_engine& engine, port_space space)
+    : cm_id_core(engine, std::make_unique<managed_id>(engine, space)) {}
 
-cm_id_core::cm_id_core(loop& where, std::unique_ptr<managed_id> child)
-    : core(where), id_(std::move(child)) {
+cm_id_core::cm_id_core(io_engine& engine, std::unique_ptr<managed_id> child)
+    : core(engine), id_(std::move(child)) {
   id_->observe(this);
 }
 
 void cm_id_core::require_no_step() const {
   if (step_ != nullptr) {
-    fail(asio::error::already_started, "start a step", id_->facts().device_name(),
+    fail(asio::error::already_started, "start a step", id_->info().device_name(),
          "another step is pending");
   }
 }
 
-void cm_id_core::listen(const bound_executor& io, std::size_t max_pending, const dialect* spoken) {
+void cm_id_core::listen(const bound_executor& io, std::size_t max_pending,
+                        const handshake_codec* codec) {
   if (max_pending == 0) {
     fail(error::invalid_option, "listen", {}, "max_pending must be at least 1");
   }
   id_->listen();
-  requests_.emplace(where(), io, max_pending, spoken);
+  requests_.emplace(engine(), io, max_pending, codec);
 }
 
 void cm_id_core::next_request(request_queue::request_operation& op) {
   if (!requests_) {
     const bool removed = device_removed_ && id_->state() == cm_state::closed;
     fail(removed ? error_code(error::device_removed) : asio::error::bad_descriptor,
-         "wait for a request", id_->facts().device_name(), "it is not listening");
+         "wait for a request", id_->info().device_name(), "it is not listening");
   }
   requests_->take(op);
 }
@@ -42,7 +43,7 @@ void cm_id_core::next_event(event_operation& op) {
   if (!events_.has_events() && id_->state() == cm_state::closed) {
     fail(error::wrong_state, "wait for an event", {}, "the id is closed");
   }
-  events_.take(where(), op);
+  events_.take(engine(), op);
 }
 
 void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters) {
@@ -50,26 +51,26 @@ void cm_id_core::make_ready(operation& op, ibv_qp* qp, const connection_paramete
   require_no_step();
   id_->require({cm_state::requested, cm_state::responded, cm_state::established}, step);
   check_parameters(parameters);
-  const id_facts& facts = id_->facts();
+  const connection_info& info = id_->info();
   if (qp == nullptr || qp->context != id_->native()->verbs) {
-    fail(error::invalid_option, step, facts.device_name(), "it is null, or of another device");
+    fail(error::invalid_option, step, info.device_name(), "it is null, or of another device");
   }
   if (id_->state() == cm_state::established) {
-    where().complete(op);
+    engine().complete(op);
     return;
   }
   id_->use_shared_queue(qp->srq != nullptr);
-  const readiness wanted = readiness_for(facts, parameters);
+  const readiness wanted = readiness_for(info, parameters);
   // The handler must not run while the helper uses the caller's queue pair.
-  complete_after(op, where(), id_->lane(),
-                 [id = id_->native(), qp, wanted, name = facts.device_name()] {
+  complete_after(op, engine(), id_->concurrency_key(),
+                 [id = id_->native(), qp, wanted, name = info.device_name()] {
                    detail::make_ready(*id, *qp, wanted, name);
                  });
 }
 
-void cm_id_core::migrate(loop& other) {
+void cm_id_core::migrate(io_engine& other) {
   if (events_.has_waiting()) {
-    fail(error::wrong_state, "move to another context", id_->facts().device_name(),
+    fail(error::wrong_state, "move to another context", id_->info().device_name(),
          "an operation is pending");
   }
   id_->migrate(other);
@@ -80,14 +81,14 @@ void cm_id_core::finish_step(const diagnostics& outcome) {
   if (outcome.code) {
     record(outcome);
   }
-  where().complete(*std::exchange(step_, nullptr), outcome.code);
+  engine().complete(*std::exchange(step_, nullptr), outcome.code);
   if (id_->state() == cm_state::closed) {
     fail_waits(outcome.code);
   }
 }
 
 void cm_id_core::on_later_event(const received_event& event, const diagnostics& ending) {
-  events_.put(where(), {event.type, event.status});
+  events_.put(engine(), {event.type, event.status});
   if (ending.code) {
     record(ending);
   }
@@ -104,7 +105,7 @@ void cm_id_core::on_request(std::unique_ptr<managed_id> child) {
 }
 
 void cm_id_core::fail_waits(const error_code& cause) {
-  events_.fail_waiting(where(), cause);
+  events_.fail_waiting(engine(), cause);
   if (requests_) {
     requests_->fail_waiting(cause);
   }
@@ -118,7 +119,7 @@ void cm_id_core::cancel(operation& op, asio::cancellation_type type) {
     if (is_terminal(type)) {
       close();
     }
-  } else if (!events_.cancel(where(), op) && requests_) {
+  } else if (!events_.cancel(engine(), op) && requests_) {
     requests_->cancel(op);
   }
 }
@@ -134,7 +135,7 @@ void cm_id_core::cancel_all() {
 void cm_id_core::close() {
   id_->close();
   if (step_ != nullptr) {
-    where().complete(*std::exchange(step_, nullptr), asio::error::operation_aborted);
+    engine().complete(*std::exchange(step_, nullptr), asio::error::operation_aborted);
   }
   fail_waits(asio::error::operation_aborted);
   events_.discard_events();

@@ -15,8 +15,8 @@ class cm_id_core final : public core, private id_observer {
  public:
   using event_operation = operation_for<cm_event>;
 
-  cm_id_core(loop& where, port_space space);
-  cm_id_core(loop& where, std::unique_ptr<managed_id> child);
+  cm_id_core(io_engine& engine, port_space space);
+  cm_id_core(io_engine& engine, std::unique_ptr<managed_id> child);
 
   /// Takes the lock and starts the step that `begin(id, continuation)` names.
   template <class Begin>
@@ -33,13 +33,13 @@ class cm_id_core final : public core, private id_observer {
     });
   }
 
-  void listen(const bound_executor& io, std::size_t max_pending, const dialect* spoken);
+  void listen(const bound_executor& io, std::size_t max_pending, const handshake_codec* codec);
   void next_request(request_queue::request_operation& op);
   void next_event(event_operation& op);
   void make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters);
 
   /// Needs the locks of both loops.
-  void migrate(loop& other);
+  void migrate(io_engine& other);
 
   void cancel(operation& op, asio::cancellation_type type) override;
   void cancel_all();

@@ -1,6 +1,6 @@
 #include <rdmasio/connection_request.hpp>
 
-#include "cm/dialect.hpp"
+#include "cm/handshake_codec.hpp"
 #include "cm/request_core.hpp"
 #include "core/log.hpp"
 #include "verbs/internals.hpp"
@@ -16,13 +16,13 @@ namespace {
 
 }  // namespace
 
-request_core::request_core(loop& where, std::unique_ptr<managed_id> child)
-    : core(where), id_(std::move(child)) {}
+request_core::request_core(io_engine& engine, std::unique_ptr<managed_id> child)
+    : core(engine), id_(std::move(child)) {}
 
-void request_core::hand_out(connection_request& empty, const bound_executor& io, loop& where,
+void request_core::hand_out(connection_request& empty, const bound_executor& io, io_engine& engine,
                             std::unique_ptr<managed_id> child) {
   empty.io_ = io;
-  empty.core_.reset(new request_core(where, std::move(child)));
+  empty.core_.reset(new request_core(engine, std::move(child)));
 }
 
 request_core& request_core::of(const connection_request& request) {
@@ -35,10 +35,10 @@ request_core& request_core::of(const connection_request& request) {
 request_core& request_core::moved(connection_request& request,
                                   const asio::any_io_executor& executor) {
   request_core& self = of(request);
-  const std::shared_ptr<loop> from = self.where().shared_from_this();
-  const std::shared_ptr<loop> to = loop::of(executor);
+  const std::shared_ptr<io_engine> from = self.engine().shared_from_this();
+  const std::shared_ptr<io_engine> to = io_engine::of(executor);
   if (to != from) {
-    bound_executor io = bind_to_loop(executor);
+    bound_executor io = bind_to_engine(executor);
     const std::scoped_lock both(from->mutex(), to->mutex());
     self.id_->migrate(*to);
     self.move_to(*to);
@@ -49,20 +49,20 @@ request_core& request_core::moved(connection_request& request,
 
 void request_core::require_open() const {
   if (id_->state() == cm_state::closed) {
-    fail(
-        where().is_shut_down() ? error_code(asio::error::operation_aborted) : error::device_removed,
-        "use a connection request", id_->facts().device_name());
+    fail(engine().is_shut_down() ? error_code(asio::error::operation_aborted)
+                                 : error::device_removed,
+         "use a connection request", id_->info().device_name());
   }
 }
 
 void request_core::reject(asio::const_buffer data) {
   require_open();
-  if (const dialect* const spoken = id_->facts().spoken) {
-    spoken->reject(*id_, data);
+  if (const handshake_codec* const codec = id_->info().codec) {
+    codec->reject(*id_, data);
   } else {
     id_->reject(data);
   }
-  log(where(), log_level::info, "rejected {}", id_->facts().addresses.remote);
+  log(engine(), log_level::info, "rejected {}", id_->info().addresses.remote);
 }
 
 void request_core::close() {
@@ -76,29 +76,29 @@ void request_core::close() {
 namespace {
 
 /// What a request has learnt never changes, so it needs no lock.
-const detail::id_facts& facts_of(const connection_request& request) {
-  return detail::request_core::of(request).id().facts();
+const detail::connection_info& info_of(const connection_request& request) {
+  return detail::request_core::of(request).id().info();
 }
 
 }  // namespace
 
 boost::asio::const_buffer connection_request::private_data() const {
-  const detail::id_facts& facts = facts_of(*this);
-  return facts.spoken != nullptr ? facts.spoken->application_data(facts)
-                                 : boost::asio::buffer(facts.peer_data);
+  const detail::connection_info& info = info_of(*this);
+  return info.codec != nullptr ? info.codec->application_data(info)
+                               : boost::asio::buffer(info.peer_data);
 }
 
 private_data_limits connection_request::max_private_data() const {
-  const detail::id_facts& facts = facts_of(*this);
-  return facts.spoken != nullptr ? facts.spoken->limits(facts) : facts.limits();
+  const detail::connection_info& info = info_of(*this);
+  return info.codec != nullptr ? info.codec->limits(info) : info.limits();
 }
 
-endpoint connection_request::local_endpoint() const { return facts_of(*this).addresses.local; }
+endpoint connection_request::local_endpoint() const { return info_of(*this).addresses.local; }
 
-endpoint connection_request::remote_endpoint() const { return facts_of(*this).addresses.remote; }
+endpoint connection_request::remote_endpoint() const { return info_of(*this).addresses.remote; }
 
 device connection_request::device() const {
-  return detail::internals::make<rdmasio::device>(facts_of(*this).device);
+  return detail::internals::make<rdmasio::device>(info_of(*this).device);
 }
 
 void connection_request::reject(boost::asio::const_buffer private_data) {

@@ -68,9 +68,11 @@ private_bytes copy_of(asio::const_buffer data) {
   return bytes;
 }
 
-event_channel::event_channel(loop& where)
-    : loop_(where), native_(create_channel()), readable_(where, native_->fd, [this] { read(); }) {
-  where.part<removal_watch>();
+event_channel::event_channel(io_engine& engine)
+    : engine_(engine),
+      native_(create_channel()),
+      readable_(engine, native_->fd, [this] { read(); }) {
+  engine.service<removal_watch>();
 }
 
 shared_id event_channel::create_id(port_space space) {
@@ -93,7 +95,7 @@ void event_channel::read() {
     errno = 0;
     if (rdma_get_cm_event(native_.get(), &fetched) != 0) {
       if (errno != EAGAIN) {
-        log(loop_, log_level::warning, "read an event: {}", system_error_from(-1).message());
+        log(engine_, log_level::warning, "read an event: {}", system_error_from(-1).message());
       }
       return;
     }

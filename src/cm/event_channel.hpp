@@ -44,7 +44,7 @@ class event_sink {
 /// The connection manager's one descriptor for a loop, and the ids that use it.
 class event_channel {
  public:
-  explicit event_channel(loop& where);
+  explicit event_channel(io_engine& engine);
 
   shared_id create_id(port_space space);
   void add(const rdma_cm_id& id, event_sink& sink) { sinks_[&id] = &sink; }
@@ -57,7 +57,7 @@ class event_channel {
   void read();
 
  private:
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<rdma_event_channel> native_;
   std::unordered_map<const rdma_cm_id*, event_sink*> sinks_;
   descriptor_watch readable_;

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "cm/connection_info.hpp"
 #include "cm/event_channel.hpp"
-#include "cm/id_facts.hpp"
 #include "core/blocking_call.hpp"
 #include "core/deadline.hpp"
 
@@ -32,10 +32,10 @@ class id_observer {
 /// id is closed first; if the step failed, the id has been closed.
 class managed_id final : private event_sink {
  public:
-  managed_id(loop& where, port_space space);
+  managed_id(io_engine& engine, port_space space);
 
   /// The child of a connect request.
-  managed_id(loop& where, port_space space, received_event request);
+  managed_id(io_engine& engine, port_space space, received_event request);
 
   managed_id(const managed_id&) = delete;
   managed_id& operator=(const managed_id&) = delete;
@@ -78,17 +78,17 @@ class managed_id final : private event_sink {
   void disconnect(continuation then);
 
   /// Takes the events that the loop has not come round to yet, other ids' too.
-  void catch_up() { channel().read(); }
+  void poll_now() { channel().read(); }
 
   /// Needs the locks of both loops.
-  void migrate(loop& other);
+  void migrate(io_engine& other);
 
-  /// Never blocks. `facts` stay until the id is next used.
+  /// Never blocks. `info` stay until the id is next used.
   void close() noexcept;
-  void forget_facts() { facts_ = {.space = facts_.space}; }
+  void forget_info() { info_ = {.space = info_.space}; }
 
-  void use_shared_queue(bool is_used) noexcept { facts_.has_shared_queue = is_used; }
-  void speak(const dialect& spoken) noexcept { facts_.spoken = &spoken; }
+  void use_shared_queue(bool is_used) noexcept { info_.has_shared_queue = is_used; }
+  void set_codec(const handshake_codec& codec) noexcept { info_.codec = &codec; }
 
   /// Held until the handshake ends, one way or the other.
   void hold_during_handshake(std::shared_ptr<void> ticket) { ticket_ = std::move(ticket); }
@@ -97,17 +97,17 @@ class managed_id final : private event_sink {
   void require(std::initializer_list<cm_state> allowed, const step_name& step) const;
 
   [[nodiscard]] cm_state state() const noexcept { return state_; }
-  [[nodiscard]] const id_facts& facts() const noexcept { return facts_; }
+  [[nodiscard]] const connection_info& info() const noexcept { return info_; }
   [[nodiscard]] const shared_id& native() const noexcept { return id_; }
 
   /// What a step that has run out of time was waiting for.
   [[nodiscard]] std::string_view missing_answer() const noexcept;
 
   /// Helper jobs for one host share a lane.
-  [[nodiscard]] std::string lane() const;
+  [[nodiscard]] std::string concurrency_key() const;
 
  private:
-  event_channel& channel() { return loop_->part<event_channel>(); }
+  event_channel& channel() { return engine_->service<event_channel>(); }
   void check_call(int status, const step_name& step) const;
   void open();
   void set_native_option(int level, int name, void* value, std::size_t size);
@@ -135,11 +135,11 @@ class managed_id final : private event_sink {
   diagnostics explain_refused_call(diagnostics cause);
   diagnostics explain_missing_device(std::string step);
 
-  loop* loop_;
+  io_engine* engine_;
   id_observer* observer_ = nullptr;
   shared_id id_;
   cm_state state_ = cm_state::closed;
-  id_facts facts_;
+  connection_info info_;
   bool local_clients_only_ = false;
   bool skipped_confirmation_ = false;
   bool follows_address_ = false;

@@ -31,24 +31,26 @@ struct id_in_use {
 
 }  // namespace
 
-managed_id::managed_id(loop& where, port_space space) : loop_(&where) { facts_.space = space; }
+managed_id::managed_id(io_engine& engine, port_space space) : engine_(&engine) {
+  info_.space = space;
+}
 
-managed_id::managed_id(loop& where, port_space space, received_event request)
-    : managed_id(where, space) {
+managed_id::managed_id(io_engine& engine, port_space space, received_event request)
+    : managed_id(engine, space) {
   id_ = std::move(request.child);
   state_ = cm_state::requested;
-  facts_.route.emplace();
+  info_.route.emplace();
   if (id_->verbs == nullptr) {
     fail_for_missing_guid("take a request");
   }
-  facts_.update_from(*id_);
-  facts_.peer_data = without_excess(std::move(request.private_data));
-  facts_.offered = {request.reliable.initiator_depth, request.reliable.responder_resources};
+  info_.update_from(*id_);
+  info_.peer_data = without_excess(std::move(request.private_data));
+  info_.offered = {request.reliable.initiator_depth, request.reliable.responder_resources};
   channel().add(*id_, *this);
 }
 
-std::string managed_id::lane() const {
-  endpoint host = facts_.addresses.remote;
+std::string managed_id::concurrency_key() const {
+  endpoint host = info_.addresses.remote;
   host.port(0);
   // Short enough to need no allocation. Hosts that collide only share their threads.
   return std::to_string(static_cast<std::uint32_t>(std::hash<endpoint>()(host)));
@@ -57,25 +59,25 @@ std::string managed_id::lane() const {
 void managed_id::require(std::initializer_list<cm_state> allowed, const step_name& step) const {
   if (std::ranges::find(allowed, state_) == allowed.end()) {
     fail(then_ ? error_code(asio::error::already_started) : error::wrong_state, step.text(),
-         facts_.device_name(), fmt::format("the id is {}", name_of(state_)));
+         info_.device_name(), fmt::format("the id is {}", name_of(state_)));
   }
 }
 
 void managed_id::check_call(int status, const step_name& step) const {
   if (status != 0) {
     const error_code cause = system_error_from(status);
-    fail(cause, step.text(), facts_.device_name());
+    fail(cause, step.text(), info_.device_name());
   }
 }
 
 void managed_id::open() {
   if (!id_) {
-    shared_id created = channel().create_id(facts_.space);
+    shared_id created = channel().create_id(info_.space);
     channel().add(*created, *this);
     id_ = std::move(created);
   }
   if (state_ == cm_state::closed) {
-    forget_facts();
+    forget_info();
     state_ = cm_state::idle;
   }
 }
@@ -85,7 +87,7 @@ void managed_id::set_native_option(int level, int name, void* value, std::size_t
   if (rdma_set_option(id_.get(), level, name, value, size) != 0) {
     const error_code cause = system_error_from(-1);
     fail(cause == asio::error::invalid_argument ? error::invalid_option : cause, "set an option",
-         facts_.device_name(),
+         info_.device_name(),
          fmt::format("the kernel refused it for an id that is {}", name_of(state_)));
   }
 }
@@ -115,7 +117,7 @@ void managed_id::bind(const endpoint& local) {
     if (is_bindable(channel(), actual)) {
       fail(asio::error::address_in_use, step.text());
     }
-    facts_.addresses.remote = actual;
+    info_.addresses.remote = actual;
     throw diagnosed_error(explain_missing_device(step.text()));
   }
   if (id_->verbs == nullptr && names_a_device(actual)) {
@@ -125,7 +127,7 @@ void managed_id::bind(const endpoint& local) {
     fail_for_missing_guid(step);
   }
   local_clients_only_ = is_loopback(local);
-  facts_.update_from(*id_);
+  info_.update_from(*id_);
 }
 
 void managed_id::listen() {
@@ -133,11 +135,11 @@ void managed_id::listen() {
   open();
   if (rdma_listen(id_.get(), 0) != 0) {
     const error_code cause = system_error_from(-1);
-    fail(cause, "listen on " + facts_.addresses.local.to_string(), facts_.device_name(),
+    fail(cause, "listen on " + info_.addresses.local.to_string(), info_.device_name(),
          cause == asio::error::address_in_use ? "iWARP devices share their ports with TCP" : "");
   }
   state_ = cm_state::listening;
-  facts_.update_from(*id_);
+  info_.update_from(*id_);
 }
 
 void managed_id::listen_anew(const endpoint& local, bool is_first_try) {
@@ -150,15 +152,15 @@ void managed_id::listen_anew(const endpoint& local, bool is_first_try) {
   if (failure.code) {
     close();
     state_ = cm_state::listening;
-    facts_.addresses.local = local;
-    step_timer_.set(*loop_, retry_pause, [this, local] { listen_anew(local, false); });
+    info_.addresses.local = local;
+    step_timer_.set(*engine_, retry_pause, [this, local] { listen_anew(local, false); });
   }
   follows_address_ = true;
   local_clients_only_ = was_local_only;
   if (!failure.code) {
-    log(*loop_, log_level::info, "{} is now on {}", local, facts_.device_name());
+    log(*engine_, log_level::info, "{} is now on {}", local, info_.device_name());
   } else if (is_first_try) {
-    log(*loop_, log_level::warning, "{}; trying again, as the address has moved", failure);
+    log(*engine_, log_level::warning, "{}; trying again, as the address has moved", failure);
   }
 }
 
@@ -170,13 +172,13 @@ void managed_id::begin_step(cm_state state, const step_name& name, continuation 
 
 void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
   call_.start(
-      *loop_, lane(),
+      *engine_, concurrency_key(),
       [call = std::move(call), held = id_in_use{companion_, id_}] {
         check(call(held.id.get()), {});
       },
       [this](const diagnostics& outcome) { on_call_returned(outcome); },
-      facts_.traits().handshake_may_block ? blocking_call::if_abandoned::interrupt
-                                          : blocking_call::if_abandoned::let_finish);
+      info_.traits().handshake_may_block ? blocking_call::if_abandoned::interrupt
+                                         : blocking_call::if_abandoned::let_finish);
 }
 
 void managed_id::resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
@@ -187,12 +189,12 @@ void managed_id::resolve_address(const endpoint& remote, const std::optional<end
     fail(error::malformed_address, step.text(), {}, "a wildcard names no host to connect to");
   }
   if (state_ == cm_state::closed) {
-    forget_facts();
+    forget_info();
   }
   if (device_registry::is_warm()) {
     start_resolving(remote, local);
   } else {
-    call_.start(*loop_, "device scan", device_registry::warm_up,
+    call_.start(*engine_, "device scan", device_registry::warm_up,
                 [this, remote, local](diagnostics outcome) {
                   if (!outcome.code && !device_registry::is_warm()) {
                     outcome = device_registry::explain_no_device(step_.text());
@@ -214,11 +216,11 @@ void managed_id::start_resolving(const endpoint& remote, const std::optional<end
   if (local) {
     bind(*local);
   }
-  facts_.addresses.remote = without_loopback(channel(), remote, step);
+  info_.addresses.remote = without_loopback(channel(), remote, step);
   if (id_->verbs == nullptr) {
-    require_guid_on_route(channel(), facts_.addresses.remote, step);
+    require_guid_on_route(channel(), info_.addresses.remote, step);
   }
-  if (rdma_resolve_addr(id_.get(), nullptr, native_address(facts_.addresses.remote),
+  if (rdma_resolve_addr(id_.get(), nullptr, native_address(info_.addresses.remote),
                         resolve_timeout_ms) != 0) {
     const error_code cause = system_error_from(-1);
     throw diagnosed_error(explain_refused_call({cause, step.text()}));
@@ -226,7 +228,7 @@ void managed_id::start_resolving(const endpoint& remote, const std::optional<end
 }
 
 void managed_id::resolve_route(route_tries tries, continuation then) {
-  const step_name step("resolve the route to", facts_.addresses.remote);
+  const step_name step("resolve the route to", info_.addresses.remote);
   require({cm_state::address_resolved}, step);
   step_ = step;
   ask_for_route();
@@ -236,7 +238,7 @@ void managed_id::resolve_route(route_tries tries, continuation then) {
 
 void managed_id::ask_for_route() {
   const auto call = [](rdma_cm_id* id) { return rdma_resolve_route(id, resolve_timeout_ms); };
-  if (facts_.traits().route_may_block) {
+  if (info_.traits().route_may_block) {
     call_on_helper(call);
   } else {
     check_call(call(id_.get()), step_);
@@ -249,7 +251,7 @@ bool managed_id::ask_for_route_again() {
     return false;
   }
   return !attempt([this] {
-            step_timer_.set(*loop_, retry_pause, [this] {
+            step_timer_.set(*engine_, retry_pause, [this] {
               if (diagnostics failure = attempt([this] { ask_for_route(); }); failure.code) {
                 fail_step(std::move(failure));
               }
@@ -259,17 +261,17 @@ bool managed_id::ask_for_route_again() {
 
 std::string_view managed_id::missing_answer() const noexcept {
   const bool awaits_path =
-      state_ == cm_state::resolving_route && facts_.over == transport::infiniband;
+      state_ == cm_state::resolving_route && info_.over == transport::infiniband;
   return awaits_path ? "no path from the subnet manager" : "no answer";
 }
 
 void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
-  const step_name step("set the route to", facts_.addresses.remote);
+  const step_name step("set the route to", info_.addresses.remote);
   require({cm_state::address_resolved}, step);
   ibv_path_data data = to_wire(path);
-  if (facts_.over != transport::infiniband) {
-    fail(error::not_supported, step.text(), facts_.device_name(),
-         fmt::format("{} takes no path records; resolve the route", to_string(facts_.over)));
+  if (info_.over != transport::infiniband) {
+    fail(error::not_supported, step.text(), info_.device_name(),
+         fmt::format("{} takes no path records; resolve the route", to_string(info_.over)));
   }
   set_native_option(RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data, sizeof data);
   begin_step(cm_state::resolving_route, step, std::move(then));
@@ -278,10 +280,10 @@ void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
 void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
                              asio::const_buffer data, const connection_parameters& parameters) {
   check_parameters(parameters);
-  const read_depths depths = facts_.depths_for(parameters);
-  facts_.outgoing_reads = depths.outgoing;
+  const read_depths depths = info_.depths_for(parameters);
+  info_.outgoing_reads = depths.outgoing;
   const private_bytes bytes = copy_of(data);
-  const std::uint8_t has_shared_queue = facts_.has_shared_queue ? 1 : 0;
+  const std::uint8_t has_shared_queue = info_.has_shared_queue ? 1 : 0;
   const auto with_parameters = [=](rdma_cm_id* id) {
     rdma_conn_param native{.private_data = bytes.data(),
                            .private_data_len = static_cast<std::uint8_t>(bytes.size()),
@@ -294,21 +296,21 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
                            .qp_num = qp_number};
     return call(id, &native);
   };
-  if (facts_.traits().handshake_may_block) {
+  if (info_.traits().handshake_may_block) {
     call_on_helper(with_parameters);
   } else if (with_parameters(id_.get()) != 0) {
     const error_code cause = system_error_from(-1);
     // Told later, as on iWARP: the kernel's id is spent, so this is a step that failed.
-    step_timer_.set(*loop_, {}, [this, cause] { on_call_returned({.code = cause}); });
+    step_timer_.set(*engine_, {}, [this, cause] { on_call_returned({.code = cause}); });
   }
 }
 
 void managed_id::connect(std::uint32_t qp_number, asio::const_buffer data,
                          const connection_parameters& parameters, std::shared_ptr<void> companion,
                          continuation then) {
-  const step_name step("connect to", facts_.addresses.remote);
+  const step_name step("connect to", info_.addresses.remote);
   require({cm_state::route_resolved}, step);
-  facts_.check_private_data(data, &private_data_limits::connect, step);
+  info_.check_private_data(data, &private_data_limits::connect, step);
   companion_ = std::move(companion);
   shake_hands(rdma_connect, qp_number, data, parameters);
   begin_step(cm_state::connecting, step, std::move(then));
@@ -317,18 +319,18 @@ void managed_id::connect(std::uint32_t qp_number, asio::const_buffer data,
 void managed_id::accept(std::uint32_t qp_number, asio::const_buffer data,
                         const connection_parameters& parameters, std::shared_ptr<void> companion,
                         continuation then) {
-  const step_name step("accept", facts_.addresses.remote);
+  const step_name step("accept", info_.addresses.remote);
   require({cm_state::requested}, step);
-  facts_.check_private_data(data, &private_data_limits::accept, step);
+  info_.check_private_data(data, &private_data_limits::accept, step);
   companion_ = std::move(companion);
   shake_hands(rdma_accept, qp_number, data, parameters);
   begin_step(cm_state::accepting, step, std::move(then));
 }
 
 void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data) {
-  const step_name step("answer", facts_.addresses.remote);
+  const step_name step("answer", info_.addresses.remote);
   require({cm_state::requested}, step);
-  facts_.check_private_data(data, &private_data_limits::accept, step);
+  info_.check_private_data(data, &private_data_limits::accept, step);
   rdma_conn_param answer{};
   answer.private_data = data.data();
   answer.private_data_len = static_cast<std::uint8_t>(data.size());
@@ -339,7 +341,7 @@ void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data)
 }
 
 void managed_id::establish() {
-  const step_name step("connect to", facts_.addresses.remote);
+  const step_name step("connect to", info_.addresses.remote);
   if (state_ != cm_state::established) {
     require({cm_state::responded}, step);
     check_call(rdma_establish(id_.get()), step);
@@ -350,11 +352,11 @@ void managed_id::establish() {
 // Not at once: if the client disconnects just after `rdma_notify`, the kernel goes on resending its
 // reply for over a minute, and destroying the id waits for that.
 void managed_id::notify() noexcept {
-  if (state_ != cm_state::accepting || facts_.over == transport::iwarp || step_timer_.is_set()) {
+  if (state_ != cm_state::accepting || info_.over == transport::iwarp || step_timer_.is_set()) {
     return;
   }
   attempt([this] {
-    step_timer_.set(*loop_, confirmation_patience, [this] {
+    step_timer_.set(*engine_, confirmation_patience, [this] {
       // It fails if the confirmation has come after all.
       skipped_confirmation_ |= rdma_notify(id_.get(), IBV_EVENT_COMM_EST) == 0;
     });
@@ -362,37 +364,37 @@ void managed_id::notify() noexcept {
 }
 
 void managed_id::reject(asio::const_buffer data) {
-  const step_name step("reject", facts_.addresses.remote);
+  const step_name step("reject", info_.addresses.remote);
   require({cm_state::requested}, step);
-  facts_.check_private_data(data, &private_data_limits::reject, step);
+  info_.check_private_data(data, &private_data_limits::reject, step);
   // It fails if the client has left, which is the outcome that was asked for.
   rdma_reject(id_.get(), data.data(), static_cast<std::uint8_t>(data.size()));
   close();
 }
 
 void managed_id::disconnect(continuation then) {
-  const step_name step("disconnect from", facts_.addresses.remote);
+  const step_name step("disconnect from", info_.addresses.remote);
   require({cm_state::established}, step);
   check_call(rdma_disconnect(id_.get()), step);
   begin_step(cm_state::disconnecting, step, std::move(then));
 }
 
-void managed_id::migrate(loop& other) {
+void managed_id::migrate(io_engine& other) {
   if (then_ || state_ == cm_state::listening) {
-    fail(error::wrong_state, "move to another context", facts_.device_name(),
+    fail(error::wrong_state, "move to another context", info_.device_name(),
          fmt::format("the id is {}", name_of(state_)));
   }
-  if (id_ && &other != loop_) {
-    auto& target = other.part<event_channel>();
+  if (id_ && &other != engine_) {
+    auto& target = other.service<event_channel>();
     target.adopt(id_);
     target.add(*id_, *this);
     channel().remove(*id_);
   }
-  loop_ = &other;
+  engine_ = &other;
 }
 
 bool managed_id::may_block_in_destruction() const noexcept {
-  return facts_.traits().handshake_may_block
+  return info_.traits().handshake_may_block
              ? state_ == cm_state::connecting || state_ == cm_state::accepting
              : skipped_confirmation_;
 }
@@ -406,7 +408,7 @@ void managed_id::close() noexcept {
     channel().remove(*doomed.id);
     if (would_block) {
       // Without a thread it is destroyed here after all, which is slow but safe.
-      attempt([&] { run_on_helper("close " + lane(), [last = std::move(doomed)] {}); });
+      attempt([&] { run_on_helper("close " + concurrency_key(), [last = std::move(doomed)] {}); });
     }
   }
   state_ = cm_state::closed;

@@ -17,7 +17,7 @@ void managed_id::on_event(received_event event) {
     held_events_.push_back(std::move(event));
     return;
   }
-  log(*loop_, log_level::debug, "event {} with status {} while {}", static_cast<int>(event.type),
+  log(*engine_, log_level::debug, "event {} with status {} while {}", static_cast<int>(event.type),
       event.status, name_of(state_));
   const auto [what, next] = react(state_, event.type);
   switch (what) {
@@ -49,11 +49,11 @@ void managed_id::on_event(received_event event) {
       lose_device(event);
       break;
     case effect::notice:
-      if (event.type == cm_event_type::address_change && facts_.device) {
-        device_watch::announce(*facts_.device, {.what = device_notice::kind::address_change,
-                                                .port = facts_.addresses.port});
+      if (event.type == cm_event_type::address_change && info_.device) {
+        device_watch::announce(*info_.device, {.what = device_notice::kind::address_change,
+                                               .port = info_.addresses.port});
         if (follows_address_) {
-          listen_anew(endpoint(facts_.addresses.local), true);
+          listen_anew(endpoint(info_.addresses.local), true);
         }
       }
       tell_observer(event, {});
@@ -83,46 +83,45 @@ void managed_id::on_call_returned(const diagnostics& outcome) {
 void managed_id::admit(received_event request) {
   // A request that is dropped here is rejected by destroying its id.
   const diagnostics failure = attempt([&] {
-    auto child = std::make_unique<managed_id>(*loop_, facts_.space, std::move(request));
-    const address_info& ends = child->facts().addresses;
+    auto child = std::make_unique<managed_id>(*engine_, info_.space, std::move(request));
+    const address_info& ends = child->info().addresses;
     if (local_clients_only_ && !is_bindable(channel(), ends.remote)) {
-      log(*loop_, log_level::warning, "{} is not a client of this machine; rejected",
+      log(*engine_, log_level::warning, "{} is not a client of this machine; rejected",
           ends.remote.to_string());
-    } else if (const auto mismatch = child->facts().find_mtu_mismatch()) {
-      ++loop_->totals().failed_handshakes;
-      log(*loop_, log_level::warning, "rejected {}: {}", ends.remote, mismatch->message());
+    } else if (const auto mismatch = child->info().find_mtu_mismatch()) {
+      ++engine_->totals().failed_handshakes;
+      log(*engine_, log_level::warning, "rejected {}: {}", ends.remote, mismatch->message());
       child->reject(asio::buffer(mismatch->encode()));
     } else if (observer_ != nullptr) {
       observer_->on_request(std::move(child));
     }
   });
   if (failure.code) {
-    log(*loop_, log_level::warning, "a request was dropped: {}", failure);
+    log(*engine_, log_level::warning, "a request was dropped: {}", failure);
   }
 }
 
 private_bytes managed_id::without_excess(private_bytes data) const {
-  data.resize(data.size() -
-              std::min<std::size_t>(data.size(), facts_.traits().private_data_excess));
+  data.resize(data.size() - std::min<std::size_t>(data.size(), info_.traits().private_data_excess));
   return data;
 }
 
 void managed_id::learn_from(const received_event& event) {
   if (state_ == cm_state::resolving_route) {
-    facts_.route.emplace();
+    info_.route.emplace();
   }
-  facts_.update_from(*id_);
+  info_.update_from(*id_);
   if (state_ != cm_state::connecting) {
     return;
   }
-  facts_.peer_data = without_excess(event.private_data);
-  facts_.lookup = event.datagram;
-  switch (facts_.traits().depths_in_reply) {
+  info_.peer_data = without_excess(event.private_data);
+  info_.lookup = event.datagram;
+  switch (info_.traits().depths_in_reply) {
     case reply_depths::as_specified:
-      facts_.outgoing_reads = event.reliable.initiator_depth;
+      info_.outgoing_reads = event.reliable.initiator_depth;
       break;
     case reply_depths::swapped:
-      facts_.outgoing_reads = event.reliable.responder_resources;
+      info_.outgoing_reads = event.reliable.responder_resources;
       break;
     case reply_depths::unreliable:
       break;  // What was asked for stands.
@@ -135,7 +134,7 @@ void managed_id::finish_step(const received_event& event, cm_state next) {
   if (state_ != cm_state::disconnecting) {
     outcome = attempt([&] { learn_from(event); });
   } else if (event.status == -ETIMEDOUT) {
-    outcome = {asio::error::timed_out, step_.text(), facts_.device_name(),
+    outcome = {asio::error::timed_out, step_.text(), info_.device_name(),
                "the peer did not answer"};
   }
   state_ = next;
@@ -155,7 +154,7 @@ void managed_id::fail_step(diagnostics cause) {
 }
 
 void managed_id::end_connection(const received_event& event) {
-  step_ = {"keep the connection to", facts_.addresses.remote};
+  step_ = {"keep the connection to", info_.addresses.remote};
   const diagnostics ending = explain(event);
   state_ = cm_state::disconnected;
   rdma_disconnect(id_.get());  // The peer waits for this answer. It fails if none is needed.
@@ -164,9 +163,9 @@ void managed_id::end_connection(const received_event& event) {
 
 void managed_id::lose_device(const received_event& event) {
   const diagnostics cause{error::device_removed, then_ ? step_.text() : "use the device",
-                          facts_.device_name()};
-  if (facts_.device) {
-    facts_.device->mark_removed();
+                          info_.device_name()};
+  if (info_.device) {
+    info_.device->mark_removed();
   }
   if (then_) {
     fail_step(cause);
@@ -184,21 +183,21 @@ void managed_id::tell_observer(const received_event& event, const diagnostics& e
 }
 
 diagnostics managed_id::explain(const received_event& event) {
-  diagnostics cause{code_for(state_, event), step_.text(), facts_.device_name()};
-  const bool is_lookup_refusal = facts_.space == port_space::datagram &&
+  diagnostics cause{code_for(state_, event), step_.text(), info_.device_name()};
+  const bool is_lookup_refusal = info_.space == port_space::datagram &&
                                  event.type == cm_event_type::unreachable && event.status > 0;
   if (event.type == cm_event_type::rejected || is_lookup_refusal) {
     const private_bytes data = without_excess(event.private_data);
-    rejection refusal(facts_.over,
+    rejection refusal(info_.over,
                       is_lookup_refusal ? rejection::source::lookup : rejection::source::reply,
                       event.status, asio::buffer(data));
     if (state_ == cm_state::connecting && event.status == -ECONNRESET && data.empty() &&
-        facts_.traits().reset_means_no_listener) {
-      refusal = {facts_.over, rejection::source::tcp_connect, -ECONNREFUSED};
+        info_.traits().reset_means_no_listener) {
+      refusal = {info_.over, rejection::source::tcp_connect, -ECONNREFUSED};
     }
     cause.detail = refusal.message();
     if (state_ == cm_state::connecting) {
-      facts_.rejection = refusal;
+      info_.rejection = refusal;
       cause.code =
           refusal.nobody_listens() ? error_code(asio::error::connection_refused) : error::rejected;
     }
@@ -215,11 +214,11 @@ diagnostics managed_id::explain(const received_event& event) {
 }
 
 diagnostics managed_id::explain_refused_call(diagnostics cause) {
-  cause.device = facts_.device_name();
+  cause.device = info_.device_name();
   const int number = cause.code.value();
   if (state_ == cm_state::connecting && number == ECONNREFUSED) {
-    facts_.rejection = {facts_.over, rejection::source::tcp_connect, -ECONNREFUSED};
-    cause.detail = facts_.rejection.message();
+    info_.rejection = {info_.over, rejection::source::tcp_connect, -ECONNREFUSED};
+    cause.detail = info_.rejection.message();
   } else if (state_ == cm_state::accepting &&
              (number == EINVAL || number == ECONNRESET || number == EPIPE)) {
     cause = peer_left(cause.step, cause.device);
@@ -230,17 +229,17 @@ diagnostics managed_id::explain_refused_call(diagnostics cause) {
 }
 
 diagnostics managed_id::explain_missing_device(std::string step) {
-  if (facts_.addresses.remote.family() != address_family::infiniband) {
-    return {error::no_device_for_address, std::move(step), facts_.device_name(),
+  if (info_.addresses.remote.family() != address_family::infiniband) {
+    return {error::no_device_for_address, std::move(step), info_.device_name(),
             usable_addresses_advice(channel())};
   }
-  if (facts_.over == transport::roce) {
-    return {error::not_supported, std::move(step), facts_.device_name(),
+  if (info_.over == transport::roce) {
+    return {error::not_supported, std::move(step), info_.device_name(),
             "on RoCE a native InfiniBand address can listen and resolve, but not connect; use the "
             "peer's IP address"};
   }
   return {
-      error::no_device_for_address, std::move(step), facts_.device_name(),
+      error::no_device_for_address, std::move(step), info_.device_name(),
       "this needs an InfiniBand port on that subnet; RoCE listens only on the GID ::, and iWARP "
       "has no native addresses"};
 }

@@ -10,10 +10,10 @@ namespace rdmasio::detail {
 
 class request_core final : public core {
  public:
-  request_core(loop& where, std::unique_ptr<managed_id> child);
+  request_core(io_engine& engine, std::unique_ptr<managed_id> child);
 
   /// Fills an empty handle. Needs the lock.
-  static void hand_out(connection_request& empty, const bound_executor& io, loop& where,
+  static void hand_out(connection_request& empty, const bound_executor& io, io_engine& engine,
                        std::unique_ptr<managed_id> child);
 
   /// Throws `wrong_state` if the request is used up.
@@ -23,15 +23,15 @@ class request_core final : public core {
     return request.io_.executor;
   }
 
-  /// Moves the request to `executor` and, under the lock there, lets `take(loop, id)` build a core
-  /// from its id. The request is used up unless that throws.
+  /// Moves the request to `executor` and, under the lock there, lets `take(io_engine, id)` build a
+  /// core from its id. The request is used up unless that throws.
   template <class Take>
   static core_pointer consume(connection_request& request, const asio::any_io_executor& executor,
                               Take&& take) {
     request_core& self = moved(request, executor);
     core_pointer taker = self.locked([&] {
       self.require_open();
-      return core_pointer(std::forward<Take>(take)(self.where(), self.id_));
+      return core_pointer(std::forward<Take>(take)(self.engine(), self.id_));
     });
     request.core_.reset();
     return taker;

@@ -1,6 +1,6 @@
 #include "cm/request_queue.hpp"
 
-#include "cm/dialect.hpp"
+#include "cm/handshake_codec.hpp"
 #include "cm/request_core.hpp"
 #include "core/log.hpp"
 
@@ -8,13 +8,13 @@ namespace rdmasio::detail {
 
 void request_queue::offer(std::unique_ptr<managed_id> child) {
   if (std::cmp_greater(ticket_.use_count(), max_pending_)) {
-    ++loop_.totals().requests_over_limit;
-    log(loop_, log_level::warning, "rejected {}: {} clients are pending already",
-        child->facts().addresses.remote, max_pending_);
+    ++engine_.totals().requests_over_limit;
+    log(engine_, log_level::warning, "rejected {}: {} clients are pending already",
+        child->info().addresses.remote, max_pending_);
     child->reject({});
     return;
   }
-  if (spoken_ != nullptr && spoken_->turn_away_stranger(loop_, *child).code) {
+  if (codec_ != nullptr && codec_->reject_if_incompatible(engine_, *child).code) {
     return;
   }
   child->hold_during_handshake(ticket_);
@@ -33,9 +33,9 @@ void request_queue::hand_out() {
     arrived_.pop_front();
     if (child->state() == cm_state::requested) {  // Otherwise its device has gone.
       auto& op = static_cast<request_operation&>(waiting_.front());
-      request_core::hand_out(std::get<0>(op.results), io_, loop_, std::move(child));
+      request_core::hand_out(std::get<0>(op.results), io_, engine_, std::move(child));
       waiting_.pop();
-      loop_.complete(op);
+      engine_.complete(op);
     }
   }
 }

@@ -14,23 +14,24 @@ class request_queue {
  public:
   using request_operation = operation_for<connection_request>;
 
-  request_queue(loop& where, bound_executor io, std::size_t max_pending, const dialect* spoken)
-      : loop_(where), io_(std::move(io)), max_pending_(max_pending), spoken_(spoken) {}
+  request_queue(io_engine& engine, bound_executor io, std::size_t max_pending,
+                const handshake_codec* codec)
+      : engine_(engine), io_(std::move(io)), max_pending_(max_pending), codec_(codec) {}
 
   /// Rejects `child` if too many are pending, or if it does not speak the listener's dialect.
   void offer(std::unique_ptr<managed_id> child);
 
   void take(request_operation& op);
-  bool cancel(operation& op) { return loop_.abort_if_in(waiting_, op); }
-  void fail_waiting(const error_code& cause) { loop_.complete_all(waiting_, cause); }
+  bool cancel(operation& op) { return engine_.abort_if_in(waiting_, op); }
+  void fail_waiting(const error_code& cause) { engine_.complete_all(waiting_, cause); }
 
  private:
   void hand_out();
 
-  loop& loop_;
+  io_engine& engine_;
   bound_executor io_;
   std::size_t max_pending_;
-  const dialect* spoken_;
+  const handshake_codec* codec_;
   std::shared_ptr<void> ticket_ = std::make_shared<char>();  // Each pending client holds a copy.
   std::deque<std::unique_ptr<managed_id>> arrived_;
   fifo<operation> waiting_;

@@ -71,7 +71,7 @@ class resolver_core final : public core {
     const auto found = std::make_shared<results_type>();
     added.front().op = &op;
     added.front().call.start(
-        where(), "look up " + host, [=] { *found = look_up(host, service); },
+        engine(), "look up " + host, [=] { *found = look_up(host, service); },
         [this, &op, found](const diagnostics& outcome) {
           op.results = {std::move(*found)};
           if (outcome.code) {
@@ -100,7 +100,7 @@ class resolver_core final : public core {
 
   void finish(operation& op, const error_code& outcome) {
     lookups_.remove_if([&op](const lookup& each) { return each.op == &op; });
-    where().complete(op, outcome);
+    engine().complete(op, outcome);
   }
 
   std::list<lookup> lookups_;
@@ -123,7 +123,7 @@ void resolver::start(detail::resolve_operation& op, const std::string& address) 
       self.resolve(op, std::string(host), std::string(service));
     } else {
       op.results = {{make_endpoint(address)}};
-      self.where().complete(op);
+      self.engine().complete(op);
     }
   });
 }

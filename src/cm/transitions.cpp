@@ -21,8 +21,8 @@ diagnostics peer_left(std::string_view step, std::string_view device) {
           "the peer left during the handshake"};
 }
 
-readiness readiness_for(const id_facts& facts, const connection_parameters& parameters) {
-  return {.depths = facts.offered ? std::optional(facts.depths_for(parameters)) : std::nullopt,
+readiness readiness_for(const connection_info& info, const connection_parameters& parameters) {
+  return {.depths = info.offered ? std::optional(info.depths_for(parameters)) : std::nullopt,
           .not_ready_timer = parameters.not_ready_timer};
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <rdmasio/cm_id.hpp>
 
-#include "cm/id_facts.hpp"
+#include "cm/connection_info.hpp"
 
 namespace rdmasio::detail {
 
@@ -20,7 +20,7 @@ struct readiness {
   std::uint8_t not_ready_timer = 0;
 };
 
-readiness readiness_for(const id_facts& facts, const connection_parameters& parameters);
+readiness readiness_for(const connection_info& info, const connection_parameters& parameters);
 
 /// Takes `qp` through INIT and RTR to RTS. On RoCE this waits for the neighbour's address.
 void make_ready(rdma_cm_id& id, ibv_qp& qp, const readiness& wanted, std::string_view device);

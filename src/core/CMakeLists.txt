@@ -15,8 +15,8 @@ target_sources(rdmasio_objects PRIVATE
   helper_pool.cpp
   interruption.cpp
   log.cpp
-  loop.cpp
-  loop_service.cpp
+  io_engine.cpp
+  engine_service.cpp
   recycler.cpp
   timeout.cpp
 )

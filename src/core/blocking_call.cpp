@@ -11,9 +11,9 @@
 
 namespace rdmasio::detail {
 
-/// Guarded by the loop's lock.
+/// Guarded by the engine's lock.
 struct blocking_call::job {
-  std::shared_ptr<loop> where;
+  std::shared_ptr<io_engine> engine;
   blocking_call* caller = nullptr;
   std::function<void()> work;
   continuation then;
@@ -22,14 +22,14 @@ struct blocking_call::job {
   std::optional<interruption> interrupting;
 };
 
-void blocking_call::start(loop& where, std::string lane, std::function<void()> work,
-                          continuation then, if_abandoned policy) {
+void blocking_call::start(io_engine& engine, std::string concurrency_key,
+                          std::function<void()> work, continuation then, if_abandoned policy) {
   auto state = std::make_shared<job>();
-  state->where = where.shared_from_this();
+  state->engine = engine.shared_from_this();
   state->work = std::move(work);
   state->then = std::move(then);
   state->policy = policy;
-  run_on_helper(std::move(lane), [state] { run(*state); });
+  run_on_helper(std::move(concurrency_key), [state] { run(*state); });
   state->caller = this;
   job_ = std::move(state);
 }
@@ -46,7 +46,7 @@ void blocking_call::abandon() noexcept {
 }
 
 void blocking_call::run(job& state) {
-  loop::guard held = state.where->lock();
+  io_engine::guard held = state.engine->lock();
   std::function<void()> work = std::exchange(state.work, nullptr);
   if (!work) {
     return;
@@ -75,20 +75,20 @@ void blocking_call::run(job& state) {
 namespace {
 
 /// Owns itself until its operation completes.
-class orphan_call final : public operation_owner, public resident {
+class orphan_call final : public operation_owner, public registered_object {
  public:
-  orphan_call(operation& op, loop& where) : op_(op), loop_(where) {}
+  orphan_call(operation& op, io_engine& engine) : op_(op), engine_(engine) {}
 
-  void start(std::string lane, std::function<void()> work) {
+  void start(std::string concurrency_key, std::function<void()> work) {
     auto guarded = [gate = gate_, work = std::move(work)] {
       if (const std::scoped_lock lock(gate->mutex); gate->is_open) {
         work();
       }
     };
-    call_.start(loop_, std::move(lane), std::move(guarded),
+    call_.start(engine_, std::move(concurrency_key), std::move(guarded),
                 [this](const diagnostics& outcome) { finish(outcome.code); });
     op_.owner = this;
-    loop_.enlist(*this);
+    engine_.register_object(*this);
   }
 
   /// The handler, which is destroyed next, may own what the work uses.
@@ -111,20 +111,21 @@ class orphan_call final : public operation_owner, public resident {
 
   void finish(const error_code& outcome) {
     const std::unique_ptr<orphan_call> self(this);
-    loop_.complete(op_, outcome);
+    engine_.complete(op_, outcome);
   }
 
   operation& op_;
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<work_gate> gate_ = std::make_shared<work_gate>();
   blocking_call call_;
 };
 
 }  // namespace
 
-void complete_after(operation& op, loop& where, std::string lane, std::function<void()> work) {
-  auto call = std::make_unique<orphan_call>(op, where);
-  call->start(std::move(lane), std::move(work));
+void complete_after(operation& op, io_engine& engine, std::string concurrency_key,
+                    std::function<void()> work) {
+  auto call = std::make_unique<orphan_call>(op, engine);
+  call->start(std::move(concurrency_key), std::move(work));
   std::ignore = call.release();
 }
 

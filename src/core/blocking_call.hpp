@@ -5,11 +5,11 @@
 #include <memory>
 #include <string>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 
-/// What follows a step, under the loop's lock. The step succeeded if `outcome.code` is clear.
+/// What follows a step, under the engine's lock. The step succeeded if `outcome.code` is clear.
 using continuation = std::function<void(const diagnostics& outcome)>;
 
 /// One call that may block, made on a helper thread for an object on a loop.
@@ -23,8 +23,8 @@ class blocking_call {
   ~blocking_call() { abandon(); }
 
   /// `work` runs without the lock, must own all that it uses, and reports failure by throwing.
-  void start(loop& where, std::string lane, std::function<void()> work, continuation then,
-             if_abandoned policy = if_abandoned::let_finish);
+  void start(io_engine& engine, std::string concurrency_key, std::function<void()> work,
+             continuation then, if_abandoned policy = if_abandoned::let_finish);
 
   /// `then` will not be called. Work that has not begun is dropped at once.
   void abandon() noexcept;
@@ -40,6 +40,7 @@ class blocking_call {
 
 /// Takes `op` over from its I/O object, and completes it when `work` has returned on a helper
 /// thread. Nothing ends it sooner, and the context's shutdown waits for work that has begun.
-void complete_after(operation& op, loop& where, std::string lane, std::function<void()> work);
+void complete_after(operation& op, io_engine& engine, std::string concurrency_key,
+                    std::function<void()> work);
 
 }  // namespace rdmasio::detail

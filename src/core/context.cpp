@@ -1,20 +1,20 @@
 #include <rdmasio/context.hpp>
 #include <utility>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio {
 
 void configure(const executor_argument& executor, context_options options) {
-  const auto loop = detail::loop::of(executor.get());
-  const auto held = loop->lock();
-  loop->configure(std::move(options));
+  const auto io_engine = detail::io_engine::of(executor.get());
+  const auto held = io_engine->lock();
+  io_engine->configure(std::move(options));
 }
 
 context_counters counters_of(const executor_argument& executor) {
-  const auto loop = detail::loop::of(executor.get());
-  const auto held = loop->lock();
-  return loop->current_totals();
+  const auto io_engine = detail::io_engine::of(executor.get());
+  const auto held = io_engine->lock();
+  return io_engine->current_totals();
 }
 
 counters& counters::operator+=(const counters& other) noexcept {

@@ -3,8 +3,8 @@
 namespace rdmasio::detail {
 
 void core_deleter::operator()(core* doomed) const noexcept {
-  const std::shared_ptr<loop> where = doomed->where().shared_from_this();
-  const auto held = where->lock();
+  const std::shared_ptr<io_engine> engine = doomed->engine().shared_from_this();
+  const auto held = engine->lock();
   if (!doomed->outlive_handle()) {
     doomed->destroy();
   }
@@ -12,7 +12,7 @@ void core_deleter::operator()(core* doomed) const noexcept {
 
 void core::destroy() {
   close();
-  add_traffic_to(loop_->totals().traffic);
+  add_traffic_to(engine_->totals().traffic);
   delete this;
 }
 
@@ -23,8 +23,8 @@ void complete_at_once(const bound_executor& io, operation& op, const error_code&
     void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
     void record(const diagnostics& /*cause*/) override {}
   } owner;
-  const std::shared_ptr<loop> where = loop::of(io.executor);
-  where->start(op, owner, [&] { where->complete(op, outcome); });
+  const std::shared_ptr<io_engine> engine = io_engine::of(io.executor);
+  engine->start(op, owner, [&] { engine->complete(op, outcome); });
 }
 
 }  // namespace rdmasio::detail

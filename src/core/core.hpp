@@ -4,14 +4,16 @@
 #include <rdmasio/detail/io_object.hpp>
 #include <utility>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 
-/// The state behind an I/O object. Its members need the loop's lock.
-class core : public operation_owner, public resident {
+/// The state behind an I/O object. Its members need the engine's lock.
+class core : public operation_owner, public registered_object {
  public:
-  explicit core(loop& where) : loop_(where.shared_from_this()) { where.enlist(*this); }
+  explicit core(io_engine& engine) : engine_(engine.shared_from_this()) {
+    engine.register_object(*this);
+  }
   core(const core&) = delete;
   core& operator=(const core&) = delete;
   ~core() override = default;
@@ -29,18 +31,18 @@ class core : public operation_owner, public resident {
   void record(const diagnostics& cause) override { last_failure_ = cause; }
 
   [[nodiscard]] const diagnostics& last_failure() const noexcept { return last_failure_; }
-  [[nodiscard]] loop& where() const noexcept { return *loop_; }
+  [[nodiscard]] io_engine& engine() const noexcept { return *engine_; }
 
-  /// Takes the lock and runs `body`; see `loop::start`.
+  /// Takes the lock and runs `body`; see `io_engine::start`.
   template <class Body>
   void start(operation& op, Body&& body) {
-    loop_->start(op, *this, std::forward<Body>(body));
+    engine_->start(op, *this, std::forward<Body>(body));
   }
 
   /// Takes the lock and runs a synchronous call, recording what it throws.
   template <class Call>
   decltype(auto) locked(Call&& call) {
-    const std::scoped_lock held(loop_->mutex());
+    const std::scoped_lock held(engine_->mutex());
     try {
       return std::forward<Call>(call)();
     } catch (const diagnosed_error&) {
@@ -51,16 +53,16 @@ class core : public operation_owner, public resident {
 
  protected:
   /// Needs the locks of both loops.
-  void move_to(loop& other) {
-    resident::unlink();
-    loop_ = other.shared_from_this();
-    other.enlist(*this);
+  void move_to(io_engine& other) {
+    registered_object::unlink();
+    engine_ = other.shared_from_this();
+    other.register_object(*this);
   }
 
  private:
   void record_current();
 
-  std::shared_ptr<loop> loop_;
+  std::shared_ptr<io_engine> engine_;
   diagnostics last_failure_;
 };
 
@@ -68,9 +70,9 @@ class core : public operation_owner, public resident {
 template <class Core, class... Args>
 [[gnu::noinline]] void make_core(core_pointer& empty, const asio::any_io_executor& executor,
                                  const Args&... args) {
-  const std::shared_ptr<loop> where = loop::of(executor);
-  const auto held = where->lock();
-  empty.reset(new Core(*where, args...));
+  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
+  const auto held = engine->lock();
+  empty.reset(new Core(*engine, args...));
 }
 
 /// The `Core` behind a handle, made on first use.

@@ -14,14 +14,14 @@ namespace rdmasio::detail {
 /// All the deadlines of one loop, on one timer descriptor.
 class deadline_queue {
  public:
-  explicit deadline_queue(loop& where)
+  explicit deadline_queue(io_engine& engine)
       : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "create a timer"),
-        watch_(where, timer_.get(), [this] { fire(); }) {}
+        watch_(engine, timer_.get(), [this] { fire(); }) {}
 
   void add(deadline& entry) {
     entries_.insert(entry);
-    if (entry.when_ < alarm_) {
-      set_alarm(entry.when_);
+    if (entry.when_ < expiry_) {
+      set_expiry(entry.when_);
     }
   }
 
@@ -36,12 +36,12 @@ class deadline_queue {
       due.cancel();
       std::exchange(due.on_expiry_, nullptr)();
     }
-    set_alarm(entries_.empty() ? never : entries_.begin()->when_);
+    set_expiry(entries_.empty() ? never : entries_.begin()->when_);
   }
 
   /// Setting the timer also makes it unreadable again.
-  void set_alarm(clock::time_point when) {
-    alarm_ = when;
+  void set_expiry(clock::time_point when) {
+    expiry_ = when;
     itimerspec setting{};
     if (when != never) {
       const auto seconds = std::chrono::floor<std::chrono::seconds>(when.time_since_epoch());
@@ -53,16 +53,17 @@ class deadline_queue {
   }
 
   boost::intrusive::multiset<deadline, boost::intrusive::constant_time_size<false>> entries_;
-  clock::time_point alarm_ = never;
+  clock::time_point expiry_ = never;
   unique_descriptor timer_;
   descriptor_watch watch_;
 };
 
-void deadline::set(loop& where, std::chrono::milliseconds delay, std::function<void()> on_expiry) {
+void deadline::set(io_engine& engine, std::chrono::milliseconds delay,
+                   std::function<void()> on_expiry) {
   cancel();
   when_ = clock::now() + saturate(delay);
   on_expiry_ = std::move(on_expiry);
-  where.part<deadline_queue>().add(*this);
+  engine.service<deadline_queue>().add(*this);
 }
 
 }  // namespace rdmasio::detail

@@ -7,14 +7,15 @@
 
 namespace rdmasio::detail {
 
-descriptor_watch::descriptor_watch(loop& where, int descriptor, std::function<void()> on_readable)
-    : loop_(where),
-      descriptor_(where.executor()),
+descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
+                                   std::function<void()> on_readable)
+    : engine_(engine),
+      descriptor_(engine.executor()),
       on_readable_(std::move(on_readable)),
       self_(std::make_shared<descriptor_watch*>(this)) {
   check(::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK),
         "make a descriptor non-blocking");
-  loop_.keep_waiting(*this);
+  engine_.keep_waiting(*this);
   descriptor_.assign(descriptor);
 }
 
@@ -30,20 +31,20 @@ struct descriptor_watch::waker {
   [[nodiscard]] allocator_type get_allocator() const noexcept { return {}; }
 
   void operator()(const error_code& /*cancelled*/) const {
-    where->wake([this] {
+    engine->wake([this] {
       if (descriptor_watch* const watch = *self) {
-        where->keep_waiting(*watch);
+        engine->keep_waiting(*watch);
         watch->on_readable_();
       }
     });
   }
 
-  loop* where;
+  io_engine* engine;
   std::shared_ptr<descriptor_watch*> self;
 };
 
 void descriptor_watch::start_wait() {
-  descriptor_.async_wait(asio::posix::descriptor_base::wait_read, waker{&loop_, self_});
+  descriptor_.async_wait(asio::posix::descriptor_base::wait_read, waker{&engine_, self_});
 }
 
 void descriptor_watch::cancel_wait() { descriptor_.cancel(); }

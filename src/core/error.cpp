@@ -52,7 +52,7 @@ const char* describe(error value) {
     case error::remote_operation_failed:
       return "the peer's device refused the transfer; most often its receive buffer is too small";
     case error::receiver_not_ready:
-      return "the peer lent no receive buffer in time; it should call post_receive earlier";
+      return "the peer posted no receive in time; it should call post_receive earlier";
     case error::undelivered:
       return "the connection ended before everything was sent; some data may not have arrived";
     case error::device_removed:

@@ -50,36 +50,36 @@ class helper_pool {
     if (idle_threads_ <= runnable_.size() && threads_ < most_helper_threads && has_room(name)) {
       add_thread();
     }
-    const auto where = lanes_.try_emplace(std::move(name)).first;
-    if (where->second.admitted == most_jobs_per_lane) {
-      where->second.held_back.push_back(std::move(job));
+    const auto entry = keys_.try_emplace(std::move(name)).first;
+    if (entry->second.admitted == most_jobs_per_key) {
+      entry->second.held_back.push_back(std::move(job));
       return;
     }
-    ++where->second.admitted;
-    runnable_.push_back({where, std::move(job)});
+    ++entry->second.admitted;
+    runnable_.push_back({entry, std::move(job)});
     wakeup_.notify_one();
   }
 
   bool is_idle() {
     const std::scoped_lock lock(mutex_);
-    return lanes_.empty();
+    return keys_.empty();
   }
 
  private:
-  struct lane {
+  struct key_state {
     std::size_t admitted = 0;
     std::deque<std::function<void()>> held_back;
   };
-  using lane_map = std::map<std::string, lane>;
+  using key_map = std::map<std::string, key_state>;
 
   struct runnable {
-    lane_map::iterator where;
+    key_map::iterator entry;
     std::function<void()> job;
   };
 
   [[nodiscard]] bool has_room(const std::string& name) const {
-    const auto where = lanes_.find(name);
-    return where == lanes_.end() || where->second.admitted < most_jobs_per_lane;
+    const auto entry = keys_.find(name);
+    return entry == keys_.end() || entry->second.admitted < most_jobs_per_key;
   }
 
   void add_thread() {
@@ -107,25 +107,25 @@ class helper_pool {
       std::exchange(next.job, nullptr)();
       lock.lock();
       ++idle_threads_;
-      admit_next(next.where);
+      admit_next(next.entry);
     }
     --idle_threads_;
     --threads_;
   }
 
-  void admit_next(lane_map::iterator where) {
-    auto& [admitted, held_back] = where->second;
+  void admit_next(key_map::iterator entry) {
+    auto& [admitted, held_back] = entry->second;
     if (!held_back.empty()) {
-      runnable_.push_back({where, std::move(held_back.front())});
+      runnable_.push_back({entry, std::move(held_back.front())});
       held_back.pop_front();
     } else if (--admitted == 0) {
-      lanes_.erase(where);
+      keys_.erase(entry);
     }
   }
 
   std::mutex mutex_;
   std::condition_variable wakeup_;
-  lane_map lanes_;
+  key_map keys_;
   std::deque<runnable> runnable_;
   std::size_t threads_ = 0;
   std::size_t idle_threads_ = 0;
@@ -142,8 +142,8 @@ helper_pool& the_pool() {
 
 }  // namespace
 
-void run_on_helper(std::string lane, std::function<void()> job) {
-  the_pool().submit(std::move(lane), std::move(job));
+void run_on_helper(std::string key_state, std::function<void()> job) {
+  the_pool().submit(std::move(key_state), std::move(job));
 }
 
 bool helpers_are_idle() { return the_pool().is_idle(); }

@@ -10,11 +10,11 @@ namespace rdmasio::detail {
 inline constexpr std::size_t most_helper_threads = 64;
 
 /// Jobs of one lane that run at once, so that a stuck peer cannot take every thread.
-inline constexpr std::size_t most_jobs_per_lane = 4;
+inline constexpr std::size_t most_jobs_per_key = 4;
 
 /// Runs a job that may block on a helper thread. Threads start on demand and end when idle. Nothing
 /// ever joins them: a job owns all that it uses.
-void run_on_helper(std::string lane, std::function<void()> job);
+void run_on_helper(std::string concurrency_key, std::function<void()> job);
 
 /// Whether every job has finished. A test that waits for this sees the same order in each run.
 bool helpers_are_idle();

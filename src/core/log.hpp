@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 #include "core/step_name.hpp"
 
 namespace rdmasio::detail {
@@ -24,10 +24,10 @@ Plain in_words(Plain value) {
 
 /// The arguments are put into words only if there is a logger.
 template <class... Args>
-void log(const loop& where, log_level level,
+void log(const io_engine& engine, log_level level,
          fmt::format_string<decltype(in_words(std::declval<const Args&>()))...> format,
          const Args&... args) {
-  if (spdlog::logger* const logger = where.logger()) {
+  if (spdlog::logger* const logger = engine.logger()) {
     [&](const auto&... words) {
       write_log(*logger, level, format, fmt::make_format_args(words...));
     }(in_words(args)...);

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <deque>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 
@@ -11,21 +11,23 @@ namespace rdmasio::detail {
 template <class Event>
 class mailbox {
  public:
-  void put(loop& where, const Event& event) {
+  void put(io_engine& engine, const Event& event) {
     if (events_.size() == most_kept) {
       events_.pop_front();
     }
     events_.push_back(event);
-    hand_out(where);
+    hand_out(engine);
   }
 
-  void take(loop& where, operation_for<Event>& op) {
+  void take(io_engine& engine, operation_for<Event>& op) {
     waiting_.push(op);
-    hand_out(where);
+    hand_out(engine);
   }
 
-  bool cancel(loop& where, operation& op) { return where.abort_if_in(waiting_, op); }
-  void fail_waiting(loop& where, const error_code& cause) { where.complete_all(waiting_, cause); }
+  bool cancel(io_engine& engine, operation& op) { return engine.abort_if_in(waiting_, op); }
+  void fail_waiting(io_engine& engine, const error_code& cause) {
+    engine.complete_all(waiting_, cause);
+  }
   void discard_events() noexcept { events_.clear(); }
 
   [[nodiscard]] bool has_events() const noexcept { return !events_.empty(); }
@@ -34,11 +36,11 @@ class mailbox {
  private:
   static constexpr std::size_t most_kept = 64;
 
-  void hand_out(loop& where) {
+  void hand_out(io_engine& engine) {
     for (; has_waiting() && has_events(); events_.pop_front()) {
       auto& op = static_cast<operation_for<Event>&>(waiting_.pop());
       op.results = {events_.front()};
-      where.complete(op);
+      engine.complete(op);
     }
   }
 

@@ -14,7 +14,7 @@ class spin_policy {
  public:
   using clock = std::chrono::steady_clock;
 
-  enum class verdict : std::uint8_t {
+  enum class decision : std::uint8_t {
     spin,   ///< Keep polling.
     work,   ///< There is something to do.
     yield,  ///< Give timers and sockets their turn, then come back.
@@ -22,7 +22,7 @@ class spin_policy {
   };
 
   /// The longest that spinning keeps other handlers waiting.
-  static constexpr std::chrono::microseconds turn_limit{250};
+  static constexpr std::chrono::microseconds iteration_limit{250};
 
   /// After repeated failures, adaptive mode tries once in this many sleeps.
   static constexpr unsigned longest_pause = 255;
@@ -36,7 +36,7 @@ class spin_policy {
       : mode_(mode), patience_(mode == wait_mode::busy ? busy_limit : spin_limit) {}
 
   [[nodiscard]] bool may_spin() const noexcept { return mode_ != wait_mode::event; }
-  void begin_turn() noexcept { turn_ends_.reset(); }
+  void begin_iteration() noexcept { iteration_ends_.reset(); }
   void saw_traffic() noexcept { traffic_ = true; }
 
   /// Returns whether to spin at all. `now` is called only if so.
@@ -54,18 +54,18 @@ class spin_policy {
       gives_up_ = started + patience_;
       polls_left_ = mode_ == wait_mode::adaptive ? patience_ / slowest_poll : 0;
     }
-    if (!turn_ends_) {
-      turn_ends_ = started + turn_limit;
+    if (!iteration_ends_) {
+      iteration_ends_ = started + iteration_limit;
     }
     return true;
   }
 
   /// `polls` were made since the last call.
-  verdict judge(clock::time_point now, std::int64_t polls, bool found_work) noexcept {
+  decision judge(clock::time_point now, std::int64_t polls, bool found_work) noexcept {
     polls_left_ -= polls;
     if (found_work) {
       pause_ = 0;
-      return now >= turn_ends_ ? verdict::yield : verdict::work;
+      return now >= iteration_ends_ ? decision::yield : decision::work;
     }
     if (now >= gives_up_ && polls_left_ <= 0) {
       gives_up_.reset();
@@ -73,9 +73,9 @@ class spin_policy {
         pause_ = std::min((2 * pause_) + 1, longest_pause);
         pause_left_ = pause_;
       }
-      return verdict::sleep;
+      return decision::sleep;
     }
-    return now >= turn_ends_ ? verdict::yield : verdict::spin;
+    return now >= iteration_ends_ ? decision::yield : decision::spin;
   }
 
  private:
@@ -85,7 +85,7 @@ class spin_policy {
   wait_mode mode_;
   clock::duration patience_;
   std::optional<clock::time_point> gives_up_;
-  std::optional<clock::time_point> turn_ends_;
+  std::optional<clock::time_point> iteration_ends_;
   std::int64_t polls_left_ = 0;
   bool traffic_ = false;
   unsigned pause_ = 0;

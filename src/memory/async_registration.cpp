@@ -13,10 +13,10 @@ struct starter final : operation_owner {
 
 template <class Make>
 void make_on_helper(const bound_executor& io, operation_for<memory_region>& op, const Make& make) {
-  const std::shared_ptr<loop> where = loop::of(io.executor);
+  const std::shared_ptr<io_engine> engine = io_engine::of(io.executor);
   starter owner;
-  where->start(op, owner, [&] {
-    complete_after(op, *where, "register memory", [&op, make] { op.results = {make()}; });
+  engine->start(op, owner, [&] {
+    complete_after(op, *engine, "register memory", [&op, make] { op.results = {make()}; });
   });
 }
 

@@ -10,13 +10,14 @@ namespace rdmasio {
 namespace detail {
 namespace {
 
-class pool_core final : public core {
+class buffer_pool_core final : public core {
  public:
-  pool_core(loop& where, const buffer_pool_options& options) : core(where), options_(options) {}
+  buffer_pool_core(io_engine& engine, const buffer_pool_options& options)
+      : core(engine), options_(options) {}
 
   buffer_supply& supply_for(const protection_domain& domain) {
     constexpr std::string_view step = "acquire a buffer";
-    if (!domain || where().is_shut_down()) {
+    if (!domain || engine().is_shut_down()) {
       fail(error::wrong_state, step, {}, domain ? "the context is gone" : "the domain is empty");
     }
     const domain_state* const key = internals::state_of(domain).get();
@@ -82,12 +83,12 @@ buffer_pool::buffer_pool(const executor_argument& executor, buffer_pool_options 
 
 void buffer_pool::start_acquire(detail::operation_for<memory_slice>& op,
                                 const protection_domain& domain) {
-  auto& self = detail::core_of<detail::pool_core>(core_, io_, options_);
+  auto& self = detail::core_of<detail::buffer_pool_core>(core_, io_, options_);
   self.start(op, [&] { self.supply_for(domain).acquire(op); });
 }
 
 memory_slice buffer_pool::try_acquire(const protection_domain& domain) {
-  auto& self = detail::core_of<detail::pool_core>(core_, io_, options_);
+  auto& self = detail::core_of<detail::buffer_pool_core>(core_, io_, options_);
   return self.locked([&] { return self.supply_for(domain).try_acquire(); });
 }
 
@@ -96,7 +97,7 @@ memory_slice buffer_pool::try_acquire(const protection_domain& domain, error_cod
 }
 
 void buffer_pool::cancel() {
-  auto& self = detail::core_of<detail::pool_core>(core_, io_, options_);
+  auto& self = detail::core_of<detail::buffer_pool_core>(core_, io_, options_);
   self.locked([&] { self.cancel_all(); });
 }
 

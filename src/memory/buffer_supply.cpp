@@ -52,9 +52,10 @@ buffer_supply::buffer_supply(core& pool, protection_domain domain,
       domain_(std::move(domain)),
       options_(options),
       stride_(in_whole_pages(options.buffer_size, page_kind::normal)),
-      shelf_(std::make_shared<shelf>(pool.where(), options.buffer_size, [this] { resume(); })) {}
+      free_list_(
+          std::make_shared<free_list>(pool.engine(), options.buffer_size, [this] { resume(); })) {}
 
-buffer_supply::~buffer_supply() { shelf_->close(); }
+buffer_supply::~buffer_supply() { free_list_->close(); }
 
 void buffer_supply::acquire(operation_for<memory_slice>& op) {
   unreported_.code.clear();
@@ -66,10 +67,10 @@ memory_slice buffer_supply::try_acquire() {
   if (!waiting_.empty()) {
     return {};
   }
-  memory_slice buffer = shelf_->take(false);
+  memory_slice buffer = free_list_->take(false);
   if (buffer.size() == 0 && !unreported_.code && may_grow()) {
     grow(std::clamp<std::size_t>(largest_chunk_on_loop / stride_, 1, next_chunk_size()));
-    buffer = shelf_->take(false);
+    buffer = free_list_->take(false);
   }
   if (buffer.size() == 0 && unreported_.code) {
     throw diagnosed_error(std::exchange(unreported_, {}));
@@ -89,10 +90,10 @@ void buffer_supply::resume() {
 
 void buffer_supply::serve() {
   while (!waiting_.empty()) {
-    if (memory_slice buffer = shelf_->take(true); buffer.size() != 0) {
+    if (memory_slice buffer = free_list_->take(true); buffer.size() != 0) {
       auto& op = static_cast<operation_for<memory_slice>&>(waiting_.pop());
       op.results = {std::move(buffer)};
-      pool_.where().complete(op);
+      pool_.engine().complete(op);
     } else if (may_grow()) {
       grow(next_chunk_size());
     } else {
@@ -102,48 +103,48 @@ void buffer_supply::serve() {
 }
 
 bool buffer_supply::may_grow() const {
-  return shelf_->buffer_count() < options_.max_buffers && !growing_.is_running() &&
+  return free_list_->buffer_count() < options_.max_buffers && !growing_.is_running() &&
          clock::now() >= next_attempt_;
 }
 
 std::size_t buffer_supply::next_chunk_size() const {
-  const std::size_t count = shelf_->buffer_count();
+  const std::size_t count = free_list_->buffer_count();
   const std::size_t doubling = std::clamp(count, smallest_chunk / stride_, largest_chunk / stride_);
   return std::clamp<std::size_t>(doubling, 1, options_.max_buffers - count);
 }
 
 void buffer_supply::grow(std::size_t buffers) {
   const chunk_order order{domain_, options_.memory, stride_, buffers,
-                          options_.max_buffers - shelf_->buffer_count()};
+                          options_.max_buffers - free_list_->buffer_count()};
   if (buffers * stride_ <= largest_chunk_on_loop && !options_.memory.huge_pages) {
     memory_region made;
     const diagnostics outcome = attempt([&] { made = order.fill(); });
-    take_stock(outcome, made);
+    refresh(outcome, made);
     return;
   }
   const diagnostics refusal = attempt([&] {
     const auto made = std::make_shared<memory_region>();
     growing_.start(
-        pool_.where(), "grow a pool", [order, made] { *made = order.fill(); },
+        pool_.engine(), "grow a pool", [order, made] { *made = order.fill(); },
         [this, made](const diagnostics& outcome) {
-          take_stock(outcome, *made);
+          refresh(outcome, *made);
           resume();
         });
   });
   if (refusal.code) {
-    take_stock(refusal, {});
+    refresh(refusal, {});
   }
 }
 
-void buffer_supply::take_stock(diagnostics outcome, const memory_region& memory) {
+void buffer_supply::refresh(diagnostics outcome, const memory_region& memory) {
   if (!outcome.code) {
-    outcome = attempt([&] { shelf_->stock(memory, stride_); });
+    outcome = attempt([&] { free_list_->add_buffers(memory, stride_); });
   }
   if (!outcome.code) {
     return;
   }
   pool_.record(outcome);
-  if (is_shortage(outcome.code) && shelf_->buffer_count() != 0) {
+  if (is_shortage(outcome.code) && free_list_->buffer_count() != 0) {
     next_attempt_ = clock::now() + pause_after_shortage;
   } else if (waiting_.empty()) {
     unreported_ = std::move(outcome);

@@ -7,11 +7,11 @@
 
 #include "core/blocking_call.hpp"
 #include "core/core.hpp"
-#include "verbs/shelf.hpp"
+#include "verbs/free_list.hpp"
 
 namespace rdmasio::detail {
 
-/// A pool's part for one domain: who waits, and when to grow. Its members need the loop's lock.
+/// A pool's part for one domain: who waits, and when to grow. Its members need the engine's lock.
 class buffer_supply {
  public:
   buffer_supply(core& pool, protection_domain domain, const buffer_pool_options& options);
@@ -22,8 +22,8 @@ class buffer_supply {
   void acquire(operation_for<memory_slice>& op);
   memory_slice try_acquire();
 
-  bool cancel(operation& op) { return pool_.where().abort_if_in(waiting_, op); }
-  void fail_waiting(const error_code& cause) { pool_.where().complete_all(waiting_, cause); }
+  bool cancel(operation& op) { return pool_.engine().abort_if_in(waiting_, op); }
+  void fail_waiting(const error_code& cause) { pool_.engine().complete_all(waiting_, cause); }
 
  private:
   using clock = std::chrono::steady_clock;
@@ -33,13 +33,13 @@ class buffer_supply {
   [[nodiscard]] bool may_grow() const;
   [[nodiscard]] std::size_t next_chunk_size() const;
   void grow(std::size_t buffers);
-  void take_stock(diagnostics outcome, const memory_region& memory);
+  void refresh(diagnostics outcome, const memory_region& memory);
 
   core& pool_;
   protection_domain domain_;
   buffer_pool_options options_;
   std::size_t stride_;
-  std::shared_ptr<shelf> shelf_;
+  std::shared_ptr<free_list> free_list_;
   fifo<operation> waiting_;
   blocking_call growing_;
   clock::time_point next_attempt_;  // After a shortage.

@@ -1,19 +1,19 @@
 target_sources(rdmasio_objects PRIVATE
   address_list.cpp
   address_use.cpp
-  alarm.cpp
+  posting_timer.cpp
   any_acceptor.cpp
   any_stream.cpp
   connection_pool.cpp
   dialler.cpp
   listener.cpp
   listener_set.cpp
-  pool_core.cpp
-  roster.cpp
+  connection_pool_core.cpp
+  backoff_table.cpp
   server.cpp
   server_core.cpp
   session.cpp
   tcp_socket.cpp
   thread_group.cpp
-  trouble.cpp
+  failure_report.cpp
 )

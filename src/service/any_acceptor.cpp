@@ -4,9 +4,9 @@
 #include <rdmasio/any_stream.hpp>
 
 #include "service/address_use.hpp"
+#include "service/failure_report.hpp"
 #include "service/listener_set.hpp"
-#include "service/trouble.hpp"
-#include "service/waiting_line.hpp"
+#include "service/wait_queue.hpp"
 
 namespace rdmasio {
 
@@ -25,7 +25,7 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
 
   void start() {
     listeners->serve({detail::if_alive(weak_from_this(), &state::on_arrival),
-                      detail::if_alive(weak_from_this(), &state::on_trouble)});
+                      detail::if_alive(weak_from_this(), &state::on_failure)});
     line_.on_cancellation([this, look = detail::if_alive(weak_from_this(), &state::look_again)] {
       boost::asio::post(executor_, look);
     });
@@ -50,9 +50,9 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
     arrived_.clear();
   }
 
-  [[nodiscard]] rdmasio::diagnostics last_trouble() {
+  [[nodiscard]] rdmasio::diagnostics last_failure() {
     const std::scoped_lock lock(mutex_);
-    return last_trouble_;
+    return last_failure_;
   }
 
   [[nodiscard]] const any_stream_options& socket_options() const { return options_.socket; }
@@ -67,7 +67,7 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
         return;
       }
     } catch (...) {
-      on_trouble(detail::describe_exception(std::current_exception(), "admit a client"));
+      on_failure(detail::describe_exception(std::current_exception(), "admit a client"));
       return;
     }
     const std::scoped_lock lock(mutex_);
@@ -75,9 +75,9 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
     hand_out();
   }
 
-  void on_trouble(const rdmasio::diagnostics& trouble) {
+  void on_failure(const rdmasio::diagnostics& failure) {
     const std::scoped_lock lock(mutex_);
-    note(trouble);
+    note(failure);
   }
 
   void look_again() {
@@ -115,22 +115,22 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
     return any_stream(std::move(socket), options_.socket);
   }
 
-  void note(const rdmasio::diagnostics& trouble) {
-    last_trouble_ = trouble;
-    detail::warn(executor_, trouble);
+  void note(const rdmasio::diagnostics& failure) {
+    last_failure_ = failure;
+    detail::warn(executor_, failure);
   }
 
   const executor_type executor_;
   const any_acceptor_options options_;
   std::mutex mutex_;
-  detail::waiting_line<any_stream> line_;
+  detail::wait_queue<any_stream> line_;
   std::deque<arrival> arrived_;  // Those that came together, or just as an accept was cancelled.
-  rdmasio::diagnostics last_trouble_;
+  rdmasio::diagnostics last_failure_;
 };
 
 any_acceptor::basic_acceptor(const executor_argument& executor, const address_list& addresses,
                              const any_acceptor_options& options)
-    : io_(detail::bind_to_loop(executor.get())) {
+    : io_(detail::bind_to_engine(executor.get())) {
   static_cast<void>(any_stream(executor, options.socket));  // Refuses bad options now.
   detail::check_addresses(addresses, detail::purpose::listen, true);
   state_ = std::make_shared<state>(io_.executor, addresses, options);
@@ -186,7 +186,7 @@ std::vector<diagnostics> any_acceptor::passed_over() const {
 }
 
 diagnostics any_acceptor::diagnostics() const {
-  return state_ ? state_->last_trouble() : rdmasio::diagnostics();
+  return state_ ? state_->last_failure() : rdmasio::diagnostics();
 }
 
 }  // namespace rdmasio

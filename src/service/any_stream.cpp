@@ -5,10 +5,10 @@
 #include <rdmasio/any_stream.hpp>
 
 #include "service/address_use.hpp"
-#include "service/alarm.hpp"
 #include "service/dialler.hpp"
+#include "service/posting_timer.hpp"
 #include "service/tcp_socket.hpp"
-#include "service/waiting_line.hpp"
+#include "service/wait_queue.hpp"
 
 namespace rdmasio {
 namespace detail {
@@ -151,7 +151,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   std::optional<stream> rdma_;
   std::optional<tcp_socket> tcp_;
   no_result nothing_;
-  std::optional<waiting_line<no_result>> line_;
+  std::optional<wait_queue<no_result>> line_;
   std::function<void()> stop_dialling_;
   unsigned connects_ = 0;  // Tells a connect that was cancelled from the present one.
 };
@@ -186,7 +186,7 @@ Value copy_of(const std::shared_ptr<detail::any_stream_state>& state,
 }  // namespace
 
 any_stream::any_stream(const executor_argument& executor, const any_stream_options& options)
-    : io_(detail::bind_to_loop(executor.get())), options_(options) {
+    : io_(detail::bind_to_engine(executor.get())), options_(options) {
   static_cast<void>(stream(executor, options.rdma));  // Refuses bad options where there is no RDMA.
   if (options.connect_timeout.count() <= 0) {
     detail::fail(error::invalid_option, "make an any_stream", {},

@@ -2,7 +2,7 @@
 
 #include "service/abort_socket.hpp"
 #include "service/address_use.hpp"
-#include "service/pool_core.hpp"
+#include "service/connection_pool_core.hpp"
 
 namespace rdmasio {
 namespace detail {
@@ -130,7 +130,7 @@ connection_pool<Socket>::connection_pool(const executor_argument& executor,
     shared->socket.connect_timeout = options.limits.connect_timeout;
   }
   static_cast<void>(Socket(io_.executor, shared->socket));  // Refuses bad options now.
-  core_ = std::make_shared<detail::pool_core>(
+  core_ = std::make_shared<detail::connection_pool_core>(
       io_.executor, servers, options.limits, [on = io_.executor, shared] {
         return std::make_shared<detail::pooled_socket<Socket>>(on, shared);
       });

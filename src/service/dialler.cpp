@@ -7,7 +7,7 @@
 #include <rdmasio/detail/saturate.hpp>
 
 #include "service/address_use.hpp"
-#include "service/trouble.hpp"
+#include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
 

@@ -4,7 +4,7 @@
 #include <rdmasio/resolver.hpp>
 
 #include "service/address_use.hpp"
-#include "service/trouble.hpp"
+#include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -39,7 +39,7 @@ std::string text_of(scheme over, const endpoint& where) {
 listener_set::listener_set(const asio::any_io_executor& executor, const address_list& addresses,
                            listener_maker make_rdma, const acceptor_options& options,
                            bool may_pass_over)
-    : executor_(executor), make_rdma_(make_rdma), options_(options), alarm_(executor) {
+    : executor_(executor), make_rdma_(make_rdma), options_(options), timer_(executor) {
   if (options.max_pending == 0 || options.space != port_space::reliable) {
     fail(error::invalid_option, step_for(purpose::listen, addresses.to_string()), {},
          "max_pending must be at least 1, and the port space the reliable one");
@@ -128,10 +128,10 @@ void listener_set::on_next(post& where, error_code outcome, arrival client) {
     return;
   }
   const bool has_failed = outcome && outcome != asio::error::operation_aborted;
-  const diagnostics trouble = has_failed ? rest(where, outcome) : diagnostics();
+  const diagnostics failure = has_failed ? rest(where, outcome) : diagnostics();
   lock.unlock();
   if (has_failed) {
-    owner_.on_trouble(trouble);
+    owner_.on_failure(failure);
   } else if (!outcome) {
     owner_.on_arrival(std::move(client));
   }
@@ -142,16 +142,16 @@ void listener_set::on_next(post& where, error_code outcome, arrival client) {
 
 /// A TCP socket that lacks descriptors still listens. An RDMA one fails only if its device goes.
 diagnostics listener_set::rest(post& where, error_code cause) {
-  diagnostics trouble{.code = cause,
+  diagnostics failure{.code = cause,
                       .step = step_for(purpose::listen, text_of(where.over, where.local)),
                       .detail = "it will be tried again"};
   if (where.over == scheme::rdma) {
     where.open.reset();
-    where.failure = trouble;
+    where.failure = failure;
   }
   where.is_resting = true;
-  alarm_.ring_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
-  return trouble;
+  timer_.expire_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
+  return failure;
 }
 
 void listener_set::try_again() {
@@ -165,7 +165,7 @@ void listener_set::try_again() {
     }
     each.is_resting = each.is_resting && !each.open;
     if (each.is_resting) {
-      alarm_.ring_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
+      timer_.expire_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
     }
   }
   wait_for_clients();

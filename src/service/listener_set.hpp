@@ -6,8 +6,8 @@
 #include <rdmasio/address_list.hpp>
 #include <vector>
 
-#include "service/alarm.hpp"
 #include "service/listener.hpp"
+#include "service/posting_timer.hpp"
 
 namespace rdmasio::detail {
 
@@ -17,7 +17,7 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
  public:
   struct owner {
     std::function<void(arrival)> on_arrival;
-    std::function<void(const diagnostics&)> on_trouble;
+    std::function<void(const diagnostics&)> on_failure;
   };
 
   /// Throws if no address works or, unless it `may_pass_over`, if some entry has none that does.
@@ -57,7 +57,7 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
   acceptor_options options_;
   owner owner_;
   std::vector<post> posts_;  // Fixed after construction.
-  alarm alarm_;
+  posting_timer timer_;
   bool is_wanted_ = false;
   bool is_closed_ = false;
 };

@@ -3,9 +3,9 @@
 
 #include "service/abort_socket.hpp"
 #include "service/address_use.hpp"
+#include "service/failure_report.hpp"
 #include "service/server_core.hpp"
 #include "service/thread_group.hpp"
-#include "service/trouble.hpp"
 #include "verbs/internals.hpp"
 
 namespace rdmasio {
@@ -135,9 +135,9 @@ server_plan plan_for(typename server<Socket>::handler_type handler,
 
 server_base::server_base(const server_threads& threads)
     : threads_(std::make_unique<detail::thread_group>(threads)),
-      io_(detail::bind_to_loop(threads_->executors().front())) {}
+      io_(detail::bind_to_engine(threads_->executors().front())) {}
 
-server_base::server_base(const executor_type& executor) : io_(detail::bind_to_loop(executor)) {}
+server_base::server_base(const executor_type& executor) : io_(detail::bind_to_engine(executor)) {}
 
 server_base::~server_base() {
   if (!core_) {

@@ -3,16 +3,16 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/strand.hpp>
 
-#include "service/trouble.hpp"
+#include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
 namespace {
 
 bool is_running_here(const asio::any_io_executor& executor) {
   using native = asio::io_context::executor_type;
-  const std::shared_ptr<loop> where = loop::of(executor);
-  return where->context() != nullptr &&
-         where->executor().target<native>()->running_in_this_thread();
+  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
+  return engine->context() != nullptr &&
+         engine->executor().target<native>()->running_in_this_thread();
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ server_core::server_core(const std::vector<asio::any_io_executor>& executors, bo
       listeners_(std::make_shared<listener_set>(executor_, addresses, plan_.make_listener,
                                                 plan_.listening, plan_.takes_tcp)),
       work_(asio::prefer(executor_, asio::execution::outstanding_work_t::tracked)),
-      alarm_(executor_),
+      timer_(executor_),
       waits_(executor_) {
   for (const asio::any_io_executor& each : executors) {
     workers_.push_back({each});
@@ -34,9 +34,9 @@ server_core::server_core(const std::vector<asio::any_io_executor>& executors, bo
 
 void server_core::start() {
   listeners_->serve({if_alive(weak_from_this(), &server_core::on_arrival),
-                     [weak = weak_from_this()](const diagnostics& trouble) {
+                     [weak = weak_from_this()](const diagnostics& failure) {
                        if (const auto self = weak.lock()) {
-                         self->report(trouble);
+                         self->report(failure);
                        }
                      }});
   listeners_->want_clients(true);
@@ -48,7 +48,7 @@ void server_core::on_arrival(arrival client) {
     if (decide_on(client)) {
       const std::scoped_lock lock(mutex_);
       if (!is_stopping_) {
-        seat_client(std::move(client));
+        start_session(std::move(client));
       }
     }
   } catch (...) {
@@ -76,9 +76,9 @@ void server_core::count(std::uint64_t server_counters::* what) {
 }
 
 /// The socket is made on its own executor, which moves the request to that context.
-void server_core::seat_client(arrival client) {
+void server_core::start_session(arrival client) {
   worker& host = least_loaded();
-  seat_list added;
+  client_list added;
   added.push_back(
       {&host, need_strands_ ? asio::any_io_executor(asio::make_strand(executor_)) : host.executor});
   const auto place = added.begin();
@@ -89,7 +89,7 @@ void server_core::seat_client(arrival client) {
   asio::post(place->executor, [self, made = std::move(made), taken = std::move(client)]() mutable {
     made->run(self->plan_.open, std::move(taken));
   });
-  seats_.splice(seats_.end(), added);
+  clients_.splice(clients_.end(), added);
   ++host.load;
   ++counters_.admitted;
 }
@@ -105,7 +105,7 @@ server_core::worker& server_core::least_loaded() {
   return workers_[best];
 }
 
-void server_core::on_end(seat_list::iterator place, const session_end& how) {
+void server_core::on_end(client_list::iterator place, const session_end& how) {
   if (how.failure.code) {
     report(how.failure);
   }
@@ -113,15 +113,15 @@ void server_core::on_end(seat_list::iterator place, const session_end& how) {
   counters_.failed += how.failure.code ? 1U : 0U;
   counters_.cut_off += how.was_cut_off ? 1U : 0U;
   --place->host->load;
-  seats_.erase(place);
+  clients_.erase(place);
   finish_if_empty();
 }
 
-void server_core::report(const diagnostics& trouble) const {
-  warn(executor_, trouble);
+void server_core::report(const diagnostics& failure) const {
+  warn(executor_, failure);
   try {
     if (plan_.on_failure) {
-      plan_.on_failure(trouble);
+      plan_.on_failure(failure);
     }
   } catch (...) {
     warn(executor_, describe_exception(std::current_exception(), "call on_failure"));
@@ -138,24 +138,24 @@ void server_core::stop(std::chrono::milliseconds grace) {
   if (grace.count() <= 0) {
     tell_all(&session::cut_off);
   } else {
-    alarm_.ring_by(deadline_, if_alive(weak_from_this(), &server_core::on_alarm));
+    timer_.expire_by(deadline_, if_alive(weak_from_this(), &server_core::on_timer));
   }
   finish_if_empty();
 }
 
-void server_core::on_alarm() {
+void server_core::on_timer() {
   const std::scoped_lock lock(mutex_);
   tell_all(&session::cut_off);
 }
 
 void server_core::tell_all(void (session::*what)()) {
-  for (const seat& each : seats_) {
+  for (const client_entry& each : clients_) {
     asio::post(each.executor, if_alive(each.taken_by, what));
   }
 }
 
 void server_core::finish_if_empty() {
-  if (is_stopping_ && seats_.empty()) {
+  if (is_stopping_ && clients_.empty()) {
     has_stopped_ = true;
     waits_.finish_all({});
     work_ = nullptr;
@@ -183,7 +183,7 @@ void server_core::wait(operation& op) {
 server_counters server_core::counters() const {
   const std::scoped_lock lock(mutex_);
   server_counters now = counters_;
-  now.open = seats_.size();
+  now.open = clients_.size();
   return now;
 }
 

@@ -8,7 +8,7 @@
 
 #include "service/listener_set.hpp"
 #include "service/session.hpp"
-#include "service/waiting_line.hpp"
+#include "service/wait_queue.hpp"
 
 namespace rdmasio::detail {
 
@@ -35,7 +35,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   void stop(std::chrono::milliseconds grace);
   void wait();
   void wait(operation& op);
-  void report(const diagnostics& trouble) const;
+  void report(const diagnostics& failure) const;
 
   [[nodiscard]] bool is_stopping() const noexcept { return is_stopping_; }
   [[nodiscard]] const listener_set& listeners() const noexcept { return *listeners_; }
@@ -46,21 +46,21 @@ class server_core : public std::enable_shared_from_this<server_core> {
     asio::any_io_executor executor;
     std::size_t load = 0;
   };
-  struct seat {
+  struct client_entry {
     worker* host;
     asio::any_io_executor executor;
     std::weak_ptr<session> taken_by{};
   };
-  using seat_list = std::list<seat>;
+  using client_list = std::list<client_entry>;
 
   void on_arrival(arrival client);
   bool decide_on(arrival& client);
   void count(std::uint64_t server_counters::* what);
-  void on_end(seat_list::iterator place, const session_end& how);
-  void on_alarm();
+  void on_end(client_list::iterator place, const session_end& how);
+  void on_timer();
 
   // These need the lock.
-  void seat_client(arrival client);
+  void start_session(arrival client);
   worker& least_loaded();
   void tell_all(void (session::*what)());
   void finish_if_empty();
@@ -73,17 +73,17 @@ class server_core : public std::enable_shared_from_this<server_core> {
   mutable std::mutex mutex_;
   std::vector<worker> workers_;
   std::size_t next_worker_ = 0;
-  seat_list seats_;
+  client_list clients_;
   server_counters counters_;
 
   asio::any_io_executor work_;  // Also while no address has a device.
-  alarm alarm_;
-  alarm::clock::time_point deadline_ = alarm::clock::time_point::max();
+  posting_timer timer_;
+  posting_timer::clock::time_point deadline_ = posting_timer::clock::time_point::max();
   std::atomic<bool> is_stopping_ = false;
   bool has_stopped_ = false;
   std::condition_variable stopped_;
   no_result nothing_;
-  waiting_line<no_result> waits_;
+  wait_queue<no_result> waits_;
 
   std::mutex admission_;  // Held from the decision until the client has its seat; taken first.
 };

@@ -4,7 +4,7 @@
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/post.hpp>
 
-#include "service/trouble.hpp"
+#include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
 

@@ -39,10 +39,10 @@ stream::stream(const executor_argument& executor, connection_request&& request,
   adopt(request);
 }
 
-const detail::dialect& stream::dialect() noexcept { return detail::stream_dialect(); }
+const detail::handshake_codec& stream::codec() noexcept { return detail::stream_codec(); }
 
-detail::socket_core* stream::make_core(detail::loop& where) const {
-  return new stream_core(where, options_);
+detail::socket_core* stream::make_core(detail::io_engine& engine) const {
+  return new stream_core(engine, options_);
 }
 
 [[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,

@@ -20,22 +20,22 @@ constexpr std::uint64_t most_requests_for_data = send_depth - 10;
 /// With native InfiniBand addresses, stock puts a header of its own before a request's hello.
 constexpr std::size_t native_request_prefix = 36;
 
-std::size_t hello_offset(const id_facts& facts, bool is_request) {
-  const bool is_native = facts.addresses.local.family() == address_family::infiniband;
+std::size_t hello_offset(const connection_info& info, bool is_request) {
+  const bool is_native = info.addresses.local.family() == address_family::infiniband;
   return is_native && is_request ? native_request_prefix : 0;
 }
 
-asio::const_buffer peer_hello(const id_facts& facts) {
-  return asio::buffer(facts.peer_data) + hello_offset(facts, facts.offered.has_value());
+asio::const_buffer peer_hello(const connection_info& info) {
+  return asio::buffer(info.peer_data) + hello_offset(info, info.offered.has_value());
 }
 
-class rsocket_dialect final : public dialect {
+class rsocket_codec final : public handshake_codec {
  public:
-  [[nodiscard]] std::string objection_to(const id_facts& facts) const override {
-    return std::string(
-        stream_hello::objection_to(peer_hello(facts), facts.over == transport::iwarp));
+  [[nodiscard]] std::string validate(const connection_info& info) const override {
+    return std::string(stream_hello::validate(peer_hello(info), info.over == transport::iwarp));
   }
-  [[nodiscard]] asio::const_buffer application_data(const id_facts& /*facts*/) const override {
+  [[nodiscard]] asio::const_buffer application_data(
+      const connection_info& /*facts*/) const override {
     return {};
   }
 
@@ -59,17 +59,17 @@ constexpr std::size_t list_offset(std::size_t size) {
 
 }  // namespace
 
-const dialect& stream_dialect() noexcept {
-  static const rsocket_dialect instance;
+const handshake_codec& stream_codec() noexcept {
+  static const rsocket_codec instance;
   return instance;
 }
 
-stream_core::stream_core(loop& where, const stream_options& options)
-    : socket_core(where, stream_dialect(), options.timeouts, connection_options_for(options)),
+stream_core::stream_core(io_engine& engine, const stream_options& options)
+    : socket_core(engine, stream_codec(), options.timeouts, connection_options_for(options)),
       send_size_(options.send_buffer_size),
       receive_size_(options.receive_buffer_size / 2 * 2),
-      reads_(where),
-      writes_(where) {
+      reads_(engine),
+      writes_(engine) {
   connection().isolate();
 }
 
@@ -84,9 +84,9 @@ void stream_core::take_regions(connection_regions regions) {
   outgoing_ = std::move(regions.front());
   incoming_ = std::move(regions.back());
   for (std::size_t i = 0; i < receive_depth; ++i) {
-    queues().receives.lend_later(outgoing_.slice(send_size_ + (i * word_size), word_size));
+    queues().receives.queue_receive(outgoing_.slice(send_size_ + (i * word_size), word_size));
   }
-  queues().receives.post_lent();
+  queues().receives.post_queued();
 }
 
 stream_hello stream_core::own_hello() const {
@@ -98,17 +98,17 @@ stream_hello stream_core::own_hello() const {
 }
 
 private_bytes stream_core::hello(asio::const_buffer /*application_data*/) const {
-  const id_facts& facts = wire().id().facts();
-  private_bytes bytes(hello_offset(facts, !facts.offered));
+  const connection_info& info = wire().id().info();
+  private_bytes bytes(hello_offset(info, !info.offered));
   const auto encoded = own_hello().encode();
   bytes.insert(bytes.end(), encoded.begin(), encoded.end());
   return bytes;
 }
 
-etiquette& stream_core::meet(const id_facts& facts) {
-  const stream_hello peer = stream_hello::decode(peer_hello(facts));
+control_protocol& stream_core::negotiate(const connection_info& info) {
+  const stream_hello peer = stream_hello::decode(peer_hello(info));
   if (!peer.is_extended) {
-    expect_no_etiquette();
+    note_rsocket_peer();
   }
   const stream_protocol::memory buffers{
       .outgoing = {outgoing_.data(), send_size_},
@@ -116,13 +116,13 @@ etiquette& stream_core::meet(const id_facts& facts) {
       .target_list = std::span<std::byte, stream_protocol::target_list_size>(
           incoming_.data() + list_offset(receive_size_), stream_protocol::target_list_size)};
   protocol_ = std::make_unique<stream_protocol>(buffers, own_hello(), peer, sends_words());
-  return protocol().manners();
+  return protocol().control();
 }
 
 void stream_core::forget() noexcept {
   protocol_.reset();
   outgoing_ = incoming_ = {};
-  last_lent_end_ = last_data_number_ = 0;
+  zero_copy_end_ = last_data_number_ = 0;
 }
 
 [[gnu::flatten]] bool stream_core::take_arrivals() {
@@ -140,7 +140,7 @@ void stream_core::forget() noexcept {
     } else {
       written = static_cast<std::uint32_t>(arrived->size());
     }
-    connection().lend(std::move(*arrived).slice());
+    connection().post_receive(std::move(*arrived).slice());
     protocol().on_word(word, written);
   }
   return any;
@@ -149,14 +149,14 @@ void stream_core::forget() noexcept {
 void stream_core::release_finished() noexcept {
   const std::uint64_t reached = queues().sends.reached_mark();
   // What went inline after the last request that lent memory is free as soon as that one is.
-  protocol().release(reached == last_lent_end_ ? protocol().total_sent() : reached);
+  protocol().release(reached == zero_copy_end_ ? protocol().total_sent() : reached);
 }
 
 [[gnu::flatten, gnu::noinline]] void stream_core::post_words() {
   const send_queue& sends = queues().sends;
   const bool is_iwarp = sends_words();
   work_chain work = chain();
-  while (!protocol().is_silent() && sends.unfinished() < most_requests) {
+  while (!protocol().is_idle() && sends.unfinished() < most_requests) {
     const auto next = protocol().next_word(sends.unfinished() < most_requests_for_data);
     if (!next) {
       break;
@@ -164,8 +164,8 @@ void stream_core::release_finished() noexcept {
     const std::size_t size = next->payload.size();
     const work_chain::destination to{next->target, !is_iwarp, next->word};
     if (next->is_data && !work.goes_inline(size)) {
-      last_lent_end_ = protocol().total_sent();
-      work.lent(to, outgoing_, {next->payload.data(), size}, last_lent_end_);
+      zero_copy_end_ = protocol().total_sent();
+      work.zero_copy(to, outgoing_, {next->payload.data(), size}, zero_copy_end_);
     } else if (size != 0 || !is_iwarp) {
       // Not `ranges::copy`, which g++ 12 does byte by byte.
       std::copy_n(next->payload.data(), size, work.copied(to, size));

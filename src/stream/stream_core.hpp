@@ -9,7 +9,7 @@
 
 namespace rdmasio::detail {
 
-const dialect& stream_dialect() noexcept;
+const handshake_codec& stream_codec() noexcept;
 
 /// Joins a `stream_protocol` to a connection in `stream_core.cpp`, and to the operations of a
 /// `stream` in `stream_operations.cpp`.
@@ -17,7 +17,7 @@ class stream_core final : public socket_core {
  public:
   using sized_operation = operation_for<std::size_t>;
 
-  stream_core(loop& where, const stream_options& options);
+  stream_core(io_engine& engine, const stream_options& options);
 
   void connect(operation& op, const endpoint& server, asio::const_buffer data) override;
   void start_some(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
@@ -36,7 +36,7 @@ class stream_core final : public socket_core {
       boost::container::static_vector<Buffer, most_stream_buffers> buffers;
     };
 
-    explicit direction(loop& where) : pool(where.part<node_pool<waiter>>()) {}
+    explicit direction(io_engine& engine) : pool(engine.service<node_pool<waiter>>()) {}
 
     node_pool<waiter>& pool;
     fifo<waiter> waiting;
@@ -47,7 +47,7 @@ class stream_core final : public socket_core {
   [[nodiscard]] region_plans plan_regions() const override;
   void take_regions(connection_regions regions) override;
   [[nodiscard]] private_bytes hello(asio::const_buffer application_data) const override;
-  etiquette& meet(const id_facts& facts) override;
+  control_protocol& negotiate(const connection_info& info) override;
   void forget() noexcept override;
   bool take_arrivals() override;
   void serve() override;
@@ -73,7 +73,7 @@ class stream_core final : public socket_core {
   void set_expiry(direction<Buffer>& way, std::optional<deadline::clock::duration> limit);
 
   void transmit() {
-    if (!protocol().is_silent() && can_send()) {
+    if (!protocol().is_idle() && can_send()) {
       post_words();
     }
   }
@@ -83,7 +83,7 @@ class stream_core final : public socket_core {
 
   /// On iWARP the rsocket protocol sends each word as a message, in place of immediate data.
   [[nodiscard]] bool sends_words() const noexcept {
-    return wire().id().facts().over == transport::iwarp;
+    return wire().id().info().over == transport::iwarp;
   }
   [[nodiscard]] stream_protocol& protocol() const noexcept { return *protocol_; }
 
@@ -92,7 +92,7 @@ class stream_core final : public socket_core {
   memory_region outgoing_;  // Then the receives that words land in.
   memory_region incoming_;  // Then the target list.
   std::unique_ptr<stream_protocol> protocol_;
-  std::uint64_t last_lent_end_ = 0;     // In the stream's bytes.
+  std::uint64_t zero_copy_end_ = 0;     // In the stream's bytes.
   std::uint64_t last_data_number_ = 0;  // In the send queue's requests.
   direction<asio::mutable_buffer> reads_;
   direction<asio::const_buffer> writes_;

@@ -83,8 +83,7 @@ stream_hello stream_hello::decode(boost::asio::const_buffer bytes) noexcept {
       .first_buffer = from_wire(wire.first_buffer)};
 }
 
-std::string_view stream_hello::objection_to(boost::asio::const_buffer bytes,
-                                            bool is_iwarp) noexcept {
+std::string_view stream_hello::validate(boost::asio::const_buffer bytes, bool is_iwarp) noexcept {
   if (bytes.size() < encoded_size || read(bytes).version != rsocket_version) {
     return "this end is a stream, which speaks version 1 of the rsocket protocol, and the other is "
            "not";

@@ -19,7 +19,7 @@ struct stream_hello {
   [[nodiscard]] std::array<std::byte, encoded_size> encode() const noexcept;
 
   /// Why `bytes` are no hello that we can work with; empty if they are.
-  static std::string_view objection_to(boost::asio::const_buffer bytes, bool is_iwarp) noexcept;
+  static std::string_view validate(boost::asio::const_buffer bytes, bool is_iwarp) noexcept;
 
   /// Only if there is no objection.
   static stream_hello decode(boost::asio::const_buffer bytes) noexcept;

@@ -16,11 +16,11 @@ bool stream_core::try_finish(sized_operation& op, std::span<const asio::mutable_
       total += protocol().read(buffer);
     }
     op.results = {total};
-    where().complete(op);
+    engine().complete(op);
   } else if (protocol().input_has_ended()) {
-    where().complete(op, asio::error::eof);
+    engine().complete(op, asio::error::eof);
   } else if (ending()) {
-    where().complete(op, ending());
+    engine().complete(op, ending());
   } else {
     return false;
   }
@@ -29,7 +29,7 @@ bool stream_core::try_finish(sized_operation& op, std::span<const asio::mutable_
 
 bool stream_core::try_finish(sized_operation& op, std::span<const asio::const_buffer> buffers) {
   if (ending() || !protocol().accepts_writes()) {
-    where().complete(op, code_for_sends());
+    engine().complete(op, code_for_sends());
     return true;
   }
   std::size_t total = 0;
@@ -38,7 +38,7 @@ bool stream_core::try_finish(sized_operation& op, std::span<const asio::const_bu
   }
   if (total != 0) {
     op.results = {total};
-    where().complete(op);
+    engine().complete(op);
   }
   return total != 0;
 }
@@ -47,14 +47,14 @@ template <class Buffer>
 bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
                         std::span<const Buffer> buffers) {
   if (buffers.empty()) [[unlikely]] {
-    where().complete(op);
+    engine().complete(op);
     return false;
   }
   if (!is_usable()) [[unlikely]] {
     refuse_unusable(std::is_same_v<Buffer, asio::const_buffer> ? "write" : "read");
   }
   if (way.has_expired) [[unlikely]] {
-    where().complete(op, asio::error::timed_out);
+    engine().complete(op, asio::error::timed_out);
     return false;
   }
   if (way.waiting.empty() && try_finish(op, buffers)) {
@@ -65,7 +65,7 @@ bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
   entry.buffers.assign(buffers.begin(), buffers.end());
   way.waiting.push(entry);
   if (queues().link.completions != nullptr) {
-    where().expect(*queues().link.completions);
+    engine().expect(*queues().link.completions);
   }
   return false;
 }
@@ -117,7 +117,7 @@ void stream_core::fail_waiting(direction<Buffer>& way, const error_code& cause,
                                const std::function<bool(const operation&)>& chosen) {
   way.waiting.extract_if([&](const auto& entry) { return chosen(*entry.op); },
                          [&](auto& entry) {
-                           where().complete(*entry.op, cause);
+                           engine().complete(*entry.op, cause);
                            way.pool.give_back(entry);
                          });
 }
@@ -173,7 +173,7 @@ std::size_t stream_core::available() {
   if (!is_usable()) {
     refuse_unusable("ask what is available");
   }
-  catch_up();
+  poll_now();
   return protocol().readable();
 }
 
@@ -186,7 +186,7 @@ void stream_core::set_expiry(direction<Buffer>& way,
   way.expiry.cancel();
   way.has_expired = limit == deadline::clock::duration::zero();
   if (limit && !way.has_expired) {
-    way.expiry.set(where(), std::chrono::ceil<std::chrono::milliseconds>(*limit), [this, &way] {
+    way.expiry.set(engine(), std::chrono::ceil<std::chrono::milliseconds>(*limit), [this, &way] {
       way.has_expired = true;
       fail_waiting(way, asio::error::timed_out);
       if (is_connecting()) {

@@ -35,7 +35,7 @@ constexpr std::uint32_t make_word(word_type type, std::uint32_t value) {
   return (static_cast<std::uint32_t>(type) << type_shift) | value;
 }
 
-stream_protocol::emission control_word(std::uint32_t value) {
+stream_protocol::outgoing_word control_word(std::uint32_t value) {
   return {.word = make_word(word_type::control, value)};
 }
 
@@ -88,7 +88,7 @@ void stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> w
   }
   left_in_buffer_ = left_in_buffer_ == size ? buffer_size_ : left_in_buffer_ - size;
   incoming_.grow(size);
-  manners_.count_arrived();
+  control_.count_arrived();
   if (drops_input_) [[unlikely]] {
     drop_input();
   }
@@ -130,38 +130,39 @@ bool stream_protocol::take_advertisement() {
 void stream_protocol::on_control(std::uint32_t value) {
   if (value == shutdown_value) {
     peer_is_done_ = true;
-    close_if_stock_is_done();
+    close_if_rsocket_is_done();
   } else if (value == disconnect_value) {
     peer_is_done_ = true;
-    manners_.on_close(std::nullopt, unsent() != 0);
+    control_.on_close(std::nullopt, unsent() != 0);
   } else if (is_extended_ && (value & close_bit) != 0) {
     peer_is_done_ = true;
-    manners_.on_close(receipt{static_cast<std::uint16_t>(value), (value & left_unread_bit) != 0},
-                      unsent() != 0);
+    control_.on_close(
+        close_report{static_cast<std::uint16_t>(value), (value & left_unread_bit) != 0},
+        unsent() != 0);
   } else if (is_extended_ && value == ping_value) {
-    manners_.on_ping();
+    control_.on_ping();
   }
 }
 
 void stream_protocol::shut_down_output() noexcept {
   if (output_ == output::open) {
     output_ = output::finishing;
-    close_if_stock_is_done();
+    close_if_rsocket_is_done();
   }
 }
 
 /// Stock counts as disconnected once both sides have shut down.
-void stream_protocol::close_if_stock_is_done() noexcept {
+void stream_protocol::close_if_rsocket_is_done() noexcept {
   if (!is_extended_ && peer_is_done_ && output_ != output::open) {
     output_ = output::finished;
-    manners_.begin_close();
+    control_.begin_close();
   }
 }
 
 void stream_protocol::drop_input() noexcept {
   drops_input_ = true;
   if (const std::size_t unread = incoming_.size(); unread != 0) {
-    manners_.note_dropped();
+    control_.note_dropped();
     incoming_.drop(unread);
     consumed_ += unread;
   }
@@ -174,24 +175,24 @@ void stream_protocol::release(std::uint64_t total) noexcept {
   }
 }
 
-std::optional<stream_protocol::emission> stream_protocol::next_word(bool has_room_for_data) {
+std::optional<stream_protocol::outgoing_word> stream_protocol::next_word(bool has_room_for_data) {
   if (!is_extended_) [[unlikely]] {
-    return next_stock_word(has_room_for_data);
+    return next_rsocket_word(has_room_for_data);
   }
-  std::optional<emission> next = next_extended_word(has_room_for_data);
+  std::optional<outgoing_word> next = next_extended_word(has_room_for_data);
   if (next) {
     credits_.spend();
   }
   return next;
 }
 
-std::optional<stream_protocol::emission> stream_protocol::next_extended_word(
+std::optional<stream_protocol::outgoing_word> stream_protocol::next_extended_word(
     bool has_room_for_data) {
-  if (credits_.available() == 0 || manners_.is_over()) {
+  if (credits_.available() == 0 || control_.is_over()) {
     return std::nullopt;
   }
-  const bool advertises = has_free_buffer() && !manners_.has_sent_close();
-  if (credits_.is_grant_due() || (advertises && credits_.has_spare())) {
+  const bool advertises = has_free_buffer() && !control_.has_sent_close();
+  if (credits_.is_update_due() || (advertises && credits_.has_spare())) {
     return credit_word(advertises);
   }
   if (!credits_.has_spare()) {
@@ -200,32 +201,33 @@ std::optional<stream_protocol::emission> stream_protocol::next_extended_word(
   if (take_shutdown()) {
     return control_word(shutdown_value);
   }
-  switch (manners_.next(unsent() == 0)) {
-    case etiquette::remark::ping:
+  switch (control_.next(unsent() == 0)) {
+    case control_protocol::control_message::ping:
       return control_word(ping_value);
-    case etiquette::remark::pong:
+    case control_protocol::control_message::pong:
       return control_word(pong_value);
-    case etiquette::remark::close: {
-      const receipt& own = manners_.own_receipt();
+    case control_protocol::control_message::close: {
+      const close_report& own = control_.own_report();
       return control_word(close_bit | (own.left_unread ? left_unread_bit : 0) | own.arrived);
     }
-    case etiquette::remark::none:
+    case control_protocol::control_message::none:
       break;
   }
   return has_room_for_data && has_data_to_send() ? std::optional(data_word()) : std::nullopt;
 }
 
-std::optional<stream_protocol::emission> stream_protocol::next_stock_word(bool has_room_for_data) {
-  if (manners_.has_sent_close() || manners_.peer_has_closed()) {
+std::optional<stream_protocol::outgoing_word> stream_protocol::next_rsocket_word(
+    bool has_room_for_data) {
+  if (control_.has_sent_close() || control_.peer_has_closed()) {
     return std::nullopt;
   }
-  if (has_free_buffer() || (credits_.is_grant_due() && !peer_is_done_)) {
+  if (has_free_buffer() || (credits_.is_update_due() && !peer_is_done_)) {
     return credit_word(has_free_buffer());
   }
   if (take_shutdown()) {
     return control_word(shutdown_value);
   }
-  if (manners_.next(unsent() == 0) == etiquette::remark::close) {
+  if (control_.next(unsent() == 0) == control_protocol::control_message::close) {
     return control_word(disconnect_value);
   }
   if (has_room_for_data && has_data_to_send() && credits_.available() > unused_credits_) {
@@ -236,15 +238,15 @@ std::optional<stream_protocol::emission> stream_protocol::next_stock_word(bool h
 }
 
 bool stream_protocol::take_shutdown() noexcept {
-  if (output_ != output::finishing || unsent() != 0 || manners_.is_ending()) {
+  if (output_ != output::finishing || unsent() != 0 || control_.is_ending()) {
     return false;
   }
   output_ = output::finished;
   return true;
 }
 
-stream_protocol::emission stream_protocol::credit_word(bool advertises) {
-  emission next{.word = make_word(word_type::credit, credits_.grant())};
+stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
+  outgoing_word next{.word = make_word(word_type::credit, credits_.advertise())};
   if (!advertises) {
     return next;
   }
@@ -266,16 +268,17 @@ stream_protocol::emission stream_protocol::credit_word(bool advertises) {
   return next;
 }
 
-stream_protocol::emission stream_protocol::data_word() {
+stream_protocol::outgoing_word stream_protocol::data_word() {
   remote_buffer& target = targets_[0];
   std::span<const std::byte> bytes = outgoing_.run_at(in_flight());
   bytes = bytes.first(std::min<std::size_t>(bytes.size(), target.size));
-  const emission next{.word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
-                      .payload = bytes,
-                      .target = target,
-                      .is_data = true};
+  const outgoing_word next{
+      .word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
+      .payload = bytes,
+      .target = target,
+      .is_data = true};
   sent_ += bytes.size();
-  manners_.count_sent();
+  control_.count_sent();
   target.address += bytes.size();
   target.size -= bytes.size();
   if (target.size == 0) {

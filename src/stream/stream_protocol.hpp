@@ -7,8 +7,8 @@
 
 #include "stream/byte_ring.hpp"
 #include "stream/stream_hello.hpp"
+#include "transport/control_protocol.hpp"
 #include "transport/credit_window.hpp"
-#include "transport/etiquette.hpp"
 
 namespace rdmasio::detail {
 
@@ -30,7 +30,7 @@ class stream_protocol {
   };
 
   /// A word, and what to write to the peer before it.
-  struct emission {
+  struct outgoing_word {
     std::uint32_t word = 0;
     std::span<const std::byte> payload{};  ///< Valid until the next word, unless it `is_data`.
     remote_buffer target{};
@@ -46,12 +46,12 @@ class stream_protocol {
   void on_word(std::uint32_t word, std::optional<std::uint32_t> written);
 
   /// It then counts as sent. The bytes of data stay in use until `release`.
-  std::optional<emission> next_word(bool has_room_for_data);
+  std::optional<outgoing_word> next_word(bool has_room_for_data);
 
   /// Whether `next_word` certainly has none, which is cheaper to ask.
-  [[nodiscard]] bool is_silent() const noexcept {
-    return unsent() == 0 && !has_free_buffer() && !credits_.is_grant_due() && !owes_shutdown() &&
-           manners_.is_silent();
+  [[nodiscard]] bool is_idle() const noexcept {
+    return unsent() == 0 && !has_free_buffer() && !credits_.is_update_due() && !owes_shutdown() &&
+           control_.is_idle();
   }
 
   /// The device has finished with the first `total` bytes of the stream, which may be old news.
@@ -76,7 +76,7 @@ class stream_protocol {
   /// Whether nothing more will become readable.
   [[nodiscard]] bool input_has_ended() const noexcept { return peer_is_done_ || drops_input_; }
   [[nodiscard]] bool accepts_writes() const noexcept {
-    return output_ == output::open && !manners_.peer_has_closed();
+    return output_ == output::open && !control_.peer_has_closed();
   }
 
   /// Whether reading has freed a buffer that the peer should hear of.
@@ -84,7 +84,7 @@ class stream_protocol {
     return !peer_is_done_ && offered_ + buffer_size_ <= consumed_ + incoming_.capacity();
   }
 
-  [[nodiscard]] etiquette& manners() noexcept { return manners_; }
+  [[nodiscard]] control_protocol& control() noexcept { return control_; }
 
  private:
   enum class output : std::uint8_t { open, finishing, finished };
@@ -95,14 +95,14 @@ class stream_protocol {
   void on_credit(std::uint32_t value, std::optional<std::uint32_t> written);
   void on_control(std::uint32_t value);
   bool take_advertisement();
-  void close_if_stock_is_done() noexcept;
+  void close_if_rsocket_is_done() noexcept;
 
-  std::optional<emission> next_extended_word(bool has_room_for_data);
-  std::optional<emission> next_stock_word(bool has_room_for_data);
-  emission credit_word(bool advertises);
-  emission data_word();
+  std::optional<outgoing_word> next_extended_word(bool has_room_for_data);
+  std::optional<outgoing_word> next_rsocket_word(bool has_room_for_data);
+  outgoing_word credit_word(bool advertises);
+  outgoing_word data_word();
   [[nodiscard]] bool has_data_to_send() const noexcept {
-    return unsent() != 0 && target_count_ != 0 && !manners_.peer_has_closed();
+    return unsent() != 0 && target_count_ != 0 && !control_.peer_has_closed();
   }
   bool take_shutdown() noexcept;
 
@@ -124,7 +124,7 @@ class stream_protocol {
   std::array<std::byte, stream_hello::slot_size> advertisement_{};
 
   credit_window credits_;
-  etiquette manners_;
+  control_protocol control_;
   std::uint16_t unused_credits_;
   output output_ = output::open;
   bool is_extended_;

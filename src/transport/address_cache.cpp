@@ -10,9 +10,9 @@ constexpr std::chrono::seconds renewal_age{3};
 
 }  // namespace
 
-address_cache::address_cache(loop& where, std::shared_ptr<domain_state> domain,
+address_cache::address_cache(io_engine& engine, std::shared_ptr<domain_state> domain,
                              std::size_t capacity, ready_handler on_ready)
-    : loop_(where),
+    : engine_(engine),
       domain_(std::move(domain)),
       capacity_(capacity),
       on_ready_(std::move(on_ready)) {}
@@ -46,15 +46,16 @@ void address_cache::forget(const key& route) noexcept {
 void address_cache::start_making(const datagram_peer& peer) {
   const key route = peer_access::key_of(peer);
   if (blocking_call& call = being_made_[route]; !call.is_running()) {
-    const std::string lane = peer.address().to_string();
+    const std::string concurrency_key = peer.address().to_string();
     const auto made = std::make_shared<std::shared_ptr<ibv_ah>>();
     call.start(
-        loop_, lane,
-        [made, peer, lane, parent = domain_->native(), device = domain_->device()->name()] {
+        engine_, concurrency_key,
+        [made, peer, concurrency_key, parent = domain_->native(),
+         device = domain_->device()->name()] {
           ibv_ah_attr attributes = peer_access::route_to(peer, *parent->context, device);
-          *made = own<ibv_destroy_ah>(
-              check(ibv_create_ah(parent.get(), &attributes), "find the way to " + lane, device),
-              parent);
+          *made = own<ibv_destroy_ah>(check(ibv_create_ah(parent.get(), &attributes),
+                                            "find the way to " + concurrency_key, device),
+                                      parent);
         },
         [this, made, route](const diagnostics& outcome) {
           being_made_.erase(route);

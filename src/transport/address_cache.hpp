@@ -21,7 +21,7 @@ class address_cache {
   using ready_handler = std::function<void(const peer_access::route_key&,
                                            const std::shared_ptr<ibv_ah>&, const diagnostics&)>;
 
-  address_cache(loop& where, std::shared_ptr<domain_state> domain, std::size_t capacity,
+  address_cache(io_engine& engine, std::shared_ptr<domain_state> domain, std::size_t capacity,
                 ready_handler on_ready);
 
   /// The peer's handle; or null, and then `on_ready` follows.
@@ -43,7 +43,7 @@ class address_cache {
   void forget(const key& route) noexcept;
   void keep(const key& route, std::shared_ptr<ibv_ah> handle);
 
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<domain_state> domain_;
   std::size_t capacity_;
   ready_handler on_ready_;

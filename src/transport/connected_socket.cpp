@@ -16,16 +16,16 @@ socket_core& connected_socket::core() const {
 }
 
 void connected_socket::open_core() const {
-  const std::shared_ptr<detail::loop> where = detail::loop::of(io_.executor);
-  const auto held = where->lock();
-  core_.reset(make_core(*where));
+  const std::shared_ptr<detail::io_engine> engine = detail::io_engine::of(io_.executor);
+  const auto held = engine->lock();
+  core_.reset(make_core(*engine));
 }
 
 void connected_socket::adopt(connection_request& request, detail::queue_creation when) {
   core_ = detail::request_core::consume(
       request, io_.executor,
-      [this, when](detail::loop& where, std::unique_ptr<detail::managed_id>& child) {
-        std::unique_ptr<socket_core> made(make_core(where));
+      [this, when](detail::io_engine& engine, std::unique_ptr<detail::managed_id>& child) {
+        std::unique_ptr<socket_core> made(make_core(engine));
         try {
           made->adopt(child, when);
         } catch (...) {
@@ -43,7 +43,7 @@ connected_socket::admission connected_socket::admit(connection_request request,
     close();
     // Another context might not be running yet, and the acceptor must not wait for it.
     const bool is_here =
-        &detail::request_core::of(request).where() == detail::loop::of(io_.executor).get();
+        &detail::request_core::of(request).engine() == detail::io_engine::of(io_.executor).get();
     adopt(request, is_here ? when : detail::queue_creation::at_once);
     core().locked([&] {
       result.lacks_queues = core().lacks_queues();
@@ -119,7 +119,7 @@ bool connected_socket::is_connected() const {
 }
 
 endpoint connected_socket::local_endpoint() const {
-  return core().locked([this] { return core().peer_facts().addresses.local; });
+  return core().locked([this] { return core().peer_info().addresses.local; });
 }
 
 endpoint connected_socket::local_endpoint(error_code& ec) const {
@@ -127,7 +127,7 @@ endpoint connected_socket::local_endpoint(error_code& ec) const {
 }
 
 endpoint connected_socket::remote_endpoint() const {
-  return core().locked([this] { return core().peer_facts().addresses.remote; });
+  return core().locked([this] { return core().peer_info().addresses.remote; });
 }
 
 endpoint connected_socket::remote_endpoint(error_code& ec) const {

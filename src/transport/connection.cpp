@@ -24,8 +24,9 @@ connection::connection(const executor_argument& executor, connection_request&& r
                        const connection_options& options, const protection_domain& domain)
     : io_object(executor.get()) {
   core_ = detail::request_core::consume(
-      request, io_.executor, [&](detail::loop& where, std::unique_ptr<detail::managed_id>& child) {
-        auto made = std::make_unique<connection_core>(where, options, internals::state_of(domain));
+      request, io_.executor,
+      [&](detail::io_engine& engine, std::unique_ptr<detail::managed_id>& child) {
+        auto made = std::make_unique<connection_core>(engine, options, internals::state_of(domain));
         made->adopt(child);
         return made.release();
       });
@@ -51,17 +52,17 @@ void connection::start_accept(detail::operation& op, const_buffer private_data) 
 
 [[gnu::flatten]] void connection::post_receive(memory_slice slice) {
   connection_core& self = core();
-  self.locked([&] { self.lend(std::move(slice)); });
+  self.locked([&] { self.post_receive(std::move(slice)); });
 }
 
 void connection::post_receive(std::span<const memory_slice> scattered) {
   connection_core& self = core();
-  self.locked([&] { self.lend(scattered); });
+  self.locked([&] { self.post_receive(scattered); });
 }
 
 [[gnu::flatten]] std::optional<received> connection::try_receive() {
   connection_core& self = core();
-  const std::scoped_lock held(self.where().mutex());
+  const std::scoped_lock held(self.engine().mutex());
   return self.take_message();
 }
 
@@ -140,30 +141,30 @@ capabilities connection::capabilities() const {
 }
 
 private_data_limits connection::max_private_data() const {
-  return core().locked([this] { return core().id().facts().limits(); });
+  return core().locked([this] { return core().id().info().limits(); });
 }
 
 address_info connection::addresses() const {
-  return core().locked([this] { return core().id().facts().known_addresses(); });
+  return core().locked([this] { return core().id().info().known_addresses(); });
 }
 
 route_info connection::route() const {
-  return core().locked([this] { return core().id().facts().known_route(); });
+  return core().locked([this] { return core().id().info().known_route(); });
 }
 
 endpoint connection::local_endpoint() const {
-  return core().locked([this] { return core().id().facts().addresses.local; });
+  return core().locked([this] { return core().id().info().addresses.local; });
 }
 
 endpoint connection::remote_endpoint() const {
-  return core().locked([this] { return core().id().facts().addresses.remote; });
+  return core().locked([this] { return core().id().info().addresses.remote; });
 }
 
 const_buffer connection::private_data() const {
-  return core().locked([this] { return boost::asio::buffer(core().id().facts().peer_data); });
+  return core().locked([this] { return boost::asio::buffer(core().id().info().peer_data); });
 }
 
-const rejection& connection::rejection() const { return core().id().facts().rejection; }
+const rejection& connection::rejection() const { return core().id().info().rejection; }
 
 diagnostics connection::diagnostics() const {
   return core().locked([this] { return core().explanation(); });

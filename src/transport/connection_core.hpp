@@ -17,7 +17,7 @@ namespace rdmasio::detail {
 class connection_core final : public core,
                               private id_observer,
                               private queue_observer,
-                              private chore {
+                              private deferred_task {
  public:
   enum class phase : std::uint8_t {
     closed,
@@ -31,12 +31,12 @@ class connection_core final : public core,
     ended,
   };
 
-  explicit connection_core(loop& where, const connection_options& options = {},
+  explicit connection_core(io_engine& engine, const connection_options& options = {},
                            std::shared_ptr<domain_state> domain = nullptr);
 
   /// Makes this a part of a protocol's core. That passes no operations: `watcher` is deferred at
   /// every change instead. It also does the logging, and closes this when the context ends.
-  void serve(chore& watcher, region_user& user);
+  void serve(deferred_task& watcher, region_user& user);
 
   /// Gives each connection a domain that no other shares.
   void isolate() noexcept { is_isolated_ = true; }
@@ -54,9 +54,9 @@ class connection_core final : public core,
   void accept(operation* op, asio::const_buffer private_data);
 
   template <class Memory>
-  void lend(Memory&& memory) {
+  void post_receive(Memory&& memory) {
     if (phase_ < phase::ending && !options_.shared_receives) {
-      queues_.receives.lend(std::forward<Memory>(memory));
+      queues_.receives.post_receive(std::forward<Memory>(memory));
     }
   }
 
@@ -111,7 +111,7 @@ class connection_core final : public core,
   void drop_handshake();
 
   /// Takes the completions and events that the loop has not come round to yet.
-  void catch_up();
+  void poll_now();
 
   void cancel(operation& op, asio::cancellation_type type) override;
   void cancel_all();
@@ -162,14 +162,14 @@ class connection_core final : public core,
   continuation then();
   template <class Step>
   void or_fail(Step step);
-  void nudge_later(std::chrono::milliseconds delay);
+  void schedule_wakeup_probe(std::chrono::milliseconds delay);
 
   // The ending.
   void on_later_event(const received_event& event, const diagnostics& ending) override;
   void on_fault(const diagnostics& cause) override;
   void on_sends_settled() override;
   void on_first_contact() override;
-  void do_chore() override;
+  void run_deferred() override;
   void begin_ending(diagnostics cause);
   bool settle_sends();
   [[nodiscard]] bool ends_with_reset() const noexcept;
@@ -180,8 +180,8 @@ class connection_core final : public core,
   void abort(const std::function<bool(const operation&)>& chosen);
   [[nodiscard]] bool may_be_removal() const;
   [[nodiscard]] error_code code_for_transfers() const;
-  [[nodiscard]] error_code verdict() const;
-  void report_verdict();
+  [[nodiscard]] error_code close_status() const;
+  void report_close_status();
   [[nodiscard]] diagnostics local_cause(error_code code, std::string detail) const;
 
   connection_options options_;
@@ -200,7 +200,7 @@ class connection_core final : public core,
   std::uint8_t port_tries_ = 0;
   blocking_call helper_job_;  // Creates the queue pair, or makes its transitions.
   deadline limit_;
-  deadline nudge_;
+  deadline wakeup_probe_;
   deadline settling_;
 
   diagnostics cause_;         // Why it ended.

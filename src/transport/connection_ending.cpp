@@ -23,7 +23,7 @@ bool explains(const error_code& failure, const error_code& ending) {
 }  // namespace
 
 diagnostics connection_core::local_cause(error_code code, std::string detail) const {
-  return {code, "end the connection to " + id_->facts().addresses.remote.to_string(),
+  return {code, "end the connection to " + id_->info().addresses.remote.to_string(),
           std::string(queues_.link.device_name()), std::move(detail)};
 }
 
@@ -33,12 +33,12 @@ error_code connection_core::code_for_transfers() const {
 
 void connection_core::refuse_transfer(std::string_view step) {
   if (phase_ == phase::ending && may_be_removal()) {
-    do_chore();  // Finds out, so that the refusal names the cause.
+    run_deferred();  // Finds out, so that the refusal names the cause.
   }
   refuse(step, code_for_transfers());
 }
 
-error_code connection_core::verdict() const {
+error_code connection_core::close_status() const {
   if (cause_.code != asio::error::eof) {
     return cause_.code;
   }
@@ -50,7 +50,7 @@ void connection_core::flush(operation& op) {
     refuse("flush", {});
   }
   if (phase_ == phase::ended) {
-    where().complete(op, queues_.sends.has_unfinished() ? verdict() : error_code());
+    engine().complete(op, queues_.sends.has_unfinished() ? close_status() : error_code());
   } else {
     queues_.sends.flush(&op);
   }
@@ -61,7 +61,7 @@ void connection_core::wait_disconnect(operation& op) {
     refuse("wait for a disconnect", {});
   }
   if (phase_ == phase::ended) {
-    where().complete(op, cause_.code == asio::error::eof ? error_code() : cause_.code);
+    engine().complete(op, cause_.code == asio::error::eof ? error_code() : cause_.code);
   } else {
     end_waits_.push(op);
   }
@@ -71,14 +71,14 @@ void connection_core::begin_disconnect() {
   if (phase_ != phase::connected) {
     return;
   }
-  limit_.set(where(), options_.timeouts.disconnect, [this] { on_disconnect_overdue(); });
+  limit_.set(engine(), options_.timeouts.disconnect, [this] { on_disconnect_overdue(); });
   send_queue& sends = queues_.sends;
   sends.flush(nullptr);
   // A finished send may be only in TCP's buffer, which a close can lose. The answer to a read shows
   // that it has arrived.
   if (!queues_.link.traits->completion_proves_delivery && queues_.link.limits.reads &&
       sends.has_posted()) {
-    sends.ask_for_receipt();
+    sends.post_delivery_read();
   }
   if (phase_ == phase::connected) {
     phase_ = phase::draining;
@@ -86,9 +86,9 @@ void connection_core::begin_disconnect() {
   }
 }
 
-void connection_core::catch_up() {
-  queues_.catch_up();
-  id_->catch_up();
+void connection_core::poll_now() {
+  queues_.poll_now();
+  id_->poll_now();
 }
 
 void connection_core::disconnect(operation& op) {
@@ -99,7 +99,7 @@ void connection_core::disconnect(operation& op) {
   const bool is_first = disconnects_.empty();
   disconnects_.push(op);
   if (phase_ == phase::ended && is_first) {
-    report_verdict();
+    report_close_status();
   }
 }
 
@@ -108,7 +108,7 @@ void connection_core::on_later_event(const received_event& /*event*/, const diag
     return;
   }
   if (phase_ >= phase::connected) {
-    queues_.catch_up();  // A failed completion came first, and names the cause better.
+    queues_.poll_now();  // A failed completion came first, and names the cause better.
     begin_ending(ending);
   } else if (ending.code == asio::error::eof) {
     fail_handshake(
@@ -123,7 +123,7 @@ void connection_core::on_fault(const diagnostics& cause) {
     begin_ending(cause);
   } else if (!early_fault_.code) {
     early_fault_ = cause;
-    where().defer(*this);
+    engine().defer(*this);
   }
 }
 
@@ -132,12 +132,12 @@ void connection_core::on_sends_settled() {
     begin_ending(local_cause(asio::error::eof, "this side disconnected"));
   }
   settling_.cancel();
-  where().defer(*this);
+  engine().defer(*this);
 }
 
 void connection_core::on_first_contact() {
   peer_spoke_ = true;
-  nudge_.cancel();
+  wakeup_probe_.cancel();
   id_->notify();
 }
 
@@ -146,7 +146,7 @@ void connection_core::begin_ending(diagnostics cause) {
     phase_ = phase::ending;
     cause_ = std::move(cause);
     queues_.sends.stop();
-    where().defer(*this);
+    engine().defer(*this);
   }
 }
 
@@ -162,10 +162,10 @@ bool connection_core::may_be_removal() const {
          code != error::device_removed;
 }
 
-void connection_core::do_chore() {
+void connection_core::run_deferred() {
   if (phase_ == phase::ending) {
     if (id_->state() == cm_state::established && may_be_removal()) {
-      id_->catch_up();
+      id_->poll_now();
     }
     if (settle_sends()) {
       finish_ending();
@@ -180,16 +180,16 @@ void connection_core::do_chore() {
 /// After a peer's disconnect, finds out whether the sends that asked for no completion arrived.
 /// Returns whether there is nothing more to learn.
 bool connection_core::settle_sends() {
-  queues_.catch_up();
+  queues_.poll_now();
   if (cause_.code != asio::error::eof || !queues_.link.traits->flush_is_exact ||
       !queues_.sends.has_posted_unfinished()) {
     return true;
   }
   if (!std::exchange(probed_, true)) {
-    settling_.set(where(), settling_limit, [this] { where().defer(*this); });
+    settling_.set(engine(), settling_limit, [this] { engine().defer(*this); });
     queues_.halt();
     queues_.sends.probe_after_error();
-    where().keep_polling(*queues_.link.completions);
+    engine().keep_polling(*queues_.link.completions);
   }
   return !settling_.is_set();
 }
@@ -224,12 +224,12 @@ void connection_core::finish_ending() {
   tell_peer_of_ending();
   queues_.release();
   phase_ = phase::ended;
-  chore::unlink();
-  nudge_.cancel();
+  deferred_task::unlink();
+  wakeup_probe_.cancel();
   settling_.cancel();
   // A garbled receipt also raises an event, which may have come first.
-  if (queues_.sends.has_receipt() && (cause_.code == asio::error::connection_reset ||
-                                      cause_.code == error::remote_access_denied)) {
+  if (queues_.sends.is_delivery_confirmed() && (cause_.code == asio::error::connection_reset ||
+                                                cause_.code == error::remote_access_denied)) {
     cause_ = local_cause(asio::error::eof, "this side disconnected");
   }
   if (explains(queues_.failed_request().code, cause_.code)) {
@@ -243,33 +243,33 @@ void connection_core::finish_ending() {
 
   const bool is_orderly = cause_.code == asio::error::eof;
   queues_.sends.fail_all(code_for_transfers(), is_orderly ? error::undelivered : cause_.code);
-  queues_.receives.release_lent();
+  queues_.receives.release_buffers();
   queues_.receives.fail_waiting(cause_.code);
-  where().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
+  engine().complete_all(end_waits_, is_orderly ? error_code() : cause_.code);
   const bool lost = queues_.sends.has_unfinished() || may_discard_sends;
   const bool is_expected = is_orderly || cause_.code == asio::error::operation_aborted;
   if (queues_.link.watcher == nullptr) {
-    log(where(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause_,
+    log(engine(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause_,
         lost ? "; some transfers were not known to have finished" : "");
   }
   queues_.link.notify_watcher();
-  if (verdict() || id_->state() == cm_state::closed) {
-    report_verdict();
+  if (close_status() || id_->state() == cm_state::closed) {
+    report_close_status();
   }
 }
 
-void connection_core::report_verdict() {
+void connection_core::report_close_status() {
   limit_.cancel();
-  where().complete_all(disconnects_, verdict());
+  engine().complete_all(disconnects_, close_status());
 }
 
 void connection_core::on_disconnect_answered(const diagnostics& outcome) {
   id_->close();
   if (outcome.code && !disconnects_.empty()) {
     cause_.detail += "; every transfer had finished, but the peer did not answer";
-    where().complete_all(disconnects_, outcome.code);
+    engine().complete_all(disconnects_, outcome.code);
   }
-  report_verdict();
+  report_close_status();
 }
 
 void connection_core::on_disconnect_overdue() {
@@ -281,7 +281,7 @@ void connection_core::on_disconnect_overdue() {
                            fmt::format("the peer did not take it within timeouts.disconnect, {} ms",
                                        options_.timeouts.disconnect.count())));
   finish_ending();
-  report_verdict();
+  report_close_status();
 }
 
 /// Ends the connection now, because the device must let go of a cancelled operation's memory.
@@ -299,7 +299,7 @@ void connection_core::end(const diagnostics& cause) {
 }
 
 void connection_core::cancel(operation& op, asio::cancellation_type type) {
-  if (queues_.receives.cancel(op) || where().abort_if_in(end_waits_, op)) {
+  if (queues_.receives.cancel(op) || engine().abort_if_in(end_waits_, op)) {
     return;
   }
   const auto is_it = [&op](const operation& each) { return &each == &op; };
@@ -309,7 +309,7 @@ void connection_core::cancel(operation& op, asio::cancellation_type type) {
     }
   } else if (std::ranges::any_of(disconnects_, is_it)) {
     if (is_terminal(type)) {
-      where().abort_if_in(disconnects_, op);
+      engine().abort_if_in(disconnects_, op);
       abort(is_it);
     }
   } else if (queues_.sends.withdraw(is_it) && is_terminal(type)) {
@@ -319,12 +319,12 @@ void connection_core::cancel(operation& op, asio::cancellation_type type) {
 
 void connection_core::cancel_all() {
   queues_.receives.fail_waiting(asio::error::operation_aborted);
-  where().complete_all(end_waits_, asio::error::operation_aborted);
+  engine().complete_all(end_waits_, asio::error::operation_aborted);
   if (handshake_ != nullptr) {
     cancel(*handshake_, asio::cancellation_type::terminal);
   }
   const bool was_disconnecting = !disconnects_.empty();
-  where().complete_all(disconnects_, asio::error::operation_aborted);
+  engine().complete_all(disconnects_, asio::error::operation_aborted);
   if (queues_.sends.withdraw(any_operation) || was_disconnecting) {
     abort(any_operation);
   }
@@ -332,7 +332,7 @@ void connection_core::cancel_all() {
 
 void connection_core::close() {
   const error_code aborted = asio::error::operation_aborted;
-  where().complete_all(disconnects_, aborted);
+  engine().complete_all(disconnects_, aborted);
   if (phase_ >= phase::connected && phase_ != phase::ended) {
     // Small sends have completed already, so they are posted before the end.
     queues_.sends.withdraw(any_operation);
@@ -345,9 +345,9 @@ void connection_core::close() {
   drop_native_objects();
   finish_handshake(aborted);
   queues_.receives.fail_waiting(aborted);
-  where().complete_all(end_waits_, aborted);
+  engine().complete_all(end_waits_, aborted);
   queues_.forget();
-  id_->forget_facts();
+  id_->forget_info();
   if (is_isolated_) {
     chosen_domain_.reset();
   }

@@ -10,19 +10,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto first_nudge = 100ms;
-constexpr auto last_nudge = 6400ms;
+constexpr auto first_probe_delay = 100ms;
+constexpr auto last_probe_delay = 6400ms;
 constexpr std::uint8_t most_port_tries = 16;
 
 }  // namespace
 
-connection_core::connection_core(loop& where, const connection_options& options,
+connection_core::connection_core(io_engine& engine, const connection_options& options,
                                  std::shared_ptr<domain_state> domain)
-    : core(where),
+    : core(engine),
       options_(options),
       chosen_domain_(std::move(domain)),
-      id_(std::make_unique<managed_id>(where, port_space::reliable)),
-      queues_(where, *this) {
+      id_(std::make_unique<managed_id>(engine, port_space::reliable)),
+      queues_(engine, *this) {
   check_queue_options(options.queues);
   check_parameters(options.parameters);
   if (options.shared_receives) {
@@ -31,14 +31,14 @@ connection_core::connection_core(loop& where, const connection_options& options,
   id_->observe(this);
 }
 
-void connection_core::serve(chore& watcher, region_user& user) {
+void connection_core::serve(deferred_task& watcher, region_user& user) {
   queues_.link.watcher = &watcher;
   region_user_ = &user;
-  resident::unlink();
+  registered_object::unlink();
 }
 
 void connection_core::check_request(managed_id& child) const {
-  if (child.facts().space != port_space::reliable) {
+  if (child.info().space != port_space::reliable) {
     fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
   }
   if (options_.parameters.ack_timeout) {
@@ -65,7 +65,7 @@ void connection_core::adopt(std::unique_ptr<managed_id>& child,
   id_->observe(this);
   phase_ = phase::requested;
   if (failure.code) {
-    fail_handshake(peer_left("accept", id_->facts().device_name()));
+    fail_handshake(peer_left("accept", id_->info().device_name()));
   }
 }
 
@@ -77,7 +77,7 @@ void connection_core::adopt_without_queues(std::unique_ptr<managed_id>& child) {
 }
 
 void connection_core::create_queues_for_request() {
-  handshake_step_ = {"accept", id_->facts().addresses.remote};
+  handshake_step_ = {"accept", id_->info().addresses.remote};
   phase_ = phase::resolving;
   or_fail([this] { create_queues(); });
 }
@@ -137,8 +137,8 @@ void connection_core::or_fail(Step step) {
 }
 
 void connection_core::begin_handshake(operation* op, const step_name& step) {
-  limit_.set(where(), options_.timeouts.handshake, [this] {
-    fail_handshake({asio::error::timed_out, handshake_step_.text(), id_->facts().device_name(),
+  limit_.set(engine(), options_.timeouts.handshake, [this] {
+    fail_handshake({asio::error::timed_out, handshake_step_.text(), id_->info().device_name(),
                     fmt::format("{} within timeouts.handshake, {} ms", id_->missing_answer(),
                                 options_.timeouts.handshake.count())});
   });
@@ -185,14 +185,14 @@ void connection_core::on_address_resolved() {
 }
 
 connection_resources connection_core::reserve_queues(const managed_id& id) {
-  const std::shared_ptr<device_state>& device = id.facts().known_device();
+  const std::shared_ptr<device_state>& device = id.info().known_device();
   const std::shared_ptr<domain_state> domain =
       is_isolated_ && !chosen_domain_ ? nullptr : domain_for(device, chosen_domain_);
   connection_resources resources{
       .id = id.native(),
       .device = device,
       .domain = domain,
-      .pair_plan = queues_.reserve(device, id.facts().addresses.port, domain, options_.queues,
+      .pair_plan = queues_.reserve(device, id.info().addresses.port, domain, options_.queues,
                                    options_.shared_receives)};
   // A connect that starts again from another port has its regions already.
   if (region_user_ != nullptr && !connects_when_resolved_) {
@@ -213,7 +213,7 @@ void connection_core::open_queues(connection_resources& created) {
 
 void connection_core::create_queues() {
   connection_resources resources = reserve_queues(*id_);
-  if (!id_->facts().traits().commands_sleep) {
+  if (!id_->info().traits().commands_sleep) {
     resources.create();
     open_queues(resources);
     on_queues_created();
@@ -222,7 +222,7 @@ void connection_core::create_queues() {
   // Not in the host's lane, where jobs can wait for that host while an acceptor waits for this.
   const auto shared = std::make_shared<connection_resources>(std::move(resources));
   helper_job_.start(
-      where(), "create queues", [shared] { shared->create(); },
+      engine(), "create queues", [shared] { shared->create(); },
       [this, shared](const diagnostics& outcome) {
         // Closing the id must destroy it, so this copy goes first.
         shared->id.reset();
@@ -231,7 +231,7 @@ void connection_core::create_queues() {
             open_queues(*shared);
             on_queues_created();
           });
-        } else if (id_->facts().offered && has_peer_left(*id_->native())) {
+        } else if (id_->info().offered && has_peer_left(*id_->native())) {
           fail_handshake(peer_left("accept", outcome.device));
         } else {
           fail_handshake(outcome);
@@ -240,7 +240,7 @@ void connection_core::create_queues() {
 }
 
 void connection_core::on_queues_created() {
-  phase_ = id_->facts().offered ? phase::requested : phase::resolved;
+  phase_ = id_->info().offered ? phase::requested : phase::resolved;
   if (connects_when_resolved_) {
     start_connecting();
   } else {
@@ -251,7 +251,7 @@ void connection_core::on_queues_created() {
 void connection_core::start_connecting() {
   const asio::const_buffer data = asio::buffer(private_data_);
   const diagnostics refusal = attempt([&] {
-    id_->facts().check_private_data(data, &private_data_limits::connect, handshake_step_);
+    id_->info().check_private_data(data, &private_data_limits::connect, handshake_step_);
   });
   if (refusal.code) {
     record(refusal);
@@ -273,7 +273,7 @@ void connection_core::on_response() {
 }
 
 void connection_core::accept(operation* op, asio::const_buffer private_data) {
-  const step_name step("accept", id_->facts().addresses.remote);
+  const step_name step("accept", id_->info().addresses.remote);
   if (lost_request_.code) {
     throw diagnosed_error(lost_request_);
   }
@@ -281,7 +281,7 @@ void connection_core::accept(operation* op, asio::const_buffer private_data) {
     fail(handshake_ != nullptr ? error_code(asio::error::already_started) : error::wrong_state,
          "accept", queues_.link.device_name(), "there is no request that waits for an answer");
   }
-  id_->facts().check_private_data(private_data, &private_data_limits::accept, step);
+  id_->info().check_private_data(private_data, &private_data_limits::accept, step);
   private_bytes data = copy_of(private_data);
   begin_handshake(op, step);
   private_data_ = std::move(data);
@@ -290,19 +290,20 @@ void connection_core::accept(operation* op, asio::const_buffer private_data) {
 }
 
 void connection_core::make_ready() {
-  const id_facts& facts = id_->facts();
-  readiness wanted = readiness_for(facts, options_.parameters);
+  const connection_info& info = id_->info();
+  readiness wanted = readiness_for(info, options_.parameters);
   if (const auto& shared = queues_.receives.shared()) {
     wanted.not_ready_timer = shared->not_ready_timer(wanted.not_ready_timer);
   }
-  auto work = [qp = queues_.native(), id = id_->native(), wanted, name = facts.device_name()] {
+  auto work = [qp = queues_.native(), id = id_->native(), wanted, name = info.device_name()] {
     if (!wanted.depths) {
       apply_agreed_ece(*id, *qp, name);
     }
     detail::make_ready(*id, *qp, wanted, name);
   };
-  if (facts.traits().transition_may_block || facts.traits().commands_sleep) {
-    helper_job_.start(where(), id_->lane(), std::move(work), then<&connection_core::on_ready>());
+  if (info.traits().transition_may_block || info.traits().commands_sleep) {
+    helper_job_.start(engine(), id_->concurrency_key(), std::move(work),
+                      then<&connection_core::on_ready>());
   } else {
     work();
     on_ready();
@@ -310,7 +311,7 @@ void connection_core::make_ready() {
 }
 
 void connection_core::on_ready() {
-  if (id_->facts().offered) {
+  if (id_->info().offered) {
     id_->use_shared_queue(queues_.receives.shared() != nullptr);
     id_->accept(queues_.native()->qp_num, asio::buffer(private_data_), options_.parameters,
                 queues_.native(), then<&connection_core::on_established>());
@@ -323,29 +324,30 @@ void connection_core::on_ready() {
 void connection_core::on_established() {
   phase_ = phase::connected;
   capabilities& limits = queues_.link.limits;
-  limits.reads = id_->facts().outgoing_reads > 0;
+  limits.reads = id_->info().outgoing_reads > 0;
   limits.atomics = limits.atomics && limits.reads;
-  ++where().totals().connections;
-  log(where(), log_level::info, "{} on {}: connected", handshake_step_, queues_.link.device_name());
+  ++engine().totals().connections;
+  log(engine(), log_level::info, "{} on {}: connected", handshake_step_,
+      queues_.link.device_name());
   finish_handshake({});
   queues_.receives.start_delivering();
   if (early_fault_.code) {
     begin_ending(std::exchange(early_fault_, {}));
-  } else if (!queues_.link.traits->any_side_speaks_first && !id_->facts().offered) {
-    nudge_later(first_nudge);
+  } else if (!queues_.link.traits->any_side_speaks_first && !id_->info().offered) {
+    schedule_wakeup_probe(first_probe_delay);
   }
 }
 
 /// Soft-iWARP's server does not read what arrives during its accept until more follows.
-void connection_core::nudge_later(std::chrono::milliseconds delay) {
-  if (peer_spoke_ || delay > last_nudge) {
+void connection_core::schedule_wakeup_probe(std::chrono::milliseconds delay) {
+  if (peer_spoke_ || delay > last_probe_delay) {
     return;
   }
-  nudge_.set(where(), delay, [this, delay] {
-    queues_.catch_up();
+  wakeup_probe_.set(engine(), delay, [this, delay] {
+    queues_.poll_now();
     if (phase_ == phase::connected && !peer_spoke_ && queues_.sends.has_posted()) {
-      queues_.sends.post_marker();
-      nudge_later(4 * delay);
+      queues_.sends.post_zero_length_write();
+      schedule_wakeup_probe(4 * delay);
     }
   });
 }
@@ -355,7 +357,7 @@ void connection_core::finish_handshake(const error_code& outcome) {
   private_data_.clear();
   connects_when_resolved_ = false;
   if (handshake_ != nullptr) {
-    where().complete(*std::exchange(handshake_, nullptr), outcome);
+    engine().complete(*std::exchange(handshake_, nullptr), outcome);
   }
   queues_.link.notify_watcher();
 }
@@ -381,17 +383,17 @@ void connection_core::fail_handshake(diagnostics cause) {
   }
   record(cause);
   if (cause.code != asio::error::operation_aborted) {
-    ++where().totals().failed_handshakes;
-    log(where(), log_level::info, "{}", cause);
+    ++engine().totals().failed_handshakes;
+    log(engine(), log_level::info, "{}", cause);
   }
   finish_handshake(cause.code);
   queues_.receives.fail_waiting(cause.code);
-  where().complete_all(end_waits_, cause.code);
+  engine().complete_all(end_waits_, cause.code);
 }
 
 void connection_core::drop_handshake() {
   drop_native_objects();
-  queues_.receives.release_lent();
+  queues_.receives.release_buffers();
   limit_.cancel();
   phase_ = phase::closed;
 }
@@ -404,7 +406,7 @@ void connection_core::drop_native_objects() {
   options_.shared_receives ? queues_.receives.discard_messages() : queues_.receives.take_all_back();
   early_fault_ = lost_request_ = {};
   peer_spoke_ = false;
-  chore::unlink();
+  deferred_task::unlink();
 }
 
 }  // namespace rdmasio::detail

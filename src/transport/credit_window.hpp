@@ -11,7 +11,7 @@ namespace rdmasio::detail {
 /// Counts the messages that each use up one of the other side's receives. Limits are absolute,
 /// modulo 65536. It does no I/O.
 ///
-/// Where grants themselves need a credit, only a grant that `is_grant_due` may take the last one.
+/// Where grants themselves need a credit, only a grant that `is_update_due` may take the last one.
 /// Two sides then cannot both run out: whichever sent last had seen all that the other sent, and
 /// raised its limit. With a window of `least_window`, a grant alone never calls for another.
 class credit_window {
@@ -19,7 +19,7 @@ class credit_window {
   static constexpr std::uint16_t least_window = 3;
 
   credit_window(std::uint16_t own_window, std::uint16_t peer_limit) noexcept
-      : window_(own_window), granted_(own_window), limit_(peer_limit) {}
+      : window_(own_window), advertised_(own_window), limit_(peer_limit) {}
 
   [[nodiscard]] std::uint16_t available() const noexcept { return difference(limit_, sent_); }
   void spend() noexcept { ++sent_; }
@@ -36,7 +36,7 @@ class credit_window {
   }
 
   void count_arrival() {
-    if (received_ == granted_) [[unlikely]] {
+    if (received_ == advertised_) [[unlikely]] {
       fail_protocol("the peer sent beyond its credit limit");
     }
     ++received_;
@@ -44,16 +44,16 @@ class credit_window {
 
   /// The credits that the peer has, or will have once our grants arrive.
   [[nodiscard]] std::uint16_t outstanding() const noexcept {
-    return difference(granted_, received_);
+    return difference(advertised_, received_);
   }
-  [[nodiscard]] bool is_grant_due() const noexcept { return 2 * outstanding() <= window_; }
+  [[nodiscard]] bool is_update_due() const noexcept { return 2 * outstanding() <= window_; }
 
   /// The limit to send. Every receive that has been used must be posted again before it.
-  std::uint16_t grant() noexcept {
+  std::uint16_t advertise() noexcept {
     if (outstanding() < window_) {
-      granted_ = static_cast<std::uint16_t>(received_ + window_);
+      advertised_ = static_cast<std::uint16_t>(received_ + window_);
     }
-    return granted_;
+    return advertised_;
   }
 
   [[nodiscard]] std::uint16_t window() const noexcept { return window_; }
@@ -65,7 +65,7 @@ class credit_window {
   }
 
   std::uint16_t window_;
-  std::uint16_t granted_;
+  std::uint16_t advertised_;
   std::uint16_t received_ = 0;
   std::uint16_t limit_;
   std::uint16_t sent_ = 0;

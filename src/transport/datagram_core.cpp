@@ -7,8 +7,8 @@
 
 namespace rdmasio::detail {
 
-datagram_core::datagram_core(loop& where, const datagram_options& options)
-    : core(where), options_(options), id_(where, port_space::datagram) {
+datagram_core::datagram_core(io_engine& engine, const datagram_options& options)
+    : core(engine), options_(options), id_(engine, port_space::datagram) {
   id_.observe(this);
 }
 
@@ -16,21 +16,21 @@ void datagram_core::bind(endpoint local) {
   local.port(0);
   const std::string step = "bind to " + local.to_string();
   if (is_open()) {
-    fail(asio::error::already_open, step, id_.facts().device_name());
+    fail(asio::error::already_open, step, id_.info().device_name());
   }
   const auto on_failed_operation = [this](const diagnostics& cause) { record(cause); };
   try {
     id_.bind(local);
-    if (!id_.facts().device) {
+    if (!id_.info().device) {
       fail(error::no_device_for_address, step, {},
            "a datagram socket is on one device, so it cannot take a wildcard; " +
-               usable_addresses_advice(where().part<event_channel>()));
+               usable_addresses_advice(engine().service<event_channel>()));
     }
     datagram_queue& queue =
-        queue_.emplace(where(), id_, options_, traffic_,
+        queue_.emplace(engine(), id_, options_, traffic_,
                        datagram_queue::reports{on_failed_operation,
                                                std::bind_front(&datagram_core::on_fault, this)});
-    groups_.emplace(where(), id_, *queue.native(), queue.home(), on_failed_operation);
+    groups_.emplace(engine(), id_, *queue.native(), queue.home(), on_failed_operation);
   } catch (...) {
     queue_.reset();
     id_.close();
@@ -44,8 +44,8 @@ void datagram_core::ensure_on(const endpoint& local, const device_state& device,
   if (!is_open()) {
     bind(local);
   }
-  if (id_.facts().device.get() != &device) {
-    fail(error::no_device_for_address, step, id_.facts().device_name(),
+  if (id_.info().device.get() != &device) {
+    fail(error::no_device_for_address, step, id_.info().device_name(),
          "the peer is reached through " + device.name() + "; use a socket on that device");
   }
 }
@@ -74,16 +74,16 @@ void datagram_core::look_up(lookup_operation& op, const endpoint& remote,
                             asio::const_buffer private_data) {
   std::optional<endpoint> local;
   if (is_open()) {
-    local = id_.facts().addresses.local;
+    local = id_.info().addresses.local;
     local->port(0);
   }
-  lookup& pending = lookups_.emplace_back(where());
+  lookup& pending = lookups_.emplace_back(engine());
   pending.op = &op;
   then(pending, [&] {
     pending.private_data = copy_of(private_data);
-    pending.limit.set(where(), options_.lookup_timeout, [this, &pending, remote] {
+    pending.limit.set(engine(), options_.lookup_timeout, [this, &pending, remote] {
       finish(pending, {asio::error::timed_out, "look up " + remote.to_string(),
-                       pending.id.facts().device_name(),
+                       pending.id.info().device_name(),
                        fmt::format("{} within lookup_timeout", pending.id.missing_answer())});
     });
     pending.id.resolve_address(remote, local,
@@ -100,8 +100,8 @@ continuation datagram_core::then(lookup& pending, std::function<void()> next) {
 }
 
 void datagram_core::on_address_resolved(lookup& pending) {
-  const id_facts& facts = pending.id.facts();
-  ensure_on(facts.addresses.local, *facts.device, "look up " + facts.addresses.remote.to_string());
+  const connection_info& info = pending.id.info();
+  ensure_on(info.addresses.local, *info.device, "look up " + info.addresses.remote.to_string());
   pending.id.resolve_route(managed_id::route_tries::until_closed, then(pending, [this, &pending] {
                              pending.id.connect(
                                  queue().native()->qp_num, asio::buffer(pending.private_data), {},
@@ -111,19 +111,19 @@ void datagram_core::on_address_resolved(lookup& pending) {
 
 /// The id may be what called this, so a chore destroys it.
 void datagram_core::finish(lookup& pending, const diagnostics& outcome) {
-  const id_facts& facts = pending.id.facts();
-  lookup_result result{.rejection = facts.rejection};
+  const connection_info& info = pending.id.info();
+  lookup_result result{.rejection = info.rejection};
   if (outcome.code) {
     record(outcome);
   } else {
-    result.peer = peer_access::answered(facts.lookup, queue().home());
-    result.private_data = facts.peer_data;
+    result.peer = peer_access::answered(info.lookup, queue().home());
+    result.private_data = info.peer_data;
   }
   pending.op->results = {std::move(result)};
-  where().complete(*std::exchange(pending.op, nullptr), outcome.code);
+  engine().complete(*std::exchange(pending.op, nullptr), outcome.code);
   pending.limit.cancel();
   pending.id.close();
-  where().defer(*this);
+  engine().defer(*this);
 }
 
 void datagram_core::on_later_event(const received_event& event, const diagnostics& ending) {
@@ -138,17 +138,17 @@ void datagram_core::on_later_event(const received_event& event, const diagnostic
 void datagram_core::on_fault(const diagnostics& cause) {
   if (!fault_.code) {
     fault_ = cause;
-    where().defer(*this);
+    engine().defer(*this);
   }
 }
 
-void datagram_core::do_chore() {
+void datagram_core::run_deferred() {
   if (fault_.code && is_open()) {
-    id_.catch_up();  // A removal can first show as any failure of a request or a post.
-    if (id_.facts().device->context_or_null() == nullptr) {
-      fault_ = {error::device_removed, "use the device", id_.facts().device_name()};
+    id_.poll_now();  // A removal can first show as any failure of a request or a post.
+    if (id_.info().device->context_or_null() == nullptr) {
+      fault_ = {error::device_removed, "use the device", id_.info().device_name()};
     }
-    log(where(), log_level::warning, "{}", fault_);
+    log(engine(), log_level::warning, "{}", fault_);
     release(fault_.code);
     record(fault_);
   }
@@ -159,7 +159,7 @@ void datagram_core::withdraw(const std::function<bool(const operation&)>& chosen
                              const error_code& cause) {
   for (lookup& each : lookups_) {
     if (each.op != nullptr && chosen(*each.op)) {
-      finish(each, {cause, "look up " + each.id.facts().addresses.remote.to_string()});
+      finish(each, {cause, "look up " + each.id.info().addresses.remote.to_string()});
     }
   }
   if (is_open()) {

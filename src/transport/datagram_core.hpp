@@ -11,11 +11,11 @@ namespace rdmasio::detail {
 
 /// A datagram socket: its bound id, queue pair and groups, and its lookups, each with an id of its
 /// own.
-class datagram_core final : public core, private id_observer, private chore {
+class datagram_core final : public core, private id_observer, private deferred_task {
  public:
   using lookup_operation = operation_for<lookup_result>;
 
-  explicit datagram_core(loop& where, const datagram_options& options = {});
+  explicit datagram_core(io_engine& engine, const datagram_options& options = {});
 
   void bind(endpoint local);
 
@@ -39,7 +39,7 @@ class datagram_core final : public core, private id_observer, private chore {
 
  private:
   struct lookup {
-    explicit lookup(loop& where) : id(where, port_space::datagram) {}
+    explicit lookup(io_engine& engine) : id(engine, port_space::datagram) {}
 
     lookup_operation* op = nullptr;
     managed_id id;
@@ -56,7 +56,7 @@ class datagram_core final : public core, private id_observer, private chore {
 
   void on_later_event(const received_event& event, const diagnostics& ending) override;
   void on_fault(const diagnostics& cause);
-  void do_chore() override;
+  void run_deferred() override;
 
   datagram_options options_;
   counters traffic_;

@@ -26,13 +26,13 @@ queue_options queue_options_for(const datagram_options& options) {
           .creation_flags = options.creation_flags};
 }
 
-std::shared_ptr<domain_state> checked_domain(const id_facts& facts,
+std::shared_ptr<domain_state> checked_domain(const connection_info& info,
                                              const datagram_options& options) {
-  const std::shared_ptr<device_state>& device = facts.known_device();
-  const capabilities limits = device->capabilities_of(facts.addresses.port);
+  const std::shared_ptr<device_state>& device = info.known_device();
+  const capabilities limits = device->capabilities_of(info.addresses.port);
   if (!limits.datagrams) {
     fail(error::not_supported, "open a datagram socket", device->name(),
-         fmt::format("this {} device has no datagrams", to_string(facts.over)));
+         fmt::format("this {} device has no datagrams", to_string(info.over)));
   }
   check_queue_options(queue_options_for(options));
   check_queue_options(queue_options_for(options), *device, limits);
@@ -41,40 +41,40 @@ std::shared_ptr<domain_state> checked_domain(const id_facts& facts,
 
 }  // namespace
 
-datagram_queue::datagram_queue(loop& where, const managed_id& id, const datagram_options& options,
-                               counters& traffic, reports report)
-    : loop_(where),
+datagram_queue::datagram_queue(io_engine& engine, const managed_id& id,
+                               const datagram_options& options, counters& traffic, reports report)
+    : engine_(engine),
       options_(options),
       traffic_(traffic),
       report_(std::move(report)),
-      pool_(where.part<node_pool<request>>()),
-      domain_(checked_domain(id.facts(), options)),
-      home_{.address = id.facts().addresses.local,
+      pool_(engine.service<node_pool<request>>()),
+      domain_(checked_domain(id.info(), options)),
+      home_{.address = id.info().addresses.local,
             .gid = id.native()->route.addr.addr.ibaddr.sgid,
-            .device_guid = id.facts().addresses.device_guid,
-            .port = id.facts().addresses.port,
-            .is_roce = id.facts().over == transport::roce},
+            .device_guid = id.info().addresses.device_guid,
+            .port = id.info().addresses.port,
+            .is_roce = id.info().over == transport::roce},
       max_size_(bytes_in(domain_->device()->active_mtu(home_.port))),
       slots_(allocate_region(domain_,
                              (std::size_t{options.receive_depth} + options.send_depth) * slot_size,
                              with_relaxed_ordering)),
-      seat_(where, domain_->device(), options.send_depth + options.receive_depth, *this),
-      routes_(where, domain_, options.cached_addresses,
+      reservation_(engine, domain_->device(), options.send_depth + options.receive_depth, *this),
+      routes_(engine, domain_, options.cached_addresses,
               std::bind_front(&datagram_queue::on_route, this)),
       arrived_(options.receive_depth) {
-  const std::shared_ptr<ibv_cq>& completions = seat_.queue().native();
+  const std::shared_ptr<ibv_cq>& completions = reservation_.queue().native();
   native_ = create_queue_pair(*id.native(), *domain_,
                               {queue_options_for(options), serial_, completions, completions})
                 .native;
   for (std::uint32_t slot = 0; slot < options.receive_depth; ++slot) {
     check(post_receive(slot), "open a datagram socket", device_name());
   }
-  seat_.queue().events().add(*this, serial_);
+  reservation_.queue().events().add(*this, serial_);
 }
 
 datagram_queue::~datagram_queue() {
   fail_all(asio::error::operation_aborted);
-  seat_.queue().drain();  // Its stale completions take up room.
+  reservation_.queue().drain();  // Its stale completions take up room.
 }
 
 memory_slice datagram_queue::slot_at(std::size_t index) const {
@@ -83,7 +83,7 @@ memory_slice datagram_queue::slot_at(std::size_t index) const {
 
 int datagram_queue::post_receive(std::uint32_t slot) {
   ibv_sge element = element_for(slot_at(slot), slot_size);
-  ibv_recv_wr native{.wr_id = seat_.tag() | receive_bit | slot,
+  ibv_recv_wr native{.wr_id = reservation_.tag() | receive_bit | slot,
                      .next = nullptr,
                      .sg_list = &element,
                      .num_sge = 1};
@@ -137,7 +137,7 @@ void datagram_queue::post_sends() {
     sending.op->results = {size};
     ibv_sge element = element_for(slot, size);
     ibv_send_wr native{};
-    native.wr_id = seat_.tag();
+    native.wr_id = reservation_.tag();
     native.sg_list = &element;
     native.num_sge = size != 0 ? 1 : 0;
     native.opcode = sending.data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
@@ -152,7 +152,7 @@ void datagram_queue::post_sends() {
     ++traffic_.sends;
     ++traffic_.send_posts;
     traffic_.bytes_sent += size;
-    loop_.expect(seat_.queue());
+    engine_.expect(reservation_.queue());
   }
 }
 
@@ -164,7 +164,7 @@ void datagram_queue::receive(size_operation& op, std::span<const asio::mutable_b
   receiver.sender = &sender;
   receivers_.push(receiver);
   deliver();
-  loop_.expect(seat_.queue());
+  engine_.expect(reservation_.queue());
 }
 
 void datagram_queue::deliver() {
@@ -224,7 +224,7 @@ void datagram_queue::on_notice(const device_notice& notice) {
       notice.type == IBV_EVENT_LID_CHANGE) {
     routes_.clear();
   }
-  if (const diagnostics fault = fault_in(notice, serial_, seat_.queue(), device_name());
+  if (const diagnostics fault = fault_in(notice, serial_, reservation_.queue(), device_name());
       fault.code) {
     report_fault(fault);
   }
@@ -238,7 +238,7 @@ void datagram_queue::report_fault(const diagnostics& fault) {
 
 void datagram_queue::finish(request& done, const error_code& outcome, std::size_t size) {
   done.op->results = {size};
-  loop_.complete(*done.op, outcome);
+  engine_.complete(*done.op, outcome);
   done.route.reset();
   pool_.give_back(done);
 }

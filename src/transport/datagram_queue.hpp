@@ -27,7 +27,7 @@ class datagram_queue final : private completion_sink, private device_listener {
     std::function<void(const diagnostics&)> on_fault;
   };
 
-  datagram_queue(loop& where, const managed_id& id, const datagram_options& options,
+  datagram_queue(io_engine& engine, const managed_id& id, const datagram_options& options,
                  counters& traffic, reports report);
   datagram_queue(const datagram_queue&) = delete;
   datagram_queue& operator=(const datagram_queue&) = delete;
@@ -71,7 +71,7 @@ class datagram_queue final : private completion_sink, private device_listener {
   [[nodiscard]] memory_slice slot_at(std::size_t index) const;
   [[nodiscard]] const std::string& device_name() const { return domain_->device()->name(); }
 
-  loop& loop_;
+  io_engine& engine_;
   datagram_options options_;
   counters& traffic_;
   reports report_;
@@ -81,7 +81,7 @@ class datagram_queue final : private completion_sink, private device_listener {
   std::size_t max_size_;
   object_serial serial_ = next_serial();
   memory_region slots_;  // Those for receives, then those for sends.
-  completion_queue::seat seat_;
+  completion_queue::reservation reservation_;
   address_cache routes_;
   std::shared_ptr<ibv_qp> native_;
 

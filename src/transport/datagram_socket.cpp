@@ -33,12 +33,12 @@ void datagram_socket::bind(const endpoint& local, error_code& ec) {
 void datagram_socket::accept(connection_request&& request, const_buffer private_data) {
   constexpr std::string_view step = "answer a lookup";
   detail::request_core& asker = detail::request_core::of(request);
-  const detail::id_facts& facts = asker.id().facts();
+  const detail::connection_info& info = asker.id().info();
   const std::uint32_t number = core().locked([&] {
-    if (facts.space != port_space::datagram) {
+    if (info.space != port_space::datagram) {
       detail::fail(error::wrong_state, step, {}, "the request is for a connection");
     }
-    core().ensure_on(facts.addresses.local, *facts.device, step);
+    core().ensure_on(info.addresses.local, *info.device, step);
     return core().queue().native()->qp_num;
   });
   asker.locked([&] { asker.id().answer_lookup(number, private_data); });
@@ -90,7 +90,7 @@ std::size_t datagram_socket::max_datagram_size() const {
 device datagram_socket::device() const {
   return core().locked([this] {
     std::ignore = core().queue();
-    return detail::internals::make<rdmasio::device>(core().id().facts().device);
+    return detail::internals::make<rdmasio::device>(core().id().info().device);
   });
 }
 

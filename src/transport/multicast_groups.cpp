@@ -24,15 +24,15 @@ bool is_multicast(const endpoint& group) {
 
 }  // namespace
 
-multicast_groups::multicast_groups(loop& where, const managed_id& id, ibv_qp& qp,
+multicast_groups::multicast_groups(io_engine& engine, const managed_id& id, ibv_qp& qp,
                                    const datagram_home& home,
                                    std::function<void(const diagnostics&)> on_failed_operation)
-    : loop_(where),
+    : engine_(engine),
       id_(id.native()),
       qp_(qp),
       home_(home),
-      device_(id.facts().device_name()),
-      can_attach_(id.facts().traits().multicast),
+      device_(id.info().device_name()),
+      can_attach_(id.info().traits().multicast),
       on_failed_operation_(std::move(on_failed_operation)) {}
 
 multicast_groups::~multicast_groups() {
@@ -57,7 +57,7 @@ void multicast_groups::join(join_operation& op, endpoint address, membership kin
   group& wanted = added.front();
   wanted.address = address;
   wanted.kind = kind;
-  wanted.timer.set(loop_, limit, [this, &wanted] {
+  wanted.timer.set(engine_, limit, [this, &wanted] {
     on_lost(wanted, {asio::error::timed_out, step_for(wanted.address), device_});
   });
   ask_kernel(wanted);
@@ -118,7 +118,7 @@ void multicast_groups::on_joined(group& joined, const rdma_ud_param& answer) {
   joined.timer.cancel();
   if (join_operation* const op = std::exchange(joined.op, nullptr)) {
     op->results = {peer_access::answered(answer, home_)};
-    loop_.complete(*op);
+    engine_.complete(*op);
   }
 }
 
@@ -128,9 +128,9 @@ void multicast_groups::on_lost(group& lost, const diagnostics& cause) {
     remove(lost, cause.code);
     return;
   }
-  log(loop_, log_level::warning, "{}; joining again", cause.message());
+  log(engine_, log_level::warning, "{}; joining again", cause.message());
   release(lost);
-  lost.timer.set(loop_, rejoin_pause, [this, &lost] {
+  lost.timer.set(engine_, rejoin_pause, [this, &lost] {
     if (const diagnostics failure = attempt([&] { ask_kernel(lost); }); failure.code) {
       on_lost(lost, failure);
     }
@@ -158,7 +158,7 @@ void multicast_groups::release(group& left) noexcept {
 void multicast_groups::remove(group& left, const error_code& outcome) {
   release(left);
   if (left.op != nullptr) {
-    loop_.complete(*left.op, outcome);
+    engine_.complete(*left.op, outcome);
   }
   groups_.remove_if([&left](const group& each) { return &each == &left; });
 }

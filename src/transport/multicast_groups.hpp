@@ -18,7 +18,7 @@ class multicast_groups {
  public:
   using join_operation = operation_for<datagram_peer>;
 
-  multicast_groups(loop& where, const managed_id& id, ibv_qp& qp, const datagram_home& home,
+  multicast_groups(io_engine& engine, const managed_id& id, ibv_qp& qp, const datagram_home& home,
                    std::function<void(const diagnostics&)> on_failed_operation);
   multicast_groups(const multicast_groups&) = delete;
   multicast_groups& operator=(const multicast_groups&) = delete;
@@ -47,7 +47,7 @@ class multicast_groups {
   void release(group& left) noexcept;
   void remove(group& left, const error_code& outcome);
 
-  loop& loop_;
+  io_engine& engine_;
   shared_id id_;
   ibv_qp& qp_;
   datagram_home home_;

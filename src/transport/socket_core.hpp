@@ -5,9 +5,9 @@
 #include <optional>
 #include <rdmasio/connected_socket.hpp>
 
-#include "cm/dialect.hpp"
+#include "cm/handshake_codec.hpp"
 #include "transport/connection_core.hpp"
-#include "transport/etiquette.hpp"
+#include "transport/control_protocol.hpp"
 #include "verbs/work_chain.hpp"
 
 namespace rdmasio::detail {
@@ -19,7 +19,7 @@ void check_socket_options(const socket_timeouts& timeouts, const connection_para
 /// takes it up to `open`, `socket_keepalive.cpp` watches it, and `socket_ending.cpp` ends it.
 ///
 /// Whatever happens below only defers this chore, which looks at the state and does what is due.
-class socket_core : public core, private chore, private region_user {
+class socket_core : public core, private deferred_task, private region_user {
  public:
   virtual void connect(operation& op, const endpoint& server, asio::const_buffer data);
 
@@ -28,7 +28,7 @@ class socket_core : public core, private chore, private region_user {
 
   /// Whether it was adopted, and has left creating its queues to the accept.
   [[nodiscard]] bool lacks_queues() const noexcept {
-    return phase_ == phase::requested && etiquette_ == nullptr && !ending_.code &&
+    return phase_ == phase::requested && control_ == nullptr && !ending_.code &&
            connection_.current_phase() == connection_core::phase::requested;
   }
 
@@ -56,10 +56,10 @@ class socket_core : public core, private chore, private region_user {
   [[nodiscard]] const connection_core& wire() const noexcept { return connection_; }
 
   /// Throws while there is no peer.
-  [[nodiscard]] const id_facts& peer_facts() const;
+  [[nodiscard]] const connection_info& peer_info() const;
 
  protected:
-  socket_core(loop& where, const dialect& spoken, const socket_timeouts& timeouts,
+  socket_core(io_engine& engine, const handshake_codec& codec, const socket_timeouts& timeouts,
               const connection_options& options);
 
   // ---- What the protocol supplies, besides the members of `region_user` ----
@@ -67,9 +67,9 @@ class socket_core : public core, private chore, private region_user {
   [[nodiscard]] virtual private_bytes hello(asio::const_buffer application_data) const = 0;
 
   /// Starts the protocol from the peer's hello, to which the dialect has no objection.
-  virtual etiquette& meet(const id_facts& facts) = 0;
+  virtual control_protocol& negotiate(const connection_info& info) = 0;
 
-  /// Undoes `take_regions` and `meet`.
+  /// Undoes `take_regions` and `negotiate`.
   virtual void forget() noexcept = 0;
 
   /// Returns whether there were any. Throws `protocol_error`.
@@ -91,7 +91,7 @@ class socket_core : public core, private chore, private region_user {
   /// Whether something that the application has handed over still needs the loop.
   [[nodiscard]] virtual bool has_unsent() const noexcept = 0;
 
-  /// For a peer without `etiquette`, whether the device has finished all the data.
+  /// For a peer without `control_protocol`, whether the device has finished all the data.
   [[nodiscard]] virtual bool has_finished_data() const noexcept { return false; }
 
   // ---- What it can use ----
@@ -113,20 +113,20 @@ class socket_core : public core, private chore, private region_user {
   [[noreturn]] void refuse_unusable(std::string_view step) const;
 
   /// A stock rsocket answers neither pings nor a close.
-  void expect_no_etiquette() noexcept { peer_is_stock_ = true; }
+  void note_rsocket_peer() noexcept { peer_is_rsocket_ = true; }
 
   /// The application has named memory of the peer, and so may be to blame for a refusal.
   void note_one_sided_work() noexcept { had_one_sided_work_ = true; }
 
   /// Whether this is the first call since the handlers that were ready last ran out.
   bool starts_burst() noexcept {
-    return std::exchange(last_burst_, where().burst()) != where().burst();
+    return std::exchange(last_burst_, engine().burst()) != engine().burst();
   }
 
   /// Takes what has arrived, for a caller that does not wait for the loop.
-  void catch_up();
+  void poll_now();
 
-  void look_again() { where().defer(*this); }
+  void look_again() { engine().defer(*this); }
   [[nodiscard]] bool is_connecting() const noexcept { return handshake_ != nullptr; }
   void fail_handshake(diagnostics cause);
   void end(diagnostics cause);
@@ -139,7 +139,7 @@ class socket_core : public core, private chore, private region_user {
     } catch (const std::exception&) {
       end(current_failure());
     }
-    hold_run_while_busy();
+    update_work();
   }
 
  private:
@@ -153,7 +153,7 @@ class socket_core : public core, private chore, private region_user {
     ended,
   };
 
-  void do_chore() final;
+  void run_deferred() final;
   void advance();
 
   // The handshake.
@@ -174,29 +174,29 @@ class socket_core : public core, private chore, private region_user {
   void advance_ending();
   void finish(diagnostics cause);
   void abort(const std::function<bool(const operation&)>& chosen, std::string why);
-  void send_last_words();
-  void hold_run_while_busy();
+  void final_flush();
+  void update_work();
   [[nodiscard]] bool is_live() const noexcept;
   [[nodiscard]] bool has_ended_in_order(const error_code& below) const noexcept;
   [[nodiscard]] diagnostics describe(error_code code, std::string_view what,
                                      std::string detail) const;
 
-  const dialect& dialect_;
+  const handshake_codec& codec_;
   socket_timeouts timeouts_;
   connection_core connection_;
-  etiquette* etiquette_ = nullptr;
+  control_protocol* control_ = nullptr;
   std::uint64_t last_burst_ = 0;
   phase phase_ = phase::idle;
   bool is_client_ = false;
   bool accepts_in_background_ = false;
   bool is_usable_ = false;
   bool may_speak_ = false;
-  bool peer_is_stock_ = false;
+  bool peer_is_rsocket_ = false;
   bool heard_ = false;
   bool had_one_sided_work_ = false;
   bool is_closing_ = false;  // By the application.
   bool is_orphan_ = false;
-  bool holds_run_ = false;
+  bool holds_work_ = false;
   std::uint8_t connect_tries_ = 0;
   std::uint8_t silent_ticks_ = 0;
   std::uint64_t finished_at_last_tick_ = 0;
@@ -210,7 +210,7 @@ class socket_core : public core, private chore, private region_user {
   deadline prompt_;  // The greeting's, then the keepalive's.
 
   diagnostics ending_;
-  error_code verdict_;
+  error_code close_status_;
   fifo<operation> closes_;
   fifo<operation> end_waits_;
 };

@@ -45,7 +45,7 @@ bool socket_core::is_live() const noexcept {
 }
 
 bool socket_core::is_connected() const noexcept {
-  return is_live() && !etiquette_->is_ending() && connection_.current_phase() < wire_phase::ending;
+  return is_live() && !control_->is_ending() && connection_.current_phase() < wire_phase::ending;
 }
 
 error_code socket_core::code_for_sends() const noexcept {
@@ -54,8 +54,8 @@ error_code socket_core::code_for_sends() const noexcept {
 }
 
 diagnostics socket_core::explanation() const {
-  if (is_closing_ && ending_.code == asio::error::eof && verdict_) {
-    return describe(verdict_, "close the connection to", ending_.detail);
+  if (is_closing_ && ending_.code == asio::error::eof && close_status_) {
+    return describe(close_status_, "close the connection to", ending_.detail);
   }
   return ending_.code ? ending_ : last_failure();
 }
@@ -65,7 +65,7 @@ void socket_core::refuse_unusable(std::string_view step) const {
        is_open() ? "" : "it is closed");
 }
 
-void socket_core::do_chore() {
+void socket_core::run_deferred() {
   or_end([this] { advance(); });
   if (is_orphan_ && !is_live()) {
     destroy();
@@ -86,23 +86,23 @@ void socket_core::advance() {
     become_open();
   }
   serve();
-  if (etiquette_->is_ending() || connection_.current_phase() == wire_phase::ended) [[unlikely]] {
+  if (control_->is_ending() || connection_.current_phase() == wire_phase::ended) [[unlikely]] {
     advance_ending();
   }
 }
 
-void socket_core::catch_up() {
+void socket_core::poll_now() {
   if (phase_ == phase::open) {
-    queues().catch_up();
+    queues().poll_now();
     or_end([this] { advance(); });
   }
 }
 
-void socket_core::hold_run_while_busy() {
+void socket_core::update_work() {
   const bool needed = phase_ == phase::open ? close_limit_.is_set() || has_unsent() : is_live();
-  if (needed != holds_run_) [[unlikely]] {
-    holds_run_ = needed;
-    needed ? where().hold_work() : where().release_work();
+  if (needed != holds_work_) [[unlikely]] {
+    holds_work_ = needed;
+    needed ? engine().hold_work() : engine().release_work();
   }
 }
 
@@ -111,7 +111,7 @@ void socket_core::wait_disconnect(operation& op) {
     refuse_unusable("wait for a disconnect");
   }
   if (phase_ == phase::ended) {
-    where().complete(op, ending_.code == asio::error::eof ? error_code() : ending_.code);
+    engine().complete(op, ending_.code == asio::error::eof ? error_code() : ending_.code);
   } else {
     end_waits_.push(op);
   }
@@ -123,13 +123,13 @@ void socket_core::close_in_order(operation& op) {
   }
   if (phase_ == phase::ended) {
     begin_close();
-    where().complete(op, verdict_);
+    engine().complete(op, close_status_);
   } else if (is_live()) {
     closes_.push(op);
     begin_close();
   } else {
     fail_handshake({asio::error::operation_aborted});
-    where().complete(op);
+    engine().complete(op);
   }
 }
 
@@ -138,7 +138,7 @@ void socket_core::begin_close() {
   is_usable_ = false;
   stop_input();
   if (phase_ != phase::ended) {
-    etiquette_->begin_close();
+    control_->begin_close();
     or_end([this] {
       serve();
       advance_ending();
@@ -148,8 +148,8 @@ void socket_core::begin_close() {
 }
 
 bool socket_core::has_ended_in_order(const error_code& below) const noexcept {
-  return etiquette_->peer_has_closed() ||
-         (peer_is_stock_ && etiquette_->has_sent_close() && below == asio::error::eof);
+  return control_->peer_has_closed() ||
+         (peer_is_rsocket_ && control_->has_sent_close() && below == asio::error::eof);
 }
 
 void socket_core::advance_ending() {
@@ -158,24 +158,24 @@ void socket_core::advance_ending() {
     return;
   }
   if (!close_limit_.is_set()) {
-    close_limit_.set(where(), timeouts_.close, [this] {
+    close_limit_.set(engine(), timeouts_.close, [this] {
       end(describe(error::undelivered, "close the connection to",
                    fmt::format("the peer did not confirm within the close timeout, {} ms",
                                timeouts_.close.count())));
     });
   }
   // Unless a completion shows that our last word has arrived, only a stock peer's disconnect does.
-  const bool stock_is_done =
-      etiquette_->peer_has_closed() ||
-      (etiquette_->has_sent_close() && queues().link.traits->completion_proves_delivery);
-  if (peer_is_stock_ ? stock_is_done : etiquette_->is_over()) {
+  const bool rsocket_is_done =
+      control_->peer_has_closed() ||
+      (control_->has_sent_close() && queues().link.traits->completion_proves_delivery);
+  if (peer_is_rsocket_ ? rsocket_is_done : control_->is_over()) {
     connection_.begin_disconnect();
   }
 }
 
 void socket_core::end(diagnostics cause) {
   if (cause.device.empty()) {
-    cause.device = connection_.id().facts().device_name();
+    cause.device = connection_.id().info().device_name();
   }
   if (is_live()) {
     finish(std::move(cause));
@@ -194,13 +194,13 @@ void socket_core::finish(diagnostics cause) {
     connection_.drop_handshake();
   }
   if (cause.code != error::protocol_error && has_ended_in_order(cause.code)) {
-    const bool has_all = peer_is_stock_ ? has_finished_data() : etiquette_->peer_has_all();
-    verdict_ = has_all ? error_code() : error::undelivered;
+    const bool has_all = peer_is_rsocket_ ? has_finished_data() : control_->peer_has_all();
+    close_status_ = has_all ? error_code() : error::undelivered;
     cause = describe(asio::error::eof, "keep the connection to",
                      has_all ? "it was closed" : "the peer closed before it had taken everything");
   } else {
     cause = as_fault(had_one_sided_work_ ? std::move(cause) : without_refusal(std::move(cause)));
-    verdict_ = cause.code;
+    close_status_ = cause.code;
   }
   ending_ = std::move(cause);
   phase_ = phase::ended;
@@ -210,11 +210,11 @@ void socket_core::finish(diagnostics cause) {
   prompt_.cancel();
 
   on_ended();
-  where().complete_all(end_waits_, ending_.code == asio::error::eof ? error_code() : ending_.code);
-  where().complete_all(closes_, verdict_);
-  const bool is_expected = !verdict_ || verdict_ == asio::error::operation_aborted;
-  log(where(), is_expected ? log_level::info : log_level::warning, "{}", ending_);
-  hold_run_while_busy();
+  engine().complete_all(end_waits_, ending_.code == asio::error::eof ? error_code() : ending_.code);
+  engine().complete_all(closes_, close_status_);
+  const bool is_expected = !close_status_ || close_status_ == asio::error::operation_aborted;
+  log(engine(), is_expected ? log_level::info : log_level::warning, "{}", ending_);
+  update_work();
   look_again();  // An orphan destroys itself there.
 }
 
@@ -225,7 +225,7 @@ void socket_core::abort(const std::function<bool(const operation&)>& chosen, std
 
 void socket_core::cancel(operation& op, asio::cancellation_type type) {
   const auto is_it = [&op](const operation& each) { return &each == &op; };
-  if (where().abort_if_in(end_waits_, op)) {
+  if (engine().abort_if_in(end_waits_, op)) {
     return;
   }
   if (&op == handshake_) {
@@ -235,7 +235,7 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
     }
   } else if (std::ranges::any_of(closes_, is_it)) {
     if (is_terminal(type)) {
-      where().abort_if_in(closes_, op);
+      engine().abort_if_in(closes_, op);
       abort(is_it, "closing was cancelled");
     }
   } else if (withdraw(is_it, false) && is_terminal(type)) {
@@ -245,12 +245,12 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
 }
 
 void socket_core::cancel_all() {
-  where().complete_all(end_waits_, asio::error::operation_aborted);
+  engine().complete_all(end_waits_, asio::error::operation_aborted);
   if (handshake_ != nullptr) {
     fail_handshake({asio::error::operation_aborted});
   }
   const bool was_closing = !closes_.empty();
-  where().complete_all(closes_, asio::error::operation_aborted);
+  engine().complete_all(closes_, asio::error::operation_aborted);
   if (withdraw(any_operation, false) || was_closing) {
     abort(any_operation, "it was cancelled while closing, or while the device held its memory");
   }
@@ -258,13 +258,13 @@ void socket_core::cancel_all() {
 }
 
 bool socket_core::outlive_handle() {
-  if (where().is_shut_down() || !is_live()) {
+  if (engine().is_shut_down() || !is_live()) {
     return false;
   }
-  where().complete_all(end_waits_, asio::error::operation_aborted);
-  where().complete_all(closes_, asio::error::operation_aborted);
+  engine().complete_all(end_waits_, asio::error::operation_aborted);
+  engine().complete_all(closes_, asio::error::operation_aborted);
   if (withdraw(any_operation, false)) {
-    log(where(), log_level::warning,
+    log(engine(), log_level::warning,
         "closed the connection to {} while the device held an operation's memory; what was sent "
         "before may be lost",
         peer_.to_string());
@@ -278,14 +278,14 @@ bool socket_core::outlive_handle() {
 
 void socket_core::close() {
   const error_code aborted = asio::error::operation_aborted;
-  where().complete_all(end_waits_, aborted);
-  where().complete_all(closes_, aborted);
+  engine().complete_all(end_waits_, aborted);
+  engine().complete_all(closes_, aborted);
   withdraw(any_operation, true);
   if (is_live()) {
     finish(describe(aborted, "end the connection to", "it was aborted"));
   }
   fail_handshake({aborted});
-  chore::unlink();
+  deferred_task::unlink();
 }
 
 void socket_core::shut_down() {
@@ -293,25 +293,25 @@ void socket_core::shut_down() {
     close();
     return;
   }
-  attempt([this] { send_last_words(); });
-  if (is_live() && !etiquette_->has_sent_close()) {
-    log(where(), log_level::warning, "the context ended before {} had been sent everything",
+  attempt([this] { final_flush(); });
+  if (is_live() && !control_->has_sent_close()) {
+    log(engine(), log_level::warning, "the context ended before {} had been sent everything",
         peer_.to_string());
   }
   destroy();
 }
 
 /// A program that closes a socket and returns from `main` gives it no further turn of the loop.
-void socket_core::send_last_words() {
-  const deadline::clock::time_point ends = where().part<last_call>().ends;
+void socket_core::final_flush() {
+  const deadline::clock::time_point ends = engine().service<last_call>().ends;
   while (phase_ == phase::open && connection_.is_connected() && deadline::clock::now() < ends) {
     take_arrivals();
     serve();
-    if (etiquette_->has_sent_close()) {
+    if (control_->has_sent_close()) {
       connection_.begin_disconnect();
     }
     queues().sends.post_waiting();
-    connection_.catch_up();
+    connection_.poll_now();
     if (connection_.is_connected()) {
       std::this_thread::sleep_for(100us);
     }

@@ -13,7 +13,7 @@ constexpr auto first_greeting_pause = 10ms;
 constexpr auto longest_greeting_pause = 1000ms;
 
 /// A stock client sends nothing until its application does, so its server cannot wait for it.
-constexpr auto stock_client_patience = 100ms;
+constexpr auto rsocket_client_wait = 100ms;
 
 constexpr std::uint8_t most_connect_tries = 5;
 
@@ -35,26 +35,26 @@ void check_socket_options(const socket_timeouts& timeouts,
   }
 }
 
-socket_core::socket_core(loop& where, const dialect& spoken, const socket_timeouts& timeouts,
-                         const connection_options& options)
-    : core(where),
-      dialect_(spoken),
+socket_core::socket_core(io_engine& engine, const handshake_codec& codec,
+                         const socket_timeouts& timeouts, const connection_options& options)
+    : core(engine),
+      codec_(codec),
       timeouts_(timeouts),
-      connection_(where, with_own_limits(options, timeouts)) {
+      connection_(engine, with_own_limits(options, timeouts)) {
   connection_.serve(*this, *this);
 }
 
-const id_facts& socket_core::peer_facts() const {
-  if (etiquette_ == nullptr) {
+const connection_info& socket_core::peer_info() const {
+  if (control_ == nullptr) {
     refuse_unusable("ask about the connection");
   }
-  return connection_.id().facts();
+  return connection_.id().info();
 }
 
 diagnostics socket_core::describe(error_code code, std::string_view what,
                                   std::string detail) const {
   return {code, fmt::format("{} {}", what, peer_.to_string()),
-          connection_.id().facts().device_name(), std::move(detail)};
+          connection_.id().info().device_name(), std::move(detail)};
 }
 
 void socket_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
@@ -77,16 +77,16 @@ void socket_core::connect(operation& op, const endpoint& server, asio::const_buf
 }
 
 void socket_core::adopt(std::unique_ptr<managed_id>& child, queue_creation when) {
-  const id_facts& facts = child->facts();
-  peer_ = facts.addresses.remote;
+  const connection_info& info = child->info();
+  peer_ = info.addresses.remote;
   is_client_ = false;
   // A client must not be able to make this throw: that is for the accept to report.
-  if (diagnostics objection = dialect_.turn_away_stranger(where(), *child); objection.code) {
-    ending_ = std::move(objection);
-  } else if (when == queue_creation::may_wait_for_accept && facts.traits().commands_sleep) {
+  if (diagnostics problem = codec_.reject_if_incompatible(engine(), *child); problem.code) {
+    ending_ = std::move(problem);
+  } else if (when == queue_creation::may_wait_for_accept && info.traits().commands_sleep) {
     connection_.adopt_without_queues(child);
   } else {
-    connection_.adopt(child, [&] { etiquette_ = &meet(facts); });
+    connection_.adopt(child, [&] { control_ = &negotiate(info); });
   }
   phase_ = phase::requested;
 }
@@ -101,8 +101,8 @@ void socket_core::accept(operation* op, asio::const_buffer data) {
     start_over();
     throw diagnosed_error(std::move(cause));
   }
-  dialect_.check_length(connection_.id().facts(), data, &private_data_limits::accept,
-                        {"accept", peer_});
+  codec_.check_length(connection_.id().info(), data, &private_data_limits::accept,
+                      {"accept", peer_});
   if (lacks_queues()) {
     application_data_ = copy_of(data);
     connection_.create_queues_for_request();
@@ -120,12 +120,12 @@ void socket_core::accept_in_background(operation& op) {
 }
 
 void socket_core::start_accepting() {
-  etiquette_ = &meet(connection_.id().facts());
+  control_ = &negotiate(connection_.id().info());
   phase_ = phase::shaking_hands;
   connection_.accept(nullptr, asio::buffer(hello(asio::buffer(application_data_))));
   if (std::exchange(accepts_in_background_, false)) {
     is_usable_ = true;
-    where().complete(*std::exchange(handshake_, nullptr));
+    engine().complete(*std::exchange(handshake_, nullptr));
   }
 }
 
@@ -134,7 +134,7 @@ void socket_core::begin_handshake(operation* op, phase first) {
   phase_ = first;
   // The connection below has the same limit for each step, and this one covers them all.
   or_end([this] {
-    handshake_limit_.set(where(), timeouts_.handshake, [this] {
+    handshake_limit_.set(engine(), timeouts_.handshake, [this] {
       end(describe(asio::error::timed_out, is_client_ ? "connect to" : "accept",
                    fmt::format("{} within the handshake timeout, {} ms",
                                connection_.id().missing_answer(), timeouts_.handshake.count())));
@@ -157,17 +157,17 @@ void socket_core::advance_handshake() {
 
 void socket_core::start_connecting() {
   const asio::const_buffer data = asio::buffer(application_data_);
-  dialect_.check_length(connection_.id().facts(), data, &private_data_limits::connect,
-                        {"connect to", peer_});
+  codec_.check_length(connection_.id().info(), data, &private_data_limits::connect,
+                      {"connect to", peer_});
   phase_ = phase::shaking_hands;
   connection_.connect(nullptr, peer_, asio::buffer(hello(data)));
 }
 
 void socket_core::on_handshake_refused() {
   diagnostics cause = connection_.explanation();
-  const id_facts& facts = connection_.id().facts();
+  const connection_info& info = connection_.id().info();
   // A stock server speaks as soon as it has replied.
-  if (is_client_ && phase_ == phase::shaking_hands && facts.traits().early_data_fails_connect &&
+  if (is_client_ && phase_ == phase::shaking_hands && info.traits().early_data_fails_connect &&
       cause.code == asio::error::invalid_argument && ++connect_tries_ <= most_connect_tries) {
     connection_.close();
     forget();
@@ -175,8 +175,8 @@ void socket_core::on_handshake_refused() {
     connection_.resolve(nullptr, peer_);
     return;
   }
-  rejection_ = dialect::unwrap(facts.rejection);
-  if (dialect::is_objection(rejection_)) {
+  rejection_ = handshake_codec::unwrap(info.rejection);
+  if (handshake_codec::is_incompatibility(rejection_)) {
     cause.code = error::protocol_error;
     cause.detail = "the server speaks another protocol; rejection().data() has its words";
   }
@@ -185,20 +185,20 @@ void socket_core::on_handshake_refused() {
 
 void socket_core::on_established() {
   if (is_client_) {
-    const id_facts& facts = connection_.id().facts();
-    if (std::string objection = dialect_.objection_to(facts); !objection.empty()) {
-      throw diagnosed_error(describe(error::protocol_error, "connect to", std::move(objection)));
+    const connection_info& info = connection_.id().info();
+    if (std::string problem = codec_.validate(info); !problem.empty()) {
+      throw diagnosed_error(describe(error::protocol_error, "connect to", std::move(problem)));
     }
-    etiquette_ = &meet(facts);
+    control_ = &negotiate(info);
   }
   phase_ = phase::greeting;
   may_speak_ = is_client_;
-  if (queues().link.traits->any_side_speaks_first || (is_client_ && peer_is_stock_)) {
+  if (queues().link.traits->any_side_speaks_first || (is_client_ && peer_is_rsocket_)) {
     become_open();
   } else if (is_client_) {
     greet(first_greeting_pause);
-  } else if (peer_is_stock_) {
-    prompt_.set(where(), stock_client_patience, [this] {
+  } else if (peer_is_rsocket_) {
+    prompt_.set(engine(), rsocket_client_wait, [this] {
       heard_ = true;
       look_again();
     });
@@ -207,9 +207,9 @@ void socket_core::on_established() {
 
 /// On iWARP the client must speak first, and Soft-iWARP may leave that unread until more follows.
 void socket_core::greet(std::chrono::milliseconds pause) {
-  etiquette_->ask_for_answer();
+  control_->request_ping();
   look_again();
-  prompt_.set(where(), pause,
+  prompt_.set(engine(), pause,
               [this, pause] { greet(std::min(2 * pause, longest_greeting_pause)); });
 }
 
@@ -221,7 +221,7 @@ void socket_core::become_open() {
   is_usable_ = !is_closing_;
   application_data_ = {};
   if (handshake_ != nullptr) {
-    where().complete(*std::exchange(handshake_, nullptr));
+    engine().complete(*std::exchange(handshake_, nullptr));
   }
 }
 
@@ -230,15 +230,15 @@ void socket_core::fail_handshake(diagnostics cause) {
   start_over();
   record(cause);
   if (handshake_ != nullptr) {
-    where().complete(*std::exchange(handshake_, nullptr), code);
+    engine().complete(*std::exchange(handshake_, nullptr), code);
   }
-  where().complete_all(end_waits_, code);
-  hold_run_while_busy();
+  engine().complete_all(end_waits_, code);
+  update_work();
 }
 
 void socket_core::start_over() noexcept {
   connection_.close();
-  etiquette_ = nullptr;
+  control_ = nullptr;
   forget();
   handshake_limit_.cancel();
   close_limit_.cancel();
@@ -246,7 +246,7 @@ void socket_core::start_over() noexcept {
   application_data_ = {};
   ending_ = {};
   phase_ = phase::idle;
-  is_usable_ = may_speak_ = peer_is_stock_ = heard_ = accepts_in_background_ = false;
+  is_usable_ = may_speak_ = peer_is_rsocket_ = heard_ = accepts_in_background_ = false;
 }
 
 }  // namespace rdmasio::detail

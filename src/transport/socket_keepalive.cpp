@@ -18,20 +18,20 @@ constexpr std::uint8_t ticks_per_keepalive = 4;
 void socket_core::watch_for_silence() {
   prompt_.cancel();
   if (timeouts_.keepalive != 0ms) {
-    prompt_.set(where(), std::max(timeouts_.keepalive / ticks_per_keepalive, 1ms),
+    prompt_.set(engine(), std::max(timeouts_.keepalive / ticks_per_keepalive, 1ms),
                 [this] { or_end([this] { on_silence_tick(); }); });
   }
 }
 
 void socket_core::on_silence_tick() {
-  queues().catch_up();
+  queues().poll_now();
   heard_ |= take_arrivals();
   look_again();
-  if (etiquette_->has_sent_close()) {
+  if (control_->has_sent_close()) {
     return;  // The close timeout takes over.
   }
   send_queue& sends = queues().sends;
-  if (peer_is_stock_) {
+  if (peer_is_rsocket_) {
     // Only its device answers, and on iWARP it is TCP that will notice a dead host.
     heard_ |= std::exchange(finished_at_last_tick_, sends.finished()) != sends.finished();
   }
@@ -42,10 +42,10 @@ void socket_core::on_silence_tick() {
                  fmt::format("the peer was silent for the keepalive timeout, {} ms",
                              timeouts_.keepalive.count())));
     return;
-  } else if (!peer_is_stock_) {
-    etiquette_->ask_for_answer();
+  } else if (!peer_is_rsocket_) {
+    control_->request_ping();
   } else if (can_send()) {
-    sends.post_marker();
+    sends.post_zero_length_write();
   }
   watch_for_silence();
 }

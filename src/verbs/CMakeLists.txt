@@ -19,7 +19,7 @@ target_sources(rdmasio_objects PRIVATE
   removal_watch.cpp
   send_queue.cpp
   shared_receives.cpp
-  shelf.cpp
+  free_list.cpp
   transfers.cpp
   window_state.cpp
   work_status.cpp

@@ -21,13 +21,13 @@ std::shared_ptr<ibv_comp_channel> create_channel(const device_state& device) {
 
 }  // namespace
 
-completion_channel::completion_channel(loop& where, std::shared_ptr<device_state> device)
-    : loop_(where),
+completion_channel::completion_channel(io_engine& engine, std::shared_ptr<device_state> device)
+    : engine_(engine),
       device_(std::move(device)),
-      events_(device_watch::of(where, device_)),
+      events_(device_watch::of(engine, device_)),
       native_(create_channel(*device_)),
       vector_(device_->next_completion_vector()),
-      readable_(where, native_->fd, [this] { read(); }) {}
+      readable_(engine, native_->fd, [this] { read(); }) {}
 
 std::shared_ptr<completion_queue> completion_channel::queue_with_room(std::uint32_t entries) {
   if (device_->traits().shares_completion_queues) {
@@ -40,7 +40,7 @@ std::shared_ptr<completion_queue> completion_channel::queue_with_room(std::uint3
     const auto limit = static_cast<std::uint32_t>(device_->attributes().max_cqe);
     entries = std::max(entries, std::min(usual, limit));
   }
-  auto queue = std::make_shared<completion_queue>(loop_, shared_from_this(), entries);
+  auto queue = std::make_shared<completion_queue>(engine_, shared_from_this(), entries);
   queues_.push_back({queue.get(), queue});
   return queue;
 }
@@ -58,7 +58,7 @@ void completion_channel::read() {
     if (ibv_get_cq_event(native_.get(), &woken, &context) != 0) {
       return;
     }
-    ++loop_.totals().wakeups;
+    ++engine_.totals().wakeups;
     const auto found = std::ranges::find(
         queues_, woken, [](const entry& each) { return each.queue->native().get(); });
     if (found != queues_.end()) {

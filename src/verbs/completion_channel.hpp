@@ -13,7 +13,7 @@ class completion_queue;
 /// The descriptor through which one device's completion queues wake one loop.
 class completion_channel : public std::enable_shared_from_this<completion_channel> {
  public:
-  completion_channel(loop& where, std::shared_ptr<device_state> device);
+  completion_channel(io_engine& engine, std::shared_ptr<device_state> device);
 
   std::shared_ptr<completion_queue> queue_with_room(std::uint32_t entries);
 
@@ -32,7 +32,7 @@ class completion_channel : public std::enable_shared_from_this<completion_channe
 
   void read();
 
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<device_state> device_;
   std::shared_ptr<device_watch> events_;
   std::shared_ptr<ibv_comp_channel> native_;

@@ -34,9 +34,11 @@ std::shared_ptr<ibv_cq> create_queue(const completion_channel& channel, std::uin
 
 }  // namespace
 
-completion_queue::seat::seat(loop& where, const std::shared_ptr<device_state>& device,
-                             std::uint32_t entries, completion_sink& sink)
-    : queue_(where.part<per_device<completion_channel>>().get(device)->queue_with_room(entries)),
+completion_queue::reservation::reservation(io_engine& engine,
+                                           const std::shared_ptr<device_state>& device,
+                                           std::uint32_t entries, completion_sink& sink)
+    : queue_(
+          engine.service<per_device<completion_channel>>().get(device)->queue_with_room(entries)),
       entries_(entries) {
   auto& places = queue_->places_;
   auto& free_places = queue_->free_places_;
@@ -54,7 +56,7 @@ completion_queue::seat::seat(loop& where, const std::shared_ptr<device_state>& d
   queue_->room_ -= entries;
 }
 
-completion_queue::seat::~seat() {
+completion_queue::reservation::~reservation() {
   queue_->places_[index_of(tag_)] = {.tag = tag_ + one_generation};
   queue_->free_places_.push_back(index_of(tag_));
   if (user_.expired()) {
@@ -76,14 +78,14 @@ bool completion_queue::has_room(std::uint32_t entries) {
   return !retired_ && room_ >= entries;
 }
 
-completion_queue::completion_queue(loop& where, std::shared_ptr<completion_channel> channel,
+completion_queue::completion_queue(io_engine& engine, std::shared_ptr<completion_channel> channel,
                                    std::uint32_t entries)
-    : loop_(where),
+    : engine_(engine),
       channel_(std::move(channel)),
       native_(create_queue(*channel_, entries, serial_)),
       room_(entries) {
   events().add(*this);
-  loop_.keep_polling(*this);
+  engine_.keep_polling(*this);
 }
 
 completion_queue::~completion_queue() {
@@ -150,7 +152,7 @@ void completion_queue::on_wakeup() {
   if (++unacknowledged_ == acknowledgement_batch) {
     ibv_ack_cq_events(native_.get(), std::exchange(unacknowledged_, 0));
   }
-  loop_.keep_polling(*this);
+  engine_.keep_polling(*this);
 }
 
 void completion_queue::on_notice(const device_notice& notice) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 #include "verbs/device_watch.hpp"
 
 namespace rdmasio::detail {
@@ -25,14 +25,14 @@ class completion_sink {
 class completion_queue final : public poller, private device_listener {
  public:
   /// Room for all the completions of one queue pair.
-  class seat {
+  class reservation {
    public:
     /// Finds a queue with room for `entries`, or makes one.
-    seat(loop& where, const std::shared_ptr<device_state>& device, std::uint32_t entries,
-         completion_sink& sink);
-    seat(const seat&) = delete;
-    seat& operator=(const seat&) = delete;
-    ~seat();
+    reservation(io_engine& engine, const std::shared_ptr<device_state>& device,
+                std::uint32_t entries, completion_sink& sink);
+    reservation(const reservation&) = delete;
+    reservation& operator=(const reservation&) = delete;
+    ~reservation();
 
     [[nodiscard]] completion_queue& queue() const noexcept { return *queue_; }
 
@@ -49,7 +49,8 @@ class completion_queue final : public poller, private device_listener {
     std::weak_ptr<void> user_;
   };
 
-  completion_queue(loop& where, std::shared_ptr<completion_channel> channel, std::uint32_t entries);
+  completion_queue(io_engine& engine, std::shared_ptr<completion_channel> channel,
+                   std::uint32_t entries);
   completion_queue(const completion_queue&) = delete;
   completion_queue& operator=(const completion_queue&) = delete;
   ~completion_queue() override;
@@ -89,7 +90,7 @@ class completion_queue final : public poller, private device_listener {
   void on_notice(const device_notice& notice) override;
   void report_failure();
 
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<completion_channel> channel_;
   object_serial serial_ = next_serial();
   std::shared_ptr<ibv_cq> native_;

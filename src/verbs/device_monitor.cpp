@@ -31,13 +31,13 @@ std::optional<device_event_type> type_of(const device_notice& notice) {
   }
 }
 
-class monitor_core final : public core, private device_listener, private chore {
+class monitor_core final : public core, private device_listener, private deferred_task {
  public:
   using core::core;
 
-  monitor_core(loop& where, const std::shared_ptr<device_state>& device)
-      : core(where), watch_(device_watch::of(where, device)) {
-    where.part<removal_watch>();
+  monitor_core(io_engine& engine, const std::shared_ptr<device_state>& device)
+      : core(engine), watch_(device_watch::of(engine, device)) {
+    engine.service<removal_watch>();
     watch_->read();  // What has queued up is from before our time.
     watch_->add(*this);
   }
@@ -49,35 +49,35 @@ class monitor_core final : public core, private device_listener, private chore {
     if (!events_.has_events() && !watch_) {
       fail(error::wrong_state, "wait for a device event", {}, "the monitor is closed");
     }
-    events_.take(where(), op);
+    events_.take(engine(), op);
   }
 
   void cancel(operation& op, asio::cancellation_type /*type*/) override {
-    events_.cancel(where(), op);
+    events_.cancel(engine(), op);
   }
 
-  void cancel_all() { events_.fail_waiting(where(), asio::error::operation_aborted); }
+  void cancel_all() { events_.fail_waiting(engine(), asio::error::operation_aborted); }
 
   void close() override {
     cancel_all();
     events_.discard_events();
-    do_chore();
+    run_deferred();
   }
 
  private:
   void on_notice(const device_notice& notice) override {
     if (const auto type = type_of(notice)) {
-      events_.put(where(), {*type, notice.port});
+      events_.put(engine(), {*type, notice.port});
     }
     if (notice.what == device_notice::kind::removed) {
       ended_ = error::device_removed;
-      events_.fail_waiting(where(), ended_);
-      where().defer(*this);
+      events_.fail_waiting(engine(), ended_);
+      engine().defer(*this);
     }
   }
 
   /// Lets go of the device, whose removal waits for that.
-  void do_chore() override {
+  void run_deferred() override {
     stop_listening();
     watch_.reset();
   }

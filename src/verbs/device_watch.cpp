@@ -46,9 +46,9 @@ object_serial next_serial() noexcept {
 
 void* to_context(object_serial serial) noexcept { return std::bit_cast<void*>(serial); }
 
-std::shared_ptr<device_watch> device_watch::of(loop& where,
+std::shared_ptr<device_watch> device_watch::of(io_engine& engine,
                                                const std::shared_ptr<device_state>& device) {
-  std::shared_ptr<device_watch> watch = where.part<per_device<device_watch>>().get(device);
+  std::shared_ptr<device_watch> watch = engine.service<per_device<device_watch>>().get(device);
   // Only now can other threads take a weak reference to it.
   const std::scoped_lock lock(device->mutex_);
   if (std::ranges::find(device->watches_, watch.get()) == device->watches_.end()) {
@@ -67,12 +67,12 @@ void device_watch::announce(device_state& device, const device_notice& notice) {
   }
 }
 
-device_watch::device_watch(loop& where, std::shared_ptr<device_state> device)
-    : loop_(where),
-      executor_(where.executor()),
+device_watch::device_watch(io_engine& engine, std::shared_ptr<device_state> device)
+    : engine_(engine),
+      executor_(engine.executor()),
       device_(std::move(device)),
       context_(device_->context()),
-      readable_(where, context_->async_fd, [this] { read(); }) {}
+      readable_(engine, context_->async_fd, [this] { read(); }) {}
 
 device_watch::~device_watch() {
   const std::scoped_lock lock(device_->mutex_);
@@ -97,8 +97,8 @@ void device_watch::read() {
 }
 
 void device_watch::post(const device_notice& notice) {
-  asio::post(executor_, [&where = loop_, weak = weak_from_this(), notice] {
-    const auto held = where.lock();
+  asio::post(executor_, [&engine = engine_, weak = weak_from_this(), notice] {
+    const auto held = engine.lock();
     if (const auto self = weak.lock()) {
       self->deliver(notice);
     }
@@ -107,9 +107,9 @@ void device_watch::post(const device_notice& notice) {
 
 void device_watch::deliver(const device_notice& notice) {
   if (notice.what == device_notice::kind::verbs_event) {
-    ++loop_.totals().device_events;
-    log(loop_, notice.type == IBV_EVENT_PORT_ERR ? log_level::warning : log_level::debug, "{}: {}",
-        device_->name(), ibv_event_type_str(notice.type));
+    ++engine_.totals().device_events;
+    log(engine_, notice.type == IBV_EVENT_PORT_ERR ? log_level::warning : log_level::debug,
+        "{}: {}", device_->name(), ibv_event_type_str(notice.type));
   }
   if (notice.subject != object_serial::none && notice.type != IBV_EVENT_CQ_ERR) {
     if (const auto found = queue_pairs_.find(notice.subject); found != queue_pairs_.end()) {

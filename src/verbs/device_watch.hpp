@@ -28,7 +28,7 @@ struct device_notice {
 using subject_hook =
     boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-class device_listener : public role_hook<device_listener>, public subject_hook {
+class device_listener : public tagged_hook<device_listener>, public subject_hook {
  public:
   virtual ~device_listener() = default;
 
@@ -36,7 +36,7 @@ class device_listener : public role_hook<device_listener>, public subject_hook {
   virtual void on_notice(const device_notice& notice) = 0;
 
   void stop_listening() noexcept {
-    role_hook<device_listener>::unlink();
+    tagged_hook<device_listener>::unlink();
     subject_hook::unlink();
   }
 
@@ -50,12 +50,13 @@ class device_listener : public role_hook<device_listener>, public subject_hook {
 /// whichever loop reads an event passes it to the others.
 class device_watch : public std::enable_shared_from_this<device_watch> {
  public:
-  static std::shared_ptr<device_watch> of(loop& where, const std::shared_ptr<device_state>& device);
+  static std::shared_ptr<device_watch> of(io_engine& engine,
+                                          const std::shared_ptr<device_state>& device);
 
   /// Tells every loop that watches the device. Needs no lock.
   static void announce(device_state& device, const device_notice& notice);
 
-  device_watch(loop& where, std::shared_ptr<device_state> device);
+  device_watch(io_engine& engine, std::shared_ptr<device_state> device);
   device_watch(const device_watch&) = delete;
   device_watch& operator=(const device_watch&) = delete;
   ~device_watch();
@@ -84,11 +85,11 @@ class device_watch : public std::enable_shared_from_this<device_watch> {
     type operator()(const device_listener& listener) const noexcept { return listener.subject_; }
   };
 
-  loop& loop_;
+  io_engine& engine_;
   asio::any_io_executor executor_;
   std::shared_ptr<device_state> device_;
   std::shared_ptr<ibv_context> context_;
-  role_list<device_listener> listeners_;
+  tagged_list<device_listener> listeners_;
   boost::intrusive::set<device_listener, boost::intrusive::key_of_value<subject_of>,
                         boost::intrusive::constant_time_size<false>>
       queue_pairs_;

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 #include "verbs/device_state.hpp"
 
 namespace rdmasio::detail {
@@ -24,14 +24,15 @@ auto shared_entry(Map& entries, const typename Map::key_type& key, Make&& make) 
 template <class T>
 class per_device {
  public:
-  explicit per_device(loop& where) : loop_(where) {}
+  explicit per_device(io_engine& engine) : engine_(engine) {}
 
   std::shared_ptr<T> get(const std::shared_ptr<device_state>& device) {
-    return shared_entry(entries_, device.get(), [&] { return std::make_shared<T>(loop_, device); });
+    return shared_entry(entries_, device.get(),
+                        [&] { return std::make_shared<T>(engine_, device); });
   }
 
  private:
-  loop& loop_;
+  io_engine& engine_;
   std::map<const device_state*, std::weak_ptr<T>> entries_;
 };
 

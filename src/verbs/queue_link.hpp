@@ -33,7 +33,7 @@ class queue_observer {
 
 /// What the two queues of a pair share.
 struct queue_link {
-  queue_link(loop& on, queue_observer& owner) : where(on), observer(owner) {}
+  queue_link(io_engine& on, queue_observer& owner) : engine(on), observer(owner) {}
 
   [[nodiscard]] std::string_view device_name() const {
     return domain ? domain->device()->name() : std::string_view();
@@ -67,7 +67,7 @@ struct queue_link {
 
   void notify_watcher() const {
     if (watcher != nullptr) {
-      where.defer(*watcher);
+      engine.defer(*watcher);
     }
   }
 
@@ -84,9 +84,9 @@ struct queue_link {
   [[noreturn]] void refuse_excess(std::size_t slices, std::uint32_t most_slices, std::size_t bytes,
                                   std::string_view step) const;
 
-  loop& where;
+  io_engine& engine;
   queue_observer& observer;
-  chore* watcher = nullptr;  // A protocol above, which looks again after every change.
+  deferred_task* watcher = nullptr;  // A protocol above, which looks again after every change.
   std::shared_ptr<domain_state> domain;
   ibv_qp* qp = nullptr;  // Null unless it can take work.
   completion_queue* completions = nullptr;

@@ -9,7 +9,7 @@
 
 namespace rdmasio::detail {
 
-queue_pair::queue_pair(loop& where, queue_observer& observer) : link(where, observer) {}
+queue_pair::queue_pair(io_engine& engine, queue_observer& observer) : link(engine, observer) {}
 
 queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device, std::uint8_t port,
                                     const std::shared_ptr<domain_state>& domain,
@@ -28,22 +28,24 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
     if (shared) {
       if (const auto plan = planner_ != nullptr ? planner_(*shared, device->traits())
                                                 : shared_receives::plan{*shared}) {
-        receives.share(shared_receives::of(link.where, domain, *plan));
+        receives.share(shared_receives::of(link.engine, domain, *plan));
       }
     }
     const shared_receives* const common = receives.shared().get();
-    seat_.emplace(link.where, device,
-                  options.send_depth + spare_send_slots + (common ? 0 : options.receive_depth),
-                  static_cast<completion_sink&>(*this));
+    reservation_.emplace(
+        link.engine, device,
+        options.send_depth + spare_send_slots + (common ? 0 : options.receive_depth),
+        static_cast<completion_sink&>(*this));
     const std::shared_ptr<void> cq_room =
         device->traits().commands_sleep ? std::make_shared<char>() : nullptr;
-    seat_->keep_for(cq_room);
-    return {.options = options,
-            .serial = serial_,
-            .send_cq = seat_->queue().native(),
-            .receive_cq = (common != nullptr ? common->completions() : seat_->queue()).native(),
-            .srq = common != nullptr ? common->native() : nullptr,
-            .cq_room = cq_room};
+    reservation_->keep_for(cq_room);
+    return {
+        .options = options,
+        .serial = serial_,
+        .send_cq = reservation_->queue().native(),
+        .receive_cq = (common != nullptr ? common->completions() : reservation_->queue()).native(),
+        .srq = common != nullptr ? common->native() : nullptr,
+        .cq_room = cq_room};
   } catch (...) {
     release();
     throw;
@@ -53,14 +55,14 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
 void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_options& options,
                       created_queue_pair created) {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `reserve` comes first.
-  const completion_queue::seat& seat = *seat_;
+  const completion_queue::reservation& reservation = *reservation_;
   shared_receives* const common = receives.shared().get();
   native_ = std::move(created.native);
   link.domain = domain;
   link.qp = native_.get();
-  link.completions = &seat.queue();
+  link.completions = &reservation.queue();
   link.arrivals = common != nullptr ? &common->completions() : link.completions;
-  link.tag = seat.tag();
+  link.tag = reservation.tag();
   link.limits.max_queue_depth = options.send_depth;
   link.limits.max_slices = created.max_slices;
   link.limits.max_read_slices = std::min(link.limits.max_read_slices, created.max_slices);
@@ -73,7 +75,7 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
            "its completion queue has failed");
     }
     if (created.is_first_with_less_inline) {
-      log(link.where, log_level::info, "{}: {} bytes go inline with a send depth of {}",
+      log(link.engine, log_level::info, "{}: {} bytes go inline with a send depth of {}",
           link.device_name(), created.inline_size, options.send_depth);
     }
     if (common != nullptr) {
@@ -89,7 +91,7 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
   }
 }
 
-void queue_pair::catch_up() const {
+void queue_pair::poll_now() const {
   if (link.completions != nullptr) {
     link.completions->drain();
   }
@@ -130,7 +132,7 @@ void queue_pair::let_go_of_native() {
   } else {
     dispose_of(std::move(stopped), traits);
   }
-  catch_up();  // Some devices leave a destroyed pair's completions taking up room.
+  poll_now();  // Some devices leave a destroyed pair's completions taking up room.
   if (common != nullptr) {
     common->leave(number);
   }
@@ -139,9 +141,9 @@ void queue_pair::let_go_of_native() {
 void queue_pair::release() {
   faulted_ = true;
   link.qp = nullptr;
-  if (native_ && seat_) {
+  if (native_ && reservation_) {
     if (!link.traits->commands_sleep) {
-      seat_->keep_for(native_);
+      reservation_->keep_for(native_);
     }
     halt();
     // Soft-RoCE cannot destroy a pair that a window is bound to.
@@ -158,12 +160,12 @@ void queue_pair::release() {
   stop_listening();
   link.completions = link.arrivals = nullptr;
   receives.share(nullptr);
-  seat_.reset();
+  reservation_.reset();
 }
 
 void queue_pair::forget() {
   sends.fail_all(asio::error::operation_aborted, asio::error::operation_aborted);
-  receives.release_lent();
+  receives.release_buffers();
   receives.discard_messages();
   link.domain.reset();
   link.traits = &cautious_traits;
@@ -205,7 +207,7 @@ inline void queue_pair::note_contact() {
 
 void queue_pair::on_failure(const ibv_wc& completion) {
   const bool is_receive = (completion.wr_id & receive_bit) != 0;
-  if (!is_receive && sends.is_garbled_receipt(completion)) {
+  if (!is_receive && sends.is_garbled_delivery_read(completion)) {
     sends.on_completion(completion.wr_id);
     return;
   }

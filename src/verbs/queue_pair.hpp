@@ -19,7 +19,7 @@ class queue_pair final : private completion_sink,
                          private device_listener,
                          private shared_receives::member {
  public:
-  queue_pair(loop& where, queue_observer& observer);
+  queue_pair(io_engine& engine, queue_observer& observer);
 
   /// Takes room in the completion queues, and says how to create the native pair. `domain` may be
   /// null unless the receive queue is `shared`.
@@ -37,7 +37,7 @@ class queue_pair final : private completion_sink,
   void plan_shared_receives(shared_planner planner) noexcept { planner_ = planner; }
 
   /// Delivers what has completed so far.
-  void catch_up() const;
+  void poll_now() const;
 
   /// Moves it to the error state, in which the device starts nothing more.
   void halt();
@@ -61,7 +61,7 @@ class queue_pair final : private completion_sink,
   queue_link link;
   receive_queue receives{link};
   send_queue sends{link, receives};
-  role_list<window_state> windows;
+  tagged_list<window_state> windows;
 
  private:
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
@@ -74,7 +74,7 @@ class queue_pair final : private completion_sink,
   void report(const diagnostics& fault);
   [[nodiscard]] diagnostics explain(const ibv_wc& completion, bool is_receive) const;
 
-  std::optional<completion_queue::seat> seat_;
+  std::optional<completion_queue::reservation> reservation_;
   std::shared_ptr<ibv_qp> native_;
   shared_planner planner_ = nullptr;
   object_serial serial_ = object_serial::none;

@@ -10,7 +10,7 @@
 namespace rdmasio::detail {
 namespace {
 
-constexpr std::string_view lending = "lend a receive buffer";
+constexpr std::string_view posting = "post a receive";
 
 /// MANA's provider counts the requests of a post in 8 bits.
 constexpr std::size_t longest_chain = 255;
@@ -24,92 +24,92 @@ void receive_queue::entry::make_plain() noexcept {
 }
 
 receive_queue::receive_queue(queue_link& link)
-    : link_(link), pool_(link.where.part<node_pool<entry>>()) {}
+    : link_(link), pool_(link.engine.service<node_pool<entry>>()) {}
 
 receive_queue::~receive_queue() {
-  release_lent();
+  release_buffers();
   discard_messages();
 }
 
 void receive_queue::check_usable(const memory_slice& first,
                                  std::span<const memory_slice> rest) const {
-  link_.measure({&first, 1}, 1, lending);
+  link_.measure({&first, 1}, 1, posting);
   if (!rest.empty()) {
     if (rest.size() >= link_.limits.max_slices) {
-      link_.refuse_excess(rest.size() + 1, link_.limits.max_slices, 0, lending);
+      link_.refuse_excess(rest.size() + 1, link_.limits.max_slices, 0, posting);
     }
-    link_.measure(rest, link_.limits.max_slices, lending);
+    link_.measure(rest, link_.limits.max_slices, posting);
   }
   if (link_.traits->poll_copies_messages &&
       !(is_host_memory(first) && std::ranges::all_of(rest, is_host_memory))) {
-    fail(error::not_supported, lending, link_.device_name(),
+    fail(error::not_supported, posting, link_.device_name(),
          "this provider may copy a small message into device memory with the CPU, which would "
          "crash; on mlx5, set MLX5_SCATTER_TO_CQE=0 in the environment to stop that");
   }
 }
 
-void receive_queue::lend(std::span<const memory_slice> scattered) {
+void receive_queue::post_receive(std::span<const memory_slice> scattered) {
   const memory_slice first = scattered.empty() ? memory_slice() : scattered.front();
   const auto rest = scattered.subspan(scattered.empty() ? 0 : 1);
-  link_.require_writable(scattered, lending);
+  link_.require_writable(scattered, posting);
   if (link_.qp != nullptr) {
     check_usable(first, rest);
   }
-  entry& lent = pool_.take();
+  entry& queued = pool_.take();
   try {
-    lent.rest.assign(rest.begin(), rest.end());
-    lent.message.slice_ = first;
-    describe(lent);
+    queued.rest.assign(rest.begin(), rest.end());
+    queued.message.slice_ = first;
+    describe(queued);
   } catch (...) {
-    recycle(lent);
+    recycle(queued);
     throw;
   }
-  queue(lent);
+  queue(queued);
 }
 
-void receive_queue::describe(entry& lent) const {
+void receive_queue::describe(entry& queued) const {
   // To some hardware an empty element means 2 GiB.
-  lent.elements.clear();
-  const auto add = [&lent](const memory_slice& slice) {
+  queued.elements.clear();
+  const auto add = [&queued](const memory_slice& slice) {
     if (slice.size() != 0) {
-      lent.elements.push_back(element_for(slice, slice.size()));
+      queued.elements.push_back(element_for(slice, slice.size()));
     }
   };
-  add(lent.message.slice_);
-  std::ranges::for_each(lent.rest, add);
-  lent.request.num_sge = static_cast<int>(lent.elements.size());
-  if (lent.elements.empty()) {
-    lent.elements.push_back({});  // Some providers read the first, whatever the count.
-    lent.request.num_sge = link_.traits->empty_receive_needs_sge ? 1 : 0;
+  add(queued.message.slice_);
+  std::ranges::for_each(queued.rest, add);
+  queued.request.num_sge = static_cast<int>(queued.elements.size());
+  if (queued.elements.empty()) {
+    queued.elements.push_back({});  // Some providers read the first, whatever the count.
+    queued.request.num_sge = link_.traits->empty_receive_needs_sge ? 1 : 0;
   }
-  lent.request.sg_list = lent.elements.data();
+  queued.request.sg_list = queued.elements.data();
 }
 
 void receive_queue::post_chain() {
   if (link_.qp == nullptr || was_refused_) {
     return;
   }
-  const std::size_t due = std::min<std::size_t>(lent_count_, depth_ - posted_count_);
+  const std::size_t due = std::min<std::size_t>(queued_count_, depth_ - posted_count_);
   if (due == 0) {
     return;
   }
   const std::size_t count = std::min(due, longest_chain);
-  lent_count_ -= count;
+  queued_count_ -= count;
   posted_count_ += static_cast<std::uint32_t>(count);
   const std::uint64_t id = link_.tag | receive_bit;
   ibv_recv_wr* chain = nullptr;
   ibv_recv_wr** end = &chain;
   for (std::size_t i = 0; i < count; ++i) {
-    entry& lent = lent_.pop();
-    posted_.push(lent);
-    lent.request.wr_id = id;
-    *std::exchange(end, &lent.request.next) = &lent.request;
+    entry& queued = queued_.pop();
+    posted_.push(queued);
+    queued.request.wr_id = id;
+    *std::exchange(end, &queued.request.next) = &queued.request;
   }
   *end = nullptr;
   ibv_recv_wr* refused = nullptr;
   if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
     was_refused_ = true;
-    link_.report_refused_post(status, lending);
+    link_.report_refused_post(status, posting);
   } else if (count != due) [[unlikely]] {
     post_chain();
   }
@@ -154,20 +154,20 @@ std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
   link_.traffic.bytes_received += bytes;
   deliver_to_waiting();
   link_.notify_watcher();
-  if (!lent_.empty()) {
-    link_.where.defer(*this);
+  if (!queued_.empty()) {
+    link_.engine.defer(*this);
   }
   return count;
 }
 
 void receive_queue::open(std::uint32_t depth) {
-  for (entry& lent : lent_) {
-    check_usable(lent.message.slice_, lent.rest);
-    describe(lent);
+  for (entry& queued : queued_) {
+    check_usable(queued.message.slice_, queued.rest);
+    describe(queued);
   }
   depth_ = depth;
   was_refused_ = false;
-  post_lent();
+  post_queued();
 }
 
 void receive_queue::start_delivering() {
@@ -181,18 +181,18 @@ void receive_queue::deliver_to_waiting() {
   }
 }
 
-void receive_queue::release_lent() {
+void receive_queue::release_buffers() {
   unlink();
   recycle(posted_);
-  recycle(lent_);
-  lent_count_ = 0;
+  recycle(queued_);
+  queued_count_ = 0;
   posted_count_ = 0;
 }
 
 void receive_queue::take_all_back() {
-  lent_.prepend(posted_);
-  lent_.prepend(filled_);
-  lent_count_ = static_cast<std::size_t>(std::ranges::distance(lent_));
+  queued_.prepend(posted_);
+  queued_.prepend(filled_);
+  queued_count_ = static_cast<std::size_t>(std::ranges::distance(queued_));
   posted_count_ = 0;
 }
 

@@ -14,7 +14,7 @@
 namespace rdmasio::detail {
 
 /// Lent buffers on their way to the device and back, and the operations that wait for them.
-class receive_queue final : private chore {
+class receive_queue final : private deferred_task {
  public:
   using receive_operation = operation_for<received>;
 
@@ -24,19 +24,19 @@ class receive_queue final : private chore {
   ~receive_queue() override;
 
   /// Throws if the memory cannot be used; before `open`, that check waits until then.
-  void lend(memory_slice&& slice) {
+  void post_receive(memory_slice&& slice) {
     if (!link_.is_plain(slice)) [[unlikely]] {
-      lend({&slice, 1});
+      post_receive({&slice, 1});
       return;
     }
     queue(plain_entry(std::move(slice)));
   }
-  void lend(std::span<const memory_slice> scattered);
+  void post_receive(std::span<const memory_slice> scattered);
 
-  /// For a slice that is known to be usable, and a caller that ends with `post_lent`.
-  void lend_later(memory_slice&& slice) {
-    lent_.push(plain_entry(std::move(slice)));
-    ++lent_count_;
+  /// For a slice that is known to be usable, and a caller that ends with `post_queued`.
+  void queue_receive(memory_slice&& slice) {
+    queued_.push(plain_entry(std::move(slice)));
+    ++queued_count_;
   }
 
   std::optional<received> take() noexcept {
@@ -60,12 +60,12 @@ class receive_queue final : private chore {
   void wait(receive_operation& op) {
     waiting_.push(op);
     if (link_.arrivals != nullptr) {
-      link_.where.expect(*link_.arrivals);
+      link_.engine.expect(*link_.arrivals);
     }
   }
 
-  bool cancel(operation& op) { return link_.where.abort_if_in(waiting_, op); }
-  void fail_waiting(const error_code& cause) { link_.where.complete_all(waiting_, cause); }
+  bool cancel(operation& op) { return link_.engine.abort_if_in(waiting_, op); }
+  void fail_waiting(const error_code& cause) { link_.engine.complete_all(waiting_, cause); }
 
   /// The queue pair exists: checks and posts what was lent so far.
   void open(std::uint32_t depth);
@@ -75,12 +75,12 @@ class receive_queue final : private chore {
   void start_delivering();
 
   /// The queue pair has gone, and with it the device's hold on every buffer.
-  void release_lent();
+  void release_buffers();
   void take_all_back();
   void discard_messages();
 
-  void post_lent() {
-    if (!lent_.empty()) {
+  void post_queued() {
+    if (!queued_.empty()) {
       post_chain();
     } else if (shared_) [[unlikely]] {
       shared_->refill();
@@ -121,16 +121,17 @@ class receive_queue final : private chore {
   static constexpr std::uint32_t repost_batch = 32;
 
   entry& plain_entry(memory_slice&& slice) {
-    entry& lent = pool_.take();
-    lent.first_element = element_for(slice, slice.size());
-    std::construct_at(&lent.message.slice_, std::move(slice));  // It was empty.
-    return lent;
+    entry& queued = pool_.take();
+    queued.first_element = element_for(slice, slice.size());
+    std::construct_at(&queued.message.slice_, std::move(slice));  // It was empty.
+    return queued;
   }
 
-  void queue(entry& lent) {
-    lent_.push(lent);
-    if (++lent_count_ < repost_batch && posted_count_ >= repost_batch && link_.where.in_turn()) {
-      link_.where.defer(*this);
+  void queue(entry& queued) {
+    queued_.push(queued);
+    if (++queued_count_ < repost_batch && posted_count_ >= repost_batch &&
+        link_.engine.in_iteration()) {
+      link_.engine.defer(*this);
     } else {
       post_chain();
     }
@@ -154,14 +155,14 @@ class receive_queue final : private chore {
   void deliver(receive_operation& op) {
     const spent_entry arrived{*this, filled_.pop()};
     std::construct_at(&std::get<0>(op.results), std::move(arrived.spent.message));  // It was empty.
-    link_.where.complete(op);
+    link_.engine.complete(op);
   }
 
   static void describe_message(received& message, const ibv_wc& completion) noexcept;
 
-  void do_chore() override { post_lent(); }
+  void run_deferred() override { post_queued(); }
   void check_usable(const memory_slice& first, std::span<const memory_slice> rest) const;
-  void describe(entry& lent) const;
+  void describe(entry& queued) const;
   void post_chain();
   void deliver_to_waiting();
   void recycle(entry& unused) noexcept;
@@ -170,11 +171,11 @@ class receive_queue final : private chore {
   queue_link& link_;
   node_pool<entry>& pool_;
   std::shared_ptr<shared_receives> shared_;
-  fifo<entry> lent_;
+  fifo<entry> queued_;
   fifo<entry> posted_;
   fifo<entry> filled_;
   fifo<operation> waiting_;
-  std::size_t lent_count_ = 0;
+  std::size_t queued_count_ = 0;
   std::uint32_t posted_count_ = 0;
   std::uint32_t depth_ = 0;
   bool delivering_ = false;

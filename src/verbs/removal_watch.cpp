@@ -9,12 +9,12 @@
 
 namespace rdmasio::detail {
 
-removal_watch::removal_watch(loop& where) {
+removal_watch::removal_watch(io_engine& engine) {
   const diagnostics failure = attempt([&] {
     constexpr std::string_view step = "watch for the removal of unused devices";
     const int descriptor = notifications_.emplace(inotify_init1(IN_CLOEXEC), step).get();
     check(inotify_add_watch(descriptor, "/dev/infiniband", IN_DELETE) < 0 ? -1 : 0, step);
-    readable_.emplace(where, descriptor, [descriptor] {
+    readable_.emplace(engine, descriptor, [descriptor] {
       std::array<char, 4096> ignored{};
       if (::read(descriptor, ignored.data(), ignored.size()) > 0) {
         attempt(device_registry::scan_later);
@@ -24,7 +24,7 @@ removal_watch::removal_watch(loop& where) {
   // Everything else works without it.
   if (failure.code) {
     notifications_.reset();
-    log(where, log_level::debug, "{}", failure);
+    log(engine, log_level::debug, "{}", failure);
   }
 }
 

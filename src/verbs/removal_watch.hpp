@@ -11,7 +11,7 @@ namespace rdmasio::detail {
 /// that device, yet waits until every process has closed it, and librdmacm opens them all.
 class removal_watch {
  public:
-  explicit removal_watch(loop& where);
+  explicit removal_watch(io_engine& engine);
 
  private:
   std::optional<unique_descriptor> notifications_;

@@ -11,7 +11,7 @@ namespace {
 
 using kind = send_request::kind;
 
-constexpr std::uint32_t cell_count = 16;
+constexpr std::uint32_t bounce_buffer_count = 16;
 constexpr std::uint64_t sequence_mask = receive_bit - 1;
 
 void make_empty(ibv_send_wr& native, ibv_wr_opcode opcode) {
@@ -59,7 +59,7 @@ bool must_end_post(const ibv_send_wr& request, bool is_first, const device_trait
 }  // namespace
 
 send_queue::send_queue(queue_link& link, receive_queue& receives)
-    : link_(link), receives_(receives), pool_(link.where.part<node_pool<send_request>>()) {}
+    : link_(link), receives_(receives), pool_(link.engine.service<node_pool<send_request>>()) {}
 
 void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
   const device_traits& traits = *link_.traits;
@@ -74,14 +74,15 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
 
 void send_queue::reset() noexcept {
   posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
-  reached_mark_ = last_read_end_ = receipt_end_ = 0;
-  cells_taken_ = cells_returned_ = 0;
+  reached_mark_ = last_read_end_ = delivery_read_end_ = 0;
+  bounce_buffers_taken_ = bounce_buffers_returned_ = 0;
   failed_ = dropped_ = read_needs_fence_ = comes_in_bursts_ = false;
 }
 
-void send_queue::prepare_cells() {
-  if (cells_.size() == 0) {
-    cells_ = allocate_connection_region(link_.domain, cell_count * max_unregistered_size, {});
+void send_queue::register_bounce_buffers() {
+  if (bounce_buffers_.size() == 0) {
+    bounce_buffers_ =
+        allocate_connection_region(link_.domain, bounce_buffer_count * max_unregistered_size, {});
   }
 }
 
@@ -90,19 +91,19 @@ void send_queue::flush(operation* op) {
   post_waiting();
 }
 
-void send_queue::post_marker() { post_empty(kind::marker, IBV_WR_RDMA_WRITE); }
+void send_queue::post_zero_length_write() { post_empty(kind::zero_length, IBV_WR_RDMA_WRITE); }
 
-void send_queue::ask_for_receipt() {
+void send_queue::post_delivery_read() {
   // A peer that has spoken since our last post may well close before it answers, having all that
   // it wanted. From any other, no answer is a loss.
   const bool peer_spoke_last = link_.traffic.receives != receives_at_last_post_;
   waiting_transfers_ += peer_spoke_last ? 0U : 1U;
-  post_empty(peer_spoke_last ? kind::marker : kind::receipt, IBV_WR_RDMA_READ);
+  post_empty(peer_spoke_last ? kind::zero_length : kind::delivery_read, IBV_WR_RDMA_READ);
 }
 
-bool send_queue::is_garbled_receipt(const ibv_wc& failure) const noexcept {
-  return link_.traits->garbles_empty_reads && receipt_end_ != 0 &&
-         end_of(failure.wr_id) == receipt_end_ &&
+bool send_queue::is_garbled_delivery_read(const ibv_wc& failure) const noexcept {
+  return link_.traits->garbles_empty_reads && delivery_read_end_ != 0 &&
+         end_of(failure.wr_id) == delivery_read_end_ &&
          (failure.status == IBV_WC_GENERAL_ERR || failure.status == IBV_WC_LOC_PROT_ERR);
 }
 
@@ -115,27 +116,27 @@ void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
 
 void send_queue::probe_after_error() {
   ibv_sge no_bytes{};
-  ibv_send_wr marker{};
-  make_empty(marker, IBV_WR_RDMA_WRITE);
-  marker.sg_list = &no_bytes;
-  marker.send_flags = IBV_SEND_SIGNALED;
-  marker.wr_id = link_.tag | (++posted_ & sequence_mask);
+  ibv_send_wr zero_length{};
+  make_empty(zero_length, IBV_WR_RDMA_WRITE);
+  zero_length.sg_list = &no_bytes;
+  zero_length.send_flags = IBV_SEND_SIGNALED;
+  zero_length.wr_id = link_.tag | (++posted_ & sequence_mask);
   ibv_send_wr* refused = nullptr;
-  failed_ = ibv_post_send(link_.qp, &marker, &refused) != 0;
+  failed_ = ibv_post_send(link_.qp, &zero_length, &refused) != 0;
   report_when_settled();
 }
 
-void send_queue::do_chore() {
-  comes_in_bursts_ = waiting_transfers_ > 1 || last_post_burst_ == link_.where.burst();
+void send_queue::run_deferred() {
+  comes_in_bursts_ = waiting_transfers_ > 1 || last_post_burst_ == link_.engine.burst();
   post_waiting();
-  hold_run_while_waiting();
+  update_work();
 }
 
 /// Work without a handler that the device has not seen yet needs the context to keep running.
-void send_queue::hold_run_while_waiting() {
+void send_queue::update_work() {
   const bool needed = !waiting_.empty();
-  if (needed != std::exchange(holds_run_, needed)) {
-    needed ? link_.where.hold_work() : link_.where.release_work();
+  if (needed != std::exchange(holds_work_, needed)) {
+    needed ? link_.engine.hold_work() : link_.engine.release_work();
   }
 }
 
@@ -172,7 +173,7 @@ void send_queue::post_waiting() {
 
 void send_queue::keep_until_finished(send_request& request) {
   if (request.is_copied() && request.op != nullptr && !failed_) {
-    link_.where.complete(*std::exchange(request.op, nullptr));
+    link_.engine.complete(*std::exchange(request.op, nullptr));
     if (request.is_done_when_posted()) {
       pool_.give_back(request);
       return;
@@ -182,7 +183,7 @@ void send_queue::keep_until_finished(send_request& request) {
 }
 
 /// A barrier can ride on the request before it, unless that went out unsignalled.
-bool send_queue::barrier_needs_marker(chain& next) {
+bool send_queue::barrier_needs_write(chain& next) {
   if (next.last != nullptr) {
     next.last->send_flags |= IBV_SEND_SIGNALED;
     last_signal_end_ = posted_;
@@ -222,7 +223,7 @@ bool send_queue::must_follow_reads(const send_request& request) const noexcept {
 /// Returns false if the request has to wait.
 bool send_queue::link_other(chain& next, send_request& request) {
   if (request.what == kind::barrier) {
-    if (!barrier_needs_marker(next)) {
+    if (!barrier_needs_write(next)) {
       request.end = posted_;
       return true;
     }
@@ -234,8 +235,8 @@ bool send_queue::link_other(chain& next, send_request& request) {
       (is_fenced && !traits.fence_is_honoured && finished_ < last_read_end_)) {
     return false;
   }
-  if (request.uses_cell()) {
-    if (cells_taken_ - cells_returned_ == cell_count) {
+  if (request.uses_bounce_buffer()) {
+    if (bounce_buffers_taken_ - bounce_buffers_returned_ == bounce_buffer_count) {
       return false;
     }
     stage(request);
@@ -252,8 +253,8 @@ bool send_queue::link_other(chain& next, send_request& request) {
   if (request.native.opcode == IBV_WR_RDMA_READ) {
     read_needs_fence_ = true;
     last_read_end_ = request.end;
-    receipt_end_ = request.lends_memory() ? receipt_end_ : request.end;
-  } else if (traits.keeps_unsignalled_pages && request.lends_memory()) {
+    delivery_read_end_ = request.is_zero_copy() ? delivery_read_end_ : request.end;
+  } else if (traits.keeps_unsignalled_pages && request.is_zero_copy()) {
     request.native.send_flags |= IBV_SEND_SIGNALED;
   }
   request.native.wr_id = link_.tag | (request.end & sequence_mask);
@@ -267,10 +268,11 @@ bool send_queue::link_other(chain& next, send_request& request) {
 }
 
 void send_queue::stage(send_request& request) {
-  const memory_slice cell =
-      cells_.slice(cells_taken_++ % cell_count * max_unregistered_size, request.element.length);
-  std::memcpy(cell.data(), request.payload.data(), cell.size());
-  request.element = element_for(cell, cell.size());
+  const memory_slice bounce_buffer =
+      bounce_buffers_.slice(bounce_buffers_taken_++ % bounce_buffer_count * max_unregistered_size,
+                            request.element.length);
+  std::memcpy(bounce_buffer.data(), request.payload.data(), bounce_buffer.size());
+  request.element = element_for(bounce_buffer, bounce_buffer.size());
 }
 
 void send_queue::post(chain& next) {
@@ -280,10 +282,10 @@ void send_queue::post(chain& next) {
     last_signal_end_ = posted_;
   }
   next.last->next = nullptr;
-  receives_.post_lent();  // A reply must never outrun its buffer.
+  receives_.post_queued();  // A reply must never outrun its buffer.
   ++link_.traffic.send_posts;
   receives_at_last_post_ = link_.traffic.receives;
-  last_post_burst_ = link_.where.burst();
+  last_post_burst_ = link_.engine.burst();
   ibv_send_wr* refused = nullptr;
   const int status = splits_posts_ ? post_in_parts(link_, next.first, &refused)
                                    : ibv_post_send(link_.qp, next.first, &refused);
@@ -291,7 +293,7 @@ void send_queue::post(chain& next) {
     failed_ = stopped_ = true;
     link_.report_refused_post(status, "post a transfer");
   } else if (last_signal_end_ > finished_) {
-    link_.where.expect(*link_.completions);
+    link_.engine.expect(*link_.completions);
   }
 }
 
@@ -304,7 +306,7 @@ void send_queue::on_completion(std::uint64_t wr_id) {
   if (!failed_) {
     advance(end_of(wr_id));
     if (!waiting_.empty()) {
-      link_.where.defer(*this);
+      link_.engine.defer(*this);
     }
     link_.notify_watcher();
   }
@@ -329,12 +331,12 @@ void send_queue::advance(std::uint64_t finished) {
                     sizeof(std::uint64_t));
       }
       const bool flushes_a_loss = dropped_ && request.what == kind::barrier;
-      link_.where.complete(*request.op, flushes_a_loss ? error::undelivered : error_code());
+      link_.engine.complete(*request.op, flushes_a_loss ? error::undelivered : error_code());
     }
     if (request.what == kind::marked) {
       reached_mark_ = request.mark;
     }
-    cells_returned_ += request.uses_cell() ? 1U : 0U;
+    bounce_buffers_returned_ += request.uses_bounce_buffer() ? 1U : 0U;
     recycle(request);
   }
   check_settled();
@@ -362,7 +364,7 @@ void send_queue::abort_operation(send_request& request, const error_code& cause)
     if (request.is_transfer() && request.what != kind::atomic) {
       static_cast<operation_for<std::size_t>*>(op)->results = {0};
     }
-    link_.where.complete(*op, cause);
+    link_.engine.complete(*op, cause);
   }
 }
 
@@ -373,7 +375,7 @@ bool send_queue::withdraw(const std::function<bool(const operation&)>& chosen) {
     abort_operation(request, asio::error::operation_aborted);
     recycle(request);
   });
-  link_.where.defer(*this);
+  link_.engine.defer(*this);
   bool held = false;
   for (send_request& request : in_flight_) {
     if (is_chosen(request) && !request.is_transfer()) {
@@ -410,8 +412,8 @@ void send_queue::fail_all(const error_code& cause, const error_code& lost) {
     recycle(request);
   }
   waiting_transfers_ = 0;
-  cells_ = {};
-  hold_run_while_waiting();
+  bounce_buffers_ = {};
+  update_work();
 }
 
 }  // namespace rdmasio::detail

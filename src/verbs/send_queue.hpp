@@ -14,7 +14,7 @@ namespace rdmasio::detail {
 
 /// Decides when requests are posted and which are signalled, and knows how far the device has got.
 /// Requests finish in order, so three counts tell it all: submitted, posted and finished.
-class send_queue final : private chore {
+class send_queue final : private deferred_task {
  public:
   send_queue(queue_link& link, receive_queue& receives);
   send_queue(const send_queue&) = delete;
@@ -38,7 +38,7 @@ class send_queue final : private chore {
     if (!has_room) {
       ++link_.traffic.full_queue_waits;
     } else if (request.op != nullptr && request.is_copied()) {
-      link_.where.complete(*std::exchange(request.op, nullptr));
+      link_.engine.complete(*std::exchange(request.op, nullptr));
     }
     waiting_.push(request);
     ++waiting_transfers_;
@@ -50,7 +50,7 @@ class send_queue final : private chore {
         return;
       }
     }
-    link_.where.defer(*this);
+    link_.engine.defer(*this);
   }
 
   /// For a caller that makes its own chains: `append` each request, then `post_appended`.
@@ -61,7 +61,7 @@ class send_queue final : private chore {
   void post_appended() {
     if (!waiting_.empty()) {
       post_waiting();
-      hold_run_while_waiting();
+      update_work();
     }
   }
 
@@ -74,22 +74,22 @@ class send_queue final : private chore {
   [[nodiscard]] std::uint64_t reached_mark() const noexcept { return reached_mark_; }
 
   /// Registers the cells, on their first use.
-  void prepare_cells();
+  void register_bounce_buffers();
 
   /// Completes `op`, if any, once all before it have finished.
   void flush(operation* op);
 
   /// Posts an empty write, which the peer's application does not see.
-  void post_marker();
+  void post_zero_length_write();
 
   /// Posts an empty read, whose answer shows that all before it has arrived.
-  void ask_for_receipt();
-  [[nodiscard]] bool has_receipt() const noexcept {
-    return receipt_end_ != 0 && receipt_end_ <= finished_;
+  void post_delivery_read();
+  [[nodiscard]] bool is_delivery_confirmed() const noexcept {
+    return delivery_read_end_ != 0 && delivery_read_end_ <= finished_;
   }
 
   /// A Soft-iWARP peer that is sending may answer with the wrong length. That is still an answer.
-  [[nodiscard]] bool is_garbled_receipt(const ibv_wc& failure) const noexcept;
+  [[nodiscard]] bool is_garbled_delivery_read(const ibv_wc& failure) const noexcept;
 
   /// Tells the observer once all has finished, or the first failure has shown what has not.
   void report_when_settled();
@@ -125,7 +125,7 @@ class send_queue final : private chore {
   }
   [[nodiscard]] bool has_posted() const noexcept { return posted_ != 0; }
   [[nodiscard]] bool has_memory_in_flight() const noexcept {
-    return std::ranges::any_of(in_flight_, &send_request::lends_memory);
+    return std::ranges::any_of(in_flight_, &send_request::is_zero_copy);
   }
   void note_dropped() noexcept { dropped_ = true; }
 
@@ -143,20 +143,20 @@ class send_queue final : private chore {
 
   /// Whether no more is likely to follow before the handlers that are ready have run.
   [[nodiscard]] bool is_idle() const noexcept {
-    return last_post_burst_ != link_.where.burst() && last_signal_end_ <= finished_ &&
-           !(comes_in_bursts_ && link_.where.in_turn());
+    return last_post_burst_ != link_.engine.burst() && last_signal_end_ <= finished_ &&
+           !(comes_in_bursts_ && link_.engine.in_iteration());
   }
 
-  void do_chore() override;
+  void run_deferred() override;
   position link_inlined(chain& next, position from) noexcept;
   bool link_other(chain& next, send_request& request);
   void keep_until_finished(send_request& request);
-  bool barrier_needs_marker(chain& next);
+  bool barrier_needs_write(chain& next);
   [[nodiscard]] bool must_follow_reads(const send_request& request) const noexcept;
   void stage(send_request& request);
   void post_empty(send_request::kind what, ibv_wr_opcode opcode);
   void post(chain& next);
-  void hold_run_while_waiting();
+  void update_work();
   void advance(std::uint64_t finished);
   void check_settled();
   void abort_operation(send_request& request, const error_code& cause);
@@ -177,14 +177,14 @@ class send_queue final : private chore {
   std::uint64_t last_signal_end_ = 0;
   std::uint64_t last_transfer_end_ = 0;
   std::uint64_t last_read_end_ = 0;
-  std::uint64_t receipt_end_ = 0;
+  std::uint64_t delivery_read_end_ = 0;
   std::uint64_t last_post_burst_ = 0;
   std::uint64_t receives_at_last_post_ = 0;
   std::uint64_t reached_mark_ = 0;
 
-  memory_region cells_;
-  std::uint32_t cells_taken_ = 0;
-  std::uint32_t cells_returned_ = 0;
+  memory_region bounce_buffers_;
+  std::uint32_t bounce_buffers_taken_ = 0;
+  std::uint32_t bounce_buffers_returned_ = 0;
 
   bool signals_every_post_ = false;
   bool splits_posts_ = false;
@@ -194,7 +194,7 @@ class send_queue final : private chore {
   bool read_needs_fence_ = false;
   bool wants_settled_ = false;
   bool comes_in_bursts_ = false;
-  bool holds_run_ = false;
+  bool holds_work_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -13,23 +13,23 @@ namespace rdmasio::detail {
 /// One entry of a send queue.
 struct send_request : queue_hook {
   enum class kind : std::uint8_t {
-    inlined,    ///< Its payload was copied here, and the device copies it in turn.
-    staged,     ///< Its payload was copied here, and goes through a registered cell.
-    zero_copy,  ///< The device uses the caller's memory.
-    marked,     ///< As `zero_copy`, for a protocol that follows `send_queue::reached_mark`.
-    atomic,     ///< The old value lands in a registered cell.
-    receipt,    ///< An empty read that counts as a transfer: without it, data may be lost.
-    barrier,    ///< Finishes after all before it; posted only if nothing else would tell.
-    marker,     ///< An empty transfer that is always posted.
+    inlined,        ///< Its payload was copied here, and the device copies it in turn.
+    staged,         ///< Its payload was copied here, and goes through a registered cell.
+    zero_copy,      ///< The device uses the caller's memory.
+    marked,         ///< As `zero_copy`, for a protocol that follows `send_queue::reached_mark`.
+    atomic,         ///< The old value lands in a registered cell.
+    delivery_read,  ///< An empty read that counts as a transfer: without it, data may be lost.
+    barrier,        ///< Finishes after all before it; posted only if nothing else would tell.
+    zero_length,    ///< An empty transfer that is always posted.
   };
 
   /// Whether it has nothing left to wait for once posted.
   [[nodiscard]] bool is_done_when_posted() const noexcept { return what == kind::inlined; }
   [[nodiscard]] bool is_copied() const noexcept { return what <= kind::staged; }
-  [[nodiscard]] bool lends_memory() const noexcept {
+  [[nodiscard]] bool is_zero_copy() const noexcept {
     return what == kind::zero_copy || what == kind::marked;
   }
-  [[nodiscard]] bool uses_cell() const noexcept {
+  [[nodiscard]] bool uses_bounce_buffer() const noexcept {
     return what == kind::staged || what == kind::atomic;
   }
   [[nodiscard]] bool is_transfer() const noexcept { return what < kind::barrier; }

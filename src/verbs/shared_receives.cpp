@@ -15,7 +15,7 @@ namespace rdmasio::detail {
 namespace {
 
 constexpr std::string_view making_shared_queue = "make a shared receive queue";
-constexpr std::string_view lending_shared = "lend a shared receive buffer";
+constexpr std::string_view posting_shared = "post a shared receive";
 constexpr std::size_t bytes_per_slot = 64;  // Roughly, in the device's own queue.
 constexpr std::size_t post_batch = 32;
 
@@ -67,42 +67,42 @@ void check_shared_queue(const shared_receive_queue& sizes) {
   }
 }
 
-std::shared_ptr<shared_receives> shared_receives::of(loop& where,
+std::shared_ptr<shared_receives> shared_receives::of(io_engine& engine,
                                                      const std::shared_ptr<domain_state>& domain,
                                                      const plan& wanted) {
-  auto& queues = where.part<shared_queues>();
+  auto& queues = engine.service<shared_queues>();
   std::erase_if(queues, [](const auto& entry) {
     const std::shared_ptr<shared_receives> queue = entry.second.lock();
     return queue && queue->is_retired();
   });
   return shared_entry(queues, {domain.get(), wanted}, [&] {
-    auto queue = std::make_shared<shared_receives>(where, domain, wanted);
+    auto queue = std::make_shared<shared_receives>(engine, domain, wanted);
     queue->add_buffers(std::size_t{wanted.sizes.buffers} + wanted.spares);
     return queue;
   });
 }
 
-shared_receives::shared_receives(loop& where, std::shared_ptr<domain_state> domain,
+shared_receives::shared_receives(io_engine& engine, std::shared_ptr<domain_state> domain,
                                  const plan& wanted)
-    : loop_(where),
+    : engine_(engine),
       domain_(std::move(domain)),
       plan_(wanted),
       depth_(depth_for(wanted, *domain_->device())),
-      seat_(where, domain_->device(), depth_, *this),
-      shelf_(
-          std::make_shared<shelf>(where, wanted.sizes.buffer_size, [this] { loop_.defer(*this); })),
+      reservation_(engine, domain_->device(), depth_, *this),
+      free_list_(std::make_shared<free_list>(engine, wanted.sizes.buffer_size,
+                                             [this] { engine_.defer(*this); })),
       native_(create_native(*domain_, depth_)) {}
 
 shared_receives::~shared_receives() {
   for (leaving_pair& each : leaving_) {
     dispose_of(std::move(each.native), domain_->device()->traits());
   }
-  seat_.keep_for(native_);
-  shelf_->close();
+  reservation_.keep_for(native_);
+  free_list_->close();
 }
 
 void shared_receives::add_buffers(std::size_t count) {
-  stock_new_buffers(*shelf_, domain_, buffer_size(), count);
+  register_buffers(*free_list_, domain_, buffer_size(), count);
 }
 
 void shared_receives::join(std::uint32_t qp_number, member& joining) {
@@ -122,12 +122,13 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
   }
   members_.insert({qp_number, {&joining, highest_completed_}});
   try {
-    if (plan_.reserved_each != 0 && (shelf_->buffer_count() < needed + plan_.spares || !refill())) {
+    if (plan_.reserved_each != 0 &&
+        (free_list_->buffer_count() < needed + plan_.spares || !refill())) {
       add_buffers(members_per_growth * plan_.reserved_each);
     }
     refusal_ = 0;
     refill();
-    check(refusal_, lending_shared, domain_->device()->name());
+    check(refusal_, posting_shared, domain_->device()->name());
   } catch (...) {
     leave(qp_number);
     throw;
@@ -136,7 +137,7 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
 
 void shared_receives::leave(std::uint32_t qp_number) noexcept {
   members_.erase(qp_number);
-  loop_.defer(*this);
+  engine_.defer(*this);
 }
 
 void shared_receives::leave_when_flushed(std::shared_ptr<ibv_qp> halted,
@@ -151,7 +152,7 @@ void shared_receives::leave_when_flushed(std::shared_ptr<ibv_qp> halted,
   const diagnostics failure = attempt([&] {
     std::list<leaving_pair> added;
     leaving_pair& pair = added.emplace_back(*this, std::move(halted));
-    pair.limit.set(loop_, flush_limit, [&pair] { pair.finish(); });
+    pair.limit.set(engine_, flush_limit, [&pair] { pair.finish(); });
     completions().events().add(pair, serial);
     leaving_.splice(leaving_.end(), added);
   });
@@ -168,7 +169,7 @@ void shared_receives::leaving_pair::on_notice(const device_notice& notice) {
 
 void shared_receives::leaving_pair::finish() {
   is_finished = owner.has_flushed_pairs_ = true;
-  owner.loop_.defer(owner);
+  owner.engine_.defer(owner);
 }
 
 void shared_receives::dispose_of_flushed_pairs() {
@@ -206,14 +207,14 @@ bool shared_receives::post_free_buffers() {
     std::array<ibv_sge, post_batch> elements;
     std::size_t count = 0;
     for (; count < post_batch && posted_count_ < target(); ++count, ++posted_count_) {
-      memory_slice buffer = shelf_->take(true);
+      memory_slice buffer = free_list_->take(true);
       if (buffer.size() == 0) {
         break;
       }
       const std::uint32_t index = vacant_.back();
       vacant_.pop_back();
       elements[count] = element_for(buffer, buffer.size());
-      requests[count] = {.wr_id = seat_.tag() | receive_bit | index,
+      requests[count] = {.wr_id = reservation_.tag() | receive_bit | index,
                          .next = requests.data() + count + 1,
                          .sg_list = &elements[count],
                          .num_sge = 1};
@@ -255,11 +256,11 @@ std::size_t shared_receives::on_completions(std::span<const ibv_wc> completions)
       who->on_shared_completion(first, std::move(buffer));
     }
   }
-  loop_.defer(*this);
+  engine_.defer(*this);
   return 1;
 }
 
-void shared_receives::do_chore() {
+void shared_receives::run_deferred() {
   if (has_flushed_pairs_) [[unlikely]] {
     dispose_of_flushed_pairs();
   }
@@ -281,7 +282,7 @@ void shared_receives::on_refusal() {
   if (posted_count_ != 0 && domain_->device()->traits().retries_when_not_ready) {
     return;
   }
-  const diagnostics fault{system_error_from(refusal_), std::string(lending_shared),
+  const diagnostics fault{system_error_from(refusal_), std::string(posting_shared),
                           domain_->device()->name()};
   for (const auto& [number, each] : members_) {
     if (each.who != nullptr) {

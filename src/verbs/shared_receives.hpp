@@ -11,7 +11,7 @@
 #include "core/deadline.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
-#include "verbs/shelf.hpp"
+#include "verbs/free_list.hpp"
 
 namespace rdmasio::detail {
 
@@ -20,7 +20,7 @@ void check_shared_queue(const shared_receive_queue& sizes);
 
 /// One native shared receive queue and its buffers, on one loop. A buffer is posted again when the
 /// last slice of it has gone.
-class shared_receives final : private completion_sink, private chore {
+class shared_receives final : private completion_sink, private deferred_task {
  public:
   struct plan {
     shared_receive_queue sizes;
@@ -46,11 +46,11 @@ class shared_receives final : private completion_sink, private chore {
   };
 
   /// The queue that every connection with this plan shares in the domain.
-  static std::shared_ptr<shared_receives> of(loop& where,
+  static std::shared_ptr<shared_receives> of(io_engine& engine,
                                              const std::shared_ptr<domain_state>& domain,
                                              const plan& wanted);
 
-  shared_receives(loop& where, std::shared_ptr<domain_state> domain, const plan& wanted);
+  shared_receives(io_engine& engine, std::shared_ptr<domain_state> domain, const plan& wanted);
   shared_receives(const shared_receives&) = delete;
   shared_receives& operator=(const shared_receives&) = delete;
   ~shared_receives() override;
@@ -80,7 +80,7 @@ class shared_receives final : private completion_sink, private chore {
   [[nodiscard]] std::uint8_t not_ready_timer(std::uint8_t wanted) const noexcept;
 
   [[nodiscard]] const std::shared_ptr<ibv_srq>& native() const noexcept { return native_; }
-  [[nodiscard]] completion_queue& completions() const noexcept { return seat_.queue(); }
+  [[nodiscard]] completion_queue& completions() const noexcept { return reservation_.queue(); }
   [[nodiscard]] std::uint32_t buffer_size() const noexcept { return plan_.sizes.buffer_size; }
 
  private:
@@ -113,7 +113,7 @@ class shared_receives final : private completion_sink, private chore {
   }
 
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
-  void do_chore() override;
+  void run_deferred() override;
   bool post_free_buffers();
   void add_buffers(std::size_t count);
   memory_slice vacate(std::uint32_t index) noexcept;
@@ -121,12 +121,12 @@ class shared_receives final : private completion_sink, private chore {
   void dispose_of_flushed_pairs();
   void on_refusal();
 
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<domain_state> domain_;
   plan plan_;
   std::uint32_t depth_;
-  completion_queue::seat seat_;
-  std::shared_ptr<shelf> shelf_;
+  completion_queue::reservation reservation_;
+  std::shared_ptr<free_list> free_list_;
   std::vector<slot> slots_;
   std::vector<std::uint32_t> vacant_;
   std::shared_ptr<ibv_srq> native_;

@@ -144,7 +144,7 @@ void submit_unregistered(queue_link& link, send_queue& sends, transfer_operation
   check_outgoing(link, what, size);
   const bool goes_inline = size <= sends.inline_size();
   if (!goes_inline) {
-    sends.prepare_cells();
+    sends.register_bounce_buffers();
   }
   send_request& request =
       begin(link, sends, op, what, goes_inline ? kind::inlined : kind::staged, size);
@@ -169,7 +169,7 @@ void submit_atomic(queue_link& link, send_queue& sends, atomic_operation& op,
     fail(error::misaligned, step, link.device_name(),
          fmt::format("the address is {:#x}", what.target.address));
   }
-  sends.prepare_cells();
+  sends.register_bounce_buffers();
   send_request& request = sends.new_request(kind::atomic, &op);
   request.native = {};
   request.native.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;

@@ -33,7 +33,7 @@ void check_grant(const queue_link& link, const memory_slice& range, remote_acces
 }  // namespace
 
 window_state::window_state(queue_pair& queues)
-    : loop_(queues.link.where.shared_from_this()), queues_(&queues) {
+    : engine_(queues.link.engine.shared_from_this()), queues_(&queues) {
   queues.windows.push_back(*this);
 }
 
@@ -117,13 +117,13 @@ void window_state::close() noexcept {
 }
 
 void window_state::release_handle(window_state& self) noexcept {
-  const std::shared_ptr<loop> where = self.loop_;
-  const auto held = where->lock();
+  const std::shared_ptr<io_engine> engine = self.engine_;
+  const auto held = engine->lock();
   const pointer last(&self, false);
   // Freeing a window whose bind has yet to run would fail that request, and the connection with it.
   const auto is_binding = [&self] { return self.queues_ != nullptr && self.references > 1; };
   if (is_binding()) {
-    self.queues_->catch_up();
+    self.queues_->poll_now();
   }
   if (is_binding()) {
     attempt([&self] {

@@ -5,7 +5,7 @@
 #include <rdmasio/memory_region.hpp>
 #include <rdmasio/memory_window.hpp>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 
 struct ibv_mr;
 struct ibv_mw;
@@ -14,9 +14,9 @@ namespace rdmasio::detail {
 
 class queue_pair;
 
-/// A range that is open to one queue pair's peer. It needs the loop's lock, even to be released.
+/// A range that is open to one queue pair's peer. It needs the engine's lock, even to be released.
 /// It is a `registration` so that a request can keep it alive, as it does a region.
-class window_state final : public registration, public role_hook<window_state> {
+class window_state final : public registration, public tagged_hook<window_state> {
  public:
   using pointer = boost::intrusive_ptr<window_state>;
 
@@ -50,7 +50,7 @@ class window_state final : public registration, public role_hook<window_state> {
   void retire() const noexcept override { delete this; }
   [[nodiscard]] const registration& whole() const noexcept override { return *this; }
 
-  std::shared_ptr<loop> loop_;
+  std::shared_ptr<io_engine> engine_;
   queue_pair* queues_;  // Null once closed.
   remote_buffer remote_;
   memory_slice range_;

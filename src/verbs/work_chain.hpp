@@ -31,7 +31,7 @@ class work_chain {
   std::byte* copied(const destination& to, std::size_t size) {
     const bool is_inline = goes_inline(size);
     if (!is_inline) [[unlikely]] {
-      sends_.prepare_cells();
+      sends_.register_bounce_buffers();
     }
     send_request& request =
         begin(is_inline ? send_request::kind::inlined : send_request::kind::staged, to, size);
@@ -40,8 +40,8 @@ class work_chain {
   }
 
   /// The device uses `bytes`, which lie in `region`, until `send_queue::reached_mark` is `mark`.
-  void lent(const destination& to, const memory_slice& region, asio::const_buffer bytes,
-            std::uint64_t mark) {
+  void zero_copy(const destination& to, const memory_slice& region, asio::const_buffer bytes,
+                 std::uint64_t mark) {
     send_request& request = begin(send_request::kind::marked, to, bytes.size());
     request.native.send_flags = 0;
     request.element.addr = std::bit_cast<std::uintptr_t>(bytes.data());

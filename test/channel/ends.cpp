@@ -96,8 +96,8 @@ raw_peer::raw_peer(asio::io_context& io, channel& server, const channel_options&
       own, detail::channel_hello::decode(link_.private_data()));
   // Soft-iWARP may leave the first frame unread until another follows.
   do {
-    protocol_->manners().ask_for_answer();
-    if (const auto ping = protocol_->next_remark(false)) {
+    protocol_->control().request_ping();
+    if (const auto ping = protocol_->next_control_message(false)) {
       send(*ping);
     }
     const auto patience = std::chrono::steady_clock::now() + 1s;

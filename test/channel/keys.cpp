@@ -204,8 +204,8 @@ BOOST_AUTO_TEST_CASE(bytes_that_were_never_written_show_nothing_of_the_heap) {
 BOOST_AUTO_TEST_CASE(an_announcement_commits_no_memory) {
   const std::size_t before = mapped_bytes();
   peer.send(peer.protocol().offer(1U << 30U));
-  peer.protocol().manners().ask_for_answer();
-  peer.send(peer.protocol().next_remark(false).value_or(detail::control_frame()));
+  peer.protocol().control().request_ping();
+  peer.send(peer.protocol().next_control_message(false).value_or(detail::control_frame()));
   peer.await(frame_kind::pong);
   BOOST_TEST(mapped_bytes() < before + (500 * mebibyte));
   server.abort();

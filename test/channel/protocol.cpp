@@ -79,10 +79,10 @@ BOOST_AUTO_TEST_CASE(version_1_has_these_bytes) {
   BOOST_TEST(bytes_of(end.pull(9, remote_buffer{0x1122, 9, 0x33})) ==
              "\x03\0\0\x0C\0\0\x10\0\0\0\0\0"
              "\0\0\0\x09\x01\0\0\0\0\0\0\0\0\0\x11\x22\0\0\0\x33"s);
-  end.manners().begin_close();
-  end.manners().count_arrived();
-  end.manners().note_dropped();
-  BOOST_TEST(bytes_of(end.next_remark(true).value_or(control_frame())) ==
+  end.control().begin_close();
+  end.control().count_arrived();
+  end.control().note_dropped();
+  BOOST_TEST(bytes_of(end.next_control_message(true).value_or(control_frame())) ==
              "\x09\0\0\x0C\0\0\x10\0\0\x01\0\x01"s);
 }
 
@@ -90,11 +90,10 @@ BOOST_AUTO_TEST_CASE(each_field_of_the_hello_is_checked) {
   const auto objection_with = [](std::size_t offset, std::uint8_t value) {
     auto bytes = usual.encode();
     bytes.at(offset) = std::byte{value};
-    return diagnostics{
-        error::protocol_error, {}, {}, channel_hello::objection_to(asio::buffer(bytes))};
+    return diagnostics{error::protocol_error, {}, {}, channel_hello::validate(asio::buffer(bytes))};
   };
   BOOST_TEST(objection_with(4, 2).detail.empty(), "a later version falls back");
-  BOOST_TEST(!channel_hello::objection_to(asio::buffer(usual.encode(), 15)).empty());
+  BOOST_TEST(!channel_hello::validate(asio::buffer(usual.encode(), 15)).empty());
   BOOST_TEST(mentions(objection_with(2, 'x'), "the other is not"));
   BOOST_TEST(mentions(objection_with(4, 0), "version 1"));
   BOOST_TEST(mentions(objection_with(5, 1), "shorter than it says"));
@@ -237,8 +236,8 @@ class model_end {
   }
 
   bool keep_up() {
-    std::optional<control_frame> due = protocol.next_remark(unsent_.empty());
-    due = due ? due : protocol.next_grant();
+    std::optional<control_frame> due = protocol.next_control_message(unsent_.empty());
+    due = due ? due : protocol.next_credit_update();
     if (due) {
       wire_.push_back(bytes_of(*due));
     }
@@ -351,7 +350,7 @@ void run_to_rest(model_end& one, model_end& other, std::mt19937& random) {
        ++taken) {
     BOOST_REQUIRE_MESSAGE(taken < 1'000'000, "it never comes to rest");
     if (random() % 200 == 0) {
-      (random() % 2 == 0 ? one : other).protocol.manners().ask_for_answer();
+      (random() % 2 == 0 ? one : other).protocol.control().request_ping();
     }
   }
 }
@@ -368,14 +367,14 @@ BOOST_AUTO_TEST_CASE(under_any_schedule_every_message_arrives_and_both_ends_clos
       BOOST_REQUIRE((one.has_sent_all() && other.has_sent_all()));
       BOOST_REQUIRE((one.sent == other.received && other.sent == one.received));
 
-      one.protocol.manners().begin_close();
+      one.protocol.control().begin_close();
       if (seed % 2 == 0) {
-        other.protocol.manners().begin_close();
+        other.protocol.control().begin_close();
       }
       run_to_rest(one, other, random);
       for (model_end* const each : {&one, &other}) {
-        BOOST_REQUIRE(each->protocol.manners().is_over());
-        BOOST_REQUIRE(each->protocol.manners().peer_has_all());
+        BOOST_REQUIRE(each->protocol.control().is_over());
+        BOOST_REQUIRE(each->protocol.control().peer_has_all());
       }
     }
   }

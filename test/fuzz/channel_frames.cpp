@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "channel/channel_protocol.hpp"
-#include "channel/parcel.hpp"
+#include "channel/message_batch.hpp"
 #include "input.hpp"
 
 namespace rdmasio::fuzz {
@@ -34,7 +34,7 @@ class conversation {
       held_.pop_back();
     }
     require(cost_ <= hello.budget);
-    for (int frames = 0; end_.next_remark(true) || end_.next_grant(); ++frames) {
+    for (int frames = 0; end_.next_control_message(true) || end_.next_credit_update(); ++frames) {
       require(frames < 100);
     }
   }
@@ -47,7 +47,7 @@ class conversation {
 
   void take(const channel_protocol::arrival& frame) {
     if (frame.kind == frame_kind::messages) {
-      parcel& copy = parcel::copying(frame.body, frame.argument);
+      message_batch& copy = message_batch::copying(frame.body, frame.argument);
       std::size_t total = 0;
       for (std::uint32_t i = 0; i < frame.argument; ++i) {
         hold(copy.take().size());

@@ -37,7 +37,7 @@ void converse(input& in) {
       },
       [&] { end.release(end.total_sent()); },
       [&] { in.next<std::uint8_t>() % 2 == 0 ? end.shut_down_output() : end.drop_input(); },
-      [&] { end.manners().begin_close(); }};
+      [&] { end.control().begin_close(); }};
   while (!in.is_spent()) {
     steps.at(in.next<std::uint8_t>() % steps.size())();
     require(end.readable() <= incoming.size() && end.unsent() <= outgoing.size());

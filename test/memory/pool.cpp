@@ -59,7 +59,7 @@ BOOST_FIXTURE_TEST_CASE(buffers_carry_transfers_and_stay_out_until_these_end, li
   pending_memory next;
   pool.async_acquire(domain, next.handler());
   BOOST_TEST(next.is_waiting(io));
-  server.close();  // Drops the slice under the loop's lock.
+  server.close();  // Drops the slice under the engine's lock.
   BOOST_TEST(is(next.wait(io), {}));
 }
 

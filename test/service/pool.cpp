@@ -5,7 +5,7 @@
 #include <csignal>
 #include <set>
 
-#include "service/roster.hpp"
+#include "service/backoff_table.hpp"
 #include "service/scenes.hpp"
 #include "support/backend.hpp"
 #include "support/watchdog.hpp"
@@ -342,7 +342,7 @@ BOOST_AUTO_TEST_CASE(backoff_doubles_up_to_its_limit_with_jitter) {
   std::array<std::set<clock::duration>, 4> pauses;
   const std::array most{20ms, 40ms, 80ms, 80ms};
   for (unsigned seed = 1; seed <= 50; ++seed) {
-    detail::roster servers(only, patient().limits, seed * 7919);
+    detail::backoff_table servers(only, patient().limits, seed * 7919);
     clock::time_point now;
     for (std::set<clock::duration>& seen : pauses) {
       servers.failed(only[0], now);

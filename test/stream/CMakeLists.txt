@@ -6,7 +6,7 @@ rdmasio_add_host_test(stream.protocol stream_protocol_tests)
 
 rdmasio_test_cases(rdmasio_stream_cases
   foreign_peers.cpp
-  manners.cpp
+  socket_behaviour.cpp
   manual_example.cpp)
 target_include_directories(rdmasio_stream_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_suite(stream rdmasio_stream_cases)

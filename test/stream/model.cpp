@@ -85,7 +85,7 @@ bool model_end::deliver(model_end& peer) {
 }
 
 void model_end::place(const request& next, model_end& peer) {
-  const stream_protocol::emission& what = next.what;
+  const stream_protocol::outgoing_word& what = next.what;
   require(what.target.key == peer.hello_.first_buffer.key, "a write has the peer's key");
   if (what.word >> 29U == 0) {
     require(what.word == what.payload.size(), "a DATA word gives the size of its write");

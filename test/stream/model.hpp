@@ -60,7 +60,7 @@ class model_end {
 
  private:
   struct request {
-    detail::stream_protocol::emission what;
+    detail::stream_protocol::outgoing_word what;
     std::vector<std::byte> copy;
     std::optional<std::uint64_t> mark;  // If it lends the ring.
     bool is_placed = false;

@@ -158,7 +158,7 @@ class party {
 
   bool post() {
     const bool posted = end.post(plan_.queue_depth, plan_.inline_size);
-    if (!kept_at_close && end.protocol.manners().has_sent_close()) {
+    if (!kept_at_close && end.protocol.control().has_sent_close()) {
       kept_at_close = drops_input_ ? consumed : end.bytes_arrived;
     }
     return posted;
@@ -169,7 +169,7 @@ class party {
       return false;
     }
     ++pings_;
-    end.protocol.manners().ask_for_answer();
+    end.protocol.control().request_ping();
     return true;
   }
 
@@ -182,7 +182,7 @@ class party {
     } else if (plan_.last == ending::close || is_at_eof()) {
       has_closed = true;
       drop_input();
-      end.protocol.manners().begin_close();
+      end.protocol.control().begin_close();
     } else {
       return false;
     }
@@ -243,16 +243,16 @@ void talk(party& one, party& other, dice& random, std::size_t most_steps) {
 }
 
 void judge(party& self, const party& peer, wire_style style, tally& seen) {
-  const detail::etiquette& manners = self.end.protocol.manners();
+  const detail::control_protocol& control = self.end.protocol.control();
   require(self.has_closed && self.end.is_quiet(), "nobody waits for ever");
   seen.wrapped += self.end.data_words > UINT16_MAX ? 1U : 0U;
   if (!style.is_extended) {
-    require(manners.has_sent_close() || manners.peer_has_closed(), "somebody disconnects");
+    require(control.has_sent_close() || control.peer_has_closed(), "somebody disconnects");
     return;
   }
-  require(manners.is_over(), "both sides close");
-  require(manners.peer_has_all() == (peer.kept_at_close == self.written), "the verdict is true");
-  ++(manners.peer_has_all() ? seen.delivered : seen.undelivered);
+  require(control.is_over(), "both sides close");
+  require(control.peer_has_all() == (peer.kept_at_close == self.written), "the verdict is true");
+  ++(control.peer_has_all() ? seen.delivered : seen.undelivered);
 }
 
 void converse(std::uint64_t seed, tally& seen) {

@@ -37,7 +37,7 @@ std::string_view objection_after(const std::function<void(stream_hello&)>& chang
                                  bool is_iwarp = false) {
   stream_hello hello = end_shape().hello(true);
   change(hello);
-  return stream_hello::objection_to(buffer(hello.encode()), is_iwarp);
+  return stream_hello::validate(buffer(hello.encode()), is_iwarp);
 }
 
 /// An end with two buffers of 32 bytes and a window of 8, whose peer is the test.
@@ -96,7 +96,7 @@ BOOST_AUTO_TEST_CASE(our_hello_has_these_bytes) {
 BOOST_AUTO_TEST_CASE(a_stock_hello_is_read_whatever_its_unknown_parts_hold) {
   std::string bytes = stock_hello();
   for (int round = 0; round < 2; ++round) {
-    BOOST_TEST(stream_hello::objection_to(buffer(bytes), false).empty());
+    BOOST_TEST(stream_hello::validate(buffer(bytes), false).empty());
     const stream_hello hello = stream_hello::decode(buffer(bytes));
     BOOST_TEST(!hello.is_extended);
     BOOST_TEST((hello.byte_order == std::endian::little));
@@ -116,9 +116,9 @@ BOOST_AUTO_TEST_CASE(a_later_version_of_the_extension_counts_as_ours) {
 
 BOOST_AUTO_TEST_CASE(a_bad_hello_is_refused_for_its_fault) {
   std::string bytes = stock_hello();
-  BOOST_TEST(has(stream_hello::objection_to(buffer(bytes, 39), false), "version 1"));
+  BOOST_TEST(has(stream_hello::validate(buffer(bytes, 39), false), "version 1"));
   bytes[0] = 2;
-  BOOST_TEST(has(stream_hello::objection_to(buffer(bytes), false), "version 1"));
+  BOOST_TEST(has(stream_hello::validate(buffer(bytes), false), "version 1"));
 
   const auto with_credits = [](std::uint16_t credits, bool is_extended) {
     return objection_after([=](stream_hello& h) {
@@ -145,16 +145,16 @@ BOOST_AUTO_TEST_CASE(a_bad_hello_is_refused_for_its_fault) {
 BOOST_AUTO_TEST_CASE(an_extended_conversation_has_these_words) {
   subject end(extended);
   end.protocol.write(buffer("hello", 5));
-  end.protocol.manners().ask_for_answer();
+  end.protocol.control().request_ping();
   BOOST_TEST(end.words() == (words{advertising | 8, ping, 5}));
   end.protocol.shut_down_output();
   BOOST_TEST(end.hear({ping, 3, 4, credit | 20}).empty());
   BOOST_TEST(end.words() == (words{credit | 12, shutdown, pong}));
   end.protocol.drop_input();
-  end.protocol.manners().begin_close();
+  end.protocol.control().begin_close();
   BOOST_TEST(end.words() == (words{close | 0x1'0000 | 2}));
   BOOST_TEST(end.hear({close | 1}).empty());
-  BOOST_TEST(end.protocol.manners().peer_has_all());
+  BOOST_TEST(end.protocol.control().peer_has_all());
 }
 
 BOOST_AUTO_TEST_CASE(a_stock_peer_hears_only_stock_words) {
@@ -174,7 +174,8 @@ BOOST_AUTO_TEST_CASE(an_advertisement_is_in_the_byte_order_of_the_list_owner) {
         std::pair(std::endian::big, "00000000000010200000000100000020")}) {
     const stream_hello peer{order, true, 8, {0x5000, 5, 7}, {0x9000, 32, 2}};
     model_end end({}, peer, extended);
-    const auto first = end.protocol.next_word(true).value_or(detail::stream_protocol::emission());
+    const auto first =
+        end.protocol.next_word(true).value_or(detail::stream_protocol::outgoing_word());
     BOOST_TEST(hex_of(first.payload) == expected);
     BOOST_TEST((first.target == remote_buffer{0x5010, 16, 7}));
   }

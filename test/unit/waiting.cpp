@@ -13,17 +13,17 @@ namespace {
 using detail::most_helper_threads;
 using detail::most_jobs_per_lane;
 using detail::spin_policy;
-using verdict = spin_policy::verdict;
+using decision = spin_policy::decision;
 
 /// A policy on a clock that the test moves.
 struct spinner {
   explicit spinner(wait_mode mode) : policy(mode, 50us, 1000us) {}
 
   bool begin() {
-    policy.begin_turn();
+    policy.begin_iteration();
     return policy.begin_spin([this] { return now; });
   }
-  verdict after(std::chrono::microseconds time, bool found_work = false) {
+  decision after(std::chrono::microseconds time, bool found_work = false) {
     return policy.judge(now += time, time / poll_time, found_work);
   }
   unsigned sleeps_before_next_spin() {
@@ -100,13 +100,13 @@ BOOST_AUTO_TEST_CASE(adaptive_mode_backs_off_until_spinning_pays_again) {
   spinner loop(wait_mode::adaptive);
   for (const unsigned expected : {0U, 1U, 3U, 7U, 15U, 31U, 63U, 127U, 255U, 255U}) {
     BOOST_TEST(loop.sleeps_before_next_spin() == expected);
-    BOOST_TEST((loop.after(49us) == verdict::spin));
-    BOOST_TEST((loop.after(1us) == verdict::sleep));
+    BOOST_TEST((loop.after(49us) == decision::spin));
+    BOOST_TEST((loop.after(1us) == decision::sleep));
   }
   loop.sleeps_before_next_spin();
-  BOOST_TEST((loop.after(10us, true) == verdict::work));
+  BOOST_TEST((loop.after(10us, true) == decision::work));
   BOOST_TEST(loop.sleeps_before_next_spin() == 0U);
-  BOOST_TEST((loop.after(50us) == verdict::sleep));
+  BOOST_TEST((loop.after(50us) == decision::sleep));
   BOOST_TEST(loop.sleeps_before_next_spin() == 1U);
 }
 
@@ -114,19 +114,19 @@ BOOST_AUTO_TEST_CASE(adaptive_mode_is_more_patient_on_a_slow_machine) {
   spinner loop(wait_mode::adaptive);
   loop.poll_time = 4 * spin_policy::slowest_poll;
   BOOST_TEST(loop.begin());
-  BOOST_TEST((loop.after(192us) == verdict::spin));
-  BOOST_TEST((loop.after(8us) == verdict::sleep));
+  BOOST_TEST((loop.after(192us) == decision::spin));
+  BOOST_TEST((loop.after(8us) == decision::sleep));
 }
 
 BOOST_AUTO_TEST_CASE(busy_mode_yields_every_turn_and_sleeps_without_traffic) {
   spinner loop(wait_mode::busy);
   for (int turn = 0; turn < 3; ++turn) {
     BOOST_TEST(loop.begin());
-    BOOST_TEST((loop.after(249us) == verdict::spin));
-    BOOST_TEST((loop.after(1us) == verdict::yield));
+    BOOST_TEST((loop.after(249us) == decision::spin));
+    BOOST_TEST((loop.after(1us) == decision::yield));
   }
   BOOST_TEST(loop.begin());
-  BOOST_TEST((loop.after(250us) == verdict::sleep));
+  BOOST_TEST((loop.after(250us) == decision::sleep));
   BOOST_TEST(loop.begin());
 }
 
@@ -134,11 +134,11 @@ BOOST_AUTO_TEST_CASE(traffic_renews_patience_but_not_the_turn) {
   spinner loop(wait_mode::adaptive);
   BOOST_TEST(loop.begin());
   for (int round = 0; round < 6; ++round) {
-    BOOST_TEST((loop.after(40us) == verdict::spin));
+    BOOST_TEST((loop.after(40us) == decision::spin));
     loop.policy.saw_traffic();
     BOOST_TEST(loop.policy.begin_spin([&] { return loop.now; }));
   }
-  BOOST_TEST((loop.after(10us, true) == verdict::yield));
+  BOOST_TEST((loop.after(10us, true) == decision::yield));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -78,8 +78,8 @@ class handler_operation final : public operation_for<Results...> {
     return *block.release();
   }
 
-  void finish(operation::fate how) override {
-    if (work_ || how != operation::fate::invoke) [[unlikely]] {
+  void finish(operation::disposition how) override {
+    if (work_ || how != operation::disposition::invoke) [[unlikely]] {
       finish_indirectly(how);
       return;
     }
@@ -168,10 +168,10 @@ class handler_operation final : public operation_for<Results...> {
     return taken;
   }
 
-  [[gnu::noinline]] void finish_indirectly(operation::fate how) {
-    if (how == operation::fate::discard) {
+  [[gnu::noinline]] void finish_indirectly(operation::disposition how) {
+    if (how == operation::disposition::discard) {
       take_upcall();
-    } else if (how == operation::fate::invoke_immediately) {
+    } else if (how == operation::disposition::invoke_immediately) {
       finish_immediately();
     } else if (work_) {
       const work_guard work(std::move(*work_));

@@ -11,7 +11,7 @@
 
 namespace rdmasio::detail {
 
-bound_executor bind_to_loop(const boost::asio::any_io_executor& executor);
+bound_executor bind_to_engine(const boost::asio::any_io_executor& executor);
 
 template <class Start, class... Results>
 struct initiation {

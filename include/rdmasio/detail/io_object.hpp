@@ -9,7 +9,7 @@ namespace rdmasio::detail {
 
 class core;
 
-/// Closes a core under its loop's lock, and destroys it.
+/// Closes a core under its engine's lock, and destroys it.
 struct core_deleter {
   void operator()(core* doomed) const noexcept;
 };
@@ -29,7 +29,7 @@ class io_object {
 
  protected:
   io_object() = default;
-  explicit io_object(const executor_type& executor) : io_(bind_to_loop(executor)) {}
+  explicit io_object(const executor_type& executor) : io_(bind_to_engine(executor)) {}
   // The source keeps its executor.
   // NOLINTNEXTLINE(performance-move-constructor-init)
   io_object(io_object&& other) noexcept : io_(other.io_), core_(std::move(other.core_)) {}

@@ -9,7 +9,7 @@
 namespace rdmasio::detail {
 
 class cancel_link;
-class loop;
+class io_engine;
 class operation_owner;
 
 struct queue_hook {
@@ -19,13 +19,13 @@ struct queue_hook {
 /// A pending operation, whatever its handler. It waits in one queue at a time.
 class operation : public queue_hook {
  public:
-  enum class fate : std::uint8_t { invoke, invoke_immediately, discard };
+  enum class disposition : std::uint8_t { invoke, invoke_immediately, discard };
 
   operation(const operation&) = delete;
   operation& operator=(const operation&) = delete;
 
   /// Frees the operation, then deals with its handler.
-  virtual void finish(fate how) = 0;
+  virtual void finish(disposition how) = 0;
 
   error_code outcome;
   operation_owner* owner = nullptr;
@@ -48,7 +48,7 @@ class operation_for : public operation {
 };
 
 /// Sits in a handler's cancellation slot. It and its operation each sever the link when they end,
-/// under the loop's lock, so a signal may come late or from another thread.
+/// under the engine's lock, so a signal may come late or from another thread.
 class cancel_link {
  public:
   explicit cancel_link(operation& target) noexcept : target_(&target) {}
@@ -58,12 +58,12 @@ class cancel_link {
 
   void operator()(boost::asio::cancellation_type type);
 
-  void attach(loop& where) noexcept { loop_.store(&where, std::memory_order_release); }
-  void sever() noexcept { loop_.store(nullptr, std::memory_order_release); }
+  void attach(io_engine& engine) noexcept { engine_.store(&engine, std::memory_order_release); }
+  void sever() noexcept { engine_.store(nullptr, std::memory_order_release); }
 
  private:
   operation* target_;
-  std::atomic<loop*> loop_ = nullptr;
+  std::atomic<io_engine*> engine_ = nullptr;
 };
 
 }  // namespace rdmasio::detail

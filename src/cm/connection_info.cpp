@@ -1,4 +1,4 @@
-#include "cm/id_facts.hpp"
+#include "cm/connection_info.hpp"
 
 #include <endian.h>
 
@@ -30,7 +30,7 @@ void check_native_request(std::span<const std::uint8_t> bytes, std::string_view 
 
 }  // namespace
 
-void id_facts::update_from(const rdma_cm_id& id) {
+void connection_info::update_from(const rdma_cm_id& id) {
   addresses.local = endpoint_in(id.route.addr.src_storage);
   addresses.remote = endpoint_in(id.route.addr.dst_storage);
   if (id.verbs == nullptr) {
@@ -51,7 +51,7 @@ void id_facts::update_from(const rdma_cm_id& id) {
   }
 }
 
-const std::shared_ptr<device_state>& id_facts::known_device() const {
+const std::shared_ptr<device_state>& connection_info::known_device() const {
   if (!device) {
     fail(error::wrong_state, "ask about the device", {},
          "there is none until an address is resolved or bound; call async_resolve first");
@@ -59,19 +59,19 @@ const std::shared_ptr<device_state>& id_facts::known_device() const {
   return device;
 }
 
-const address_info& id_facts::known_addresses() const {
+const address_info& connection_info::known_addresses() const {
   static_cast<void>(known_device());
   return addresses;
 }
 
-const route_info& id_facts::known_route() const {
+const route_info& connection_info::known_route() const {
   if (!route) {
     fail(error::wrong_state, "ask about the route", device_name(), "it is not resolved yet");
   }
   return *route;
 }
 
-std::optional<mtu_mismatch> id_facts::find_mtu_mismatch() const {
+std::optional<mtu_mismatch> connection_info::find_mtu_mismatch() const {
   if (space != port_space::reliable || !route || route->paths.empty()) {
     return std::nullopt;
   }
@@ -81,12 +81,13 @@ std::optional<mtu_mismatch> id_facts::find_mtu_mismatch() const {
   return path > port ? std::optional(mtu_mismatch{bytes_in(path), bytes_in(port)}) : std::nullopt;
 }
 
-private_data_limits id_facts::limits() const {
+private_data_limits connection_info::limits() const {
   return limits_for(over, space, known_addresses().local.family());
 }
 
-void id_facts::check_private_data(asio::const_buffer data, std::size_t private_data_limits::* limit,
-                                  const step_name& step) const {
+void connection_info::check_private_data(asio::const_buffer data,
+                                         std::size_t private_data_limits::* limit,
+                                         const step_name& step) const {
   if (const std::size_t most = limits().*limit; data.size() > most) {
     fail(error::private_data_too_long, step.text(), device_name(),
          fmt::format("{} bytes; the limit on {} is {}", data.size(), to_string(over), most));
@@ -98,7 +99,7 @@ void id_facts::check_private_data(asio::const_buffer data, std::size_t private_d
   }
 }
 
-read_depths id_facts::depths_for(const connection_parameters& wanted) const {
+read_depths connection_info::depths_for(const connection_parameters& wanted) const {
   // To librdmacm, 255 means "the device's limit".
   const read_depths most = offered.value_or(read_depths{254, 254});
   const ibv_device_attr& own = known_device()->attributes();

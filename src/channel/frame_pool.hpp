@@ -3,27 +3,28 @@
 #include <memory>
 
 #include "verbs/domain_state.hpp"
-#include "verbs/shelf.hpp"
+#include "verbs/free_list.hpp"
 
 namespace rdmasio::detail {
 
 /// The registered buffers in which the channels of one loop and domain build frames of one size. A
 /// channel holds one only until the device has sent it, so an idle channel holds none.
-class frame_supply {
+class frame_pool {
  public:
   /// Defers its chore when a buffer comes back.
-  struct waiter : role_hook<waiter> {
-    chore* task = nullptr;
+  struct waiter : tagged_hook<waiter> {
+    deferred_task* task = nullptr;
   };
 
   /// Throws if not even the first buffers can be registered.
-  static std::shared_ptr<frame_supply> of(loop& where, const std::shared_ptr<domain_state>& domain,
-                                          std::size_t frame_size);
+  static std::shared_ptr<frame_pool> of(io_engine& engine,
+                                        const std::shared_ptr<domain_state>& domain,
+                                        std::size_t frame_size);
 
-  frame_supply(loop& where, std::shared_ptr<domain_state> domain, std::size_t frame_size);
-  frame_supply(const frame_supply&) = delete;
-  frame_supply& operator=(const frame_supply&) = delete;
-  ~frame_supply() { shelf_->close(); }
+  frame_pool(io_engine& engine, std::shared_ptr<domain_state> domain, std::size_t frame_size);
+  frame_pool(const frame_pool&) = delete;
+  frame_pool& operator=(const frame_pool&) = delete;
+  ~frame_pool() { free_list_->close(); }
 
   /// Empty if every buffer is out and the locked-memory limit allows no more.
   memory_slice take(waiter& otherwise);
@@ -32,11 +33,11 @@ class frame_supply {
   void grow();
   void wake_waiters();
 
-  loop& loop_;
+  io_engine& engine_;
   std::shared_ptr<domain_state> domain_;
   std::size_t frame_size_;
-  std::shared_ptr<shelf> shelf_;
-  role_list<waiter> waiters_;
+  std::shared_ptr<free_list> free_list_;
+  tagged_list<waiter> waiters_;
 };
 
 }  // namespace rdmasio::detail

@@ -15,37 +15,37 @@ namespace rdmasio::detail {
 
 /// The messages of one frame, or one large message. Each of them, handed out or not, holds one
 /// reference, and the last may go on any thread.
-class parcel final : public message_storage, public queue_hook {
+class message_batch final : public message_storage, public queue_hook {
  public:
-  enum class state : std::uint8_t { eager, offered, landed, withdrawn };
+  enum class state : std::uint8_t { eager, offered, transferred, withdrawn };
 
   /// The records of `body` stay where they are, in `frame`. `loan` goes when they have.
-  static parcel& borrowing(std::span<std::byte> body, std::uint32_t count, memory_slice frame,
-                           std::shared_ptr<void> loan) {
-    parcel& made = *new parcel(state::eager, count);
+  static message_batch& borrowing(std::span<std::byte> body, std::uint32_t count,
+                                  memory_slice frame, std::shared_ptr<void> loan) {
+    message_batch& made = *new message_batch(state::eager, count);
     made.next_ = body.data();
     made.frame_ = std::move(frame);
     made.loan_ = std::move(loan);
     return made;
   }
 
-  static parcel& copying(std::span<const std::byte> body, std::uint32_t count) {
-    std::unique_ptr<parcel> made(new parcel(state::eager, count));
+  static message_batch& copying(std::span<const std::byte> body, std::uint32_t count) {
+    std::unique_ptr<message_batch> made(new message_batch(state::eager, count));
     made->allocate(body.size());
     std::memcpy(made->next_, body.data(), body.size());
     return *made.release();
   }
 
   /// It has no memory yet.
-  static parcel& offering(std::uint32_t size) {
-    parcel& made = *new parcel(state::offered, 1);
+  static message_batch& offering(std::uint32_t size) {
+    message_batch& made = *new message_batch(state::offered, 1);
     made.offered_size_ = size;
     return made;
   }
 
-  parcel(const parcel&) = delete;
-  parcel& operator=(const parcel&) = delete;
-  virtual ~parcel() {
+  message_batch(const message_batch&) = delete;
+  message_batch& operator=(const message_batch&) = delete;
+  virtual ~message_batch() {
     if (own_ != nullptr) {
       thread_blocks.give_back(own_, own_size_);
     }
@@ -53,7 +53,7 @@ class parcel final : public message_storage, public queue_hook {
 
   static void* operator new(std::size_t size) { return thread_blocks.take(size); }
   static void operator delete(void* block) noexcept {
-    thread_blocks.give_back(block, sizeof(parcel));
+    thread_blocks.give_back(block, sizeof(message_batch));
   }
 
   /// Makes room for an offered message, and returns it.
@@ -88,7 +88,7 @@ class parcel final : public message_storage, public queue_hook {
   state what;
 
  private:
-  parcel(state first, std::uint32_t count) noexcept : what(first), left_(count) {
+  message_batch(state first, std::uint32_t count) noexcept : what(first), left_(count) {
     references.store(count, std::memory_order_relaxed);
   }
 

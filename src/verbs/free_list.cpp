@@ -1,4 +1,4 @@
-#include "verbs/shelf.hpp"
+#include "verbs/free_list.hpp"
 
 #include <boost/asio/post.hpp>
 #include <utility>
@@ -8,7 +8,7 @@
 namespace rdmasio::detail {
 
 /// Counts the references to one buffer, and carries its region's keys for the data path.
-struct shelf::buffer final : registration {
+struct free_list::buffer final : registration {
   void retire() const noexcept override;
   [[nodiscard]] const registration& whole() const noexcept override;
 
@@ -18,28 +18,28 @@ struct shelf::buffer final : registration {
   mutable const buffer* next_free = nullptr;
 };
 
-struct shelf::chunk : std::enable_shared_from_this<chunk> {
-  chunk(std::shared_ptr<shelf> on, memory_slice region, std::size_t count)
+struct free_list::chunk : std::enable_shared_from_this<chunk> {
+  chunk(std::shared_ptr<free_list> on, memory_slice region, std::size_t count)
       : owner(std::move(on)), memory(std::move(region)), buffers(count) {}
 
-  std::shared_ptr<shelf> owner;
+  std::shared_ptr<free_list> owner;
   memory_slice memory;
   std::vector<buffer> buffers;
 };
 
-void shelf::buffer::retire() const noexcept {
+void free_list::buffer::retire() const noexcept {
   const std::shared_ptr<chunk> kept = std::move(keeps_home);
   kept->owner->put_back(*this);
 }
 
-const registration& shelf::buffer::whole() const noexcept {
+const registration& free_list::buffer::whole() const noexcept {
   return *internals::region_of(home->memory);
 }
 
-shelf::shelf(loop& where, std::size_t buffer_size, std::function<void()> on_return)
-    : loop_(where), buffer_size_(buffer_size), on_return_(std::move(on_return)) {}
+free_list::free_list(io_engine& engine, std::size_t buffer_size, std::function<void()> on_return)
+    : engine_(engine), buffer_size_(buffer_size), on_return_(std::move(on_return)) {}
 
-void shelf::stock(const memory_region& memory, std::size_t stride) {
+void free_list::add_buffers(const memory_region& memory, std::size_t stride) {
   chunk& added = *chunks_.emplace_back(
       std::make_shared<chunk>(shared_from_this(), memory, memory.size() / stride));
   const registration& region = *internals::region_of(added.memory);
@@ -58,7 +58,7 @@ void shelf::stock(const memory_region& memory, std::size_t stride) {
   added.buffers.back().next_free = std::exchange(free_, added.buffers.data());
 }
 
-memory_slice shelf::take(bool report_return) {
+memory_slice free_list::take(bool report_return) {
   const std::scoped_lock held(mutex_);
   if (free_ == nullptr) {
     wants_report_ |= report_return;
@@ -69,7 +69,7 @@ memory_slice shelf::take(bool report_return) {
   return internals::make<memory_slice>(&taken, taken.data, buffer_size_);
 }
 
-void shelf::close() {
+void free_list::close() {
   {
     const std::scoped_lock held(mutex_);
     is_open_ = false;
@@ -78,7 +78,7 @@ void shelf::close() {
   chunks_.clear();
 }
 
-void shelf::put_back(const buffer& returned) noexcept {
+void free_list::put_back(const buffer& returned) noexcept {
   const std::scoped_lock held(mutex_);
   if (!is_open_) {
     return;
@@ -90,9 +90,9 @@ void shelf::put_back(const buffer& returned) noexcept {
 }
 
 /// Under the shelf's lock, which keeps it from closing and so the context from going.
-void shelf::post_report() {
+void free_list::post_report() {
   auto report = [self = shared_from_this()] {
-    const auto loop_held = self->loop_.lock();
+    const auto engine_held = self->engine_.lock();
     self->mutex_.lock();
     self->is_report_posted_ = false;
     self->mutex_.unlock();
@@ -101,17 +101,17 @@ void shelf::post_report() {
     }
   };
   using native = asio::io_context::executor_type;
-  if (loop_.context() != nullptr) {
-    asio::post(*loop_.executor().target<native>(), report_room_.house(std::move(report)));
+  if (engine_.context() != nullptr) {
+    asio::post(*engine_.executor().target<native>(), report_memory_.bind(std::move(report)));
   } else {
-    asio::post(loop_.executor(), std::move(report));
+    asio::post(engine_.executor(), std::move(report));
   }
 }
 
-void stock_new_buffers(shelf& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
-                       std::size_t count) {
+void register_buffers(free_list& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
+                      std::size_t count) {
   const std::size_t stride = in_whole_cache_lines(size);
-  to.stock(allocate_region(domain, count * stride, with_relaxed_ordering), stride);
+  to.add_buffers(allocate_region(domain, count * stride, with_relaxed_ordering), stride);
 }
 
 }  // namespace rdmasio::detail

@@ -1,4 +1,4 @@
-#include "service/trouble.hpp"
+#include "service/failure_report.hpp"
 
 #include "core/log.hpp"
 
@@ -24,10 +24,10 @@ diagnostics describe_exception(const std::exception_ptr& thrown, std::string ste
   return cause;
 }
 
-void warn(const asio::any_io_executor& executor, const diagnostics& trouble) {
-  const std::shared_ptr<loop> where = loop::of(executor);
-  const auto held = where->lock();
-  log(*where, log_level::warning, "{}", trouble);
+void warn(const asio::any_io_executor& executor, const diagnostics& failure) {
+  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
+  const auto held = engine->lock();
+  log(*engine, log_level::warning, "{}", failure);
 }
 
 }  // namespace rdmasio::detail

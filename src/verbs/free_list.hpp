@@ -6,20 +6,20 @@
 #include <rdmasio/memory_region.hpp>
 #include <vector>
 
-#include "core/handler_room.hpp"
-#include "core/loop.hpp"
+#include "core/handler_memory.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 
-/// The free buffers of one pool in one domain. Its members need the loop's lock. Buffers come back
-/// with or without that lock, so they take only the shelf's own, which is always taken last.
-class shelf : public std::enable_shared_from_this<shelf> {
+/// The free buffers of one pool in one domain. Its members need the engine's lock. Buffers come
+/// back with or without that lock, so they take only the shelf's own, which is always taken last.
+class free_list : public std::enable_shared_from_this<free_list> {
  public:
-  /// `on_return` runs under the loop's lock; see `take`.
-  shelf(loop& where, std::size_t buffer_size, std::function<void()> on_return);
+  /// `on_return` runs under the engine's lock; see `take`.
+  free_list(io_engine& engine, std::size_t buffer_size, std::function<void()> on_return);
 
   /// Cuts `memory` into buffers that start `stride` apart.
-  void stock(const memory_region& memory, std::size_t stride);
+  void add_buffers(const memory_region& memory, std::size_t stride);
 
   /// The buffer that came back last, which is likeliest to be cached; or an empty slice. In that
   /// case, with `report_return`, `on_return` is called soon after the next one comes back.
@@ -39,7 +39,7 @@ class shelf : public std::enable_shared_from_this<shelf> {
   void put_back(const buffer& returned) noexcept;
   void post_report();
 
-  loop& loop_;
+  io_engine& engine_;
   const std::size_t buffer_size_;
   std::function<void()> on_return_;
   std::vector<std::shared_ptr<chunk>> chunks_;
@@ -50,7 +50,7 @@ class shelf : public std::enable_shared_from_this<shelf> {
   bool is_open_ = true;
   bool wants_report_ = false;
   bool is_report_posted_ = false;
-  handler_room report_room_;  // Returning a buffer must not fail.
+  handler_memory report_memory_;  // Returning a buffer must not fail.
 };
 
 constexpr std::size_t in_whole_cache_lines(std::size_t size) noexcept {
@@ -59,7 +59,7 @@ constexpr std::size_t in_whole_cache_lines(std::size_t size) noexcept {
 }
 
 /// Registers `count` buffers of `size`, each on a cache line of its own, and stocks `to` with them.
-void stock_new_buffers(shelf& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
-                       std::size_t count);
+void register_buffers(free_list& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
+                      std::size_t count);
 
 }  // namespace rdmasio::detail

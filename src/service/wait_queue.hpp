@@ -12,17 +12,17 @@ namespace rdmasio::detail {
 
 struct no_result {};
 
-/// Operations that wait, oldest first, for a `Result` that is made outside the loop's lock. They
+/// Operations that wait, oldest first, for a `Result` that is made outside the engine's lock. They
 /// take every type of cancellation. Members take that lock, so the owner's own comes before it;
 /// the owner must not call two of them at once.
 template <class Result>
-class waiting_line {
+class wait_queue {
  public:
   using time_point = std::chrono::steady_clock::time_point;
 
-  explicit waiting_line(const asio::any_io_executor& executor) { make_core<line>(core_, executor); }
+  explicit wait_queue(const asio::any_io_executor& executor) { make_core<line>(core_, executor); }
 
-  /// `notice` runs under the loop's lock, so it can only post.
+  /// `notice` runs under the engine's lock, so it can only post.
   void on_cancellation(std::function<void()> notice) {
     self().locked([&] { self().notice = std::move(notice); });
   }
@@ -37,7 +37,7 @@ class waiting_line {
   template <class Fill>
   bool serve_first(Fill&& fill) {
     line& state = self();
-    auto held = state.where().lock();
+    auto held = state.engine().lock();
     if (state.waiters.empty()) {
       return false;
     }
@@ -60,7 +60,7 @@ class waiting_line {
   /// Times out those that are due, and returns how many.
   std::size_t expire(time_point now) {
     line& state = self();
-    const auto held = state.where().lock();
+    const auto held = state.engine().lock();
     std::size_t count = 0;
     for (; !state.waiters.empty() && state.waiters.front().expiry <= now; ++count) {
       state.finish_first(asio::error::timed_out);
@@ -70,7 +70,7 @@ class waiting_line {
 
   [[nodiscard]] time_point next_expiry() const {
     const line& state = self();
-    const auto held = state.where().lock();
+    const auto held = state.engine().lock();
     return state.waiters.empty() ? time_point::max() : state.waiters.front().expiry;
   }
 
@@ -95,7 +95,7 @@ class waiting_line {
         return;
       }
       waiters.erase(found);
-      where().complete(op, asio::error::operation_aborted);
+      engine().complete(op, asio::error::operation_aborted);
       if (notice) {
         notice();
       }
@@ -104,7 +104,7 @@ class waiting_line {
     void close() override { finish_all(asio::error::operation_aborted); }
 
     void finish_first(const error_code& outcome) {
-      where().complete(*waiters.front().op, outcome);
+      engine().complete(*waiters.front().op, outcome);
       waiters.pop_front();
     }
 

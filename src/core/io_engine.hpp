@@ -13,26 +13,26 @@
 
 #include "core/failure.hpp"
 #include "core/fifo.hpp"
-#include "core/handler_room.hpp"
+#include "core/handler_memory.hpp"
 #include "core/light_mutex.hpp"
 #include "core/spin_policy.hpp"
 
 namespace rdmasio::detail {
 
 /// Membership of one of the loop's lists, which ends with the member.
-template <class Role>
-using role_hook =
-    boost::intrusive::list_base_hook<boost::intrusive::tag<Role>,
+template <class Item>
+using tagged_hook =
+    boost::intrusive::list_base_hook<boost::intrusive::tag<Item>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-template <class Role>
-using role_list = boost::intrusive::list<Role, boost::intrusive::base_hook<role_hook<Role>>,
-                                         boost::intrusive::constant_time_size<false>>;
+template <class Item>
+using tagged_list = boost::intrusive::list<Item, boost::intrusive::base_hook<tagged_hook<Item>>,
+                                           boost::intrusive::constant_time_size<false>>;
 
 /// Holds pending operations or descriptors, which must go when the context does.
-class resident : public role_hook<resident> {
+class registered_object : public tagged_hook<registered_object> {
  public:
-  virtual ~resident() = default;
+  virtual ~registered_object() = default;
   virtual void shut_down() = 0;
   virtual void add_traffic_to(counters& /*total*/) const {}
 };
@@ -49,7 +49,7 @@ class operation_owner {
 };
 
 /// A source of completions that the loop polls until it has gone quiet.
-class poller : public role_hook<poller> {
+class poller : public tagged_hook<poller> {
  public:
   virtual ~poller() = default;
 
@@ -61,15 +61,15 @@ class poller : public role_hook<poller> {
 };
 
 /// Work put off until the handlers that are ready have run, so that it is done once for them all.
-class chore : public role_hook<chore> {
+class deferred_task : public tagged_hook<deferred_task> {
  public:
-  virtual ~chore() = default;
-  virtual void do_chore() = 0;
+  virtual ~deferred_task() = default;
+  virtual void run_deferred() = 0;
 };
 
 /// An Asio wait that must not count as work. The loop starts it from inside a handler, the only
 /// place where its work can be discounted.
-class background_wait : public role_hook<background_wait> {
+class background_wait : public tagged_hook<background_wait> {
  public:
   virtual ~background_wait() = default;
   virtual void start_wait() = 0;
@@ -78,15 +78,15 @@ class background_wait : public role_hook<background_wait> {
 
 /// All that rdmasio keeps for one execution context. One lock guards it and every object on it;
 /// members need that lock unless they say otherwise. User code never runs under it.
-class loop : public std::enable_shared_from_this<loop> {
+class io_engine : public std::enable_shared_from_this<io_engine> {
  public:
   using guard = std::unique_lock<light_mutex>;
 
   /// The loop of the executor's context. Needs no lock.
-  static std::shared_ptr<loop> of(const asio::any_io_executor& executor);
+  static std::shared_ptr<io_engine> of(const asio::any_io_executor& executor);
 
   /// `context` is the `io_context` behind `executor`, if it is one.
-  loop(asio::any_io_executor executor, asio::io_context* context);
+  io_engine(asio::any_io_executor executor, asio::io_context* context);
 
   [[nodiscard]] guard lock() { return guard(mutex_); }
   [[nodiscard]] light_mutex& mutex() noexcept { return mutex_; }
@@ -117,7 +117,7 @@ class loop : public std::enable_shared_from_this<loop> {
     if (&op != starting_) {
       ready_.push(op);
     }
-    request_turn();
+    request_iteration();
   }
 
   void complete(operation& op, const error_code& outcome) {
@@ -139,13 +139,13 @@ class loop : public std::enable_shared_from_this<loop> {
   }
   void release_work() {
     --pending_;
-    request_turn();
+    request_iteration();
   }
 
-  void enlist(resident& member) { add_once(residents_, member); }
+  void register_object(registered_object& member) { add_once(objects_, member); }
   void keep_polling(poller& source) {
     add_once(pollers_, source);
-    request_turn();
+    request_iteration();
   }
   /// A completion is due from `source`, which may be worth spinning for.
   void expect(poller& source) {
@@ -153,11 +153,11 @@ class loop : public std::enable_shared_from_this<loop> {
       keep_polling(source);
     }
   }
-  void defer(chore& task) {
+  void defer(deferred_task& task) {
     // A chore on the list has a turn coming already.
     if (!task.is_linked()) {
-      chores_.push_back(task);
-      request_turn();
+      deferred_.push_back(task);
+      request_iteration();
     }
   }
   void keep_waiting(background_wait& wait);
@@ -169,36 +169,36 @@ class loop : public std::enable_shared_from_this<loop> {
       context_->get_executor().on_work_started();  // Asio counts this handler as finished work.
     }
     guard held(mutex_);
-    const bool already_posted = std::exchange(turn_coming_, true);
+    const bool already_posted = std::exchange(iteration_posted_, true);
     try {
       std::forward<OnReady>(on_ready)();
     } catch (...) {
-      turn_coming_ = already_posted;
-      request_turn();  // For the rest, if the context is run again.
+      iteration_posted_ = already_posted;
+      request_iteration();  // For the rest, if the context is run again.
       throw;
     }
-    turn_coming_ = already_posted;
-    take_turn(held);
+    iteration_posted_ = already_posted;
+    run_iteration(held);
   }
 
-  /// The one `Part` of this loop, made on first use. One that is constructed from the loop goes
+  /// The one `Service` of this loop, made on first use. One that is constructed from the loop goes
   /// when the context shuts down.
-  template <class Part>
-  Part& part() {
-    part_slot& slot = parts_[&part_key<Part>];
+  template <class Service>
+  Service& service() {
+    service_slot& slot = services_[&service_key<Service>];
     if (!slot.object) {
-      if constexpr (std::is_constructible_v<Part, loop&>) {
-        slot = {std::make_shared<Part>(*this), true};
+      if constexpr (std::is_constructible_v<Service, io_engine&>) {
+        slot = {std::make_shared<Service>(*this), true};
       } else {
-        slot = {std::make_shared<Part>(), false};
+        slot = {std::make_shared<Service>(), false};
       }
     }
-    return *static_cast<Part*>(slot.object.get());
+    return *static_cast<Service*>(slot.object.get());
   }
 
   /// Changes whenever the chores have been done: work that sees the same value came back to back.
   [[nodiscard]] std::uint64_t burst() const noexcept { return burst_; }
-  [[nodiscard]] bool in_turn() const noexcept { return in_turn_; }
+  [[nodiscard]] bool in_iteration() const noexcept { return in_iteration_; }
   [[nodiscard]] bool is_shut_down() const noexcept { return shut_down_; }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept { return executor_; }
   [[nodiscard]] const asio::io_context* context() const noexcept { return context_; }
@@ -213,17 +213,17 @@ class loop : public std::enable_shared_from_this<loop> {
 
  private:
   /// Its address stands for the type, and is cheaper to compare than a `type_index`.
-  template <class Part>
-  static inline char part_key = 0;
+  template <class Service>
+  static inline char service_key = 0;
 
-  struct part_slot {
+  struct service_slot {
     std::shared_ptr<void> object;
     bool needs_context = false;
   };
 
-  template <class Role>
-  static void add_once(role_list<Role>& list, std::type_identity_t<Role>& member) {
-    if (!static_cast<role_hook<Role>&>(member).is_linked()) {
+  template <class Item>
+  static void add_once(tagged_list<Item>& list, std::type_identity_t<Item>& member) {
+    if (!static_cast<tagged_hook<Item>&>(member).is_linked()) {
       list.push_back(member);
     }
   }
@@ -239,24 +239,24 @@ class loop : public std::enable_shared_from_this<loop> {
     }
   }
 
-  void request_turn() {
-    if (!in_turn_ && !turn_coming_) [[unlikely]] {
-      post_turn();
+  void request_iteration() {
+    if (!in_iteration_ && !iteration_posted_) [[unlikely]] {
+      post_iteration();
     }
   }
 
   void fail_to_start(operation& op) noexcept;
   void unlock_and_finish_if_immediate();
   void begin_work() noexcept;
-  void post_turn();
-  void take_turn(guard& held);
+  void post_iteration();
+  void run_iteration(guard& held);
   void serve(guard& held);
-  void end_turn();
+  void end_iteration();
   std::size_t run_ready(std::size_t budget);
-  void do_chores();
+  void run_deferred_tasks();
   bool poll_all();
   bool settle_pollers();
-  spin_policy::verdict spin(guard& held);
+  spin_policy::decision spin(guard& held);
   void start_background_waits();
 
   light_mutex mutex_;
@@ -268,19 +268,19 @@ class loop : public std::enable_shared_from_this<loop> {
   std::size_t pending_ = 0;
   std::optional<asio::any_io_executor> work_;
 
-  role_list<resident> residents_;
-  role_list<poller> pollers_;
-  role_list<chore> chores_;
-  role_list<background_wait> idle_waits_;
-  role_list<background_wait> running_waits_;
-  std::map<const void*, part_slot> parts_;
+  tagged_list<registered_object> objects_;
+  tagged_list<poller> pollers_;
+  tagged_list<deferred_task> deferred_;
+  tagged_list<background_wait> idle_waits_;
+  tagged_list<background_wait> running_waits_;
+  std::map<const void*, service_slot> services_;
 
   std::uint64_t burst_ = 1;
-  bool in_turn_ = false;
-  bool turn_coming_ = false;
+  bool in_iteration_ = false;
+  bool iteration_posted_ = false;
   bool shut_down_ = false;
 
-  handler_room turn_room_;  // Completing an operation asks for a turn, and must not fail.
+  handler_memory iteration_memory_;  // Completing an operation asks for a turn, and must not fail.
   spin_policy spin_policy_;
   std::shared_ptr<spdlog::logger> logger_;
   context_counters totals_;

@@ -1,9 +1,9 @@
-#include "service/pool_core.hpp"
+#include "service/connection_pool_core.hpp"
 
 #include <boost/asio/post.hpp>
 #include <rdmasio/detail/saturate.hpp>
 
-#include "service/trouble.hpp"
+#include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -21,17 +21,19 @@ bool is_mistake(const error_code& cause) {
 
 }  // namespace
 
-pool_core::pool_core(const asio::any_io_executor& executor, const address_list& servers,
-                     const connection_pool_limits& limits, socket_maker make_socket)
+connection_pool_core::connection_pool_core(const asio::any_io_executor& executor,
+                                           const address_list& servers,
+                                           const connection_pool_limits& limits,
+                                           socket_maker make_socket)
     : executor_(executor),
       step_("check out a connection to " + servers.to_string()),
       limits_(limits),
       make_socket_(std::move(make_socket)),
-      roster_(servers, limits, std::random_device()()),
+      backoff_(servers, limits, std::random_device()()),
       line_(executor),
-      alarm_(executor) {}
+      timer_(executor) {}
 
-bool pool_core::checkout(operation& op, loan& result) {
+bool connection_pool_core::checkout(operation& op, loan& result) {
   const std::scoped_lock lock(mutex_);
   if (is_closed_) {
     return false;
@@ -41,10 +43,10 @@ bool pool_core::checkout(operation& op, loan& result) {
   return true;
 }
 
-void pool_core::take_back(std::shared_ptr<pooled> returned) {
+void connection_pool_core::take_back(std::shared_ptr<pooled> returned) {
   const std::scoped_lock lock(mutex_);
   --counters_.leased;
-  returned->idle_since = alarm::clock::now();
+  returned->idle_since = posting_timer::clock::now();
   if (is_closed_) {
     returned->close();
   } else if (!weed_if_dead(*returned, returned->idle_since)) {
@@ -53,17 +55,17 @@ void pool_core::take_back(std::shared_ptr<pooled> returned) {
   advance();
 }
 
-void pool_core::note_discard() {
+void connection_pool_core::note_discard() {
   {
     const std::scoped_lock lock(mutex_);
     --counters_.leased;
     ++counters_.discarded;
   }
   // Not at once: the lease may be going because its context is.
-  asio::post(executor_, if_alive(weak_from_this(), &pool_core::tend));
+  asio::post(executor_, if_alive(weak_from_this(), &connection_pool_core::tend));
 }
 
-void pool_core::close() {
+void connection_pool_core::close() {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
   line_.finish_all(asio::error::operation_aborted);
@@ -75,28 +77,28 @@ void pool_core::close() {
   }
 }
 
-void pool_core::tend() {
+void connection_pool_core::tend() {
   const std::scoped_lock lock(mutex_);
   advance();
 }
 
-void pool_core::advance() {
+void connection_pool_core::advance() {
   if (is_closed_) {
     return;
   }
-  const time_point now = alarm::clock::now();
+  const time_point now = posting_timer::clock::now();
   hand_out(now);
   if (now >= next_sweep_) {
     sweep(now);
   }
   top_up(now);
-  const time_point next_expiry = turn_away(now);
-  alarm_.ring_by(std::min({next_expiry, roster_.next_change(now),
-                           idle_.empty() ? time_point::max() : next_sweep_}),
-                 if_alive(weak_from_this(), &pool_core::tend));
+  const time_point next_expiry = reject_client(now);
+  timer_.expire_by(std::min({next_expiry, backoff_.next_change(now),
+                             idle_.empty() ? time_point::max() : next_sweep_}),
+                   if_alive(weak_from_this(), &connection_pool_core::tend));
 }
 
-void pool_core::hand_out(time_point now) {
+void connection_pool_core::hand_out(time_point now) {
   const auto fill = [&](loan& result) {
     std::shared_ptr<pooled> newest = std::move(idle_.back());
     idle_.pop_back();
@@ -104,7 +106,7 @@ void pool_core::hand_out(time_point now) {
       return false;
     }
     newest->was_leased = true;
-    roster_.was_useful(newest->server);
+    backoff_.was_useful(newest->server);
     ++counters_.leased;
     result.pool_ = weak_from_this();
     result.held_ = std::move(newest);
@@ -114,7 +116,7 @@ void pool_core::hand_out(time_point now) {
   }
 }
 
-void pool_core::sweep(time_point now) {
+void connection_pool_core::sweep(time_point now) {
   next_sweep_ = now + saturate(limits_.check_interval);
   std::erase_if(idle_, [&](const auto& each) { return weed_if_dead(*each, now); });
   while (!idle_.empty() && idle_.size() + counters_.leased > limits_.min_size &&
@@ -124,13 +126,13 @@ void pool_core::sweep(time_point now) {
   }
 }
 
-bool pool_core::weed_if_dead(pooled& each, time_point now) {
+bool connection_pool_core::weed_if_dead(pooled& each, time_point now) {
   if (each.is_connected()) {
     return false;
   }
   ++counters_.found_dead;
   if (!each.was_leased) {
-    roster_.failed(each.server, now);
+    backoff_.failed(each.server, now);
     connect_failure_ = {.code = asio::error::connection_reset,
                         .step = "keep a connection to " + each.server.to_string(),
                         .detail = "it ended before its first use"};
@@ -140,19 +142,19 @@ bool pool_core::weed_if_dead(pooled& each, time_point now) {
   return true;
 }
 
-void pool_core::top_up(time_point now) {
+void connection_pool_core::top_up(time_point now) {
   const std::size_t open = idle_.size() + counters_.leased;
   const std::size_t wanted = std::clamp(open + line_.size(), limits_.min_size, limits_.max_size);
   while (open + dials_.size() < wanted) {
     last_dial_ = std::max(last_dial_ + 1, 1U);
-    const address_list servers = roster_.claim(now, last_dial_);
+    const address_list servers = backoff_.claim(now, last_dial_);
     if (servers.empty()) {
       return;
     }
     if (diagnostics failure = attempt([&] { dial(last_dial_, servers); }); failure.code) {
-      roster_.release(last_dial_);
+      backoff_.release(last_dial_);
       for (const address_list::entry& each : servers) {
-        roster_.failed(each, now);
+        backoff_.failed(each, now);
       }
       connect_failure_ = failure;
       note(std::move(failure));
@@ -160,56 +162,57 @@ void pool_core::top_up(time_point now) {
   }
 }
 
-void pool_core::dial(unsigned number, address_list servers) {
+void connection_pool_core::dial(unsigned number, address_list servers) {
   const std::shared_ptr<pooled> made = make_socket_();
   dial_plan plan{std::move(servers), limits_.connect_timeout, true};
-  plan.on_failure = if_alive(weak_from_this(), &pool_core::on_failure);
-  plan.on_done = std::bind_front(if_alive(weak_from_this(), &pool_core::on_dialled), number, made);
+  plan.on_failure = if_alive(weak_from_this(), &connection_pool_core::on_failure);
+  plan.on_done =
+      std::bind_front(if_alive(weak_from_this(), &connection_pool_core::on_dialled), number, made);
   const auto job = std::make_shared<dialler>(executor_, made, std::move(plan));
   job->start();
   dials_.emplace(number, if_alive(job->weak_from_this(), &dialler::cancel));
 }
 
-void pool_core::on_failure(const dial_failure& failure) {
+void connection_pool_core::on_failure(const dial_failure& failure) {
   const std::scoped_lock lock(mutex_);
   ++counters_.failed_connects;
-  const time_point now = alarm::clock::now();
+  const time_point now = posting_timer::clock::now();
   // Also from a server of another protocol, whose data may say what it is.
   if (failure.is_by_application() || failure.refusal.refused_by() == refuser::application) {
     last_refusal_ = failure.refusal;
   }
   if (failure.is_by_application()) {
-    says_full(failure.refusal) ? roster_.was_full(failure.entry, now)
-                               : roster_.rule_out(failure.entry, now, error::rejected);
+    says_full(failure.refusal) ? backoff_.was_full(failure.entry, now)
+                               : backoff_.rule_out(failure.entry, now, error::rejected);
   } else if (is_mistake(failure.cause.code)) {
-    roster_.rule_out(failure.entry, now, failure.cause.code);
+    backoff_.rule_out(failure.entry, now, failure.cause.code);
   } else {
-    roster_.failed(failure.entry, now);
+    backoff_.failed(failure.entry, now);
   }
   connect_failure_ = failure.cause;
   note(failure.cause);
 }
 
-void pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> made,
-                           const address_list::entry* server) {
+void connection_pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> made,
+                                      const address_list::entry* server) {
   const std::scoped_lock lock(mutex_);
   dials_.erase(number);
-  roster_.release(number);
+  backoff_.release(number);
   if (server != nullptr && !is_closed_) {
     ++counters_.connects;
     connect_failure_ = {};
-    roster_.connected(*server);
+    backoff_.connected(*server);
     made->server = *server;
-    made->idle_since = alarm::clock::now();
+    made->idle_since = posting_timer::clock::now();
     idle_.push_back(std::move(made));
   }
   advance();
 }
 
 /// Fails the checkouts that are due or hopeless, and returns when the next is due.
-pool_core::time_point pool_core::turn_away(time_point now) {
+connection_pool_core::time_point connection_pool_core::reject_client(time_point now) {
   if (counters_.leased == 0 && dials_.empty() && line_.size() != 0) {
-    if (const error_code cause = roster_.shut_out_by(now)) {
+    if (const error_code cause = backoff_.shut_out_by(now)) {
       last_failure_ = {.code = cause, .step = step_, .detail = shortage()};
       line_.finish_all(cause);
     }
@@ -220,7 +223,7 @@ pool_core::time_point pool_core::turn_away(time_point now) {
   return line_.next_expiry();
 }
 
-std::string pool_core::shortage() const {
+std::string connection_pool_core::shortage() const {
   if (counters_.leased >= limits_.max_size) {
     return fmt::format("all {} connections are leased; raise max_size, or give leases back sooner",
                        limits_.max_size);
@@ -228,12 +231,12 @@ std::string pool_core::shortage() const {
   return connect_failure_.code ? connect_failure_.message() : "no connect has finished yet";
 }
 
-void pool_core::note(diagnostics trouble) {
-  warn(executor_, trouble);
-  last_failure_ = std::move(trouble);
+void connection_pool_core::note(diagnostics failure) {
+  warn(executor_, failure);
+  last_failure_ = std::move(failure);
 }
 
-connection_pool_counters pool_core::counters() const {
+connection_pool_counters connection_pool_core::counters() const {
   const std::scoped_lock lock(mutex_);
   connection_pool_counters now = counters_;
   now.idle = idle_.size();
@@ -242,12 +245,12 @@ connection_pool_counters pool_core::counters() const {
   return now;
 }
 
-diagnostics pool_core::last_failure() const {
+diagnostics connection_pool_core::last_failure() const {
   const std::scoped_lock lock(mutex_);
   return last_failure_;
 }
 
-rejection pool_core::last_refusal() const {
+rejection connection_pool_core::last_refusal() const {
   const std::scoped_lock lock(mutex_);
   return last_refusal_;
 }

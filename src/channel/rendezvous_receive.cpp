@@ -1,4 +1,4 @@
-#include "channel/landing.hpp"
+#include "channel/rendezvous_receive.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -16,14 +16,14 @@ constexpr std::size_t most_to_register = std::size_t{1024} * 1024;
 
 }  // namespace
 
-void landing::begin(std::span<std::byte> destination, memory_slice registered) noexcept {
+void rendezvous_receive::begin(std::span<std::byte> destination, memory_slice registered) noexcept {
   destination_ = destination;
   registered_ = std::move(registered);
   asked_ = arrived_ = 0;
   is_withdrawn_ = false;
 }
 
-void landing::advance() {
+void rendezvous_receive::advance() {
   if (window_use_ == window_use::open && (arrived_ == asked_ || is_withdrawn_) && link_.is_up()) {
     closing_mark_ = ++link_.last_mark;
     window_->invalidate(closing_mark_);
@@ -38,7 +38,7 @@ void landing::advance() {
   }
 }
 
-void landing::ask() {
+void rendezvous_receive::ask() {
   const std::span<std::byte> rest = destination_.subspan(asked_);
   std::optional<remote_buffer> window;
   if (link_.queues.link.limits.memory_windows && open_window(rest)) {
@@ -51,7 +51,7 @@ void landing::ask() {
 }
 
 /// Fragments always work, so a lack of locked memory or of windows is no failure.
-bool landing::open_window(std::span<std::byte> rest) {
+bool rendezvous_receive::open_window(std::span<std::byte> rest) {
   memory_slice range = registered_.size() != 0
                            ? registered_.slice(asked_, std::min(rest.size(), window_state::largest))
                            : registered_;
@@ -77,23 +77,23 @@ bool landing::open_window(std::span<std::byte> rest) {
   return true;
 }
 
-void landing::on_fragment(std::span<const std::byte> bytes) noexcept {
+void rendezvous_receive::on_fragment(std::span<const std::byte> bytes) noexcept {
   std::copy_n(bytes.data(), bytes.size(), destination_.subspan(arrived_).data());
   arrived_ += bytes.size();
 }
 
-void landing::move_to(std::byte* destination) noexcept {
+void rendezvous_receive::move_to(std::byte* destination) noexcept {
   std::copy_n(destination_.data(), arrived_, destination);
   destination_ = {destination, destination_.size()};
   registered_ = {};
 }
 
-void landing::finish() noexcept {
+void rendezvous_receive::finish() noexcept {
   destination_ = {};
   registered_ = {};
 }
 
-void landing::on_ended() noexcept {
+void rendezvous_receive::on_ended() noexcept {
   window_.reset();
   window_use_ = window_use::closed;
   is_withdrawn_ = true;

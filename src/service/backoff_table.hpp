@@ -8,12 +8,12 @@
 namespace rdmasio::detail {
 
 /// Which of a pool's servers may be tried, and when. It does no I/O and reads no clock.
-class roster {
+class backoff_table {
  public:
   using time_point = std::chrono::steady_clock::time_point;
   using entry = address_list::entry;
 
-  roster(const address_list& servers, const connection_pool_limits& limits, unsigned seed);
+  backoff_table(const address_list& servers, const connection_pool_limits& limits, unsigned seed);
 
   /// What one connect may try now, in order. Until an entry has worked, only one connect at a time
   /// gets it: `release` ends that claim.
@@ -39,7 +39,7 @@ class roster {
   [[nodiscard]] time_point next_change(time_point now) const;
 
  private:
-  struct standing {
+  struct endpoint_state {
     entry server;
     time_point not_before{};
     std::chrono::steady_clock::duration backoff{};
@@ -49,11 +49,11 @@ class roster {
     error_code ruled_out_by{};
   };
 
-  standing& find(const entry& server);
-  [[nodiscard]] bool would_evade_refusal(const standing& each) const;
+  endpoint_state& find(const entry& server);
+  [[nodiscard]] bool would_evade_refusal(const endpoint_state& each) const;
   std::chrono::steady_clock::duration up_to(std::chrono::steady_clock::duration most);
 
-  std::vector<standing> standings_;
+  std::vector<endpoint_state> endpoints_;
   connection_pool_limits limits_;
   std::minstd_rand random_;
 };

@@ -9,9 +9,9 @@ namespace rdmasio::detail {
 
 /// Brings one large message to its destination, piece by piece: through a window where the memory
 /// is or can be registered, and otherwise as fragments.
-class landing {
+class rendezvous_receive {
  public:
-  explicit landing(channel_link& link) noexcept : link_(link) {}
+  explicit rendezvous_receive(channel_link& link) noexcept : link_(link) {}
 
   /// `registered` is `destination` as a slice, or empty.
   void begin(std::span<std::byte> destination, memory_slice registered) noexcept;

@@ -5,10 +5,10 @@
 #include <mutex>
 #include <rdmasio/connection_pool.hpp>
 
-#include "service/alarm.hpp"
+#include "service/backoff_table.hpp"
 #include "service/dialler.hpp"
-#include "service/roster.hpp"
-#include "service/waiting_line.hpp"
+#include "service/posting_timer.hpp"
+#include "service/wait_queue.hpp"
 
 namespace rdmasio::detail {
 
@@ -22,17 +22,17 @@ class pooled : public dial_target {
   virtual void close() = 0;
 
   address_list::entry server;
-  alarm::clock::time_point idle_since;
+  posting_timer::clock::time_point idle_since;
   bool was_leased = false;
 };
 
 /// It is thread-safe, and never calls the application under its lock. Only its handle owns it.
-class pool_core : public std::enable_shared_from_this<pool_core> {
+class connection_pool_core : public std::enable_shared_from_this<connection_pool_core> {
  public:
   using socket_maker = std::function<std::shared_ptr<pooled>()>;
 
-  pool_core(const asio::any_io_executor& executor, const address_list& servers,
-            const connection_pool_limits& limits, socket_maker make_socket);
+  connection_pool_core(const asio::any_io_executor& executor, const address_list& servers,
+                       const connection_pool_limits& limits, socket_maker make_socket);
 
   /// Returns false, and leaves `op` alone, once it is closed.
   bool checkout(operation& op, loan& result);
@@ -48,7 +48,7 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
   [[nodiscard]] rejection last_refusal() const;
 
  private:
-  using time_point = alarm::clock::time_point;
+  using time_point = posting_timer::clock::time_point;
 
   void on_failure(const dial_failure& failure);
   void on_dialled(unsigned number, std::shared_ptr<pooled> made, const address_list::entry* server);
@@ -60,9 +60,9 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
   bool weed_if_dead(pooled& each, time_point now);
   void top_up(time_point now);
   void dial(unsigned number, address_list servers);
-  time_point turn_away(time_point now);
+  time_point reject_client(time_point now);
   [[nodiscard]] std::string shortage() const;
-  void note(diagnostics trouble);
+  void note(diagnostics failure);
 
   const asio::any_io_executor executor_;
   const std::string step_;
@@ -70,13 +70,13 @@ class pool_core : public std::enable_shared_from_this<pool_core> {
   const socket_maker make_socket_;
 
   mutable std::mutex mutex_;
-  roster roster_;
-  waiting_line<loan> line_;
+  backoff_table backoff_;
+  wait_queue<loan> line_;
   std::deque<std::shared_ptr<pooled>> idle_;  // The back is leased first, so the front can expire.
   std::map<unsigned, std::function<void()>> dials_;  // How to cancel each.
   unsigned last_dial_ = 0;
   connection_pool_counters counters_;
-  alarm alarm_;
+  posting_timer timer_;
   time_point next_sweep_;
   diagnostics last_failure_;
   diagnostics connect_failure_;  // Since the last success.

@@ -12,7 +12,7 @@
 
 namespace rdmasio::detail {
 
-class dialect;
+class handshake_codec;
 
 /// Reads and atomics in flight, from our point of view.
 struct read_depths {
@@ -21,7 +21,7 @@ struct read_depths {
 };
 
 /// What has been learnt about a connection. It outlives the native id, for the caller to ask.
-struct id_facts {
+struct connection_info {
   /// Copies what librdmacm knows now.
   void update_from(const rdma_cm_id& id);
 
@@ -56,8 +56,8 @@ struct id_facts {
   std::uint8_t outgoing_reads = 0;       ///< As agreed.
   bool has_shared_queue = false;         ///< Ours, which the handshake tells the peer.
   private_bytes peer_data{};
-  const dialect* spoken = nullptr;  ///< By the listener that took the request.
-  rdma_ud_param lookup{};           ///< The answer to a datagram lookup.
+  const handshake_codec* codec = nullptr;  ///< By the listener that took the request.
+  rdma_ud_param lookup{};                  ///< The answer to a datagram lookup.
   rdmasio::rejection rejection{};
 };
 

@@ -3,7 +3,7 @@
 #include <rdmasio/detail/initiation.hpp>
 #include <typeinfo>
 
-#include "core/loop.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -34,50 +34,50 @@ asio::io_context* io_context_behind(const asio::any_io_executor& wrapped) {
   return nullptr;
 }
 
-class loop_service final : public asio::execution_context::service {
+class engine_service final : public asio::execution_context::service {
  public:
   static inline asio::execution_context::id id;
 
-  explicit loop_service(asio::execution_context& context) : service(context) {}
+  explicit engine_service(asio::execution_context& context) : service(context) {}
 
-  std::shared_ptr<loop> get(const asio::any_io_executor& executor) {
+  std::shared_ptr<io_engine> get(const asio::any_io_executor& executor) {
     const std::scoped_lock lock(mutex_);
-    if (!loop_) {
+    if (!engine_) {
       asio::io_context* const context = io_context_behind(executor);
-      loop_ = std::make_shared<loop>(context != nullptr ? context->get_executor() : plain(executor),
-                                     context);
+      engine_ = std::make_shared<io_engine>(
+          context != nullptr ? context->get_executor() : plain(executor), context);
     }
-    return loop_;
+    return engine_;
   }
 
  private:
   void shutdown() override {
-    if (loop_) {
-      loop_->shut_down();
+    if (engine_) {
+      engine_->shut_down();
     }
   }
 
   std::mutex mutex_;
-  std::shared_ptr<loop> loop_;
+  std::shared_ptr<io_engine> engine_;
 };
 
 }  // namespace
 
-std::shared_ptr<loop> loop::of(const asio::any_io_executor& executor) {
+std::shared_ptr<io_engine> io_engine::of(const asio::any_io_executor& executor) {
   if (!executor) {
     fail(error::invalid_option, "use an executor", {}, "the executor is empty");
   }
   asio::execution_context& context = asio::query(executor, asio::execution::context);
-  if (!asio::has_service<loop_service>(context)) {
+  if (!asio::has_service<engine_service>(context)) {
     // Services shut down newest first, and ours needs the descriptors' to be there still.
     const asio::posix::stream_descriptor starts_its_service(executor);
   }
-  return asio::use_service<loop_service>(context).get(executor);
+  return asio::use_service<engine_service>(context).get(executor);
 }
 
-bound_executor bind_to_loop(const asio::any_io_executor& executor) {
-  const std::shared_ptr<loop> where = loop::of(executor);
-  return {executor, executor == where->executor(), where->context()};
+bound_executor bind_to_engine(const asio::any_io_executor& executor) {
+  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
+  return {executor, executor == engine->executor(), engine->context()};
 }
 
 }  // namespace rdmasio::detail

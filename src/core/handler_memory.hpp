@@ -9,11 +9,11 @@ namespace rdmasio::detail {
 
 /// Memory for one posted handler at a time, so that posting it neither allocates nor fails. Asio
 /// is done with the memory before it runs the handler.
-class handler_room {
+class handler_memory {
  public:
   /// Post the result to an `io_context`'s own executor: a type-erased one ignores allocators.
   template <class Handler>
-  auto house(Handler handler) noexcept {
+  auto bind(Handler handler) noexcept {
     return boost::asio::bind_allocator(allocator<void>(*this), std::move(handler));
   }
 
@@ -22,7 +22,7 @@ class handler_room {
   struct allocator {
     using value_type = T;
 
-    explicit allocator(handler_room& in) noexcept : room(&in) {}
+    explicit allocator(handler_memory& in) noexcept : room(&in) {}
     template <class Other>
     allocator(const allocator<Other>& other) noexcept : room(other.room) {}
 
@@ -35,7 +35,7 @@ class handler_room {
 
     friend bool operator==(const allocator&, const allocator&) = default;
 
-    handler_room* room;
+    handler_memory* room;
   };
 
   static constexpr std::size_t size = 128;

@@ -7,29 +7,30 @@
 
 namespace rdmasio::detail {
 
-/// A `deadline` for code that uses the public API, and so runs outside the loop's lock. It posts
-/// `on_ring`, which must look at the clock to see what is due. Every member takes the loop's lock.
-class alarm {
+/// A `deadline` for code that uses the public API, and so runs outside the engine's lock. It posts
+/// `on_expiry`, which must look at the clock to see what is due. Every member takes the engine's
+/// lock.
+class posting_timer {
  public:
   using clock = deadline::clock;
 
-  explicit alarm(const asio::any_io_executor& executor);
-  alarm(const alarm&) = delete;
-  alarm& operator=(const alarm&) = delete;
-  ~alarm();
+  explicit posting_timer(const asio::any_io_executor& executor);
+  posting_timer(const posting_timer&) = delete;
+  posting_timer& operator=(const posting_timer&) = delete;
+  ~posting_timer();
 
-  /// It rings by `when`, or earlier if it was set for earlier. `on_ring` must own nothing.
-  void ring_by(clock::time_point when, std::function<void()> on_ring);
+  /// It rings by `when`, or earlier if it was set for earlier. `on_expiry` must own nothing.
+  void expire_by(clock::time_point when, std::function<void()> on_expiry);
 
  private:
   asio::any_io_executor executor_;
-  std::shared_ptr<loop> loop_;
+  std::shared_ptr<io_engine> engine_;
   deadline deadline_;
   clock::time_point when_;
 };
 
 /// The time `delay` from now; a delay that is out of range is cut.
-alarm::clock::time_point in(std::chrono::milliseconds delay) noexcept;
+posting_timer::clock::time_point in(std::chrono::milliseconds delay) noexcept;
 
 /// A callback that calls `member`, unless `object` has gone by then.
 template <class Object, class... Args>

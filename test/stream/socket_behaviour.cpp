@@ -33,7 +33,7 @@ task expect_until_eof(stream& from, std::string expected) {
   BOOST_TEST((bytes == expected));
 }
 
-BOOST_FIXTURE_TEST_SUITE(manners, with_streams)
+BOOST_FIXTURE_TEST_SUITE(socket_behaviour, with_streams)
 
 BOOST_AUTO_TEST_CASE(either_side_may_write_first) {
   BOOST_TEST(carries_both_ways(io, client, server));

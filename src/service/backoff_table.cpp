@@ -1,4 +1,4 @@
-#include "service/roster.hpp"
+#include "service/backoff_table.hpp"
 
 #include <algorithm>
 #include <rdmasio/detail/saturate.hpp>
@@ -7,18 +7,19 @@ namespace rdmasio::detail {
 
 using duration = std::chrono::steady_clock::duration;
 
-roster::roster(const address_list& servers, const connection_pool_limits& limits, unsigned seed)
+backoff_table::backoff_table(const address_list& servers, const connection_pool_limits& limits,
+                             unsigned seed)
     : limits_(limits), random_(seed) {
   for (const entry& each : servers) {
-    if (std::ranges::find(standings_, each, &standing::server) == standings_.end()) {
-      standings_.push_back({each});
+    if (std::ranges::find(endpoints_, each, &endpoint_state::server) == endpoints_.end()) {
+      endpoints_.push_back({each});
     }
   }
 }
 
-address_list roster::claim(time_point now, unsigned connect) {
+address_list backoff_table::claim(time_point now, unsigned connect) {
   std::vector<entry> open;
-  for (standing& each : standings_) {
+  for (endpoint_state& each : endpoints_) {
     if (each.not_before <= now && (each.works || each.claimed_by == 0) &&
         !would_evade_refusal(each)) {
       each.claimed_by = each.works ? 0 : connect;
@@ -28,22 +29,22 @@ address_list roster::claim(time_point now, unsigned connect) {
   return address_list(std::move(open));
 }
 
-void roster::release(unsigned connect) {
-  for (standing& each : standings_) {
+void backoff_table::release(unsigned connect) {
+  for (endpoint_state& each : endpoints_) {
     each.claimed_by = each.claimed_by == connect ? 0 : each.claimed_by;
   }
 }
 
-void roster::connected(const entry& server) {
-  standing& found = find(server);
+void backoff_table::connected(const entry& server) {
+  endpoint_state& found = find(server);
   found.not_before = {};
   found.works = true;
   found.has_refused = false;
   found.ruled_out_by = {};
 }
 
-void roster::failed(const entry& server, time_point now) {
-  standing& found = find(server);
+void backoff_table::failed(const entry& server, time_point now) {
+  endpoint_state& found = find(server);
   found.works = false;
   if (found.not_before > now) {
     return;  // Connects that ran side by side count as one.
@@ -55,13 +56,13 @@ void roster::failed(const entry& server, time_point now) {
   found.not_before = now + found.backoff - up_to(found.backoff / 2);
 }
 
-void roster::was_full(const entry& server, time_point now) {
+void backoff_table::was_full(const entry& server, time_point now) {
   failed(server, now);
   find(server).has_refused = true;
 }
 
-void roster::rule_out(const entry& server, time_point now, const error_code& cause) {
-  standing& found = find(server);
+void backoff_table::rule_out(const entry& server, time_point now, const error_code& cause) {
+  endpoint_state& found = find(server);
   found.works = false;
   found.has_refused = cause == error::rejected;
   found.ruled_out_by = cause;
@@ -69,11 +70,11 @@ void roster::rule_out(const entry& server, time_point now, const error_code& cau
   found.not_before = now + pause + up_to(pause);
 }
 
-void roster::was_useful(const entry& server) { find(server).backoff = {}; }
+void backoff_table::was_useful(const entry& server) { find(server).backoff = {}; }
 
-error_code roster::shut_out_by(time_point now) const {
+error_code backoff_table::shut_out_by(time_point now) const {
   error_code first;
-  for (const standing& each : standings_) {
+  for (const endpoint_state& each : endpoints_) {
     if (each.ruled_out_by && each.not_before > now) {
       first = first ? first : each.ruled_out_by;
     } else if (!would_evade_refusal(each)) {
@@ -83,27 +84,27 @@ error_code roster::shut_out_by(time_point now) const {
   return first;
 }
 
-roster::time_point roster::next_change(time_point now) const {
+backoff_table::time_point backoff_table::next_change(time_point now) const {
   time_point soonest = time_point::max();
-  for (const standing& each : standings_) {
+  for (const endpoint_state& each : endpoints_) {
     soonest = each.not_before > now ? std::min(soonest, each.not_before) : soonest;
   }
   return soonest;
 }
 
-roster::standing& roster::find(const entry& server) {
-  return *std::ranges::find(standings_, server, &standing::server);
+backoff_table::endpoint_state& backoff_table::find(const entry& server) {
+  return *std::ranges::find(endpoints_, server, &endpoint_state::server);
 }
 
 /// An application's refusal over RDMA is no reason to fall back to TCP.
-bool roster::would_evade_refusal(const standing& each) const {
+bool backoff_table::would_evade_refusal(const endpoint_state& each) const {
   return each.server.scheme == scheme::tcp &&
-         std::ranges::any_of(standings_, [](const standing& other) {
+         std::ranges::any_of(endpoints_, [](const endpoint_state& other) {
            return other.has_refused && other.server.scheme == scheme::rdma;
          });
 }
 
-duration roster::up_to(duration most) {
+duration backoff_table::up_to(duration most) {
   return duration(std::uniform_int_distribution<duration::rep>(0, most.count())(random_));
 }
 
