@@ -6,7 +6,8 @@
 namespace rdmasio {
 namespace {
 
-/// The kernel picks a port without asking TCP, whose ports iWARP shares.
+/// iWARP shares its ports with TCP, but the kernel picks a free port without checking TCP's, so the
+/// listen can fail.
 constexpr int tries_for_any_port = 16;
 
 }  // namespace

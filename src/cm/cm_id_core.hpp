@@ -18,7 +18,7 @@ class cm_id_core final : public core, private id_observer {
   cm_id_core(io_engine& engine, port_space space);
   cm_id_core(io_engine& engine, std::unique_ptr<managed_id> child);
 
-  /// Takes the lock and starts the step that `begin(id, continuation)` names.
+  /// Takes the lock and calls `begin(id, continuation)`, which starts one step.
   template <class Begin>
   void start_step(operation& op, Begin&& begin) {
     start(op, [&] {
@@ -38,7 +38,7 @@ class cm_id_core final : public core, private id_observer {
   void next_event(event_operation& op);
   void make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters);
 
-  /// Needs the locks of both loops.
+  /// Needs the locks of both engines.
   void migrate(io_engine& other);
 
   void cancel(operation& op, asio::cancellation_type type) override;

@@ -17,7 +17,8 @@ endpoint endpoint_in(const sockaddr_storage& storage) {
              : endpoint::from_native(reinterpret_cast<const sockaddr&>(storage));
 }
 
-/// The kernel reads the start of such a request as its own header, though it does not skip it.
+/// For a native InfiniBand address, the kernel parses the start of the private data as its own
+/// header, but does not strip it.
 void check_native_request(std::span<const std::uint8_t> bytes, std::string_view step,
                           std::string_view device) {
   const unsigned version = bytes.size() > 1 ? bytes[1] >> 4U : 0U;
@@ -42,7 +43,8 @@ void connection_info::update_from(const rdma_cm_id& id) {
   over = device->port_at(id.port_num).transport;
   addresses.device_guid = be64toh(device->attributes().node_guid);
   addresses.port = id.port_num;
-  // The kernel reads the key from an IPoIB address, which RoCE lacks; it always uses the default.
+  // The kernel reads the partition key from an IPoIB address. RoCE has none, and always uses the
+  // default key.
   addresses.partition_key =
       over == transport::roce ? 0xffff : be16toh(id.route.addr.addr.ibaddr.pkey);
   if (route && id.route.path_rec != nullptr) {

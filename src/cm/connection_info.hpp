@@ -20,7 +20,7 @@ struct read_depths {
   std::uint8_t incoming = 0;
 };
 
-/// What has been learnt about a connection. It outlives the native id, for the caller to ask.
+/// What is known about a connection. It outlives the native id, for the caller to query.
 struct connection_info {
   /// Copies what librdmacm knows now.
   void update_from(const rdma_cm_id& id);
@@ -31,18 +31,19 @@ struct connection_info {
   [[nodiscard]] const route_info& known_route() const;
   [[nodiscard]] private_data_limits limits() const;
 
-  /// Throws unless `data` arrives unchanged in the message that `limit` is for.
+  /// Throws if `data` would not arrive unchanged in the connect, accept or reject that `limit`
+  /// selects.
   void check_private_data(asio::const_buffer data, std::size_t private_data_limits::* limit,
                           const step_name& step) const;
 
-  /// `wanted`, cut to the device's limits and to what a request offered.
+  /// The read depths of `wanted`, limited by the device and by what a connect request offered.
   [[nodiscard]] read_depths depths_for(const connection_parameters& wanted) const;
 
   [[nodiscard]] const device_traits& traits() const noexcept {
     return device ? device->traits() : cautious_traits;
   }
 
-  /// A request whose path has larger packets than this port carries.
+  /// For a connect request, the two MTUs if the path's is larger than this port's.
   [[nodiscard]] std::optional<mtu_mismatch> find_mtu_mismatch() const;
 
   [[nodiscard]] std::string device_name() const { return device ? device->name() : ""; }
@@ -52,11 +53,12 @@ struct connection_info {
   transport over = transport::unknown;
   address_info addresses{};
   std::optional<route_info> route{};
-  std::optional<read_depths> offered{};  ///< By a request.
-  std::uint8_t outgoing_reads = 0;       ///< As agreed.
-  bool has_shared_queue = false;         ///< Ours, which the handshake tells the peer.
+  std::optional<read_depths> offered{};  ///< By the peer's connect request.
+  std::uint8_t outgoing_reads = 0;       ///< As agreed in the handshake.
+  /// Whether our QP uses an SRQ, which the handshake tells the peer.
+  bool has_shared_queue = false;
   private_bytes peer_data{};
-  const handshake_codec* codec = nullptr;  ///< By the listener that took the request.
+  const handshake_codec* codec = nullptr;  ///< Set by the listener that took the request.
   rdma_ud_param lookup{};                  ///< The answer to a datagram lookup.
   rdmasio::rejection rejection{};
 };

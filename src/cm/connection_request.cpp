@@ -9,7 +9,7 @@ namespace rdmasio {
 namespace detail {
 namespace {
 
-[[noreturn]] void fail_as_used_up() {
+[[noreturn]] void fail_as_empty() {
   fail(error::wrong_state, "use a connection request", {},
        "it is empty: rejected already, or moved from");
 }
@@ -27,7 +27,7 @@ void request_core::hand_out(connection_request& empty, const bound_executor& io,
 
 request_core& request_core::of(const connection_request& request) {
   if (!request.core_) {
-    fail_as_used_up();
+    fail_as_empty();
   }
   return static_cast<request_core&>(*request.core_);
 }
@@ -75,7 +75,7 @@ void request_core::close() {
 
 namespace {
 
-/// What a request has learnt never changes, so it needs no lock.
+/// A request's info never changes, so reading it needs no lock.
 const detail::connection_info& info_of(const connection_request& request) {
   return detail::request_core::of(request).id().info();
 }

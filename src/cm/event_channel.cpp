@@ -10,7 +10,7 @@
 namespace rdmasio::detail {
 namespace {
 
-/// Events for one wakeup, so that a storm of requests leaves others their turn.
+/// The most events to read in one wake-up, so that a flood of requests does not starve other work.
 constexpr int read_budget = 64;
 
 static_assert(static_cast<int>(cm_event_type::established) == RDMA_CM_EVENT_ESTABLISHED);
@@ -38,7 +38,7 @@ struct acknowledger {
 
 received_event copy_event(const rdma_cm_event& event, int errno_after_fetch) {
   received_event copy;
-  // Not through the C enumeration, whose range a newer kernel exceeds.
+  // Copied as bytes, because a newer kernel can send values outside the C enumeration's range.
   std::memcpy(&copy.type, &event.event, sizeof copy.type);
   // librdmacm's own failures are -1 with errno set, or a positive errno.
   const bool may_be_reason_code =
@@ -86,7 +86,7 @@ shared_id event_channel::create_id(port_space space) {
 void event_channel::adopt(const shared_id& id) {
   check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
   std::get_deleter<id_deleter>(id)->channel = native_;
-  readable_.look_again();  // The kernel moves the id's events, but wakes nobody for them.
+  readable_.look_again();  // The kernel moves the id's events without a wake-up.
 }
 
 void event_channel::read() {
@@ -103,7 +103,8 @@ void event_channel::read() {
     received_event event = copy_event(*fetched, errno);
     rdma_cm_id* const id = fetched->id;
     const bool is_request = event.type == cm_event_type::connect_request;
-    // Not by `context`: a helper thread may be destroying an id whose owner has gone.
+    // Looked up in `sinks_`, not through `id->context`: a helper thread may be destroying an id
+    // whose owner no longer exists.
     const auto sink = sinks_.find(is_request ? fetched->listen_id : id);
     unacknowledged.reset();
     if (is_request) {

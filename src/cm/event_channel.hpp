@@ -27,9 +27,9 @@ using private_bytes = std::vector<std::byte>;
 
 private_bytes copy_of(asio::const_buffer data);
 
-/// An event, copied so that it could be acknowledged at once.
+/// A copy of a CM event, so that the original can be acknowledged at once.
 struct received_event : cm_event {
-  shared_id child;  ///< Of a connect request.
+  shared_id child;  ///< The new id of a connect request.
   private_bytes private_data;
   rdma_conn_param reliable{};
   rdma_ud_param datagram{};  ///< For a multicast event, `private_data` is the join's context.
@@ -41,7 +41,7 @@ class event_sink {
   virtual void on_event(received_event event) = 0;
 };
 
-/// The connection manager's one descriptor for a loop, and the ids that use it.
+/// An engine's one RDMA CM event channel, and the ids that use it.
 class event_channel {
  public:
   explicit event_channel(io_engine& engine);
@@ -53,7 +53,7 @@ class event_channel {
   /// Takes an id, and its unread events, from another channel.
   void adopt(const shared_id& id);
 
-  /// Hands the events that are there to their ids.
+  /// Dispatches the pending events to their ids.
   void read();
 
  private:

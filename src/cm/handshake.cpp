@@ -94,8 +94,9 @@ error_code code_for(cm_state state, const cm_event& event) noexcept {
       if (event.status == -ENODEV || event.status == -EADDRNOTAVAIL) {
         return error::no_device_for_address;
       }
-      // TCP's word for a neighbour that does not answer, which keeps it apart from a mute server.
-      // `EINVAL` is how the kernel passes on the subnet administrator's "no such path".
+      // A neighbour that does not answer is `host_unreachable`, as in TCP, which distinguishes it
+      // from a server that does not answer. `EINVAL` is how the kernel passes on the subnet
+      // administrator's "no such path".
       return event.status == -ETIMEDOUT ||
                      (event.type == type::route_error && event.status == -EINVAL)
                  ? asio::error::host_unreachable
@@ -119,7 +120,7 @@ error_code code_for(cm_state state, const cm_event& event) noexcept {
 
 private_data_limits limits_for(transport over, port_space space, address_family family) noexcept {
   if (over == transport::iwarp) {
-    return {251, 251, 251};  // Its own header takes 4 of the 255 bytes that the API allows.
+    return {251, 251, 251};  // iWARP's header takes 4 of the 255 bytes that the API allows.
   }
   const std::size_t ip_header = family == address_family::infiniband ? 0 : 36;
   return space == port_space::datagram ? private_data_limits{216 - ip_header, 136, 136}

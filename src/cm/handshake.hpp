@@ -11,12 +11,12 @@
 namespace rdmasio::detail {
 
 enum class effect : std::uint8_t {
-  notice,          ///< Nothing changes; whoever follows events hears of it.
+  notice,          ///< The state is unchanged, and the observer is told of the event.
   step_succeeded,  ///< The pending step is done.
   step_failed,     ///< The pending step has failed, and the id is of no more use.
   new_request,     ///< A client is waiting.
   ended,           ///< The connection is over.
-  accepted_ended,  ///< The client connected and left, and the kernel tells only the latter.
+  accepted_ended,  ///< The client connected and left, but only the disconnect is reported.
   device_removed,
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view incompatibility_prefix = "rdmasio: ";
 
-/// Then one byte for the length, and the application's data.
+/// Starts an application's rejection. One length byte and the application's data follow.
 constexpr std::string_view signature = "\xD2rj";
 constexpr std::size_t rejection_header_size = signature.size() + 1;
 
@@ -42,8 +42,8 @@ diagnostics handshake_codec::reject_if_incompatible(const io_engine& engine,
     request.set_codec(*this);
     return {};
   }
-  const std::string words = std::string(incompatibility_prefix) + problem;
-  request.reject(asio::buffer(words, info.limits().reject));
+  const std::string reason = std::string(incompatibility_prefix) + problem;
+  request.reject(asio::buffer(reason, info.limits().reject));
   diagnostics cause{error::protocol_error, "accept " + info.addresses.remote.to_string(),
                     info.device_name(), std::move(problem)};
   log(engine, log_level::warning, "{}", cause);

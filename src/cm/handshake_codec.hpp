@@ -7,7 +7,7 @@
 
 namespace rdmasio::detail {
 
-/// What a protocol makes of a handshake's private data: its own header, then the application's.
+/// A protocol's format for a handshake's private data: its own header, then the application's data.
 class handshake_codec {
  public:
   handshake_codec() = default;
@@ -15,23 +15,26 @@ class handshake_codec {
   handshake_codec& operator=(const handshake_codec&) = delete;
   virtual ~handshake_codec() = default;
 
-  /// Why the peer's header will not do, without any of its bytes; empty if it will.
+  /// Why the peer's header is invalid, or empty if it is valid. The text quotes none of the peer's
+  /// bytes.
   [[nodiscard]] virtual std::string validate(const connection_info& info) const = 0;
 
-  /// Only if there is no objection.
+  /// The peer's data after the header. Only call this if `validate` found no error.
   [[nodiscard]] virtual asio::const_buffer application_data(const connection_info& info) const = 0;
 
-  /// What is left for the application.
+  /// The private data limits that remain for the application.
   [[nodiscard]] private_data_limits limits(const connection_info& info) const;
 
   /// Throws `private_data_too_long`.
   void check_length(const connection_info& info, asio::const_buffer data,
                     std::size_t private_data_limits::* limit, const step_name& step) const;
 
-  /// Rejects a request in words and returns why, unless there is no objection.
+  /// If `validate` fails, rejects the request with a text reason and returns the error. Otherwise
+  /// sets this as the request's codec.
   diagnostics reject_if_incompatible(const io_engine& engine, managed_id& request) const;
 
-  /// Rejects a request for the application, so that the client can tell, and gets the exact bytes.
+  /// Rejects a request on the application's behalf. A signature and a length let the client
+  /// recognise that, and recover exactly `data`.
   void reject(managed_id& request, asio::const_buffer data) const;
 
   /// Undoes `reject`. Any other rejection stays as it is.
@@ -40,7 +43,7 @@ class handshake_codec {
   static bool is_incompatibility(const rejection& received) noexcept;
 
  private:
-  /// The room in a connect or accept that can carry `raw` bytes.
+  /// The bytes left for the application in a connect or accept that can carry `raw` bytes.
   [[nodiscard]] virtual std::size_t room_in(std::size_t raw) const noexcept = 0;
 };
 

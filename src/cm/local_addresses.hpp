@@ -9,14 +9,14 @@
 /// Which of this machine's addresses have an RDMA device behind them.
 namespace rdmasio::detail {
 
-/// librdmacm only reads the addresses that it is given, but does not say so.
+/// librdmacm only reads the addresses that it is given, but does not declare them const.
 inline sockaddr* native_address(const endpoint& where) noexcept {
   return const_cast<sockaddr*>(where.data());
 }
 
 bool is_loopback(const endpoint& where);
 
-/// Whether it is an IP address that puts an id on one device, unlike a wildcard or loopback.
+/// Whether `where` is an IP address that binds an id to one device, unlike a wildcard or loopback.
 bool names_a_device(const endpoint& where);
 
 /// The kernel takes a loopback address for a wildcard, and Soft-RoCE cannot reach one. This returns
@@ -29,8 +29,8 @@ bool is_bindable(event_channel& channel, const endpoint& where);
 /// Throws for an address whose device has a node GUID of zero, which librdmacm cannot use.
 [[noreturn]] void fail_for_missing_guid(const step_name& step);
 
-/// Throws if the way to `remote` leads through such a device. Before rdma-core 56, resolving would
-/// crash.
+/// Throws if the route to `remote` uses a device whose node GUID is zero. Before rdma-core 56,
+/// resolving would crash.
 void require_guid_on_route(event_channel& channel, const endpoint& remote, const step_name& step);
 
 /// Names the addresses that would work.

@@ -16,7 +16,7 @@ namespace rdmasio::detail {
 
 class managed_id;
 
-/// Hears what answers no step. It may close the id, but must not destroy it.
+/// Receives the events that do not complete a step. It may close the id, but must not destroy it.
 class id_observer {
  public:
   virtual ~id_observer() = default;
@@ -48,50 +48,52 @@ class managed_id final : private event_sink {
   void bind(const endpoint& local);
   void listen();
 
-  /// For a listener without options: listens anew when a bond moves its address to another device.
-  /// The kernel would go on matching requests only on the first.
+  /// For a listener without options: listens again when a bond moves its address to another device.
+  /// The kernel would otherwise match requests only on the first device.
   void follow_address() noexcept { follows_address_ = true; }
 
   /// Binds to `local` first, if given.
   void resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
                        continuation then);
 
-  /// The kernel gives the subnet administrator only a moment. An owner with a deadline of its own
-  /// can ask again until then.
+  /// The kernel waits only briefly for the subnet administrator. An owner with its own deadline can
+  /// have the query repeated until it closes the id.
   enum class route_tries : std::uint8_t { one, until_closed };
   void resolve_route(route_tries tries, continuation then);
   void set_route(const ibv_sa_path_rec& path, continuation then);
 
-  /// `companion` is kept for as long as the kernel may be using the queue pair.
+  /// `qp_owner` is held for as long as the kernel may be using the QP.
   void connect(std::uint32_t qp_number, asio::const_buffer data,
-               const connection_parameters& parameters, std::shared_ptr<void> companion,
+               const connection_parameters& parameters, std::shared_ptr<void> qp_owner,
                continuation then);
   void accept(std::uint32_t qp_number, asio::const_buffer data,
-              const connection_parameters& parameters, std::shared_ptr<void> companion,
+              const connection_parameters& parameters, std::shared_ptr<void> qp_owner,
               continuation then);
   void answer_lookup(std::uint32_t qp_number, asio::const_buffer data);
   void establish();
 
-  /// Data has arrived. If the client's confirmation does not follow soon, does without it.
+  /// Called when data has arrived on the QP. If the client's confirmation (RTU) does not follow
+  /// soon, `rdma_notify` establishes the connection without it.
   void notify() noexcept;
   void reject(asio::const_buffer data);
   void disconnect(continuation then);
 
-  /// Takes the events that the loop has not come round to yet, other ids' too.
+  /// Dispatches the pending CM events now, including those of other ids.
   void poll_now() { channel().read(); }
 
-  /// Needs the locks of both loops.
+  /// Needs the locks of both engines.
   void migrate(io_engine& other);
 
-  /// Never blocks. `info` stay until the id is next used.
+  /// Never blocks. `info()` stays valid until the id is next used.
   void close() noexcept;
   void forget_info() { info_ = {.space = info_.space}; }
 
   void use_shared_queue(bool is_used) noexcept { info_.has_shared_queue = is_used; }
   void set_codec(const handshake_codec& codec) noexcept { info_.codec = &codec; }
 
-  /// Held until the handshake ends, one way or the other.
-  void hold_during_handshake(std::shared_ptr<void> ticket) { ticket_ = std::move(ticket); }
+  /// Holds `token` until the handshake succeeds or fails, so that a listener can count its pending
+  /// clients.
+  void hold_during_handshake(std::shared_ptr<void> token) { pending_token_ = std::move(token); }
 
   /// Throws unless the id is in one of the `allowed` states.
   void require(std::initializer_list<cm_state> allowed, const step_name& step) const;
@@ -103,7 +105,7 @@ class managed_id final : private event_sink {
   /// What a step that has run out of time was waiting for.
   [[nodiscard]] std::string_view missing_answer() const noexcept;
 
-  /// Helper jobs for one host share a lane.
+  /// The same for all ids with one remote host, so that their helper jobs share a limit on threads.
   [[nodiscard]] std::string concurrency_key() const;
 
  private:
@@ -117,19 +119,19 @@ class managed_id final : private event_sink {
   bool ask_for_route_again();
   void begin_step(cm_state state, const step_name& name, continuation then);
   void call_on_helper(std::function<int(rdma_cm_id*)> call);
-  void shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
-                   asio::const_buffer data, const connection_parameters& parameters);
+  void start_handshake(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
+                       asio::const_buffer data, const connection_parameters& parameters);
   [[nodiscard]] bool may_block_in_destruction() const noexcept;
 
   void on_event(received_event event) override;
   void on_call_returned(const diagnostics& outcome);
-  void learn_from(const received_event& event);
+  void update_info(const received_event& event);
   void finish_step(const received_event& event, cm_state next);
   void fail_step(diagnostics cause);
   void end_connection(const received_event& event);
   void admit(received_event request);
   [[nodiscard]] private_bytes without_excess(private_bytes data) const;
-  void lose_device(const received_event& event);
+  void on_device_removed(const received_event& event);
   void tell_observer(const received_event& event, const diagnostics& ending);
   diagnostics explain(const received_event& event);
   diagnostics explain_refused_call(diagnostics cause);
@@ -148,10 +150,11 @@ class managed_id final : private event_sink {
   step_name step_;
   continuation then_;
   blocking_call call_;
-  deadline step_timer_;  // For another try, a late confirmation, or a failure yet to be told.
-  std::vector<received_event> held_events_;  // Those that came before `call_` returned.
-  std::shared_ptr<void> companion_;
-  std::shared_ptr<void> ticket_;
+  // Times a retry, the wait for a late confirmation, or the deferred report of a failed call.
+  deadline step_timer_;
+  std::vector<received_event> held_events_;  // Events that arrived while `call_` was running.
+  std::shared_ptr<void> qp_owner_;
+  std::shared_ptr<void> pending_token_;
 };
 
 }  // namespace rdmasio::detail

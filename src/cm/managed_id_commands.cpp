@@ -17,15 +17,17 @@ namespace {
 /// The kernel's limit on each try at finding a neighbour or a path.
 constexpr int resolve_timeout_ms = 2000;
 
-/// Between tries at a path or a listener, as either can fail at once.
+/// The pause before retrying a route query or a listen, as either can fail immediately.
 constexpr std::chrono::milliseconds retry_pause{100};
 
-/// A confirmation that data has only overtaken comes well within this. A lost one takes seconds.
-constexpr std::chrono::milliseconds confirmation_patience{100};
+/// The wait before `rdma_notify`. A confirmation (RTU) that was merely overtaken by data arrives
+/// well within this. A lost one takes seconds.
+constexpr std::chrono::milliseconds notify_delay{100};
 
-/// Members go in reverse order: destroying the id is what waits for the handshake.
+/// Members are destroyed in reverse order, so the QP outlives `rdma_destroy_id`, which waits for
+/// the handshake.
 struct id_in_use {
-  std::shared_ptr<void> companion;
+  std::shared_ptr<void> qp_owner;
   shared_id id;
 };
 
@@ -173,7 +175,7 @@ void managed_id::begin_step(cm_state state, const step_name& name, continuation 
 void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
   call_.start(
       *engine_, concurrency_key(),
-      [call = std::move(call), held = id_in_use{companion_, id_}] {
+      [call = std::move(call), held = id_in_use{qp_owner_, id_}] {
         check(call(held.id.get()), {});
       },
       [this](const diagnostics& outcome) { on_call_returned(outcome); },
@@ -245,7 +247,7 @@ void managed_id::ask_for_route() {
   }
 }
 
-/// Returns whether it will.
+/// Returns whether a retry has been scheduled.
 bool managed_id::ask_for_route_again() {
   if (state_ != cm_state::resolving_route || route_tries_ == route_tries::one) {
     return false;
@@ -277,8 +279,9 @@ void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
   begin_step(cm_state::resolving_route, step, std::move(then));
 }
 
-void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::uint32_t qp_number,
-                             asio::const_buffer data, const connection_parameters& parameters) {
+void managed_id::start_handshake(int (*call)(rdma_cm_id*, rdma_conn_param*),
+                                 std::uint32_t qp_number, asio::const_buffer data,
+                                 const connection_parameters& parameters) {
   check_parameters(parameters);
   const read_depths depths = info_.depths_for(parameters);
   info_.outgoing_reads = depths.outgoing;
@@ -300,30 +303,31 @@ void managed_id::shake_hands(int (*call)(rdma_cm_id*, rdma_conn_param*), std::ui
     call_on_helper(with_parameters);
   } else if (with_parameters(id_.get()) != 0) {
     const error_code cause = system_error_from(-1);
-    // Told later, as on iWARP: the kernel's id is spent, so this is a step that failed.
+    // Reported later, as on iWARP. The kernel's id cannot be used again, so the step must fail
+    // instead of throwing.
     step_timer_.set(*engine_, {}, [this, cause] { on_call_returned({.code = cause}); });
   }
 }
 
 void managed_id::connect(std::uint32_t qp_number, asio::const_buffer data,
-                         const connection_parameters& parameters, std::shared_ptr<void> companion,
+                         const connection_parameters& parameters, std::shared_ptr<void> qp_owner,
                          continuation then) {
   const step_name step("connect to", info_.addresses.remote);
   require({cm_state::route_resolved}, step);
   info_.check_private_data(data, &private_data_limits::connect, step);
-  companion_ = std::move(companion);
-  shake_hands(rdma_connect, qp_number, data, parameters);
+  qp_owner_ = std::move(qp_owner);
+  start_handshake(rdma_connect, qp_number, data, parameters);
   begin_step(cm_state::connecting, step, std::move(then));
 }
 
 void managed_id::accept(std::uint32_t qp_number, asio::const_buffer data,
-                        const connection_parameters& parameters, std::shared_ptr<void> companion,
+                        const connection_parameters& parameters, std::shared_ptr<void> qp_owner,
                         continuation then) {
   const step_name step("accept", info_.addresses.remote);
   require({cm_state::requested}, step);
   info_.check_private_data(data, &private_data_limits::accept, step);
-  companion_ = std::move(companion);
-  shake_hands(rdma_accept, qp_number, data, parameters);
+  qp_owner_ = std::move(qp_owner);
+  start_handshake(rdma_accept, qp_number, data, parameters);
   begin_step(cm_state::accepting, step, std::move(then));
 }
 
@@ -337,7 +341,7 @@ void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data)
   answer.qp_num = qp_number;
   check_call(rdma_accept(id_.get(), &answer), step);
   state_ = cm_state::established;  // No event follows.
-  ticket_.reset();
+  pending_token_.reset();
 }
 
 void managed_id::establish() {
@@ -349,15 +353,15 @@ void managed_id::establish() {
   }
 }
 
-// Not at once: if the client disconnects just after `rdma_notify`, the kernel goes on resending its
-// reply for over a minute, and destroying the id waits for that.
+// `rdma_notify` is delayed because, if the client disconnects just after it, the kernel keeps
+// resending its reply for over a minute, and destroying the id waits for that.
 void managed_id::notify() noexcept {
   if (state_ != cm_state::accepting || info_.over == transport::iwarp || step_timer_.is_set()) {
     return;
   }
   attempt([this] {
-    step_timer_.set(*engine_, confirmation_patience, [this] {
-      // It fails if the confirmation has come after all.
+    step_timer_.set(*engine_, notify_delay, [this] {
+      // The call fails if the confirmation has arrived meanwhile.
       skipped_confirmation_ |= rdma_notify(id_.get(), IBV_EVENT_COMM_EST) == 0;
     });
   });
@@ -367,7 +371,7 @@ void managed_id::reject(asio::const_buffer data) {
   const step_name step("reject", info_.addresses.remote);
   require({cm_state::requested}, step);
   info_.check_private_data(data, &private_data_limits::reject, step);
-  // It fails if the client has left, which is the outcome that was asked for.
+  // The result is ignored: the call fails if the client has left, which is as good as a reject.
   rdma_reject(id_.get(), data.data(), static_cast<std::uint8_t>(data.size()));
   close();
 }
@@ -403,18 +407,18 @@ void managed_id::close() noexcept {
   const bool would_block = may_block_in_destruction();
   call_.abandon();
   step_timer_.cancel();
-  id_in_use doomed{std::exchange(companion_, nullptr), std::exchange(id_, nullptr)};
-  if (doomed.id) {
-    channel().remove(*doomed.id);
+  id_in_use closing{std::exchange(qp_owner_, nullptr), std::exchange(id_, nullptr)};
+  if (closing.id) {
+    channel().remove(*closing.id);
     if (would_block) {
-      // Without a thread it is destroyed here after all, which is slow but safe.
-      attempt([&] { run_on_helper("close " + concurrency_key(), [last = std::move(doomed)] {}); });
+      // If no helper thread can start, the id is destroyed here, which is slow but safe.
+      attempt([&] { run_on_helper("close " + concurrency_key(), [last = std::move(closing)] {}); });
     }
   }
   state_ = cm_state::closed;
   then_ = nullptr;
   held_events_.clear();
-  ticket_.reset();
+  pending_token_.reset();
   local_clients_only_ = skipped_confirmation_ = follows_address_ = false;
   route_tries_ = route_tries::one;
 }

@@ -46,7 +46,7 @@ void managed_id::on_event(received_event event) {
       admit(std::move(event));
       break;
     case effect::device_removed:
-      lose_device(event);
+      on_device_removed(event);
       break;
     case effect::notice:
       if (event.type == cm_event_type::address_change && info_.device) {
@@ -62,7 +62,7 @@ void managed_id::on_event(received_event event) {
 }
 
 void managed_id::on_call_returned(const diagnostics& outcome) {
-  // That is the kernel's answer while the subnet has no manager.
+  // A route query fails with `EAGAIN` while the subnet has no manager.
   if (outcome.code == asio::error::try_again && ask_for_route_again()) {
     return;
   }
@@ -106,7 +106,7 @@ private_bytes managed_id::without_excess(private_bytes data) const {
   return data;
 }
 
-void managed_id::learn_from(const received_event& event) {
+void managed_id::update_info(const received_event& event) {
   if (state_ == cm_state::resolving_route) {
     info_.route.emplace();
   }
@@ -124,7 +124,7 @@ void managed_id::learn_from(const received_event& event) {
       info_.outgoing_reads = event.reliable.responder_resources;
       break;
     case reply_depths::unreliable:
-      break;  // What was asked for stands.
+      break;  // Keep the depth that we asked for.
   }
 }
 
@@ -132,7 +132,7 @@ void managed_id::finish_step(const received_event& event, cm_state next) {
   step_timer_.cancel();
   diagnostics outcome;
   if (state_ != cm_state::disconnecting) {
-    outcome = attempt([&] { learn_from(event); });
+    outcome = attempt([&] { update_info(event); });
   } else if (event.status == -ETIMEDOUT) {
     outcome = {asio::error::timed_out, step_.text(), info_.device_name(),
                "the peer did not answer"};
@@ -142,8 +142,8 @@ void managed_id::finish_step(const received_event& event, cm_state next) {
     fail_step(std::move(outcome));
     return;
   }
-  companion_.reset();
-  ticket_.reset();
+  qp_owner_.reset();
+  pending_token_.reset();
   std::exchange(then_, nullptr)(outcome);
 }
 
@@ -157,11 +157,12 @@ void managed_id::end_connection(const received_event& event) {
   step_ = {"keep the connection to", info_.addresses.remote};
   const diagnostics ending = explain(event);
   state_ = cm_state::disconnected;
-  rdma_disconnect(id_.get());  // The peer waits for this answer. It fails if none is needed.
+  // Sends the reply that the peer's disconnect waits for. The call fails if no reply is needed.
+  rdma_disconnect(id_.get());
   tell_observer(event, ending);
 }
 
-void managed_id::lose_device(const received_event& event) {
+void managed_id::on_device_removed(const received_event& event) {
   const diagnostics cause{error::device_removed, then_ ? step_.text() : "use the device",
                           info_.device_name()};
   if (info_.device) {

@@ -11,13 +11,13 @@ namespace {
 constexpr std::string_view before_path_mtu = "rdmasio refuses path MTU ";
 constexpr std::string_view before_port_mtu = " on a port with MTU ";
 
-/// Takes `words` and then a number off the front of `text`.
-bool take_number_after(std::string_view& text, std::string_view words, unsigned& number) {
-  if (!text.starts_with(words)) {
+/// Consumes `prefix` and then a number from the front of `text`.
+bool take_number_after(std::string_view& text, std::string_view prefix, unsigned& number) {
+  if (!text.starts_with(prefix)) {
     return false;
   }
   const char* const end = text.data() + text.size();
-  const auto [rest, failure] = std::from_chars(text.data() + words.size(), end, number);
+  const auto [rest, failure] = std::from_chars(text.data() + prefix.size(), end, number);
   text = {rest, end};
   return failure == std::errc();
 }

@@ -115,8 +115,8 @@ refuser rejection::refused_by() const noexcept {
   if (!may_be_application || (!is_signed_ && detail::mtu_mismatch::decode(data()))) {
     return refuser::stack;
   }
-  // A stack sends the same status for a request that was dropped, but never with data. iWARP has
-  // no padding, so there even zeros are data.
+  // The peer's RDMA stack sends the same status for a dropped request, but never with private data.
+  // iWARP does not pad private data, so there even zeros count as data.
   const bool has_data =
       is_iwarp ? !data_.empty()
                : std::ranges::any_of(data_, [](std::byte each) { return each != std::byte{0}; });

@@ -16,15 +16,15 @@ class request_core final : public core {
   static void hand_out(connection_request& empty, const bound_executor& io, io_engine& engine,
                        std::unique_ptr<managed_id> child);
 
-  /// Throws `wrong_state` if the request is used up.
+  /// Throws `wrong_state` if the request is empty: consumed, rejected or moved from.
   static request_core& of(const connection_request& request);
   static const asio::any_io_executor& executor_of(const connection_request& request) {
     of(request);
     return request.io_.executor;
   }
 
-  /// Moves the request to `executor` and, under the lock there, lets `take(io_engine, id)` build a
-  /// core from its id. The request is used up unless that throws.
+  /// Moves the request to `executor` and, under that engine's lock, lets `take(engine, id)` build a
+  /// core from its id. The request is left empty unless `take` throws.
   template <class Take>
   static core_pointer consume(connection_request& request, const asio::any_io_executor& executor,
                               Take&& take) {

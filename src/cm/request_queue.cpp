@@ -7,7 +7,7 @@
 namespace rdmasio::detail {
 
 void request_queue::offer(std::unique_ptr<managed_id> child) {
-  if (std::cmp_greater(ticket_.use_count(), max_pending_)) {
+  if (std::cmp_greater(pending_token_.use_count(), max_pending_)) {
     ++engine_.totals().requests_over_limit;
     log(engine_, log_level::warning, "rejected {}: {} clients are pending already",
         child->info().addresses.remote, max_pending_);
@@ -17,21 +17,22 @@ void request_queue::offer(std::unique_ptr<managed_id> child) {
   if (codec_ != nullptr && codec_->reject_if_incompatible(engine_, *child).code) {
     return;
   }
-  child->hold_during_handshake(ticket_);
+  child->hold_during_handshake(pending_token_);
   arrived_.push_back(std::move(child));
   hand_out();
 }
 
 void request_queue::take(request_operation& op) {
   waiting_.push(op);
-  attempt([this] { hand_out(); });  // Without memory a client is lost, and `op` takes the next.
+  // If allocation fails, that client is dropped and `op` waits for the next.
+  attempt([this] { hand_out(); });
 }
 
 void request_queue::hand_out() {
   while (!waiting_.empty() && !arrived_.empty()) {
     std::unique_ptr<managed_id> child = std::move(arrived_.front());
     arrived_.pop_front();
-    if (child->state() == cm_state::requested) {  // Otherwise its device has gone.
+    if (child->state() == cm_state::requested) {  // Otherwise its device was removed.
       auto& op = static_cast<request_operation&>(waiting_.front());
       request_core::hand_out(std::get<0>(op.results), io_, engine_, std::move(child));
       waiting_.pop();

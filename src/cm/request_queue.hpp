@@ -18,7 +18,8 @@ class request_queue {
                 const handshake_codec* codec)
       : engine_(engine), io_(std::move(io)), max_pending_(max_pending), codec_(codec) {}
 
-  /// Rejects `child` if too many are pending, or if it does not speak the listener's dialect.
+  /// Rejects `child` if too many are pending, or if the listener's handshake codec finds it
+  /// incompatible.
   void offer(std::unique_ptr<managed_id> child);
 
   void take(request_operation& op);
@@ -32,7 +33,8 @@ class request_queue {
   bound_executor io_;
   std::size_t max_pending_;
   const handshake_codec* codec_;
-  std::shared_ptr<void> ticket_ = std::make_shared<char>();  // Each pending client holds a copy.
+  // Each pending client holds a copy, so the use count is their number plus one.
+  std::shared_ptr<void> pending_token_ = std::make_shared<char>();
   std::deque<std::unique_ptr<managed_id>> arrived_;
   fifo<operation> waiting_;
 };

@@ -11,7 +11,7 @@ queue_pair_attributes attributes_for(rdma_cm_id& id, ibv_qp_state target, std::s
 }
 
 bool has_peer_left(rdma_cm_id& id) {
-  // No event tells, but the kernel has no attributes for a handshake that is over.
+  // No event reports this, but `rdma_init_qp_attr` fails with `EINVAL` once the handshake is over.
   return attempt([&id] { attributes_for(id, IBV_QPS_INIT, {}); }).code ==
          asio::error::invalid_argument;
 }
@@ -54,7 +54,8 @@ void apply_agreed_ece(rdma_cm_id& id, ibv_qp& qp, std::string_view device) {
   ibv_ece answer{};
   check(rdma_get_remote_ece(&id, &answer), step, device);
   offered.options = answer.vendor_id == offered.vendor_id ? answer.options : 0;
-  // mlx5 answers the query even if its firmware has no ECE. librdmacm passes over this refusal too.
+  // mlx5 answers the query even if its firmware has no ECE, and then refuses to set it. librdmacm
+  // also ignores that error.
   if (const int status = ibv_set_ece(&qp, &offered);
       status != 0 && system_error_from(status) != asio::error::operation_not_supported) {
     check(status, step, device);

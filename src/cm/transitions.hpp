@@ -15,7 +15,7 @@ bool has_peer_left(rdma_cm_id& id);
 diagnostics peer_left(std::string_view step, std::string_view device);
 
 struct readiness {
-  /// The server's choice. A client takes what the server answered.
+  /// Set only on the server. A client uses the depths in the server's reply.
   std::optional<read_depths> depths;
   std::uint8_t not_ready_timer = 0;
 };

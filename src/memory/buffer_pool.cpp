@@ -28,7 +28,7 @@ class buffer_pool_core final : public core {
     if (const auto found = supplies_.find(key); found != supplies_.end()) {
       return found->second;
     }
-    drop_removed();  // A device that comes back has new domains.
+    drop_removed();  // A re-added device has new domains, so the old ones are useless.
     return supplies_.try_emplace(key, *this, domain, options_).first->second;
   }
 

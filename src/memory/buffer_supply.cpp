@@ -8,25 +8,27 @@
 namespace rdmasio::detail {
 namespace {
 
-// In bytes. Between the two, each chunk doubles the pool.
+// Chunk sizes in bytes. Between these limits, each new chunk doubles the pool.
 constexpr std::size_t smallest_chunk = 64 << 10U;
 constexpr std::size_t largest_chunk = 64 << 20U;
 
-constexpr std::size_t largest_chunk_on_loop = 256 << 10U;
+constexpr std::size_t largest_synchronous_chunk = 256 << 10U;
 
-/// A pool that is short of memory would otherwise ask the kernel again at every acquire.
+/// Without this pause, a pool that is short of memory would ask the kernel again at every acquire.
 constexpr std::chrono::milliseconds pause_after_shortage{100};
 
 bool is_shortage(const error_code& code) {
   return code == error::locked_memory_limit || code == asio::error::no_memory;
 }
 
-struct chunk_order {
-  /// Settles for fewer buffers while memory is short, and fills a last huge page if there is room.
-  [[nodiscard]] memory_region fill() const {
+struct chunk_request {
+  /// Halves the number of buffers while memory is short. Adds buffers to fill the last huge page,
+  /// up to `max_buffers`.
+  [[nodiscard]] memory_region allocate() const {
     const page_kind pages = options.huge_pages ? page_kind::huge : page_kind::normal;
     for (std::size_t asked = buffers;; asked /= 2) {
-      const std::size_t count = std::min(in_whole_pages(asked * stride, pages) / stride, room);
+      const std::size_t count =
+          std::min(in_whole_pages(asked * stride, pages) / stride, max_buffers);
       try {
         return domain.allocate(count * stride, options);
       } catch (const diagnosed_error& failure) {
@@ -41,7 +43,7 @@ struct chunk_order {
   memory_options options;
   std::size_t stride;
   std::size_t buffers;
-  std::size_t room;
+  std::size_t max_buffers;
 };
 
 }  // namespace
@@ -69,7 +71,7 @@ memory_slice buffer_supply::try_acquire() {
   }
   memory_slice buffer = free_list_->take(false);
   if (buffer.size() == 0 && !unreported_.code && may_grow()) {
-    grow(std::clamp<std::size_t>(largest_chunk_on_loop / stride_, 1, next_chunk_size()));
+    grow(std::clamp<std::size_t>(largest_synchronous_chunk / stride_, 1, next_chunk_size()));
     buffer = free_list_->take(false);
   }
   if (buffer.size() == 0 && unreported_.code) {
@@ -114,29 +116,29 @@ std::size_t buffer_supply::next_chunk_size() const {
 }
 
 void buffer_supply::grow(std::size_t buffers) {
-  const chunk_order order{domain_, options_.memory, stride_, buffers,
-                          options_.max_buffers - free_list_->buffer_count()};
-  if (buffers * stride_ <= largest_chunk_on_loop && !options_.memory.huge_pages) {
+  const chunk_request request{domain_, options_.memory, stride_, buffers,
+                              options_.max_buffers - free_list_->buffer_count()};
+  if (buffers * stride_ <= largest_synchronous_chunk && !options_.memory.huge_pages) {
     memory_region made;
-    const diagnostics outcome = attempt([&] { made = order.fill(); });
-    refresh(outcome, made);
+    const diagnostics outcome = attempt([&] { made = request.allocate(); });
+    finish_growth(outcome, made);
     return;
   }
   const diagnostics refusal = attempt([&] {
     const auto made = std::make_shared<memory_region>();
     growing_.start(
-        pool_.engine(), "grow a pool", [order, made] { *made = order.fill(); },
+        pool_.engine(), "grow a pool", [request, made] { *made = request.allocate(); },
         [this, made](const diagnostics& outcome) {
-          refresh(outcome, *made);
+          finish_growth(outcome, *made);
           resume();
         });
   });
   if (refusal.code) {
-    refresh(refusal, {});
+    finish_growth(refusal, {});
   }
 }
 
-void buffer_supply::refresh(diagnostics outcome, const memory_region& memory) {
+void buffer_supply::finish_growth(diagnostics outcome, const memory_region& memory) {
   if (!outcome.code) {
     outcome = attempt([&] { free_list_->add_buffers(memory, stride_); });
   }

@@ -11,7 +11,8 @@
 
 namespace rdmasio::detail {
 
-/// A pool's part for one domain: who waits, and when to grow. Its members need the engine's lock.
+/// A buffer pool's state for one domain: it queues the waiting operations and decides when to grow.
+/// Its members need the engine's lock.
 class buffer_supply {
  public:
   buffer_supply(core& pool, protection_domain domain, const buffer_pool_options& options);
@@ -33,7 +34,7 @@ class buffer_supply {
   [[nodiscard]] bool may_grow() const;
   [[nodiscard]] std::size_t next_chunk_size() const;
   void grow(std::size_t buffers);
-  void refresh(diagnostics outcome, const memory_region& memory);
+  void finish_growth(diagnostics outcome, const memory_region& memory);
 
   core& pool_;
   protection_domain domain_;
@@ -42,8 +43,9 @@ class buffer_supply {
   std::shared_ptr<free_list> free_list_;
   fifo<operation> waiting_;
   blocking_call growing_;
-  clock::time_point next_attempt_;  // After a shortage.
-  diagnostics unreported_;          // A failure to grow that found nobody waiting.
+  clock::time_point next_attempt_;  // After a memory shortage, no growth before this.
+  // A failure to grow while no operation was waiting, for `try_acquire` to throw.
+  diagnostics unreported_;
 };
 
 }  // namespace rdmasio::detail

@@ -8,7 +8,7 @@
 namespace rdmasio::detail {
 namespace {
 
-// Queues cannot be resized on every device, so each new one is twice the last, up to a point.
+// Not every device can resize a CQ, so each new CQ is twice the size of the last, up to a limit.
 constexpr std::uint32_t first_queue_size = 1023;
 constexpr std::size_t most_doublings = 5;
 
@@ -50,8 +50,8 @@ void completion_channel::forget(const completion_queue& queue) {
 }
 
 void completion_channel::read() {
-  // A queue has one event at a time, so a lone queue needs no second read to learn of EAGAIN. If
-  // anything is left, the next wait ends at once.
+  // A CQ has at most one event pending, so one read for each CQ is enough and saves the read that
+  // returns EAGAIN. If an event is left, the next wait ends at once.
   for (std::size_t left = queues_.size(); left > 0; --left) {
     ibv_cq* woken = nullptr;
     void* context = nullptr;
@@ -64,7 +64,7 @@ void completion_channel::read() {
     if (found != queues_.end()) {
       found->queue->on_wakeup();
     } else {
-      ibv_ack_cq_events(woken, 1);  // A helper thread is waiting to destroy it.
+      ibv_ack_cq_events(woken, 1);  // A helper's `ibv_destroy_cq` is waiting for this.
     }
   }
 }

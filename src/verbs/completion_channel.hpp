@@ -10,7 +10,7 @@ namespace rdmasio::detail {
 
 class completion_queue;
 
-/// The descriptor through which one device's completion queues wake one loop.
+/// The completion channel through which one device's CQs wake one engine.
 class completion_channel : public std::enable_shared_from_this<completion_channel> {
  public:
   completion_channel(io_engine& engine, std::shared_ptr<device_state> device);

@@ -40,42 +40,43 @@ completion_queue::reservation::reservation(io_engine& engine,
     : queue_(
           engine.service<per_device<completion_channel>>().get(device)->queue_with_room(entries)),
       entries_(entries) {
-  auto& places = queue_->places_;
-  auto& free_places = queue_->free_places_;
-  if (free_places.empty()) {
-    free_places.reserve(places.size() + 1);  // So that leaving cannot fail.
-    places.push_back({.tag = static_cast<std::uint32_t>(places.size())});
-    free_places.push_back(index_of(places.back().tag));
-    // Only a queue made for one huge pair, and since left to small ones, could run out of tags.
-    queue_->retired_ |= places.size() == one_generation;
+  auto& slots = queue_->slots_;
+  auto& free_slots = queue_->free_slots_;
+  if (free_slots.empty()) {
+    free_slots.reserve(slots.size() + 1);  // So that the destructor need not allocate.
+    slots.push_back({.tag = static_cast<std::uint32_t>(slots.size())});
+    free_slots.push_back(index_of(slots.back().tag));
+    // A tag has 16 bits for the index. Only a CQ that was made for one huge QP, and is now used by
+    // small ones, could run out of them.
+    queue_->retired_ |= slots.size() == one_generation;
   }
-  place& mine = places[free_places.back()];
-  free_places.pop_back();
-  mine.sink = &sink;
-  tag_ = mine.tag;
-  queue_->room_ -= entries;
+  sink_slot& slot = slots[free_slots.back()];
+  free_slots.pop_back();
+  slot.sink = &sink;
+  tag_ = slot.tag;
+  queue_->unreserved_ -= entries;
 }
 
 completion_queue::reservation::~reservation() {
-  queue_->places_[index_of(tag_)] = {.tag = tag_ + one_generation};
-  queue_->free_places_.push_back(index_of(tag_));
+  queue_->slots_[index_of(tag_)] = {.tag = tag_ + one_generation};
+  queue_->free_slots_.push_back(index_of(tag_));
   if (user_.expired()) {
-    queue_->room_ += entries_;
+    queue_->unreserved_ += entries_;
   } else {
-    attempt([this] { queue_->kept_.push_back({user_, entries_}); });
+    attempt([this] { queue_->held_.push_back({user_, entries_}); });
   }
 }
 
 bool completion_queue::has_room(std::uint32_t entries) {
-  const auto reclaim = [this](const kept_room& kept) {
-    const bool is_free = kept.user.expired();
-    room_ += is_free ? kept.entries : 0;
+  const auto reclaim = [this](const held_entries& held) {
+    const bool is_free = held.user.expired();
+    unreserved_ += is_free ? held.entries : 0;
     return is_free;
   };
-  if (std::erase_if(kept_, reclaim) != 0) {
+  if (std::erase_if(held_, reclaim) != 0) {
     drain();
   }
-  return !retired_ && room_ >= entries;
+  return !retired_ && unreserved_ >= entries;
 }
 
 completion_queue::completion_queue(io_engine& engine, std::shared_ptr<completion_channel> channel,
@@ -83,7 +84,7 @@ completion_queue::completion_queue(io_engine& engine, std::shared_ptr<completion
     : engine_(engine),
       channel_(std::move(channel)),
       native_(create_queue(*channel_, entries, serial_)),
-      room_(entries) {
+      unreserved_(entries) {
   events().add(*this);
   engine_.keep_polling(*this);
 }
@@ -101,7 +102,7 @@ int completion_queue::poll_batch() {
   }
   std::array<ibv_wc, poll_batch_size> batch;
   const int count = ibv_poll_cq(native_.get(), poll_batch_size, batch.data());
-  // A poll that fails may have taken completions all the same.
+  // A poll that fails may still have removed completions from the CQ.
   if (count < 0 || !dispatch({batch.data(), static_cast<std::size_t>(count)})) {
     has_gap_ = true;
     report_failure();
@@ -110,12 +111,12 @@ int completion_queue::poll_batch() {
   return count;
 }
 
-/// Returns whether each one reached its sink.
+/// Returns whether every completion reached its sink.
 inline bool completion_queue::dispatch(std::span<const ibv_wc> left) try {
   while (!left.empty()) {
     const auto tag = static_cast<std::uint32_t>(left.front().wr_id >> 32U);
     // The bounds check is for work that a user posted through the native handle.
-    const place owner = index_of(tag) < places_.size() ? places_[index_of(tag)] : place();
+    const sink_slot owner = index_of(tag) < slots_.size() ? slots_[index_of(tag)] : sink_slot();
     const bool is_current = owner.tag == tag && owner.sink != nullptr;
     left = left.subspan(is_current ? owner.sink->on_completions(left) : 1);
   }
@@ -132,9 +133,10 @@ void completion_queue::drain() {
 }
 
 void completion_queue::drain_after_flush() {
-  // Both queues of every pair here may have been flushed, and each can stop one poll.
+  // The send and receive queues of every QP on this CQ may have been flushed, and each flush can
+  // end one poll early.
   constexpr std::size_t most_stops = 64;
-  const std::size_t pairs = places_.size() - free_places_.size();
+  const std::size_t pairs = slots_.size() - free_slots_.size();
   const bool can_stop = channel_->device().traits().poll_stops_at_flush;
   for (std::size_t left = 1 + (can_stop ? std::min(2 * pairs, most_stops) : 0); left != 0; --left) {
     drain();
@@ -161,7 +163,7 @@ void completion_queue::on_notice(const device_notice& notice) {
   }
 }
 
-/// A queue that cannot be polled or armed is as good as overrun.
+/// A CQ that cannot be polled or armed is reported like one that has overrun.
 void completion_queue::report_failure() {
   if (!std::exchange(failed_, true)) {
     events().deliver({.type = IBV_EVENT_CQ_ERR, .subject = serial_});

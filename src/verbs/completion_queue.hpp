@@ -16,18 +16,19 @@ class completion_sink {
  public:
   virtual ~completion_sink() = default;
 
-  /// Takes the first completion, and as many after it as are its own too; returns how many. It
-  /// must neither poll nor give up a seat: leave that to a chore.
+  /// Handles the first completion, and optionally those directly after it that also belong to this
+  /// sink; returns how many. It must neither poll nor destroy a CQ reservation: leave that to a
+  /// deferred task.
   virtual std::size_t on_completions(std::span<const ibv_wc> completions) = 0;
 };
 
-/// A completion queue that the queue pairs of one device share on one loop.
+/// A CQ that is shared by the QPs of one device on one engine.
 class completion_queue final : public poller, private device_listener {
  public:
-  /// Room for all the completions of one queue pair.
+  /// Reserves CQ entries for all the completions of one QP or SRQ, and routes those to a sink.
   class reservation {
    public:
-    /// Finds a queue with room for `entries`, or makes one.
+    /// Finds a CQ with `entries` unreserved entries, or creates one.
     reservation(io_engine& engine, const std::shared_ptr<device_state>& device,
                 std::uint32_t entries, completion_sink& sink);
     reservation(const reservation&) = delete;
@@ -36,10 +37,10 @@ class completion_queue final : public poller, private device_listener {
 
     [[nodiscard]] completion_queue& queue() const noexcept { return *queue_; }
 
-    /// Keeps the room taken after the seat has gone, for as long as `user` exists.
+    /// Keeps the entries reserved after this object is destroyed, for as long as `user` exists.
     void keep_for(std::weak_ptr<void> user) noexcept { user_ = std::move(user); }
 
-    /// The upper half of every `wr_id`; the lower half is the sink's own.
+    /// The upper 32 bits of every `wr_id`. The sink chooses the lower 32.
     [[nodiscard]] std::uint64_t tag() const noexcept { return std::uint64_t{tag_} << 32U; }
 
    private:
@@ -61,7 +62,7 @@ class completion_queue final : public poller, private device_listener {
   /// Delivers everything that has completed.
   void drain();
 
-  /// The same, when a queue pair has just entered the error state.
+  /// Like `drain`, for use just after a QP has entered the error state.
   void drain_after_flush();
 
   [[nodiscard]] const std::shared_ptr<ibv_cq>& native() const noexcept { return native_; }
@@ -73,12 +74,14 @@ class completion_queue final : public poller, private device_listener {
  private:
   friend completion_channel;
 
-  struct place {
+  struct sink_slot {
     completion_sink* sink = nullptr;
-    std::uint32_t tag = 0;  // Generation, then index: a destroyed pair can leave stale entries.
+    // The generation in the upper 16 bits, and the index in the lower. The generation exposes the
+    // stale completions that a destroyed QP can leave.
+    std::uint32_t tag = 0;
   };
 
-  struct kept_room {
+  struct held_entries {
     std::weak_ptr<void> user;
     std::uint32_t entries;
   };
@@ -94,15 +97,16 @@ class completion_queue final : public poller, private device_listener {
   std::shared_ptr<completion_channel> channel_;
   object_serial serial_ = next_serial();
   std::shared_ptr<ibv_cq> native_;
-  std::vector<place> places_;
-  std::vector<std::uint16_t> free_places_;
-  std::vector<kept_room> kept_;
-  std::uint32_t room_;
+  std::vector<sink_slot> slots_;
+  std::vector<std::uint16_t> free_slots_;
+  std::vector<held_entries> held_;
+  std::uint32_t unreserved_;
   unsigned unacknowledged_ = 0;
   bool armed_ = false;
-  bool retired_ = false;  // It seats nobody new.
+  bool retired_ = false;  // Takes no new reservations.
   bool failed_ = false;
-  bool has_gap_ = false;  // Completions are matched by order, so none counts after a lost one.
+  // A completion was lost. Completions are matched by order, so no later one can be used.
+  bool has_gap_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -38,7 +38,7 @@ class monitor_core final : public core, private device_listener, private deferre
   monitor_core(io_engine& engine, const std::shared_ptr<device_state>& device)
       : core(engine), watch_(device_watch::of(engine, device)) {
     engine.service<removal_watch>();
-    watch_->read();  // What has queued up is from before our time.
+    watch_->read();  // Consumes the events that predate this monitor.
     watch_->add(*this);
   }
 
@@ -76,7 +76,7 @@ class monitor_core final : public core, private device_listener, private deferre
     }
   }
 
-  /// Lets go of the device, whose removal waits for that.
+  /// Releases the device, because its removal waits until it is closed.
   void run_deferred() override {
     stop_listening();
     watch_.reset();

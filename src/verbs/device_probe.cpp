@@ -9,8 +9,9 @@
 namespace rdmasio::detail {
 namespace {
 
-/// The flag alone proves nothing, as Broadcom's provider cannot allocate what its driver claims.
-/// Nor does the allocation, which also succeeds on devices whose windows do not work.
+/// Both the capability flag and a trial allocation are needed. Broadcom's driver sets the flag
+/// although its provider cannot allocate a window, and allocation also succeeds on devices whose
+/// windows do not work.
 bool allocates_windows(ibv_context& context, const ibv_device_attr& claims) {
   constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   if ((claims.device_cap_flags & type_2) == 0 || claims.max_mw <= 0) {
@@ -18,7 +19,7 @@ bool allocates_windows(ibv_context& context, const ibv_device_attr& claims) {
   }
   ibv_pd* const domain = ibv_alloc_pd(&context);
   ibv_mw* const window = domain != nullptr ? ibv_alloc_mw(domain, IBV_MW_TYPE_2) : nullptr;
-  // A shortage says nothing about the device, and may pass.
+  // Running out of resources may be temporary, so it does not count as lack of support.
   const bool is_refused = window == nullptr && (errno == EOPNOTSUPP || errno == EPROTONOSUPPORT);
   if (window != nullptr) {
     ibv_dealloc_mw(window);
@@ -31,7 +32,7 @@ bool allocates_windows(ibv_context& context, const ibv_device_attr& claims) {
 
 }  // namespace
 
-/// No call gives it, but the library's file is named like libibverbs.so.1.14.44.0.
+/// No API reports the version, but the library's file is named like libibverbs.so.1.14.44.0.
 std::optional<unsigned> rdma_core_version() {
   constexpr std::string_view stem = "/libibverbs.so.1.";
   std::ifstream mappings("/proc/self/maps");

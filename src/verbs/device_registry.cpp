@@ -20,7 +20,8 @@ struct registry {
   std::mutex scanning;
   std::mutex reading;  // Never held across a call that can block.
   device_states present;
-  std::map<const ibv_context*, diagnostics> passed_over;  // By the last scan.
+  // Devices that the last scan could not query.
+  std::map<const ibv_context*, diagnostics> skipped;
 };
 
 registry& the_registry() {
@@ -58,13 +59,13 @@ device_states scan() {
       return context != nullptr && access(context->device->dev_path, F_OK) == 0;
     });
   }
-  std::map<const ibv_context*, diagnostics> passed_over;
+  std::map<const ibv_context*, diagnostics> skipped;
   for (ibv_context* context : std::span(contexts, list ? static_cast<std::size_t>(count) : 0)) {
     auto state = find_in(before, context);
     try {
       now.push_back(state ? std::move(state) : std::make_shared<device_state>(context, list));
     } catch (const diagnosed_error& failure) {
-      passed_over.emplace(context, failure.diagnostics());
+      skipped.emplace(context, failure.diagnostics());
       continue;
     }
     now.back()->keep_open_through(list);
@@ -72,7 +73,7 @@ device_states scan() {
   {
     const std::scoped_lock lock(the_registry().reading);
     the_registry().present = now;
-    the_registry().passed_over = std::move(passed_over);
+    the_registry().skipped = std::move(skipped);
   }
   for (const auto& state : before) {
     if (std::ranges::find(now, state) == now.end()) {
@@ -101,9 +102,9 @@ std::shared_ptr<device_state> find(ibv_context* context) {
   }
   if (!state) {
     const std::scoped_lock lock(the_registry().reading);
-    const auto sick = the_registry().passed_over.find(context);
-    throw diagnosed_error(sick != the_registry().passed_over.end()
-                              ? sick->second
+    const auto failure = the_registry().skipped.find(context);
+    throw diagnosed_error(failure != the_registry().skipped.end()
+                              ? failure->second
                               : diagnostics{error::device_removed, "look up the device"});
   }
   return state;
@@ -111,9 +112,8 @@ std::shared_ptr<device_state> find(ibv_context* context) {
 
 diagnostics explain_no_device(std::string step) {
   const std::scoped_lock lock(the_registry().reading);
-  const auto& passed_over = the_registry().passed_over;
-  return passed_over.empty() ? diagnostics{error::no_device, std::move(step)}
-                             : passed_over.begin()->second;
+  const auto& skipped = the_registry().skipped;
+  return skipped.empty() ? diagnostics{error::no_device, std::move(step)} : skipped.begin()->second;
 }
 
 bool has_device_without_guid() {

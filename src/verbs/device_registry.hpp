@@ -8,18 +8,19 @@
 /// The process's devices, as librdmacm has opened them. Thread-safe.
 namespace rdmasio::detail::device_registry {
 
-/// Looks for devices that came or went, and returns those present. It passes over one that cannot
-/// be queried, until a later scan. May block.
+/// Looks for added and removed devices, and returns those present. A device that cannot be queried
+/// is skipped until a later scan. May block.
 std::vector<std::shared_ptr<device_state>> scan();
 
-/// Whether the last scan found a device, so that librdmacm's slow first call is behind us.
+/// Whether the last scan found a device, which means that librdmacm's slow first call is done.
 bool is_warm();
 
-/// Scans unless that is so by now, as it is for all but the first of many that found it was not.
+/// Scans unless `is_warm`. Concurrent callers wait for the first one's scan, and do not repeat it
+/// if it found a device.
 void warm_up();
 
-/// The device behind a context of librdmacm's. Throws `device_removed` if it has gone, or why it
-/// was passed over.
+/// The device for a context that librdmacm opened. Throws `device_removed` if the device is gone,
+/// or the error for which the scan skipped it.
 std::shared_ptr<device_state> find(ibv_context* context);
 
 /// Why the last scan gave no device.

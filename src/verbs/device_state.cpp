@@ -78,7 +78,7 @@ capabilities device_state::capabilities_of(std::uint8_t port_number) const {
           .memory_windows = traits_.memory_windows,
           .shared_receive_queues = traits_.shared_receive_queues,
           .on_demand_paging = traits_.on_demand_paging,
-          // One send slot is kept for the marker that ends a connection.
+          // One send slot is kept for the zero-length write that ends a connection.
           .max_queue_depth = static_cast<std::uint32_t>(
               std::min(attributes_.max_qp_wr - 1, (attributes_.max_cqe - 1) / 2)),
           .max_slices = traits_.max_slices,
@@ -148,9 +148,9 @@ std::shared_ptr<domain_state> device_state::default_domain() {
   return domain;
 }
 
-/// Soft-iWARP's provider takes the mapping offset 0x90000 for a failure, so it cannot make the
-/// queue that the kernel puts there, nor any later one. A first queue of 1 MiB lies across that
-/// offset.
+/// Soft-iWARP's provider mistakes the mmap offset 0x90000 for a failure, so it cannot create the
+/// queue that the kernel maps there, nor any later queue. An unused CQ of 1 MiB, created first,
+/// covers that offset.
 std::shared_ptr<void> device_state::mapping_guard() {
   if (!traits_.needs_mapping_guard) {
     return nullptr;

@@ -30,15 +30,15 @@ constexpr unsigned bytes_in(ibv_mtu mtu) noexcept { return 128U << static_cast<u
 /// Takes ownership of a verbs object, which keeps its `parents` alive.
 template <auto Destroy, class T, class... Parents>
 std::shared_ptr<T> own(T* object, Parents... parents) {
-  // The parents must go with the object, not with the last weak reference to it.
-  return {object, [parents...](T* doomed) mutable {
-            Destroy(doomed);
+  // Release the parents now. The deleter itself lives until the last weak reference is gone.
+  return {object, [parents...](T* native) mutable {
+            Destroy(native);
             (parents.reset(), ...);
           }};
 }
 
-/// A verbs object behind a public handle. A device cannot leave while one exists, so removal takes
-/// it away and leaves the handle empty.
+/// A verbs object behind a public handle. A device's removal cannot finish while such an object
+/// exists, so removal releases the object and leaves the handle empty.
 class revocable : public boost::intrusive::list_base_hook<> {
  public:
   revocable(std::shared_ptr<device_state> owner, std::shared_ptr<void> object);
@@ -77,11 +77,11 @@ class device_state : public std::enable_shared_from_this<device_state> {
   /// The MTU follows that of the network interface, and no event tells of a change.
   [[nodiscard]] ibv_mtu active_mtu(std::uint8_t port_number) const;
 
-  /// The same, but an answer of the last second will do if it is at least `needed`. On hardware,
-  /// asking takes a command to the firmware.
+  /// Like `active_mtu`, but returns a value cached within the last second if that is at least
+  /// `needed`. On hardware, the query is a firmware command.
   [[nodiscard]] ibv_mtu recent_mtu(std::uint8_t port_number, ibv_mtu needed);
 
-  /// What decides how much inline data a device takes.
+  /// The QP parameters that decide how much inline data a device accepts.
   struct queue_shape {
     std::uint32_t send_depth;
     std::uint32_t slices;
@@ -90,12 +90,13 @@ class device_state : public std::enable_shared_from_this<device_state> {
     friend auto operator<=>(const queue_shape&, const queue_shape&) = default;
   };
 
-  /// The smaller size that the device took, for a shape that it has refused.
+  /// The smaller inline size that the device accepted, if it has refused this shape before.
   [[nodiscard]] std::optional<std::uint32_t> known_inline_size(const queue_shape& shape) const;
   void remember_inline_size(const queue_shape& shape, std::uint32_t size);
 
-  /// A vector chooses an interrupt, and so a processor. Each call gives the next, from a random
-  /// start, which spreads both the loops of a process and the processes of a machine.
+  /// A completion vector selects an interrupt, and so a processor. Each call returns the next
+  /// vector, from a random start, which spreads both the engines of a process and the processes of
+  /// a machine.
   int next_completion_vector();
 
   /// Keeps the context open. Throws `device_removed`.
@@ -104,10 +105,11 @@ class device_state : public std::enable_shared_from_this<device_state> {
 
   std::shared_ptr<domain_state> default_domain();
 
-  /// What every completion queue keeps, and so every other queue; null on most devices.
+  /// The unused CQ that works around `needs_mapping_guard`; null on most devices. Every CQ holds
+  /// it, and so does every QP through its CQs.
   std::shared_ptr<void> mapping_guard();
 
-  /// Lets go of an older list, which may be keeping a removed device open.
+  /// Holds `list` in place of the older list, which may be keeping a removed device open.
   void keep_open_through(device_list list);
 
   /// Revokes the device's objects, and tells its watches.

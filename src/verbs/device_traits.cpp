@@ -21,12 +21,12 @@ void apply_transport(device_traits& traits, bool is_iwarp) {
   traits.datagrams = traits.immediate_sends = traits.immediate_writes = !is_iwarp;
   traits.transition_may_block = traits.route_may_block = !is_iwarp;
   traits.handshake_may_block = traits.destroy_may_block = is_iwarp;
-  // On iWARP even an empty read names its destination on the wire.
+  // On iWARP even a zero-length read carries its destination buffer on the wire.
   traits.empty_read_needs_sge = traits.empty_receive_needs_sge = is_iwarp;
   traits.depths_in_reply = is_iwarp ? reply_depths::unreliable : reply_depths::as_specified;
 }
 
-/// What holds for a provider whose source has been read, unless its entry says otherwise.
+/// The defaults for a provider whose source has been read. Its entry overrides what differs.
 void assume_specification(device_traits& traits, std::string_view family) {
   traits.family = family;
   traits.max_inline = max_unregistered_size;

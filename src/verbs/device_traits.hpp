@@ -21,7 +21,7 @@ enum class reply_depths : std::uint8_t { as_specified, swapped, unreliable };
 struct device_traits {
   static constexpr std::uint32_t no_limit = std::numeric_limits<std::uint32_t>::max();
 
-  /// The entry of the table that applies, for people to read.
+  /// The name of the vendor table's entry that applies, for display only.
   std::string_view family = "unknown";
 
   // ---- Features ----
@@ -43,7 +43,7 @@ struct device_traits {
 
   /// The most inline data to ask for. The device may still refuse it, or grant less.
   std::uint32_t max_inline = 0;
-  /// Inline data beyond 32 bytes takes the room of a request's third and later SGEs.
+  /// Inline data beyond 32 bytes uses the space of a work request's third and later SGEs.
   bool inline_uses_sge_room = false;
   std::uint32_t max_slices = 8;
   std::uint32_t max_read_slices = 8;
@@ -69,19 +69,22 @@ struct device_traits {
   bool empty_receive_needs_sge = false;
   /// A request without SGEs can follow one that has some in the same post.
   bool chains_empty_requests = true;
-  /// A post of just a write and one more request takes a faulty short cut in the provider.
+  /// Posting a chain of exactly one write and one more request takes a faulty fast path in the
+  /// provider.
   bool fuses_write_and_send = false;
-  /// `IBV_SEND_FENCE` holds back any request. Otherwise we hold it until earlier reads finish.
+  /// `IBV_SEND_FENCE` works for every opcode. If not, the send queue holds a fenced request back
+  /// until earlier reads have completed.
   bool fence_is_honoured = false;
   /// A request that follows a read completes after it, even without a fence.
   bool completes_in_order = true;
   /// The device may read an unsignalled request's memory after a later request has completed.
   bool keeps_unsignalled_pages = false;
-  /// An empty read that reaches a peer of this kind while it is sending can end the connection.
+  /// A zero-length read that reaches a peer of this kind while that peer is sending can end the
+  /// connection.
   bool garbles_empty_reads = false;
-  /// Retries to a receiver that is not ready take the host's processor time.
+  /// RNR retries use the host's processor time.
   bool retries_on_processor = false;
-  /// A window opens its whole region, whatever range it was bound to.
+  /// A memory window exposes its whole MR, whatever range it was bound to.
   bool window_opens_region = false;
 
   // ---- Polling and flushing ----
@@ -92,20 +95,20 @@ struct device_traits {
   bool close_fails_current_send = false;
   /// The provider copies small messages to their buffers while it polls.
   bool poll_copies_messages = true;
-  /// The flush of an empty queue makes one poll return although entries follow.
+  /// Flushing an empty work queue ends one poll early, although the CQ has more completions.
   bool poll_stops_at_flush = false;
   /// QPs can share a CQ without one's failure harming the others.
   bool shares_completion_queues = true;
-  /// A QP on an SRQ raises `IBV_EVENT_QP_LAST_WQE_REACHED` some time after it has failed, and takes
-  /// a slot of the SRQ with it if it is destroyed before that.
+  /// A QP on an SRQ raises `IBV_EVENT_QP_LAST_WQE_REACHED` some time after it has failed. If the QP
+  /// is destroyed before that, the SRQ loses a slot.
   bool srq_needs_last_wqe_event = true;
 
   // ---- Creating and destroying ----
 
   /// Creating or destroying a PD, MR or QP waits for the adapter's firmware.
   bool commands_sleep = true;
-  /// Destroying a QP waits for its TCP connection to close. Moving it to the error state while it
-  /// closes is refused, or resets the connection.
+  /// Destroying a QP waits for its TCP connection to close. During that close, moving the QP to the
+  /// error state is refused or resets the connection.
   bool destroy_may_block = false;
   /// One thread can destroy a QP while another polls its CQ.
   bool destroys_beside_polling = false;
@@ -124,10 +127,11 @@ struct device_traits {
   bool handshake_may_block = false;
   /// A connect fails with `EINVAL` if the server sends just after its reply.
   bool early_data_fails_connect = false;
-  /// A connect that ends as REJECTED with `-ECONNRESET` found no listener, as a reject differs.
+  /// A connect that ends as REJECTED with `-ECONNRESET` found no listener; a real reject is
+  /// reported differently.
   bool reset_means_no_listener = false;
   reply_depths depths_in_reply = reply_depths::unreliable;
-  /// Bytes of rubbish that the driver appends to the peer's private data.
+  /// The number of meaningless bytes that the driver appends to the peer's private data.
   std::uint8_t private_data_excess = 0;
 };
 

@@ -20,7 +20,7 @@ device_notice copy_of(const ibv_async_event& event) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:  // With a shared queue, no flush tells of an error.
+    case IBV_EVENT_QP_LAST_WQE_REACHED:  // On an SRQ, no flushed receive reports the error.
     case IBV_EVENT_COMM_EST:
       notice.subject = std::bit_cast<object_serial>(event.element.qp->qp_context);
       break;
@@ -39,7 +39,8 @@ device_notice copy_of(const ibv_async_event& event) {
 }  // namespace
 
 object_serial next_serial() noexcept {
-  // Neither a pointer nor an index, which users put into the contexts of their own queues.
+  // Starts at a value that is neither a pointer nor an index, because users put those into the
+  // context fields of their own QPs and CQs.
   static std::atomic<std::uintptr_t> last = std::rotr(std::uintptr_t{3}, 2);
   return object_serial{++last};
 }
@@ -49,7 +50,8 @@ void* to_context(object_serial serial) noexcept { return std::bit_cast<void*>(se
 std::shared_ptr<device_watch> device_watch::of(io_engine& engine,
                                                const std::shared_ptr<device_state>& device) {
   std::shared_ptr<device_watch> watch = engine.service<per_device<device_watch>>().get(device);
-  // Only now can other threads take a weak reference to it.
+  // Registered here, not in the constructor: other threads take weak references to a registered
+  // watch, so a `shared_ptr` must own it first.
   const std::scoped_lock lock(device->mutex_);
   if (std::ranges::find(device->watches_, watch.get()) == device->watches_.end()) {
     device->watches_.push_back(watch.get());

@@ -10,7 +10,7 @@
 
 namespace rdmasio::detail {
 
-/// Names a queue pair or completion queue in device events. Unlike an address, it is never reused.
+/// Identifies a QP or CQ in asynchronous events. Unlike an address, it is never reused.
 enum class object_serial : std::uintptr_t { none };
 
 object_serial next_serial() noexcept;
@@ -32,7 +32,7 @@ class device_listener : public tagged_hook<device_listener>, public subject_hook
  public:
   virtual ~device_listener() = default;
 
-  /// Must not destroy a listener: leave that to a chore.
+  /// Must not destroy a listener: leave that to a deferred task.
   virtual void on_notice(const device_notice& notice) = 0;
 
   void stop_listening() noexcept {
@@ -46,14 +46,14 @@ class device_listener : public tagged_hook<device_listener>, public subject_hook
   object_serial subject_ = object_serial::none;
 };
 
-/// A device's asynchronous events, on one loop. The process has one descriptor for them, so
-/// whichever loop reads an event passes it to the others.
+/// Delivers a device's asynchronous events on one engine. The process has one descriptor for them,
+/// so whichever engine reads an event forwards it to the others.
 class device_watch : public std::enable_shared_from_this<device_watch> {
  public:
   static std::shared_ptr<device_watch> of(io_engine& engine,
                                           const std::shared_ptr<device_state>& device);
 
-  /// Tells every loop that watches the device. Needs no lock.
+  /// Posts `notice` to every engine that watches the device. Needs no lock.
   static void announce(device_state& device, const device_notice& notice);
 
   device_watch(io_engine& engine, std::shared_ptr<device_state> device);
@@ -63,7 +63,8 @@ class device_watch : public std::enable_shared_from_this<device_watch> {
 
   void add(device_listener& listener) { listeners_.push_back(listener); }
 
-  /// It alone hears the events of that queue pair, of which there may be thousands.
+  /// Also makes `listener` the only recipient of that QP's events, as there may be thousands of
+  /// QPs.
   void add(device_listener& listener, object_serial queue_pair) {
     add(listener);
     listener.subject_ = queue_pair;
@@ -73,10 +74,10 @@ class device_watch : public std::enable_shared_from_this<device_watch> {
   /// Delivers the events that are waiting, now.
   void read();
 
-  /// Delivers from a handler. Needs the device's lock, not the loop's.
+  /// Posts a handler that delivers `notice`. Needs the device's lock, not the engine's.
   void post(const device_notice& notice);
 
-  /// Tells this loop's listeners, now.
+  /// Delivers `notice` to this engine's listeners, now.
   void deliver(const device_notice& notice);
 
  private:

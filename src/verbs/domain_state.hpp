@@ -23,7 +23,7 @@ class domain_state {
   revocable native_;
 };
 
-/// `chosen`, or without one the device's default. Throws `foreign_domain`.
+/// Returns `chosen`, or the device's default domain if that is null. Throws `foreign_domain`.
 std::shared_ptr<domain_state> domain_for(const std::shared_ptr<device_state>& device,
                                          const std::shared_ptr<domain_state>& chosen);
 

@@ -12,9 +12,9 @@ struct free_list::buffer final : registration {
   void retire() const noexcept override;
   [[nodiscard]] const registration& whole() const noexcept override;
 
-  chunk* home = nullptr;
+  chunk* parent = nullptr;
   std::byte* data = nullptr;
-  mutable std::shared_ptr<chunk> keeps_home;  // While it is out.
+  mutable std::shared_ptr<chunk> keeps_parent;  // Set while the buffer is in use.
   mutable const buffer* next_free = nullptr;
 };
 
@@ -28,12 +28,12 @@ struct free_list::chunk : std::enable_shared_from_this<chunk> {
 };
 
 void free_list::buffer::retire() const noexcept {
-  const std::shared_ptr<chunk> kept = std::move(keeps_home);
+  const std::shared_ptr<chunk> kept = std::move(keeps_parent);
   kept->owner->put_back(*this);
 }
 
 const registration& free_list::buffer::whole() const noexcept {
-  return *internals::region_of(home->memory);
+  return *internals::region_of(parent->memory);
 }
 
 free_list::free_list(io_engine& engine, std::size_t buffer_size, std::function<void()> on_return)
@@ -49,7 +49,7 @@ void free_list::add_buffers(const memory_region& memory, std::size_t stride) {
     each.domain = region.domain;
     each.local_key = region.local_key;
     each.remote_key = region.remote_key;
-    each.home = &added;
+    each.parent = &added;
     each.data = std::exchange(next, next + stride);
     each.next_free = i + 1 < added.buffers.size() ? &added.buffers[i + 1] : nullptr;
   }
@@ -65,7 +65,7 @@ memory_slice free_list::take(bool report_return) {
     return {};
   }
   const buffer& taken = *std::exchange(free_, free_->next_free);
-  taken.keeps_home = taken.home->shared_from_this();
+  taken.keeps_parent = taken.parent->shared_from_this();
   return internals::make<memory_slice>(&taken, taken.data, buffer_size_);
 }
 
@@ -89,7 +89,8 @@ void free_list::put_back(const buffer& returned) noexcept {
   }
 }
 
-/// Under the shelf's lock, which keeps it from closing and so the context from going.
+/// Called under `mutex_`. That blocks `close`, so the execution context cannot be destroyed
+/// meanwhile.
 void free_list::post_report() {
   auto report = [self = shared_from_this()] {
     const auto engine_held = self->engine_.lock();

@@ -11,8 +11,9 @@
 
 namespace rdmasio::detail {
 
-/// The free buffers of one pool in one domain. Its members need the engine's lock. Buffers come
-/// back with or without that lock, so they take only the shelf's own, which is always taken last.
+/// The free buffers of one pool in one domain. Its members need the engine's lock. Buffers are
+/// returned with or without that lock, so a return takes only the list's own mutex, which is always
+/// taken last.
 class free_list : public std::enable_shared_from_this<free_list> {
  public:
   /// `on_return` runs under the engine's lock; see `take`.
@@ -21,15 +22,15 @@ class free_list : public std::enable_shared_from_this<free_list> {
   /// Cuts `memory` into buffers that start `stride` apart.
   void add_buffers(const memory_region& memory, std::size_t stride);
 
-  /// The buffer that came back last, which is likeliest to be cached; or an empty slice. In that
-  /// case, with `report_return`, `on_return` is called soon after the next one comes back.
+  /// The most recently returned buffer, which is likeliest to be cached, or an empty slice if none
+  /// is free. In that case, with `report_return`, `on_return` is called soon after the next return.
   memory_slice take(bool report_return);
 
-  /// Releases every chunk, each once its last buffer has come back. Must precede the end of the
-  /// context.
+  /// Releases each chunk once its last buffer has been returned. Must be called before the
+  /// execution context is destroyed.
   void close();
 
-  /// Free or not.
+  /// Counts both the free buffers and those in use.
   [[nodiscard]] std::size_t buffer_count() const noexcept { return buffer_count_; }
 
  private:
@@ -58,7 +59,7 @@ constexpr std::size_t in_whole_cache_lines(std::size_t size) noexcept {
   return (size + cache_line - 1) / cache_line * cache_line;
 }
 
-/// Registers `count` buffers of `size`, each on a cache line of its own, and stocks `to` with them.
+/// Registers `count` buffers of `size` bytes, each aligned to a cache line, and adds them to `to`.
 void register_buffers(free_list& to, const std::shared_ptr<domain_state>& domain, std::size_t size,
                       std::size_t count);
 

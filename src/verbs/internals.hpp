@@ -6,7 +6,7 @@
 
 namespace rdmasio::detail {
 
-/// The library's way into the public handles.
+/// Gives the library access to the private members of the public handles.
 struct internals {
   template <class Handle, class... Args>
   static Handle make(Args&&... args) {

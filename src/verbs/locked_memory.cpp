@@ -65,7 +65,7 @@ std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_s
     fail(cause, allocating, device.name(),
          is_huge ? huge_page_shortage(length) : fmt::format("{} bytes", size));
   }
-  std::shared_ptr<void> mapping(pages, [length](void* doomed) { munmap(doomed, length); });
+  std::shared_ptr<void> mapping(pages, [length](void* start) { munmap(start, length); });
   if (device.traits().fork_moves_pinned_pages) {
     check(madvise(pages, length, MADV_DONTFORK), allocating, device.name());
   }

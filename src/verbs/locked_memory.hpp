@@ -1,4 +1,4 @@
-// Getting pages from the kernel, and saying why it gives or pins no more.
+// Maps pages, and explains the kernel's failures to map or pin them.
 #pragma once
 
 #include <cerrno>
@@ -17,14 +17,16 @@ enum class page_kind : std::uint8_t { normal, huge, inaccessible };
 /// Throws `not_supported` if the kernel has no huge pages.
 std::size_t page_size(page_kind kind);
 
-/// `size`, rounded up to whole pages. One too large for that stays too large to map.
+/// `size`, rounded up to whole pages. If that would overflow, `size` itself, which is too large to
+/// map.
 std::size_t in_whole_pages(std::size_t size, page_kind kind);
 
 /// New, zeroed pages for `size` bytes.
 std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_state& device);
 
-/// Calls `create`, which pins memory and returns null with `errno` set if it cannot. What stands in
-/// its way may be memory that helper threads have yet to release, so then it waits and tries again.
+/// Calls `create`, which pins memory and returns null with `errno` set if it cannot. `ENOMEM` may
+/// be due to memory that helper threads have yet to release, so in that case this waits for them
+/// and tries once more.
 template <class Create>
 auto pin(const device_state& device, Create create) {
   auto* created = create();

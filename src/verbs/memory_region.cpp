@@ -60,7 +60,7 @@ void check_request(const device_state& device, const source& memory, memory_opti
 
 unsigned native_flags(const device_state& device, const source& memory, memory_options options) {
   const auto flag_if = [](bool is_wanted, unsigned flag) { return is_wanted ? flag : 0; };
-  // The kernel pins a region that takes windows for writing.
+  // The kernel pins the pages for writing if the MR allows window binds.
   const bool takes_windows = device.traits().memory_windows && memory.is_writable &&
                              memory.is_host_memory && !options.on_demand;
   return flag_if(memory.is_writable, IBV_ACCESS_LOCAL_WRITE) | native_remote_flags(options.access) |
@@ -146,7 +146,7 @@ source new_memory(const device_state& device, std::size_t size, memory_options o
          "device_memory applies only to your own memory");
   }
   check_request(device, memory, options);
-  // Whole pages, so that a key never opens a neighbour on the heap.
+  // Whole pages, so that the MR's keys never expose neighbouring heap objects.
   memory.pages = map_pages(size, options.huge_pages ? page_kind::huge : page_kind::normal, device);
   memory.data = static_cast<std::byte*>(memory.pages.get());
   return memory;
@@ -180,8 +180,8 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
   own.is_host_memory = own.is_host_memory && !options.device_memory;
   check_request(device, own, options);
   if (own.exported) {
-    // The device needs an address with the same offset in its page. One that nothing else has, and
-    // the CPU cannot touch, turns a stray access into a fault.
+    // The MR's address must have the same page offset as the dma-buf range. Reserving inaccessible
+    // pages makes that address unique, and turns a stray CPU access into a fault.
     const std::size_t lead = own.exported->offset % page_size(page_kind::normal);
     own.pages = map_pages(std::max(lead + own.size, own.size), page_kind::inaccessible, device);
     own.data = static_cast<std::byte*>(own.pages.get()) + lead;

@@ -7,8 +7,8 @@
 
 namespace rdmasio::detail {
 
-/// A part of a loop that keeps spare queue entries for all its connections, so that a busy one
-/// allocates nothing and an idle one holds nothing.
+/// An engine service that keeps spare queue entries for all the engine's connections, so that a
+/// busy connection allocates nothing and an idle one holds nothing.
 template <class Node>
 class node_pool {
  public:
@@ -25,7 +25,7 @@ class node_pool {
     if (spare_ == nullptr) [[unlikely]] {
       return make();
     }
-    ++room_;
+    ++spare_capacity_;
     return static_cast<Node&>(*std::exchange(spare_, spare_->next));
   }
 
@@ -37,11 +37,11 @@ class node_pool {
   }
 
   void give_back(Node& node) noexcept {
-    if (room_ == 0) [[unlikely]] {
+    if (spare_capacity_ == 0) [[unlikely]] {
       destroy(node);
       return;
     }
-    --room_;
+    --spare_capacity_;
     node.next = std::exchange(spare_, &node);
   }
 
@@ -60,7 +60,7 @@ class node_pool {
   }
 
   queue_hook* spare_ = nullptr;
-  std::size_t room_ = most_spare;
+  std::size_t spare_capacity_ = most_spare;
   std::size_t made_ = 0;
 };
 

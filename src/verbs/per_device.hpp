@@ -20,7 +20,7 @@ auto shared_entry(Map& entries, const typename Map::key_type& key, Make&& make) 
   return shared;
 }
 
-/// A part of a loop that shares one `T` for each device, for as long as someone uses it.
+/// An engine service that shares one `T` for each device, for as long as that `T` is in use.
 template <class T>
 class per_device {
  public:

@@ -15,9 +15,10 @@ bool has_stopped(ibv_qp& qp) {
 void queue_link::report_refused_post(int status, std::string_view step) const {
   diagnostics cause{status != 0 ? system_error_from(status) : error::device_failure,
                     std::string(step), std::string(device_name())};
-  // Some providers refuse what others would flush, so the errno says nothing about the cause.
+  // On a QP in the error state, some providers refuse a post that others would flush, so the errno
+  // says nothing about the cause.
   if (has_stopped(*qp)) {
-    completions->events().read();  // An event may name it.
+    completions->events().read();  // An asynchronous event may give the cause.
     cause.code = code_for_flush();
     cause.detail = "the queue pair had stopped";
   }

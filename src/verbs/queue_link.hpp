@@ -13,25 +13,28 @@
 
 namespace rdmasio::detail {
 
-/// Marks the `wr_id` of a receive. On an error, nothing else in a completion tells.
+/// Marks the `wr_id` of a receive, because the opcode of a failed completion is undefined.
 inline constexpr std::uint64_t receive_bit = 1U << 31U;
 
-/// Hears from a queue pair, possibly in mid-poll: it must leave teardown to a chore.
+/// Receives a QP's notifications, possibly during a poll, so it must leave teardown to a deferred
+/// task.
 class queue_observer {
  public:
   virtual ~queue_observer() = default;
 
-  /// The queue pair can do no more. `eof` stands for a flush on iWARP, where a peer's close is one.
+  /// The QP has failed. On iWARP a flush is reported as `eof`, because a peer's close flushes the
+  /// QP.
   virtual void on_fault(const diagnostics& cause) = 0;
 
-  /// The fate of every send is known. Only after `send_queue::report_when_settled`.
+  /// Every send is known to have finished or failed. Called only after
+  /// `send_queue::report_when_settled`.
   virtual void on_sends_settled() = 0;
 
-  /// Something came from the peer, for the first time.
+  /// The first message, or `IBV_EVENT_COMM_EST`, has arrived from the peer.
   virtual void on_first_contact() = 0;
 };
 
-/// What the two queues of a pair share.
+/// The state that a QP's send queue and receive queue share.
 struct queue_link {
   queue_link(io_engine& on, queue_observer& owner) : engine(on), observer(owner) {}
 
@@ -39,8 +42,8 @@ struct queue_link {
     return domain ? domain->device()->name() : std::string_view();
   }
 
-  /// Whether a slice can be received into here and has bytes, as nearly all can. None can before
-  /// there is a domain.
+  /// The fast check for a receive buffer: not empty, within the message size limit, and writable
+  /// host memory of this domain. Always false before there is a domain.
   [[nodiscard]] bool is_plain(const memory_slice& slice) const noexcept {
     return slice.size() - 1 < limits.max_message_size &&
            internals::region_of(slice)->domain == domain.get() &&
@@ -71,7 +74,7 @@ struct queue_link {
     }
   }
 
-  /// What a flush means when nothing names its cause.
+  /// The error to report for a flushed work request when no event gives the cause.
   [[nodiscard]] error_code code_for_flush() const noexcept {
     return traits->close_spares_queues ? error_code(asio::error::connection_reset)
                                        : asio::error::eof;
@@ -86,11 +89,14 @@ struct queue_link {
 
   io_engine& engine;
   queue_observer& observer;
-  deferred_task* watcher = nullptr;  // A protocol above, which looks again after every change.
+  // The protocol layer's task, if any, which is scheduled after every completion or change of
+  // state.
+  deferred_task* watcher = nullptr;
   std::shared_ptr<domain_state> domain;
-  ibv_qp* qp = nullptr;  // Null unless it can take work.
+  ibv_qp* qp = nullptr;  // Null before the QP is opened and once it is released.
   completion_queue* completions = nullptr;
-  completion_queue* arrivals = nullptr;  // The same, unless the receive queue is shared.
+  // The receive CQ: the same as `completions`, unless the QP uses an SRQ.
+  completion_queue* arrivals = nullptr;
   std::uint64_t tag = 0;
   capabilities limits;
   const device_traits* traits = &cautious_traits;

@@ -31,21 +31,19 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
         receives.share(shared_receives::of(link.engine, domain, *plan));
       }
     }
-    const shared_receives* const common = receives.shared().get();
-    reservation_.emplace(
-        link.engine, device,
-        options.send_depth + spare_send_slots + (common ? 0 : options.receive_depth),
-        static_cast<completion_sink&>(*this));
+    const shared_receives* const srq = receives.shared().get();
+    reservation_.emplace(link.engine, device,
+                         options.send_depth + spare_send_slots + (srq ? 0 : options.receive_depth),
+                         static_cast<completion_sink&>(*this));
     const std::shared_ptr<void> cq_room =
         device->traits().commands_sleep ? std::make_shared<char>() : nullptr;
     reservation_->keep_for(cq_room);
-    return {
-        .options = options,
-        .serial = serial_,
-        .send_cq = reservation_->queue().native(),
-        .receive_cq = (common != nullptr ? common->completions() : reservation_->queue()).native(),
-        .srq = common != nullptr ? common->native() : nullptr,
-        .cq_room = cq_room};
+    return {.options = options,
+            .serial = serial_,
+            .send_cq = reservation_->queue().native(),
+            .receive_cq = (srq != nullptr ? srq->completions() : reservation_->queue()).native(),
+            .srq = srq != nullptr ? srq->native() : nullptr,
+            .cq_room = cq_room};
   } catch (...) {
     release();
     throw;
@@ -56,12 +54,12 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
                       created_queue_pair created) {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `reserve` comes first.
   const completion_queue::reservation& reservation = *reservation_;
-  shared_receives* const common = receives.shared().get();
+  shared_receives* const srq = receives.shared().get();
   native_ = std::move(created.native);
   link.domain = domain;
   link.qp = native_.get();
   link.completions = &reservation.queue();
-  link.arrivals = common != nullptr ? &common->completions() : link.completions;
+  link.arrivals = srq != nullptr ? &srq->completions() : link.completions;
   link.tag = reservation.tag();
   link.limits.max_queue_depth = options.send_depth;
   link.limits.max_slices = created.max_slices;
@@ -78,8 +76,8 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
       log(link.engine, log_level::info, "{}: {} bytes go inline with a send depth of {}",
           link.device_name(), created.inline_size, options.send_depth);
     }
-    if (common != nullptr) {
-      common->join(native_->qp_num, *this);
+    if (srq != nullptr) {
+      srq->join(native_->qp_num, *this);
     }
     link.completions->events().add(*this, serial_);
     sends.reset();
@@ -113,28 +111,29 @@ void queue_pair::note_orderly_close() noexcept {
   halted_ = halted_ || link.traits->destroy_may_block;
 }
 
-void queue_pair::let_go_of_native() {
+void queue_pair::release_native() {
   const device_traits& traits = *link.traits;
   std::shared_ptr<ibv_qp> stopped = std::exchange(native_, nullptr);
   const std::uint32_t number = stopped->qp_num;
-  shared_receives* const common = receives.shared().get();
-  // Only a completion or the pair's destruction ends the device's hold on a buffer. A protocol's
-  // receive buffers are its own, and are deregistered after the pair is destroyed.
+  shared_receives* const srq = receives.shared().get();
+  // The device may access a buffer until its work request completes or the QP is destroyed. A
+  // protocol's receive buffers are not the caller's, and are deregistered after the QP is
+  // destroyed.
   const bool holds_callers_memory =
       sends.has_memory_in_flight() || (link.watcher == nullptr && receives.has_posted());
-  // Where destroying waits for the peer, the end of the TCP connection has stopped the pair.
+  // Where destroying waits for the peer, the end of the TCP connection has already stopped the QP.
   if ((halt_failed_ || holds_callers_memory) && !traits.destroy_may_block) {
     stopped.reset();
-  } else if (common != nullptr && traits.srq_needs_last_wqe_event && !has_taken_last_receive_) {
+  } else if (srq != nullptr && traits.srq_needs_last_wqe_event && !has_taken_last_receive_) {
     stop_listening();
-    common->leave_when_flushed(std::move(stopped), serial_);
+    srq->leave_when_flushed(std::move(stopped), serial_);
     return;
   } else {
     dispose_of(std::move(stopped), traits);
   }
-  poll_now();  // Some devices leave a destroyed pair's completions taking up room.
-  if (common != nullptr) {
-    common->leave(number);
+  poll_now();  // Some devices leave a destroyed QP's completions in the CQ.
+  if (srq != nullptr) {
+    srq->leave(number);
   }
 }
 
@@ -146,16 +145,16 @@ void queue_pair::release() {
       reservation_->keep_for(native_);
     }
     halt();
-    // Soft-RoCE cannot destroy a pair that a window is bound to.
+    // Soft-RoCE cannot destroy a QP that a memory window is bound to.
     while (!windows.empty()) {
       windows.front().close();
     }
-    // Other devices purge a pair's completions when it is destroyed.
+    // Poll first, because some devices purge a QP's completions when it is destroyed.
     link.completions->drain_after_flush();
     if (link.arrivals != link.completions) {
       link.arrivals->drain_after_flush();
     }
-    let_go_of_native();
+    release_native();
   }
   stop_listening();
   link.completions = link.arrivals = nullptr;
@@ -213,7 +212,7 @@ void queue_pair::on_failure(const ibv_wc& completion) {
   }
   const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR;
   if (is_flush && !faulted_ && !halted_) {
-    link.completions->events().read();  // A flush has a cause, which an event may name.
+    link.completions->events().read();  // An asynchronous event may give the flush's cause.
   }
   if (!is_flush && !failed_request_.code) {
     failed_request_ = explain(completion, is_receive);
@@ -253,8 +252,8 @@ void queue_pair::on_notice(const device_notice& notice) {
   const bool is_of_arrivals = notice.subject == link.arrivals->serial();
   diagnostics fault = fault_in(notice, serial_, is_of_arrivals ? *link.arrivals : *link.completions,
                                link.device_name());
-  // The device could not answer a read, and has closed. It may be the receipt of a peer that
-  // leaves.
+  // The device could not answer an RDMA read, and has closed the connection. That read may be the
+  // delivery read of a peer that is disconnecting.
   if (link.traits->garbles_empty_reads && notice.subject == serial_ &&
       notice.type == IBV_EVENT_QP_REQ_ERR) {
     fault.code = asio::error::eof;

@@ -21,17 +21,18 @@ class queue_pair final : private completion_sink,
  public:
   queue_pair(io_engine& engine, queue_observer& observer);
 
-  /// Takes room in the completion queues, and says how to create the native pair. `domain` may be
-  /// null unless the receive queue is `shared`.
+  /// Reserves CQ entries, and returns the plan for creating the native QP. `domain` may be null
+  /// unless the receive queue is `shared`.
   queue_pair_plan reserve(const std::shared_ptr<device_state>& device, std::uint8_t port,
                           const std::shared_ptr<domain_state>& domain, const queue_options& options,
                           const std::optional<shared_receive_queue>& shared);
 
-  /// Takes the native pair that was created to that plan, and posts what was lent so far.
+  /// Takes the native QP that was created from that plan, and posts the receives queued so far.
   void open(const std::shared_ptr<domain_state>& domain, const queue_options& options,
             created_queue_pair created);
 
-  /// For a protocol that needs more of a shared queue than its sizes say, or can do without one.
+  /// Lets a protocol ask for more SRQ buffers than the user's sizes give, or return nothing to do
+  /// without an SRQ.
   using shared_planner = std::optional<shared_receives::plan> (*)(const shared_receive_queue&,
                                                                   const device_traits&);
   void plan_shared_receives(shared_planner planner) noexcept { planner_ = planner; }
@@ -39,22 +40,23 @@ class queue_pair final : private completion_sink,
   /// Delivers what has completed so far.
   void poll_now() const;
 
-  /// Moves it to the error state, in which the device starts nothing more.
+  /// Moves the QP to the error state, in which the device starts no more work requests.
   void halt();
 
-  /// Its connection has begun to close in order, which stops it too.
+  /// Records that an orderly close has begun. Where `destroy_may_block`, that close stops the QP,
+  /// and `halt` must not modify it.
   void note_orderly_close() noexcept;
 
-  /// Halts the native pair, delivers what had completed, and lets go of it. It may be destroyed
-  /// later, and on a helper thread.
+  /// Halts the native QP, delivers its completions, and releases it. It may be destroyed later, and
+  /// on a helper thread.
   void release();
 
-  /// After `release`: lets go of every buffer, and of the domain.
+  /// Releases every buffer, and the domain. Only after `release`.
   void forget();
 
   [[nodiscard]] const std::shared_ptr<ibv_qp>& native() const noexcept { return native_; }
 
-  /// The first request that failed of itself, rather than by being flushed. Its completion can come
+  /// The first work request that failed with a status other than a flush. Its completion can come
   /// after the event or disconnect that it caused.
   [[nodiscard]] const diagnostics& failed_request() const noexcept { return failed_request_; }
 
@@ -67,7 +69,7 @@ class queue_pair final : private completion_sink,
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
   void on_shared_completion(const ibv_wc& completion, memory_slice buffer) override;
   void on_shared_fault(const diagnostics& fault) override { report(fault); }
-  void let_go_of_native();
+  void release_native();
   void note_contact();
   void on_failure(const ibv_wc& completion);
   void on_notice(const device_notice& notice) override;

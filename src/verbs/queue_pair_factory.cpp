@@ -80,7 +80,8 @@ struct creation {
   int first_error = 0;
 };
 
-/// No attribute tells the inline limit, and a refusal does not say that it was the reason.
+/// Retries with smaller inline sizes, because no device attribute gives the limit, and a failed
+/// creation does not say whether the inline size was the reason.
 creation create_with_most_inline(rdma_cm_id& id, ibv_qp_init_attr_ex& attributes,
                                  std::uint32_t flags) {
   // These include the limits of bnxt_re (208, 96), irdma (101, 48), erdma (96) and siw (80).
@@ -100,9 +101,9 @@ creation create_with_most_inline(rdma_cm_id& id, ibv_qp_init_attr_ex& attributes
   return made;
 }
 
-/// Throws if the flags are to blame, naming those that the device refuses on their own.
-void blame_flags(rdma_cm_id& id, const ibv_qp_init_attr_ex& attributes, std::uint32_t flags,
-                 const device_state& device) {
+/// Throws if the creation flags caused the failure, naming each flag that the device refuses alone.
+void diagnose_flags(rdma_cm_id& id, const ibv_qp_init_attr_ex& attributes, std::uint32_t flags,
+                    const device_state& device) {
   const auto accepts = [&](std::uint32_t trial_flags) {
     ibv_qp_init_attr_ex trial = attributes;
     ibv_qp* const created = create_with_most_inline(id, trial, trial_flags).pair;
@@ -175,7 +176,7 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   });
   const int cause = errno;
   if (made.pair == nullptr && options.creation_flags != 0 && cause != ENOMEM) {
-    blame_flags(id, attributes, options.creation_flags, device);
+    diagnose_flags(id, attributes, options.creation_flags, device);
   }
   id.pd = default_domain;
   if (made.pair == nullptr) {
@@ -185,7 +186,7 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                                            plan.receive_cq, plan.srq, plan.cq_room),
                              .max_slices = slices,
                              .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
-  // A smaller size that only followed a passing failure is not the device's limit.
+  // A smaller size that was tried only because of a transient failure is not the device's limit.
   const bool is_limit =
       created.inline_size == inline_size || made.first_error == 0 || made.first_error == EINVAL;
   if (!known_inline_size && created.inline_size < shape.inline_size && is_limit) {
@@ -197,7 +198,7 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
 
 void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept {
   if (traits.destroy_may_block) {
-    // Without a thread it is destroyed here after all, which is slow but safe.
+    // If no helper thread can start, the QP is destroyed here, which is slow but safe.
     attempt([&] { run_on_helper("destroy queue pairs", [last = std::move(stopped)] {}); });
   } else if (traits.commands_sleep && traits.destroys_beside_polling) {
     release_later(std::move(stopped));

@@ -17,24 +17,26 @@ void check_queue_options(const queue_options& options);
 void check_queue_options(const queue_options& options, const device_state& device,
                          const capabilities& limits);
 
-/// Slots beyond `send_depth`, for the marker that ends a connection.
+/// Send queue slots beyond `send_depth`, for the zero-length write that ends a connection.
 inline constexpr std::uint32_t spare_send_slots = 1;
 
-/// What a queue pair is made from. It refers to nothing on a loop, so a helper thread can use it.
+/// The inputs for creating a QP. It refers to nothing on an engine, so a helper thread can use it.
 struct queue_pair_plan {
   queue_options options;
   object_serial serial = object_serial::none;
   std::shared_ptr<ibv_cq> send_cq;
   std::shared_ptr<ibv_cq> receive_cq;
   std::shared_ptr<ibv_srq> srq{};
-  std::shared_ptr<void> cq_room{};  ///< The pair holds it until its destruction has ended.
+  /// Keeps the CQ entries reserved. The QP holds it until its destruction has finished.
+  std::shared_ptr<void> cq_room{};
 };
 
 struct created_queue_pair {
   std::shared_ptr<ibv_qp> native;
   std::uint32_t max_slices = 0;
   std::uint32_t inline_size = 0;
-  bool is_first_with_less_inline = false;  ///< Than was asked for, among pairs of its shape.
+  /// Whether this is the first QP of its shape to get a smaller inline size than was asked for.
+  bool is_first_with_less_inline = false;
 };
 
 /// Creates a queue pair for `id`, but leaves `id->qp` null: librdmacm would otherwise make the
@@ -42,7 +44,7 @@ struct created_queue_pair {
 created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                      const queue_pair_plan& plan);
 
-/// Drops a queue pair that has stopped, on a helper thread if that takes long and is safe there.
+/// Releases a stopped QP, on a helper thread if destroying it is slow and is safe there.
 void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept;
 
 }  // namespace rdmasio::detail

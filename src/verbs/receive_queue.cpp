@@ -68,7 +68,7 @@ void receive_queue::post_receive(std::span<const memory_slice> scattered) {
 }
 
 void receive_queue::describe(entry& queued) const {
-  // To some hardware an empty element means 2 GiB.
+  // Empty slices are skipped, because some hardware reads an SGE length of zero as 2 GiB.
   queued.elements.clear();
   const auto add = [&queued](const memory_slice& slice) {
     if (slice.size() != 0) {
@@ -79,7 +79,7 @@ void receive_queue::describe(entry& queued) const {
   std::ranges::for_each(queued.rest, add);
   queued.request.num_sge = static_cast<int>(queued.elements.size());
   if (queued.elements.empty()) {
-    queued.elements.push_back({});  // Some providers read the first, whatever the count.
+    queued.elements.push_back({});  // Some providers read the first SGE even if `num_sge` is zero.
     queued.request.num_sge = link_.traits->empty_receive_needs_sge ? 1 : 0;
   }
   queued.request.sg_list = queued.elements.data();

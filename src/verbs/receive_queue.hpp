@@ -13,7 +13,8 @@
 
 namespace rdmasio::detail {
 
-/// Lent buffers on their way to the device and back, and the operations that wait for them.
+/// Tracks receive buffers as they are queued, posted and filled, and the operations that wait for
+/// messages.
 class receive_queue final : private deferred_task {
  public:
   using receive_operation = operation_for<received>;
@@ -33,7 +34,8 @@ class receive_queue final : private deferred_task {
   }
   void post_receive(std::span<const memory_slice> scattered);
 
-  /// For a slice that is known to be usable, and a caller that ends with `post_queued`.
+  /// Queues a receive without checking or posting it. The slice must be usable and not empty, and
+  /// the caller must call `post_queued` afterwards.
   void queue_receive(memory_slice&& slice) {
     queued_.push(plain_entry(std::move(slice)));
     ++queued_count_;
@@ -67,14 +69,14 @@ class receive_queue final : private deferred_task {
   bool cancel(operation& op) { return link_.engine.abort_if_in(waiting_, op); }
   void fail_waiting(const error_code& cause) { link_.engine.complete_all(waiting_, cause); }
 
-  /// The queue pair exists: checks and posts what was lent so far.
+  /// Called once the QP exists. Checks and posts the receives queued so far.
   void open(std::uint32_t depth);
 
-  /// The handshake is over. Until now messages were kept back, so that no handler could see one and
-  /// then fail to answer it.
+  /// Called when the handshake is over. Until then messages are held back, so that no handler sees
+  /// a message that it cannot answer yet.
   void start_delivering();
 
-  /// The queue pair has gone, and with it the device's hold on every buffer.
+  /// Called once the QP has been released, so that the device no longer uses the buffers.
   void release_buffers();
   void take_all_back();
   void discard_messages();
@@ -87,7 +89,7 @@ class receive_queue final : private deferred_task {
     }
   }
 
-  /// While there is a shared queue, nothing is lent here: its buffers come by `on_shared_message`.
+  /// With an SRQ, no receives are posted here, and messages arrive through `on_shared_message`.
   void share(std::shared_ptr<shared_receives> queue) noexcept { shared_ = std::move(queue); }
   [[nodiscard]] const std::shared_ptr<shared_receives>& shared() const noexcept { return shared_; }
   void on_shared_message(const ibv_wc& completion, memory_slice buffer);
@@ -100,7 +102,8 @@ class receive_queue final : private deferred_task {
   [[nodiscard]] std::size_t next_capacity() const noexcept;
 
  private:
-  /// A spare entry is plain: it has no slice, and its request names `first_element` alone.
+  /// An entry in the pool holds no slice and is plain: its work request has `first_element` as its
+  /// only SGE.
   struct entry : queue_hook {
     entry() noexcept { make_plain(); }
     entry(const entry&) = delete;
@@ -113,17 +116,19 @@ class receive_queue final : private deferred_task {
     received message;
     ibv_recv_wr request{};
     ibv_sge first_element{};
-    std::vector<memory_slice> rest;  // Of a scattered receive, whose elements are in `elements`.
+    // The further slices of a scattered receive, whose SGEs are all in `elements`.
+    std::vector<memory_slice> rest;
     std::vector<ibv_sge> elements;
   };
 
-  /// Buffers wait to be posted together only while the device holds at least as many.
+  /// Receives are batched up to this many, but only while at least as many are still posted.
   static constexpr std::uint32_t repost_batch = 32;
 
   entry& plain_entry(memory_slice&& slice) {
     entry& queued = pool_.take();
     queued.first_element = element_for(slice, slice.size());
-    std::construct_at(&queued.message.slice_, std::move(slice));  // It was empty.
+    // Skips the destructor, as the old slice is empty.
+    std::construct_at(&queued.message.slice_, std::move(slice));
     return queued;
   }
 
@@ -154,7 +159,8 @@ class receive_queue final : private deferred_task {
 
   void deliver(receive_operation& op) {
     const spent_entry arrived{*this, filled_.pop()};
-    std::construct_at(&std::get<0>(op.results), std::move(arrived.spent.message));  // It was empty.
+    // Skips the destructor, as the old result is empty.
+    std::construct_at(&std::get<0>(op.results), std::move(arrived.spent.message));
     link_.engine.complete(op);
   }
 
@@ -179,7 +185,8 @@ class receive_queue final : private deferred_task {
   std::uint32_t posted_count_ = 0;
   std::uint32_t depth_ = 0;
   bool delivering_ = false;
-  bool was_refused_ = false;  // Completions are matched by order, so none may be posted past a gap.
+  // A post failed. Completions are matched by order, so no receive may be posted after that.
+  bool was_refused_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -29,12 +29,13 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
 memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
                                          std::size_t size, memory_options options);
 
-/// For buffers whose contents count only after a completion.
+/// For buffers that are read only after a completion, so that the order of writes does not matter.
 inline constexpr memory_options with_relaxed_ordering{.relaxed_ordering = true};
 
-/// The native region behind `slice`, or null if no window can be bound to it: the device has none
-/// or is removed, or the memory is on demand, read-only or a device's. The slice, not the result,
-/// keeps a pool's buffer from being handed out again. Throws if it has to register, and cannot.
+/// The MR behind `slice`, or null if no window can be bound to it: the device has no windows or is
+/// removed, or the memory is on-demand, read-only or device memory. The caller must keep the slice,
+/// because the MR does not stop a pool from reusing the buffer. Where a window exposes its whole
+/// MR, a partial slice is registered again, which can throw.
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice);
 
 /// Whether the CPU may read the slice's bytes.

@@ -21,7 +21,7 @@ removal_watch::removal_watch(io_engine& engine) {
       }
     });
   });
-  // Everything else works without it.
+  // A failure is only logged, because everything else works without this watch.
   if (failure.code) {
     notifications_.reset();
     log(engine, log_level::debug, "{}", failure);

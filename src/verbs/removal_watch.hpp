@@ -7,8 +7,9 @@
 
 namespace rdmasio::detail {
 
-/// A part of a loop that notices when a device is being removed. The kernel tells only the ids on
-/// that device, yet waits until every process has closed it, and librdmacm opens them all.
+/// An engine service that notices when a device is being removed. The kernel notifies only the CM
+/// ids on that device, yet waits until every process has closed it, and librdmacm opens every
+/// device.
 class removal_watch {
  public:
   explicit removal_watch(io_engine& engine);

@@ -19,13 +19,14 @@ void make_empty(ibv_send_wr& native, ibv_wr_opcode opcode) {
   native.opcode = opcode;
 }
 
-/// Several providers read the first element of a request that has none.
+/// Gives a zero-length request a valid `sg_list`, because several providers read the first SGE even
+/// if `num_sge` is zero.
 void describe_empty(send_request& request, const device_traits& traits) noexcept {
   ibv_send_wr& native = request.native;
   request.element = {};
   native.sg_list = &request.element;
   if (native.opcode == IBV_WR_RDMA_READ && traits.empty_read_needs_sge) {
-    // No device looks the keys up, but the drivers of iWARP hardware avoid zero for their own.
+    // No device checks these keys, but iWARP hardware drivers avoid zero in their own empty reads.
     constexpr std::uint32_t unused_key = 1;
     request.element.lkey = native.wr.rdma.rkey = unused_key;
     native.num_sge = 1;
@@ -65,7 +66,7 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
   const device_traits& traits = *link_.traits;
   pool_.reserve(depth + 1);
   depth_ = std::min(depth, traits.max_posted_sends);
-  // Unless a flush shows how far the device had got, only a completion can.
+  // Unless a flush shows which work requests had arrived, only a signalled completion can.
   signals_every_post_ = !traits.flush_is_exact;
   splits_posts_ = traits.fuses_write_and_send || !traits.chains_empty_requests;
   inline_size_ = std::min<std::uint32_t>(inline_size, max_unregistered_size);
@@ -94,8 +95,9 @@ void send_queue::flush(operation* op) {
 void send_queue::post_zero_length_write() { post_empty(kind::zero_length, IBV_WR_RDMA_WRITE); }
 
 void send_queue::post_delivery_read() {
-  // A peer that has spoken since our last post may well close before it answers, having all that
-  // it wanted. From any other, no answer is a loss.
+  // A peer that has sent a message since our last post may have all that it wanted, and close
+  // before it answers the read. Otherwise the read counts as a transfer, so that a missing answer
+  // is reported as lost data.
   const bool peer_spoke_last = link_.traffic.receives != receives_at_last_post_;
   waiting_transfers_ += peer_spoke_last ? 0U : 1U;
   post_empty(peer_spoke_last ? kind::zero_length : kind::delivery_read, IBV_WR_RDMA_READ);
@@ -132,7 +134,8 @@ void send_queue::run_deferred() {
   update_work();
 }
 
-/// Work without a handler that the device has not seen yet needs the context to keep running.
+/// Keeps the execution context running while requests wait to be posted, as they may have no
+/// pending operation to do that.
 void send_queue::update_work() {
   const bool needed = !waiting_.empty();
   if (needed != std::exchange(holds_work_, needed)) {
@@ -182,7 +185,8 @@ void send_queue::keep_until_finished(send_request& request) {
   in_flight_.push(request);
 }
 
-/// A barrier can ride on the request before it, unless that went out unsignalled.
+/// A barrier finishes with the completion of the request before it, which this signals if it is
+/// still in `next`. If that request was already posted unsignalled, a zero-length write is needed.
 bool send_queue::barrier_needs_write(chain& next) {
   if (next.last != nullptr) {
     next.last->send_flags |= IBV_SEND_SIGNALED;
@@ -191,7 +195,8 @@ bool send_queue::barrier_needs_write(chain& next) {
   return last_signal_end_ < posted_;
 }
 
-/// Links a run of inline requests, which need nothing but a slot, and returns where it ends.
+/// Appends consecutive inline requests to `next`, as they need nothing but a send queue slot.
+/// Returns the first request that it did not append.
 send_queue::position send_queue::link_inlined(chain& next, position from) noexcept {
   const std::uint64_t tag = link_.tag;
   const std::uint64_t full = read_needs_fence_ ? posted_ : finished_ + depth_;
@@ -212,8 +217,8 @@ send_queue::position send_queue::link_inlined(chain& next, position from) noexce
   return from;
 }
 
-/// Without a fence, the peer may see a later request before a read has fetched its bytes. A device
-/// that also completed it first would break the counting.
+/// Without a fence, the peer may see a later request before an RDMA read has fetched its bytes. A
+/// device that also completed the later request first would break the in-order count `finished_`.
 bool send_queue::must_follow_reads(const send_request& request) const noexcept {
   const device_traits& traits = *link_.traits;
   return read_needs_fence_ && request.native.opcode != IBV_WR_RDMA_READ &&
@@ -282,7 +287,7 @@ void send_queue::post(chain& next) {
     last_signal_end_ = posted_;
   }
   next.last->next = nullptr;
-  receives_.post_queued();  // A reply must never outrun its buffer.
+  receives_.post_queued();  // Receives go first, so that a reply always finds a buffer.
   ++link_.traffic.send_posts;
   receives_at_last_post_ = link_.traffic.receives;
   last_post_burst_ = link_.engine.burst();

@@ -12,8 +12,8 @@
 
 namespace rdmasio::detail {
 
-/// Decides when requests are posted and which are signalled, and knows how far the device has got.
-/// Requests finish in order, so three counts tell it all: submitted, posted and finished.
+/// Decides when work requests are posted and which are signalled, and tracks their completion. They
+/// finish in order, so three counters describe the queue: submitted, posted and finished.
 class send_queue final : private deferred_task {
  public:
   send_queue(queue_link& link, receive_queue& receives);
@@ -43,7 +43,8 @@ class send_queue final : private deferred_task {
     waiting_.push(request);
     ++waiting_transfers_;
 
-    // Half the queue in one chain leaves the device busy while the other half is filled.
+    // Post now if this is the only request of an idle queue, or if half the depth is waiting: a
+    // chain of that size keeps the device busy while the other half is filled.
     if (waiting_transfers_ == 1 ? is_idle() : has_room && 2 * waiting_transfers_ >= depth_) {
       post_waiting();
       if (waiting_.empty()) {
@@ -73,31 +74,33 @@ class send_queue final : private deferred_task {
   /// The mark of the last `marked` request that has finished.
   [[nodiscard]] std::uint64_t reached_mark() const noexcept { return reached_mark_; }
 
-  /// Registers the cells, on their first use.
+  /// Registers the bounce buffers, unless they are registered already.
   void register_bounce_buffers();
 
-  /// Completes `op`, if any, once all before it have finished.
+  /// Completes `op`, if any, once all earlier requests have finished.
   void flush(operation* op);
 
-  /// Posts an empty write, which the peer's application does not see.
+  /// Posts a zero-length RDMA write, which the peer's application does not see.
   void post_zero_length_write();
 
-  /// Posts an empty read, whose answer shows that all before it has arrived.
+  /// Posts a zero-length RDMA read, whose completion shows that all earlier requests have arrived.
   void post_delivery_read();
   [[nodiscard]] bool is_delivery_confirmed() const noexcept {
     return delivery_read_end_ != 0 && delivery_read_end_ <= finished_;
   }
 
-  /// A Soft-iWARP peer that is sending may answer with the wrong length. That is still an answer.
+  /// A Soft-iWARP peer that is sending may answer the delivery read with the wrong length. The read
+  /// then fails, but still proves delivery.
   [[nodiscard]] bool is_garbled_delivery_read(const ibv_wc& failure) const noexcept;
 
-  /// Tells the observer once all has finished, or the first failure has shown what has not.
+  /// Calls `on_sends_settled` once every request has finished, or one has failed.
   void report_when_settled();
 
-  /// For a queue pair in the error state: makes it show, by flushing, how far it had got.
+  /// For a QP in the error state. Posts a signalled zero-length write, so that the flush shows
+  /// which earlier requests had arrived.
   void probe_after_error();
 
-  /// Posts what the device has room for.
+  /// Posts as many waiting requests as the send queue has free slots for.
   void post_waiting();
 
   /// Posts no more.
@@ -106,17 +109,18 @@ class send_queue final : private deferred_task {
   void on_completion(std::uint64_t wr_id);
   void on_failure(std::uint64_t wr_id);
 
-  /// Aborts the `chosen` operations whose work the device has not seen, and the flushes. Returns
-  /// whether the device holds the work of one of the others.
+  /// Aborts the `chosen` operations that are not posted yet, and the `chosen` flushes. Returns
+  /// whether a `chosen` transfer is still in flight.
   bool withdraw(const std::function<bool(const operation&)>& chosen);
 
   /// Lets the `chosen` operations end as aborted if `fail_all` finds them unfinished.
   void mark_aborted(const std::function<bool(const operation&)>& chosen);
 
-  /// The queue pair has gone: fails what is left. `lost` is for flushes, if a transfer is missing.
+  /// Completes the remaining operations once the QP has been released. Transfers fail with `cause`.
+  /// Flushes fail with `lost` if a transfer was dropped or is unfinished, and otherwise succeed.
   void fail_all(const error_code& cause, const error_code& lost);
 
-  /// Transfers that are not known to have finished.
+  /// Whether some transfer is not known to have finished.
   [[nodiscard]] bool has_unfinished() const noexcept {
     return dropped_ || finished_ < last_transfer_end_ || waiting_transfers_ != 0;
   }
@@ -129,7 +133,7 @@ class send_queue final : private deferred_task {
   }
   void note_dropped() noexcept { dropped_ = true; }
 
-  /// Forgets the last connection.
+  /// Resets the counters and flags for a new connection.
   void reset() noexcept;
 
  private:
@@ -141,7 +145,8 @@ class send_queue final : private deferred_task {
     bool needs_signal = false;
   };
 
-  /// Whether no more is likely to follow before the handlers that are ready have run.
+  /// Whether the handlers that are ready are unlikely to submit more, so that batching would gain
+  /// nothing.
   [[nodiscard]] bool is_idle() const noexcept {
     return last_post_burst_ != link_.engine.burst() && last_signal_end_ <= finished_ &&
            !(comes_in_bursts_ && link_.engine.in_iteration());

@@ -13,17 +13,17 @@ namespace rdmasio::detail {
 /// One entry of a send queue.
 struct send_request : queue_hook {
   enum class kind : std::uint8_t {
-    inlined,        ///< Its payload was copied here, and the device copies it in turn.
-    staged,         ///< Its payload was copied here, and goes through a registered cell.
+    inlined,        ///< Copied to `payload`, and posted with `IBV_SEND_INLINE`.
+    staged,         ///< Copied to `payload`, and sent from a bounce buffer.
     zero_copy,      ///< The device uses the caller's memory.
     marked,         ///< As `zero_copy`, for a protocol that follows `send_queue::reached_mark`.
-    atomic,         ///< The old value lands in a registered cell.
-    delivery_read,  ///< An empty read that counts as a transfer: without it, data may be lost.
-    barrier,        ///< Finishes after all before it; posted only if nothing else would tell.
-    zero_length,    ///< An empty transfer that is always posted.
+    atomic,         ///< The old value is written to a bounce buffer.
+    delivery_read,  ///< A zero-length read that counts as a transfer, to detect lost data.
+    barrier,        ///< Finishes after all earlier requests; posted only to get a completion.
+    zero_length,    ///< A zero-length write or read that is always posted.
   };
 
-  /// Whether it has nothing left to wait for once posted.
+  /// Whether the entry can be reused as soon as it is posted.
   [[nodiscard]] bool is_done_when_posted() const noexcept { return what == kind::inlined; }
   [[nodiscard]] bool is_copied() const noexcept { return what <= kind::staged; }
   [[nodiscard]] bool is_zero_copy() const noexcept {
@@ -35,8 +35,10 @@ struct send_request : queue_hook {
   [[nodiscard]] bool is_transfer() const noexcept { return what < kind::barrier; }
 
   kind what = kind::inlined;
-  bool may_pass_reads = false;  ///< It means nothing for the memory that an earlier read fetches.
-  std::uint64_t end = 0;        ///< It has finished when this many posted requests have.
+  /// Whether it needs no fence, because it cannot affect the memory that an earlier read fetches.
+  bool may_pass_reads = false;
+  /// The request has finished once `send_queue::finished` reaches this.
+  std::uint64_t end = 0;
   std::uint64_t mark = 0;
   operation* op = nullptr;
   ibv_send_wr native{};

@@ -16,10 +16,11 @@ namespace {
 
 constexpr std::string_view making_shared_queue = "make a shared receive queue";
 constexpr std::string_view posting_shared = "post a shared receive";
-constexpr std::size_t bytes_per_slot = 64;  // Roughly, in the device's own queue.
+constexpr std::size_t bytes_per_slot = 64;  // An estimate of the memory for one SRQ entry.
 constexpr std::size_t post_batch = 32;
 
-/// Hardware flushes a queue pair within microseconds, but not every device says so.
+/// How long to wait for `IBV_EVENT_QP_LAST_WQE_REACHED`. Hardware flushes a QP within microseconds,
+/// but not every device raises the event.
 constexpr std::chrono::seconds flush_limit{1};
 
 /// Members whose reserved buffers are registered together.
@@ -112,13 +113,13 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
          fmt::format("on iWARP its depth of {} serves {} channels; raise it", depth_,
                      members_.size()));
   }
-  // So that nothing later has to allocate.
-  if (vacant_.capacity() < needed) {
-    vacant_.reserve(std::min<std::size_t>(2 * needed, depth_));
+  // Allocate the slots now, so that posting and completing never have to.
+  if (free_slots_.capacity() < needed) {
+    free_slots_.reserve(std::min<std::size_t>(2 * needed, depth_));
   }
   while (slots_.size() < needed) {
     slots_.emplace_back();
-    vacant_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
+    free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
   }
   members_.insert({qp_number, {&joining, highest_completed_}});
   try {
@@ -144,11 +145,11 @@ void shared_receives::leave_when_flushed(std::shared_ptr<ibv_qp> halted,
                                          object_serial serial) noexcept {
   const std::uint32_t number = halted->qp_num;
   const auto found = members_.find(number);
-  if (found == members_.end()) {  // It failed to join, and so has never taken a buffer.
+  if (found == members_.end()) {  // The QP failed to join, so it never took a buffer.
     dispose_of(std::move(halted), domain_->device()->traits());
     return;
   }
-  found->second.who = nullptr;
+  found->second.receiver = nullptr;
   const diagnostics failure = attempt([&] {
     std::list<leaving_pair> added;
     leaving_pair& pair = added.emplace_back(*this, std::move(halted));
@@ -190,15 +191,16 @@ std::uint32_t shared_receives::borrow(std::uint32_t wanted) noexcept {
   return count;
 }
 
-/// Where retries take processor time, a crowd's would leave none for lending buffers. Two
-/// codes double the pause, so this gives about 0.1 ms for each member.
+/// Where RNR retries use processor time, those of many senders would leave none for posting
+/// receives. The delay doubles with every two steps of the code, so this gives about 0.1 ms for
+/// each member.
 std::uint8_t shared_receives::not_ready_timer(std::uint8_t wanted) const noexcept {
   constexpr std::uint8_t longest = 0;
   if (wanted == longest || !domain_->device()->traits().retries_on_processor) {
     return wanted;
   }
-  const int for_crowd = 5 + (2 * static_cast<int>(std::bit_width(members_.size())));
-  return static_cast<std::uint8_t>(std::max<int>(wanted, std::min(for_crowd, 31)));
+  const int for_members = 5 + (2 * static_cast<int>(std::bit_width(members_.size())));
+  return static_cast<std::uint8_t>(std::max<int>(wanted, std::min(for_members, 31)));
 }
 
 bool shared_receives::post_free_buffers() {
@@ -211,8 +213,8 @@ bool shared_receives::post_free_buffers() {
       if (buffer.size() == 0) {
         break;
       }
-      const std::uint32_t index = vacant_.back();
-      vacant_.pop_back();
+      const std::uint32_t index = free_slots_.back();
+      free_slots_.pop_back();
       elements[count] = element_for(buffer, buffer.size());
       requests[count] = {.wr_id = reservation_.tag() | receive_bit | index,
                          .next = requests.data() + count + 1,
@@ -230,7 +232,7 @@ bool shared_receives::post_free_buffers() {
       has_refused_ = true;
       for (refused = refused != nullptr ? refused : requests.data(); refused != nullptr;
            refused = refused->next) {
-        vacate(static_cast<std::uint32_t>(refused->wr_id) & (receive_bit - 1));
+        release_slot(static_cast<std::uint32_t>(refused->wr_id) & (receive_bit - 1));
       }
       return false;
     }
@@ -238,8 +240,8 @@ bool shared_receives::post_free_buffers() {
   return true;
 }
 
-memory_slice shared_receives::vacate(std::uint32_t index) noexcept {
-  vacant_.push_back(index);
+memory_slice shared_receives::release_slot(std::uint32_t index) noexcept {
+  free_slots_.push_back(index);
   --posted_count_;
   return std::move(slots_[index].buffer);
 }
@@ -249,11 +251,11 @@ std::size_t shared_receives::on_completions(std::span<const ibv_wc> completions)
   const auto index = static_cast<std::uint32_t>(first.wr_id & (receive_bit - 1));
   const std::uint64_t sequence = slots_[index].sequence;
   highest_completed_ = std::max(highest_completed_, sequence);
-  memory_slice buffer = vacate(index);
+  memory_slice buffer = release_slot(index);
   if (const auto found = members_.find(first.qp_num); found != members_.end()) {
     found->second.last_sequence = sequence;
-    if (member* const who = found->second.who) {
-      who->on_shared_completion(first, std::move(buffer));
+    if (member* const receiver = found->second.receiver) {
+      receiver->on_shared_completion(first, std::move(buffer));
     }
   }
   engine_.defer(*this);
@@ -264,7 +266,7 @@ void shared_receives::run_deferred() {
   if (has_flushed_pairs_) [[unlikely]] {
     dispose_of_flushed_pairs();
   }
-  // Rarely, as it looks at every member and every buffer.
+  // Recovery runs rarely, because it scans every member and every buffer.
   if (highest_completed_ >= next_recovery_) [[unlikely]] {
     next_recovery_ = highest_completed_ + members_.size() + (slots_.size() / 2);
     completions().drain();
@@ -276,8 +278,9 @@ void shared_receives::run_deferred() {
   }
 }
 
-/// The device may have lost slots. New connections get another queue, and the members go on with
-/// the buffers that are left, each of which brings another try when it is filled.
+/// Handles a failed post, after which the SRQ may have lost slots. New connections get another SRQ.
+/// If senders retry on RNR, the members continue with the buffers still posted, and each completion
+/// retries the post. Otherwise, or if none is posted, every member fails.
 void shared_receives::on_refusal() {
   if (posted_count_ != 0 && domain_->device()->traits().retries_when_not_ready) {
     return;
@@ -285,14 +288,14 @@ void shared_receives::on_refusal() {
   const diagnostics fault{system_error_from(refusal_), std::string(posting_shared),
                           domain_->device()->name()};
   for (const auto& [number, each] : members_) {
-    if (each.who != nullptr) {
-      each.who->on_shared_fault(fault);
+    if (each.receiver != nullptr) {
+      each.receiver->on_shared_fault(fault);
     }
   }
 }
 
-/// A queue pair that is destroyed in mid-message takes its buffer along, without a completion. That
-/// buffer is known by being older than any that a member can be filling.
+/// A QP that is destroyed in mid-message consumes its receive without a completion. Such a buffer
+/// is recognised by having been posted before any that a member can still be filling.
 void shared_receives::recover_lost_buffers() noexcept {
   std::uint64_t oldest_in_use = highest_completed_;
   for (const auto& [number, each] : members_) {
@@ -300,7 +303,7 @@ void shared_receives::recover_lost_buffers() noexcept {
   }
   for (std::uint32_t index = 0; index < slots_.size(); ++index) {
     if (slots_[index].buffer.size() != 0 && slots_[index].sequence < oldest_in_use) {
-      vacate(index);
+      release_slot(index);
     }
   }
 }

@@ -18,17 +18,17 @@ namespace rdmasio::detail {
 /// Throws for sizes that no device could take.
 void check_shared_queue(const shared_receive_queue& sizes);
 
-/// One native shared receive queue and its buffers, on one loop. A buffer is posted again when the
-/// last slice of it has gone.
+/// One SRQ and its buffers, on one engine. Its members are the QPs attached to it. A buffer is
+/// posted again when the last slice of it has been destroyed.
 class shared_receives final : private completion_sink, private deferred_task {
  public:
   struct plan {
     shared_receive_queue sizes;
 
-    /// Buffers beyond those posted, which let a protocol keep some.
+    /// Buffers in addition to those posted, so that a protocol can hold on to some.
     std::uint32_t spares = 0;
 
-    /// What each member adds to the buffers, where a missing one would end a connection.
+    /// Extra buffers to post for each member, on devices where an empty SRQ would end a connection.
     std::uint32_t reserved_each = 0;
 
     friend auto operator<=>(const plan&, const plan&) = default;
@@ -38,14 +38,14 @@ class shared_receives final : private completion_sink, private deferred_task {
    public:
     virtual ~member() = default;
 
-    /// In mid-poll. `buffer` is of no use if the completion failed.
+    /// Called during a poll. `buffer` holds no message if the completion failed.
     virtual void on_shared_completion(const ibv_wc& completion, memory_slice buffer) = 0;
 
-    /// The device refuses buffers. It must leave teardown to a chore.
+    /// Posting to the SRQ has failed. The member must leave teardown to a deferred task.
     virtual void on_shared_fault(const diagnostics& fault) = 0;
   };
 
-  /// The queue that every connection with this plan shares in the domain.
+  /// The SRQ that every connection with this plan shares in the domain.
   static std::shared_ptr<shared_receives> of(io_engine& engine,
                                              const std::shared_ptr<domain_state>& domain,
                                              const plan& wanted);
@@ -55,28 +55,28 @@ class shared_receives final : private completion_sink, private deferred_task {
   shared_receives& operator=(const shared_receives&) = delete;
   ~shared_receives() override;
 
-  /// Throws if there is no room for what the member must reserve.
+  /// Throws if the SRQ is not deep enough for the member's reserved buffers.
   void join(std::uint32_t qp_number, member& joining);
   void leave(std::uint32_t qp_number) noexcept;
 
-  /// Keeps a member's halted queue pair until the device has given back the buffer that it may be
-  /// filling. Destroying it earlier would lose that slot of the queue for good.
+  /// Keeps a member's halted QP until the device has flushed the receive that it may be filling.
+  /// Destroying the QP earlier would lose that SRQ slot for good.
   void leave_when_flushed(std::shared_ptr<ibv_qp> halted, object_serial serial) noexcept;
 
-  /// Whether it takes no new members.
+  /// Whether the SRQ takes no new members.
   [[nodiscard]] bool is_retired() const noexcept {
     return has_refused_ || completions().is_retired();
   }
 
-  /// Posts the buffers that are due. Returns whether there were enough.
+  /// Posts free buffers until `target()` are posted. Returns whether that number was reached.
   bool refill() { return posted_count_ >= target() || post_free_buffers(); }
 
   /// Reserves up to `wanted` of the common buffers, and returns how many.
   std::uint32_t borrow(std::uint32_t wanted) noexcept;
   void give_back(std::uint32_t count) noexcept { borrowed_ -= count; }
 
-  /// The pause, as InfiniBand codes it, that the newest member asks of a sender who finds no
-  /// buffer.
+  /// The `min_rnr_timer` for the newest member: how long a sender that finds no buffer waits before
+  /// it retries, in InfiniBand's encoding.
   [[nodiscard]] std::uint8_t not_ready_timer(std::uint8_t wanted) const noexcept;
 
   [[nodiscard]] const std::shared_ptr<ibv_srq>& native() const noexcept { return native_; }
@@ -90,8 +90,8 @@ class shared_receives final : private completion_sink, private deferred_task {
   };
 
   struct membership {
-    member* who;                  // Null while its queue pair is flushed.
-    std::uint64_t last_sequence;  // It can only be filling a later buffer.
+    member* receiver;             // Null while the member's QP is being flushed.
+    std::uint64_t last_sequence;  // The QP can only be filling a buffer with a higher sequence.
   };
 
   struct leaving_pair final : device_listener {
@@ -116,7 +116,7 @@ class shared_receives final : private completion_sink, private deferred_task {
   void run_deferred() override;
   bool post_free_buffers();
   void add_buffers(std::size_t count);
-  memory_slice vacate(std::uint32_t index) noexcept;
+  memory_slice release_slot(std::uint32_t index) noexcept;
   void recover_lost_buffers() noexcept;
   void dispose_of_flushed_pairs();
   void on_refusal();
@@ -128,7 +128,7 @@ class shared_receives final : private completion_sink, private deferred_task {
   completion_queue::reservation reservation_;
   std::shared_ptr<free_list> free_list_;
   std::vector<slot> slots_;
-  std::vector<std::uint32_t> vacant_;
+  std::vector<std::uint32_t> free_slots_;
   std::shared_ptr<ibv_srq> native_;
   std::unordered_map<std::uint32_t, membership> members_;
   std::list<leaving_pair> leaving_;

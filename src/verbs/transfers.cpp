@@ -128,7 +128,7 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
   } else {
     use_slices(request, slices, size);
     if (is_read && size == 0 && link.traits->garbles_empty_reads) {
-      // An empty read would end the connection if the peer were sending.
+      // A zero-length read would end the connection if the peer were sending.
       request.native.opcode = IBV_WR_RDMA_WRITE;
     }
   }

@@ -6,8 +6,8 @@
 
 #include "verbs/send_queue.hpp"
 
-/// Checks what a caller asked for and turns it into a request. Each throws before it queues
-/// anything, and `op` may be null.
+/// These functions check a caller's transfer and turn it into a work request. Each throws before it
+/// queues anything, and `op` may be null.
 namespace rdmasio::detail {
 
 using transfer_operation = operation_for<std::size_t>;
@@ -27,7 +27,8 @@ inline void use_payload(send_request& request, std::size_t size) noexcept {
   request.native.num_sge = size != 0 ? 1 : 0;
 }
 
-/// A small plain send has nothing to check, and is what message rates are made of.
+/// The fast path for a small send without immediate data, which needs no checks and decides the
+/// message rate.
 inline void submit_transfer(queue_link& link, send_queue& sends, transfer_operation* op,
                             const transfer& what, asio::const_buffer unregistered) {
   const std::size_t size = unregistered.size();

@@ -76,7 +76,8 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
                         remote_access access) {
   range_ = range;
   region_ = std::move(region);
-  native_->rkey = remote_.key;  // Providers name the window by it, and leave its upkeep to us.
+  // Providers identify the window by `rkey`, but leave it to the caller to update that field.
+  native_->rkey = remote_.key;
   remote_ = {std::bit_cast<std::uintptr_t>(range.data()), range.size(), ibv_inc_rkey(remote_.key)};
 
   send_request& request = queues_->sends.new_request(send_request::kind::zero_copy, nullptr);
@@ -120,7 +121,8 @@ void window_state::release_handle(window_state& self) noexcept {
   const std::shared_ptr<io_engine> engine = self.engine_;
   const auto held = engine->lock();
   const pointer last(&self, false);
-  // Freeing a window whose bind has yet to run would fail that request, and the connection with it.
+  // Deallocating a window whose bind has not completed would fail that work request, and the
+  // connection with it.
   const auto is_binding = [&self] { return self.queues_ != nullptr && self.references > 1; };
   if (is_binding()) {
     self.queues_->poll_now();

@@ -14,8 +14,8 @@ namespace rdmasio::detail {
 
 class queue_pair;
 
-/// A range that is open to one queue pair's peer. It needs the engine's lock, even to be released.
-/// It is a `registration` so that a request can keep it alive, as it does a region.
+/// A memory range that one QP's peer may access. It needs the engine's lock, even to be released.
+/// It is a `registration` so that a work request can keep it alive, as it does an MR.
 class window_state final : public registration, public tagged_hook<window_state> {
  public:
   using pointer = boost::intrusive_ptr<window_state>;
@@ -35,10 +35,10 @@ class window_state final : public registration, public tagged_hook<window_state>
   void bind(const memory_slice& range, std::shared_ptr<ibv_mr> region, remote_access access);
   void invalidate(std::optional<std::uint64_t> mark);
 
-  /// Once an invalidation has finished.
+  /// Releases the range and its MR. Called once an invalidation has completed.
   void forget_range() noexcept;
 
-  /// Closes it for good, because its queue pair is about to go.
+  /// Closes the window for good, because its QP is about to be destroyed.
   void close() noexcept;
 
   /// Drops the reference of a handle. Takes the lock.
@@ -55,7 +55,7 @@ class window_state final : public registration, public tagged_hook<window_state>
   remote_buffer remote_;
   memory_slice range_;
   std::shared_ptr<ibv_mr> region_;
-  memory_region own_region_;  // In place of a window.
+  memory_region own_region_;  // A separate MR, where no window can be bound.
   std::shared_ptr<ibv_mw> native_;
 };
 

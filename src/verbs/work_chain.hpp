@@ -9,8 +9,8 @@
 
 namespace rdmasio::detail {
 
-/// Requests of the library's own protocols, which need no checks and have no handler. They are
-/// posted together by `post`.
+/// Builds work requests for the library's own protocols, which need no checks and have no handler.
+/// They are posted together by `post`.
 class work_chain {
  public:
   /// A send, or with a `target` a write.

@@ -17,7 +17,8 @@ error_code code_for(ibv_wc_status status, bool is_receive) noexcept {
     case IBV_WC_REM_ACCESS_ERR:
     case IBV_WC_LOC_ACCESS_ERR:
       return error::remote_access_denied;
-    // Hardware reports a short receive buffer as the first of each pair, Soft-RoCE as the second.
+    // For a receive buffer that is too short, hardware reports `IBV_WC_LOC_LEN_ERR`, and Soft-RoCE
+    // `IBV_WC_LOC_QP_OP_ERR`.
     case IBV_WC_LOC_LEN_ERR:
     case IBV_WC_LOC_QP_OP_ERR:
       return is_receive ? error::message_too_long : error::device_failure;

@@ -12,7 +12,8 @@ namespace rdmasio::detail {
 /// What a failed completion means to the caller.
 error_code code_for(ibv_wc_status status, bool is_receive) noexcept;
 
-/// What a device's event means to the queue pair `subject`; nothing, if it is no fault of its.
+/// The fault that an asynchronous event means for the QP `subject`. The code is clear if the event
+/// does not make that QP fail.
 diagnostics fault_in(const device_notice& notice, object_serial subject,
                      const completion_queue& completions, std::string_view device);
 
