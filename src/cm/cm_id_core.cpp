@@ -1,5 +1,6 @@
 #include "cm/cm_id_core.hpp"
 
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "cm/transitions.hpp"
@@ -78,6 +79,7 @@ void cm_id_core::migrate(io_engine& other) {
 }
 
 void cm_id_core::finish_step(const diagnostics& outcome) {
+  BOOST_ASSERT(step_ != nullptr);
   if (outcome.code) {
     record(outcome);
   }

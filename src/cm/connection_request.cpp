@@ -1,3 +1,4 @@
+#include <boost/assert.hpp>
 #include <rdmasio/connection_request.hpp>
 
 #include "cm/handshake_codec.hpp"
@@ -21,6 +22,7 @@ request_core::request_core(io_engine& engine, std::unique_ptr<managed_id> child)
 
 void request_core::hand_out(connection_request& empty, const bound_executor& io, io_engine& engine,
                             std::unique_ptr<managed_id> child) {
+  BOOST_ASSERT(!empty.core_);
   empty.io_ = io;
   empty.core_.reset(new request_core(engine, std::move(child)));
 }

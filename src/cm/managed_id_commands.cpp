@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <cerrno>
 #include <chrono>
 #include <utility>
@@ -167,12 +168,14 @@ void managed_id::listen_anew(const endpoint& local, bool is_first_try) {
 }
 
 void managed_id::begin_step(cm_state state, const step_name& name, continuation then) {
+  BOOST_ASSERT(!then_);
   state_ = state;
   step_ = name;
   then_ = std::move(then);
 }
 
 void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
+  BOOST_ASSERT(id_ && !call_.is_running());
   call_.start(
       *engine_, concurrency_key(),
       [call = std::move(call), held = id_in_use{qp_owner_, id_}] {
@@ -282,6 +285,7 @@ void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
 void managed_id::start_handshake(int (*call)(rdma_cm_id*, rdma_conn_param*),
                                  std::uint32_t qp_number, asio::const_buffer data,
                                  const connection_parameters& parameters) {
+  BOOST_ASSERT(std::in_range<std::uint8_t>(data.size()));
   check_parameters(parameters);
   const read_depths depths = info_.depths_for(parameters);
   info_.outgoing_reads = depths.outgoing;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <cerrno>
 #include <utility>
 
@@ -129,6 +130,7 @@ void managed_id::update_info(const received_event& event) {
 }
 
 void managed_id::finish_step(const received_event& event, cm_state next) {
+  BOOST_ASSERT(id_ && then_);
   step_timer_.cancel();
   diagnostics outcome;
   if (state_ != cm_state::disconnecting) {
@@ -148,12 +150,14 @@ void managed_id::finish_step(const received_event& event, cm_state next) {
 }
 
 void managed_id::fail_step(diagnostics cause) {
+  BOOST_ASSERT(then_);
   const continuation then = std::exchange(then_, nullptr);
   close();
   then(cause);
 }
 
 void managed_id::end_connection(const received_event& event) {
+  BOOST_ASSERT(id_ != nullptr);
   step_ = {"keep the connection to", info_.addresses.remote};
   const diagnostics ending = explain(event);
   state_ = cm_state::disconnected;

@@ -1,5 +1,7 @@
 #include "cm/request_queue.hpp"
 
+#include <boost/assert.hpp>
+
 #include "cm/handshake_codec.hpp"
 #include "cm/request_core.hpp"
 #include "core/log.hpp"
@@ -7,6 +9,7 @@
 namespace rdmasio::detail {
 
 void request_queue::offer(std::unique_ptr<managed_id> child) {
+  BOOST_ASSERT(child->state() == cm_state::requested);
   if (std::cmp_greater(pending_token_.use_count(), max_pending_)) {
     ++engine_.totals().requests_over_limit;
     log(engine_, log_level::warning, "rejected {}: {} clients are pending already",

@@ -1,6 +1,7 @@
 #include "memory/buffer_supply.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "verbs/locked_memory.hpp"
@@ -111,11 +112,14 @@ bool buffer_supply::may_grow() const {
 
 std::size_t buffer_supply::next_chunk_size() const {
   const std::size_t count = free_list_->buffer_count();
+  BOOST_ASSERT(count < options_.max_buffers);
   const std::size_t doubling = std::clamp(count, smallest_chunk / stride_, largest_chunk / stride_);
   return std::clamp<std::size_t>(doubling, 1, options_.max_buffers - count);
 }
 
 void buffer_supply::grow(std::size_t buffers) {
+  BOOST_ASSERT(!growing_.is_running());
+  BOOST_ASSERT(buffers != 0 && buffers <= options_.max_buffers - free_list_->buffer_count());
   const chunk_request request{domain_, options_.memory, stride_, buffers,
                               options_.max_buffers - free_list_->buffer_count()};
   if (buffers * stride_ <= largest_synchronous_chunk && !options_.memory.huge_pages) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/assert.hpp>
 #include <new>
 #include <span>
 #include <utility>
@@ -54,10 +55,13 @@ completion_queue::reservation::reservation(io_engine& engine,
   free_slots.pop_back();
   slot.sink = &sink;
   tag_ = slot.tag;
+  BOOST_ASSERT(entries <= queue_->unreserved_);
   queue_->unreserved_ -= entries;
 }
 
 completion_queue::reservation::~reservation() {
+  BOOST_ASSERT(queue_->slots_[index_of(tag_)].tag == tag_);
+  BOOST_ASSERT(queue_->free_slots_.size() < queue_->free_slots_.capacity());
   queue_->slots_[index_of(tag_)] = {.tag = tag_ + one_generation};
   queue_->free_slots_.push_back(index_of(tag_));
   if (user_.expired()) {
@@ -90,6 +94,7 @@ completion_queue::completion_queue(io_engine& engine, std::shared_ptr<completion
 }
 
 completion_queue::~completion_queue() {
+  BOOST_ASSERT(free_slots_.size() == slots_.size());
   ibv_ack_cq_events(native_.get(), unacknowledged_);
   channel_->forget(*this);
 }

@@ -1,6 +1,7 @@
 #include "verbs/free_list.hpp"
 
 #include <boost/asio/post.hpp>
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "verbs/region_state.hpp"
@@ -28,6 +29,7 @@ struct free_list::chunk : std::enable_shared_from_this<chunk> {
 };
 
 void free_list::buffer::retire() const noexcept {
+  BOOST_ASSERT(keeps_parent != nullptr);
   const std::shared_ptr<chunk> kept = std::move(keeps_parent);
   kept->owner->put_back(*this);
 }
@@ -40,6 +42,7 @@ free_list::free_list(io_engine& engine, std::size_t buffer_size, std::function<v
     : engine_(engine), buffer_size_(buffer_size), on_return_(std::move(on_return)) {}
 
 void free_list::add_buffers(const memory_region& memory, std::size_t stride) {
+  BOOST_ASSERT(buffer_size_ <= stride && stride <= memory.size());
   chunk& added = *chunks_.emplace_back(
       std::make_shared<chunk>(shared_from_this(), memory, memory.size() / stride));
   const registration& region = *internals::region_of(added.memory);
@@ -59,12 +62,14 @@ void free_list::add_buffers(const memory_region& memory, std::size_t stride) {
 }
 
 memory_slice free_list::take(bool report_return) {
+  BOOST_ASSERT(!report_return || on_return_);
   const std::scoped_lock held(mutex_);
   if (free_ == nullptr) {
     wants_report_ |= report_return;
     return {};
   }
   const buffer& taken = *std::exchange(free_, free_->next_free);
+  BOOST_ASSERT(taken.keeps_parent == nullptr);
   taken.keeps_parent = taken.parent->shared_from_this();
   return internals::make<memory_slice>(&taken, taken.data, buffer_size_);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <cstddef>
 #include <rdmasio/detail/operation.hpp>
 #include <utility>
@@ -25,6 +26,7 @@ class node_pool {
     if (spare_ == nullptr) [[unlikely]] {
       return make();
     }
+    BOOST_ASSERT(spare_capacity_ < most_spare);
     ++spare_capacity_;
     return static_cast<Node&>(*std::exchange(spare_, spare_->next));
   }

@@ -1,6 +1,7 @@
 #include "verbs/queue_pair.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <new>
 #include <utility>
 
@@ -52,6 +53,7 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
 
 void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_options& options,
                       created_queue_pair created) {
+  BOOST_ASSERT(reservation_.has_value());
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `reserve` comes first.
   const completion_queue::reservation& reservation = *reservation_;
   shared_receives* const srq = receives.shared().get();
@@ -112,6 +114,7 @@ void queue_pair::note_orderly_close() noexcept {
 }
 
 void queue_pair::release_native() {
+  BOOST_ASSERT(native_ && halted_);
   const device_traits& traits = *link.traits;
   std::shared_ptr<ibv_qp> stopped = std::exchange(native_, nullptr);
   const std::uint32_t number = stopped->qp_num;
@@ -163,6 +166,7 @@ void queue_pair::release() {
 }
 
 void queue_pair::forget() {
+  BOOST_ASSERT(link.qp == nullptr && !reservation_);
   sends.fail_all(asio::error::operation_aborted, asio::error::operation_aborted);
   receives.release_buffers();
   receives.discard_messages();

@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "verbs/region_state.hpp"
@@ -86,6 +87,7 @@ void receive_queue::describe(entry& queued) const {
 }
 
 void receive_queue::post_chain() {
+  BOOST_ASSERT(queued_.empty() == (queued_count_ == 0));
   if (link_.qp == nullptr || was_refused_) {
     return;
   }
@@ -190,6 +192,7 @@ void receive_queue::release_buffers() {
 }
 
 void receive_queue::take_all_back() {
+  BOOST_ASSERT(link_.qp == nullptr);
   queued_.prepend(posted_);
   queued_.prepend(filled_);
   queued_count_ = static_cast<std::size_t>(std::ranges::distance(queued_));

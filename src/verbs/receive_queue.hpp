@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/assert.hpp>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -37,6 +38,7 @@ class receive_queue final : private deferred_task {
   /// Queues a receive without checking or posting it. The slice must be usable and not empty, and
   /// the caller must call `post_queued` afterwards.
   void queue_receive(memory_slice&& slice) {
+    BOOST_ASSERT(slice.size() != 0);
     queued_.push(plain_entry(std::move(slice)));
     ++queued_count_;
   }
@@ -126,6 +128,7 @@ class receive_queue final : private deferred_task {
 
   entry& plain_entry(memory_slice&& slice) {
     entry& queued = pool_.take();
+    BOOST_ASSERT(queued.is_plain() && !internals::region_of(queued.message.slice_));
     queued.first_element = element_for(slice, slice.size());
     // Skips the destructor, as the old slice is empty.
     std::construct_at(&queued.message.slice_, std::move(slice));
@@ -158,6 +161,7 @@ class receive_queue final : private deferred_task {
   [[nodiscard]] bool can_deliver() const noexcept { return !filled_.empty() && delivering_; }
 
   void deliver(receive_operation& op) {
+    BOOST_ASSERT(can_deliver() && !internals::region_of(std::get<0>(op.results).slice_));
     const spent_entry arrived{*this, filled_.pop()};
     // Skips the destructor, as the old result is empty.
     std::construct_at(&std::get<0>(op.results), std::move(arrived.spent.message));

@@ -1,6 +1,7 @@
 #include "verbs/send_queue.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <cstring>
 #include <utility>
 
@@ -117,6 +118,7 @@ void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
 }
 
 void send_queue::probe_after_error() {
+  BOOST_ASSERT(stopped_ && link_.qp != nullptr);
   ibv_sge no_bytes{};
   ibv_send_wr zero_length{};
   make_empty(zero_length, IBV_WR_RDMA_WRITE);
@@ -211,6 +213,7 @@ send_queue::position send_queue::link_inlined(chain& next, position from) noexce
   }
   if (posted != posted_) {
     next.last = last;
+    BOOST_ASSERT(posted - posted_ <= waiting_transfers_);
     waiting_transfers_ -= posted - posted_;
     last_transfer_end_ = posted_ = posted;
   }
@@ -266,6 +269,7 @@ bool send_queue::link_other(chain& next, send_request& request) {
   (next.last != nullptr ? next.last->next : next.first) = &request.native;
   next.last = &request.native;
   if (request.is_transfer()) {
+    BOOST_ASSERT(waiting_transfers_ != 0);
     --waiting_transfers_;
     last_transfer_end_ = request.end;
   }
@@ -273,6 +277,8 @@ bool send_queue::link_other(chain& next, send_request& request) {
 }
 
 void send_queue::stage(send_request& request) {
+  BOOST_ASSERT(bounce_buffers_.size() != 0);
+  BOOST_ASSERT(request.element.length <= max_unregistered_size);
   const memory_slice bounce_buffer =
       bounce_buffers_.slice(bounce_buffers_taken_++ % bounce_buffer_count * max_unregistered_size,
                             request.element.length);
@@ -281,6 +287,7 @@ void send_queue::stage(send_request& request) {
 }
 
 void send_queue::post(chain& next) {
+  BOOST_ASSERT(!stopped_ && link_.qp != nullptr);
   // Only a signalled completion frees slots.
   if (next.needs_signal || signals_every_post_ || 2 * (posted_ - last_signal_end_) >= depth_) {
     next.last->send_flags |= IBV_SEND_SIGNALED;
@@ -376,6 +383,7 @@ void send_queue::abort_operation(send_request& request, const error_code& cause)
 bool send_queue::withdraw(const std::function<bool(const operation&)>& chosen) {
   const auto is_chosen = [&](const send_request& each) { return each.op && chosen(*each.op); };
   waiting_.extract_if(is_chosen, [this](send_request& request) {
+    BOOST_ASSERT(!request.is_transfer() || waiting_transfers_ != 0);
     waiting_transfers_ -= request.is_transfer() ? 1U : 0U;
     abort_operation(request, asio::error::operation_aborted);
     recycle(request);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <cstdint>
 #include <functional>
 #include <rdmasio/memory_region.hpp>
@@ -34,6 +35,7 @@ class send_queue final : private deferred_task {
   }
 
   void submit(send_request& request) {
+    BOOST_ASSERT(request.is_transfer());
     const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
     if (!has_room) {
       ++link_.traffic.full_queue_waits;
@@ -56,6 +58,7 @@ class send_queue final : private deferred_task {
 
   /// For a caller that makes its own chains: `append` each request, then `post_appended`.
   void append(send_request& request) {
+    BOOST_ASSERT(request.is_transfer());
     waiting_.push(request);
     ++waiting_transfers_;
   }

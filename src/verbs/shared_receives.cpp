@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <boost/assert.hpp>
 #include <map>
 #include <utility>
 
@@ -71,6 +72,7 @@ void check_shared_queue(const shared_receive_queue& sizes) {
 std::shared_ptr<shared_receives> shared_receives::of(io_engine& engine,
                                                      const std::shared_ptr<domain_state>& domain,
                                                      const plan& wanted) {
+  BOOST_ASSERT(domain != nullptr);
   auto& queues = engine.service<shared_queues>();
   std::erase_if(queues, [](const auto& entry) {
     const std::shared_ptr<shared_receives> queue = entry.second.lock();
@@ -122,6 +124,7 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
     free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
   }
   members_.insert({qp_number, {&joining, highest_completed_}});
+  BOOST_ASSERT(target() <= slots_.size() && slots_.size() <= depth_);
   try {
     if (plan_.reserved_each != 0 &&
         (free_list_->buffer_count() < needed + plan_.spares || !refill())) {

@@ -1,5 +1,6 @@
 #include "verbs/window_state.hpp"
 
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "verbs/queue_pair.hpp"
@@ -74,6 +75,8 @@ memory_window window_state::grant(queue_pair& queues, const memory_slice& range,
 
 void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> region,
                         remote_access access) {
+  BOOST_ASSERT(queues_ != nullptr && native_ && region);
+  BOOST_ASSERT(range.size() <= largest);
   range_ = range;
   region_ = std::move(region);
   // Providers identify the window by `rkey`, but leave it to the caller to update that field.
@@ -94,6 +97,7 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
 }
 
 void window_state::invalidate(std::optional<std::uint64_t> mark) {
+  BOOST_ASSERT(queues_ != nullptr);
   send_request& request = queues_->sends.new_request(
       mark ? send_request::kind::marked : send_request::kind::zero_copy, nullptr);
   request.mark = mark.value_or(0);

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <boost/assert.hpp>
 #include <cstring>
 #include <optional>
 
@@ -29,6 +30,7 @@ class work_chain {
 
   /// Returns where to put the `size` bytes, which are at most `max_unregistered_size`.
   std::byte* copied(const destination& to, std::size_t size) {
+    BOOST_ASSERT(size <= max_unregistered_size);
     const bool is_inline = goes_inline(size);
     if (!is_inline) [[unlikely]] {
       sends_.register_bounce_buffers();
