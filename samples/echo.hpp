@@ -31,7 +31,8 @@ inline bool admit(rdmasio::connection_request& request, std::string_view token) 
   return has_token;
 }
 
-/// Lends the server's buffers. While one is being sent back, the next message needs the other.
+/// Posts the server's receives. While one buffer is being sent back, the next message needs the
+/// other.
 inline void lend_buffers(rdmasio::connection& client) {
   const rdmasio::memory_region memory = client.domain().allocate(2 * max_message);
   client.post_receive(memory.slice(0, max_message));

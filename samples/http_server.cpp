@@ -55,7 +55,7 @@ http::status open_file(const request& asked, const fs::path& folder,
 
   std::error_code missing;
   const fs::path real = fs::canonical(folder / *path, missing);
-  // Opening anything else, such as a pipe, could block the loop.
+  // Opening anything else, such as a pipe, could block the thread that runs the `io_context`.
   if (missing || !fs::is_regular_file(real, missing)) return http::status::not_found;
   // A symbolic link may lead out of the folder.
   if (*real.lexically_relative(folder).begin() == "..") return http::status::forbidden;

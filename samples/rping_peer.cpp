@@ -30,7 +30,7 @@ asio::awaitable<void> advertise(rdmasio::connection& peer, rdmasio::remote_buffe
   co_await peer.async_send(asio::buffer(&message, sizeof message));
 }
 
-/// Lends the message's buffer again, which is in time because the two ends take turns.
+/// Reposts the message's buffer, which is in time because the two ends send alternately.
 rdmasio::remote_buffer take_advertisement(rdmasio::connection& peer,
                                           const rdmasio::received& arrival) {
   advertisement message{};

@@ -12,7 +12,7 @@ struct acceptor_options {
   /// Beyond this many clients that are waiting or in mid-handshake, new ones are rejected.
   std::size_t max_pending = cm_id::default_max_pending;
 
-  /// Where datagram sockets look up their peer, rather than where connections connect.
+  /// Use `port_space::datagram` to answer lookups of datagram sockets instead of connects.
   port_space space = port_space::reliable;
 };
 
@@ -47,7 +47,7 @@ class acceptor {
     return id_.async_next_request(std::forward<Token>(token));
   }
 
-  /// Aborts the waits. It goes on listening.
+  /// Aborts the pending waits. The acceptor keeps listening.
   void cancel() { id_.cancel(); }
 
   /// Also rejects the clients that were not handed out yet.

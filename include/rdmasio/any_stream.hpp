@@ -43,7 +43,7 @@ class tcp_cancellation {
 }  // namespace detail
 
 struct any_stream_options {
-  /// Of these, `timeouts.keepalive` holds for TCP too, in whole seconds.
+  /// `timeouts.keepalive` applies to TCP too, in whole seconds.
   stream_options rdma{};
 
   /// The longest that looking up one name, or trying one address, takes.
@@ -65,7 +65,7 @@ class any_stream {
   static constexpr shutdown_type shutdown_send = boost::asio::socket_base::shutdown_send;
   static constexpr shutdown_type shutdown_both = boost::asio::socket_base::shutdown_both;
 
-  /// Without an executor: it can only be assigned to.
+  /// An object without an executor, which can only be assigned to.
   any_stream() = default;
 
   /// Throws `invalid_option`.
@@ -132,7 +132,7 @@ class any_stream {
   [[nodiscard]] endpoint remote_endpoint() const;
   [[nodiscard]] endpoint remote_endpoint(error_code& ec) const;
 
-  /// What carries the connection; nothing until there is one.
+  /// The transport in use; empty until connected.
   [[nodiscard]] std::optional<rdmasio::scheme> scheme() const noexcept;
 
   /// The socket in use, for what only it can do; the other is null. `close` and `abort` destroy it.
@@ -145,7 +145,7 @@ class any_stream {
   /// Why the last connect failed, with every address's cause; once connected, the `stream`'s own.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
-  /// The last refusal that the last connect met over RDMA, valid until the next or `close`.
+  /// The last RDMA rejection of the last connect, valid until the next connect or `close`.
   [[nodiscard]] const rdmasio::rejection& rejection() const;
 
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }
@@ -176,8 +176,8 @@ class any_stream {
             slot.is_connected()) {
           guarded = slot.template emplace<detail::tcp_cancellation>(self->state_).slot();
         }
-        // Boost 1.81 cannot bind a slot directly over another binder, so an empty append parts
-        // them.
+        // Boost 1.81 cannot bind a slot directly over another binder, so an empty `append`
+        // separates them.
         start(*over_tcp, boost::asio::bind_cancellation_slot(
                              guarded, boost::asio::append(std::forward<Handler>(handler))));
       } else {
@@ -240,18 +240,18 @@ class basic_acceptor<any_stream> {
 
   void cancel();
 
-  /// Also turns away the clients that were not handed out yet.
+  /// Also drops the clients that were not handed out yet.
   void close() noexcept;
 
   [[nodiscard]] bool is_open() const noexcept { return state_ != nullptr; }
 
-  /// Where it listens now, in numbers, with the ports that were picked for port 0.
+  /// The numeric addresses that it listens on now, with the ports that were picked for port 0.
   [[nodiscard]] address_list local_addresses() const;
 
-  /// Why it does not listen on each of the others.
+  /// The failure of each address that it does not listen on.
   [[nodiscard]] std::vector<rdmasio::diagnostics> passed_over() const;
 
-  /// Why it last lost a client or an address.
+  /// The last failure of a client or a listening address.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }

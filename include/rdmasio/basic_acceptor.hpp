@@ -14,8 +14,8 @@
 namespace rdmasio {
 
 /// Listens for `stream` or `channel` clients; use it as `stream::acceptor` or `channel::acceptor`.
-/// Addresses are as for `acceptor`. A client that speaks something else is refused in words, and
-/// never shows. Distinct objects are thread-safe, a shared one is not.
+/// Addresses are as for `acceptor`. A client with another protocol is rejected with a text reason,
+/// and no accept completes for it. Distinct objects are thread-safe, a shared one is not.
 template <class Socket>
 class basic_acceptor {
  public:
@@ -25,7 +25,7 @@ class basic_acceptor {
   /// `options` are for the sockets that `async_accept` makes.
   explicit basic_acceptor(const executor_argument& executor, const options_type& options = {})
       : executor_(executor.get()), options_(options) {
-    static_cast<void>(Socket(executor_, options));  // Refuses bad options now, not at each client.
+    static_cast<void>(Socket(executor_, options));  // Validates the options once, up front.
   }
 
   /// Listens at once; see `listen`.
@@ -95,7 +95,7 @@ class basic_acceptor {
     return shared()->listener.async_next_request(std::forward<Token>(token));
   }
 
-  /// Aborts the waits. It goes on listening.
+  /// Aborts the pending waits. The acceptor keeps listening.
   void cancel() {
     ++shared()->interruptions;
     state_->listener.cancel();

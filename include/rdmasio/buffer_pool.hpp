@@ -11,25 +11,25 @@ struct buffer_pool_options {
   std::size_t buffer_size = 65536;  ///< Each buffer takes whole pages.
   std::size_t max_buffers = 64;     ///< For each protection domain.
 
-  /// With remote access, one buffer's key opens its neighbours in the same domain too.
+  /// With remote access, one buffer's key also gives access to neighbouring buffers of the domain.
   memory_options memory{};
 };
 
 /// Registered, page-aligned buffers of one size. The pool needs no device: it grows, in chunks, for
 /// each domain that it is asked about, and keeps the chunks and the domain until it is destroyed.
 ///
-/// A buffer is a plain slice, with whatever its last user left in it. It goes back when its last
-/// copy, sub-slice and posted transfer have gone, on any thread, and may outlive the pool and its
-/// context. Distinct pools are thread-safe, a shared one is not.
+/// A buffer is a plain slice, with whatever its last user left in it. It returns to the pool when
+/// its last copy, sub-slice and posted transfer are released, on any thread, and may outlive the
+/// pool and its context. Distinct pools are thread-safe, a shared one is not.
 class buffer_pool : public detail::io_object {
  public:
   /// Throws `invalid_option`.
   explicit buffer_pool(const executor_argument& executor, buffer_pool_options options = {});
 
   /// Completes with `(error_code, memory_slice)`, in the order of the calls for that domain. It
-  /// waits while every buffer is out and the pool cannot grow, at its cap or for lack of memory.
-  /// With none to wait for, it fails as `protection_domain::allocate` does. Any cancellation loses
-  /// nothing.
+  /// waits while every buffer is in use and the pool cannot grow, at its cap or for lack of memory.
+  /// If there is no buffer to wait for, it fails as `protection_domain::allocate` does. Any
+  /// cancellation loses nothing.
   template <token_for<memory_slice> Token = default_token>
   auto async_acquire(const protection_domain& domain, Token&& token = {}) {
     return detail::initiate<memory_slice>(

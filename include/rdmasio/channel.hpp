@@ -27,12 +27,12 @@ struct channel_options {
   /// The lower of the two sides' limits holds for both. A channel locks about 24 times as much.
   std::size_t eager_limit = 8192;
 
-  /// Without one, the channel has receive buffers of its own.
+  /// Receive through a shared receive queue (SRQ). By default the channel has its own buffers.
   std::optional<shared_receive_queue> shared_receives{};
 
   socket_timeouts timeouts{};
 
-  /// Of these, `not_ready_retries` is the protocol's to set.
+  /// The protocol overrides `not_ready_retries`.
   connection_parameters parameters{};
 
   /// Where to connect from. By default the routing table decides.
@@ -57,7 +57,7 @@ class channel : public connected_socket {
   explicit channel(const executor_argument& executor, const channel_options& options = {});
 
   /// The server's side of `request`, ready for `async_accept`. The executor may be of another
-  /// context. If this throws, as for `locked_memory_limit`, the request is still there.
+  /// context. If this throws, as for `locked_memory_limit`, the request stays valid.
   explicit channel(connection_request&& request, const channel_options& options = {});
   channel(const executor_argument& executor, connection_request&& request,
           const channel_options& options = {});

@@ -116,8 +116,8 @@ class cm_id : public detail::io_object {
 
   /// A step that completes with `(error_code)` when the server has answered, and fails as
   /// `connection::async_connect` does. If `state()` is then `responded`, as on InfiniBand and RoCE,
-  /// take the queue pair through `async_make_ready` and call `establish`. The pair must be in its
-  /// INIT state first. `private_data` is copied at launch.
+  /// take the queue pair through `async_make_ready` and call `establish`. The queue pair must be in
+  /// its INIT state first. `private_data` is copied at launch.
   template <token_for<> Token = default_token>
   auto async_connect(std::uint32_t queue_pair_number, boost::asio::const_buffer private_data = {},
                      const connection_parameters& parameters = {}, Token&& token = {}) {
@@ -141,8 +141,8 @@ class cm_id : public detail::io_object {
 
   /// Moves `queue_pair` through INIT and RTR to RTS on a helper thread; does nothing once the id is
   /// established. Completes with `(error_code)`: the device's, `wrong_state`, `invalid_option` for
-  /// a pair that is null or of another device, or `connection_aborted` if the peer has left. It
-  /// cannot be cancelled, and the pair must outlive it, even past `close()`.
+  /// a queue pair that is null or of another device, or `connection_aborted` if the peer has left.
+  /// It cannot be cancelled, and the queue pair must outlive it, even past `close()`.
   template <token_for<> Token = default_token>
   auto async_make_ready(ibv_qp* queue_pair, const connection_parameters& parameters = {},
                         Token&& token = {}) {
@@ -165,16 +165,17 @@ class cm_id : public detail::io_object {
   void reject(boost::asio::const_buffer private_data = {});
 
   /// A step that completes with `(error_code)` when the peer has answered, or the kernel has given
-  /// up (`timed_out`). A peer's own disconnect is answered unasked. Neither touches the queue pair.
+  /// up (`timed_out`). A peer's own disconnect is answered automatically. Neither touches the queue
+  /// pair.
   template <token_for<> Token = default_token>
   auto async_disconnect(Token&& token = {}) {
     return detail::initiate<>(io_, std::forward<Token>(token),
                               [this](auto& op) { start_disconnect(op); });
   }
 
-  /// Completes with `(error_code, cm_event)`: the next event that answered no step, such as the
-  /// peer's disconnect or an address change. The newest 64 are kept. It is `wrong_state` once the
-  /// id is closed and none is left. Any cancellation loses nothing.
+  /// Completes with `(error_code, cm_event)`: the next event that did not complete a step, such as
+  /// the peer's disconnect or an address change. The newest 64 are kept. It is `wrong_state` once
+  /// the id is closed and none is left. Any cancellation loses nothing.
   template <token_for<cm_event> Token = default_token>
   auto async_next_event(Token&& token = {}) {
     return detail::initiate<cm_event>(io_, std::forward<Token>(token),

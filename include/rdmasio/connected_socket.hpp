@@ -29,23 +29,23 @@ struct socket_timeouts {
   /// The longest that closing takes, in the background or not.
   std::chrono::milliseconds close{30'000};
 
-  /// A peer that has gone silent is `timed_out` within this; zero turns that off. It is the peer's
-  /// context that answers, so that must not stand still for half as long.
+  /// A peer that has gone silent is `timed_out` within this; zero turns that off. The peer's
+  /// context answers the keepalive, so it must not stop running for half this time.
   std::chrono::milliseconds keepalive{30'000};
 };
 
 /// What `stream` and `channel` have in common: connecting, keepalive, and closing without loss.
 ///
-/// Refused input changes nothing. Any other failure ends the connection, and every later operation
-/// reports that first cause. As with TCP, a transfer or query on one that is not open is
-/// `bad_descriptor`, and on one that is still connecting `not_connected`. Distinct objects are
-/// thread-safe, a shared one is not.
+/// A call that is refused for its arguments changes nothing. Any other failure ends the connection,
+/// and every later operation reports that first cause. As with TCP, a transfer or query on one that
+/// is not open is `bad_descriptor`, and on one that is still connecting `not_connected`. Distinct
+/// objects are thread-safe, a shared one is not.
 class connected_socket : public detail::io_object {
  public:
   virtual ~connected_socket() = default;
 
   /// Completes with `(error_code)` when the server has accepted. It fails with `rejected`,
-  /// `connection_refused` if nobody listens, `protocol_error` if the server speaks something else,
+  /// `connection_refused` if nobody listens, `protocol_error` if the server uses another protocol,
   /// `timed_out`, `no_device`, `no_device_for_address`, `host_unreachable`, `locked_memory_limit`,
   /// `already_started` or `already_connected`, and can then be called again. It takes terminal
   /// cancellation.
@@ -80,9 +80,9 @@ class connected_socket : public detail::io_object {
                               [this](auto& op) { start_wait_disconnect(op); });
   }
 
-  /// Aborts pending operations and makes the object as new, as destruction does. What was sent goes
-  /// on to the peer in the background, and keeps `run()` alive until it is there or
-  /// `socket_timeouts::close` has passed.
+  /// Aborts pending operations and resets the object to its initial state, as destruction does.
+  /// What was sent goes on to the peer in the background, and keeps `run()` alive until it is there
+  /// or `socket_timeouts::close` has passed.
   void close() noexcept;
   void close(error_code& ec) noexcept;
 
@@ -140,7 +140,7 @@ class connected_socket : public detail::io_object {
         [this](auto& op, boost::asio::const_buffer bytes) { start_accept(op, bytes); }, data);
   }
 
-  /// The request is used up unless this throws.
+  /// Consumes the request, unless this throws.
   void adopt(connection_request& request,
              detail::queue_creation when = detail::queue_creation::at_once);
 

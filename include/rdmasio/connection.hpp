@@ -35,8 +35,8 @@ struct connection_timeouts {
 struct connection_options {
   queue_options queues{};
 
-  /// Messages then arrive in its buffers, and nothing need be lent. A buffer goes back to it when
-  /// the `received` and every slice of that have gone.
+  /// With a shared receive queue (SRQ), messages arrive in its buffers, and no `post_receive` is
+  /// needed. A buffer returns to the SRQ when the `received` and all its slices are destroyed.
   std::optional<shared_receive_queue> shared_receives{};
 
   connection_timeouts timeouts{};
@@ -49,8 +49,9 @@ struct connection_options {
 /// A reliable connection: one queue pair, to any peer that uses the RDMA connection manager.
 ///
 /// Any number of transfers may be pending, and they reach the peer in the order that they were
-/// started. Refused input changes nothing. Any other failure ends the connection, and every later
-/// operation reports that first cause. Distinct objects are thread-safe, a shared one is not.
+/// started. A call that is refused for its arguments changes nothing. Any other failure ends the
+/// connection, and every later operation reports that first cause. Distinct objects are
+/// thread-safe, a shared one is not.
 ///
 /// Cancellation: a wait, or a transfer that the device has not seen, takes every type and loses
 /// nothing. A handshake, a disconnect, or a transfer that the device holds takes only the terminal
@@ -65,14 +66,14 @@ class connection : public detail::io_object {
                       const protection_domain& domain = {});
 
   /// The server's side of `request`, ready for `post_receive` and then `async_accept`. The executor
-  /// may be of another context. If this throws, the request is still there to be rejected.
+  /// may be of another context. If this throws, the request stays valid and can be rejected.
   explicit connection(connection_request&& request, const connection_options& options = {},
                       const protection_domain& domain = {});
   connection(const executor_argument& executor, connection_request&& request,
              const connection_options& options = {}, const protection_domain& domain = {});
 
   /// Finds the device and route to `server` and creates the queue pair, so that memory can be
-  /// allocated and lent before connecting. Completes with `(error_code)`: `no_device`,
+  /// allocated and receives posted before connecting. Completes with `(error_code)`: `no_device`,
   /// `no_device_for_address`, `host_unreachable`, `network_unreachable` or an option's error. It
   /// takes terminal cancellation.
   template <token_for<> Token = default_token>
@@ -85,7 +86,7 @@ class connection : public detail::io_object {
   /// Resolves if need be, and connects. `private_data` is copied at launch. Completes with
   /// `(error_code)` when the server has accepted: `rejected`, `connection_refused` if nobody
   /// listens, `timed_out`, `private_data_too_long`, or as `async_resolve`. After a failure it can
-  /// be called again, and what was lent is still lent. It takes terminal cancellation.
+  /// be called again, and posted receives stay posted. It takes terminal cancellation.
   template <token_for<> Token = default_token>
   auto async_connect(const endpoint& server, boost::asio::const_buffer private_data,
                      Token&& token = {}) {
@@ -115,11 +116,11 @@ class connection : public detail::io_object {
     return async_accept(boost::asio::const_buffer(), std::forward<Token>(token));
   }
 
-  /// Lends memory for one message, until `async_receive` returns it or the connection ends. Lend
-  /// before the peer can send: on iWARP a message without a buffer ends the connection. Throws
-  /// `foreign_buffer`, `too_many_slices`, `invalid_option` for read-only memory, or `not_supported`
-  /// for device memory that the provider would copy into. With `shared_receives`, or once the
-  /// connection has ended, it does nothing.
+  /// Posts a receive buffer for one message. The memory is in use until `async_receive` returns it
+  /// or the connection ends. Post before the peer can send: on iWARP a message without a buffer
+  /// ends the connection. Throws `foreign_buffer`, `too_many_slices`, `invalid_option` for
+  /// read-only memory, or `not_supported` for device memory that the provider would copy into. With
+  /// `shared_receives`, or once the connection has ended, it does nothing.
   void post_receive(memory_slice slice);
   void post_receive(std::span<const memory_slice> scattered);
 
@@ -132,8 +133,8 @@ class connection : public detail::io_object {
                                       [this](auto& op) { this->start_receive(op); });
   }
 
-  /// The next filled slice, if the library has it already. Under load, taking these between awaits
-  /// spares an operation for each. It never reports an error: `async_receive` does.
+  /// The next filled slice, if the library has it already. Under load, calling this between awaits
+  /// saves one operation per message. It never reports an error: `async_receive` does.
   [[nodiscard]] std::optional<received> try_receive();
 
   /// Sends one message. Completes with `(error_code, std::size_t)` when `buffers` are the caller's
@@ -244,8 +245,9 @@ class connection : public detail::io_object {
   /// Gives every pending operation terminal cancellation.
   void cancel();
 
-  /// Ends the connection at once, as destruction does, and makes the object as new. The device then
-  /// touches none of the caller's memory. Sends may be lost: `async_disconnect` first.
+  /// Ends the connection at once, as destruction does, and resets the object to its initial state.
+  /// The device then touches none of the caller's memory. Sends may be lost: `async_disconnect`
+  /// first.
   void close();
 
   /// From the end of the handshake until the connection ends.

@@ -14,7 +14,7 @@
 namespace rdmasio {
 
 struct connection_pool_limits {
-  /// Connections that it keeps open unasked, and the most that are idle, leased or being made.
+  /// The connections kept open without demand, and the most that are idle, leased or connecting.
   std::size_t min_size = 0;
   std::size_t max_size = 16;
 
@@ -23,19 +23,19 @@ struct connection_pool_limits {
   /// The longest that looking up one name, or trying one address, takes.
   std::chrono::milliseconds connect_timeout{3000};
 
-  /// An entry that fails is left alone for between half of this and all of it. That doubles with
-  /// each further failure, up to `longest_backoff`.
+  /// An entry's backoff after a failed connect, with jitter from 50% to 100%. It doubles with each
+  /// further failure, up to `longest_backoff`.
   std::chrono::milliseconds first_backoff{100};
   std::chrono::milliseconds longest_backoff{5000};
 
-  /// An entry that fails in a way that waiting would not cure, as `async_checkout` lists them, is
-  /// left alone for between this and twice as long. Being full is not such a way.
+  /// How long an entry is suspended after a failure that a retry would not cure, with jitter from
+  /// 100% to 200%. `async_checkout` lists those failures; a full server is not one of them.
   std::chrono::milliseconds refusal_pause{5000};
 
   /// Connections beyond `min_size` are closed after being idle for this long.
   std::chrono::milliseconds idle_timeout{60'000};
 
-  /// How often idle connections are looked at. Each is also checked just before it is leased.
+  /// How often idle connections are checked. Each is also checked just before it is leased.
   std::chrono::milliseconds check_interval{1000};
 };
 
@@ -47,8 +47,8 @@ struct connection_pool_options {
   typename Socket::options_type socket{};
   connection_pool_limits limits{};
 
-  /// Replaces the plain `async_connect`, to send private data, lend buffers or log in. It throws if
-  /// it fails; throwing `rejected` counts as the server's refusal. Calls may overlap.
+  /// Replaces the plain `async_connect`, to send private data, post receives or log in. It throws
+  /// if it fails; throwing `rejected` counts as the server's refusal. Calls may overlap.
   std::function<boost::asio::awaitable<void>(Socket&, target_type)> connect{};
 };
 

@@ -15,8 +15,8 @@ class request_core;
 }
 
 /// A client that waits for an answer. To accept it, make a `stream`, `channel`, `connection` or
-/// `cm_id` from it; destroying it rejects the client without data. Once it is used up, its queries
-/// throw `wrong_state`.
+/// `cm_id` from it; destroying it rejects the client without data. Once it is accepted or rejected,
+/// its queries throw `wrong_state`.
 class connection_request : public detail::io_object {
  public:
   /// No request.

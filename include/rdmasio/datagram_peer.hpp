@@ -20,7 +20,7 @@ struct peer_access;
 /// for the socket that gave it, and for others bound to the same address. Trivially copyable.
 class datagram_peer {
  public:
-  /// Nobody.
+  /// No peer.
   datagram_peer() = default;
 
   /// On RoCE, the peer's IP address. On InfiniBand, its GID, or `::` if it was reached by LID
@@ -34,7 +34,8 @@ class datagram_peer {
   friend detail::peer_access;
 
   ibv_ah_attr route_{};
-  std::optional<std::array<std::uint8_t, 40>> header_;  // Of its datagram, to finish `route_` from.
+  // The GRH of the sender's datagram, from which `route_` is completed.
+  std::optional<std::array<std::uint8_t, 40>> header_;
   std::uint64_t device_guid_ = 0;
   std::uint32_t queue_pair_ = 0;
   std::uint32_t queue_key_ = 0;

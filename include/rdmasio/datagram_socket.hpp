@@ -40,7 +40,7 @@ struct datagram_options {
 enum class membership : std::uint8_t { send_and_receive, send_only };
 
 /// Unreliable datagrams, on InfiniBand and RoCE. Like a UDP socket it takes plain buffers, which it
-/// copies, and it may lose a datagram without a word.
+/// copies, and it may lose a datagram silently.
 ///
 /// It has no port. Peers find it through an `acceptor` in `port_space::datagram`, whose requests
 /// it `accept`s. Every operation takes every type of cancellation, except a send that the device
@@ -126,7 +126,7 @@ class datagram_socket : public detail::io_object {
   /// Gives every pending operation terminal cancellation.
   void cancel();
 
-  /// Leaves every group, aborts every operation, and makes the object as new.
+  /// Leaves every group, aborts every operation, and resets the object to its initial state.
   void close();
 
   [[nodiscard]] bool is_open() const;

@@ -30,7 +30,7 @@ enum class error {
   remote_access_denied,     ///< The peer has not opened that memory for that access.
   message_too_long,         ///< A message is above the limit, or did not fit its buffer.
   remote_operation_failed,  ///< The peer's device could not carry out the transfer.
-  receiver_not_ready,       ///< The peer lent no buffer, and the retries ran out.
+  receiver_not_ready,       ///< The peer posted no receive, and the RNR retries ran out.
   undelivered,              ///< The connection ended before the peer was known to have it all.
   device_removed,           ///< The device is gone.
   device_failure,           ///< The device reported a fault.

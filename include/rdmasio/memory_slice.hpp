@@ -32,9 +32,9 @@ struct registration {
   }
   static void destroy(const registration* self) noexcept;
 
-  /// The last reference has gone, on any thread and perhaps under a engine's lock.
+  /// Called when the last reference is dropped, on any thread and perhaps under an engine's lock.
   virtual void retire() const noexcept = 0;
-  /// The region: itself, unless this stands for a part of one.
+  /// The whole region: this object, unless it represents a part of a region.
   [[nodiscard]] virtual const registration& whole() const noexcept = 0;
 
   mutable std::atomic<std::size_t> references = 0;

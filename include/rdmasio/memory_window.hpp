@@ -28,7 +28,7 @@ class memory_window {
   [[nodiscard]] remote_buffer remote() const;
 
   /// Closes the range. A peer that is using it, or uses it later, loses its connection. If the
-  /// device has not got as far as opening it, it closes behind the transfers that are queued.
+  /// device has not executed the bind yet, the range closes after the queued transfers.
   void revoke() noexcept { state_.reset(); }
 
  private:

@@ -4,7 +4,7 @@
 
 namespace rdmasio {
 
-/// The shape of a queue pair. More work than its depths hold waits its turn in the library.
+/// The sizes of a queue pair. Work beyond its depths is queued in the library.
 struct queue_options {
   /// Above the device's limit, these are `exceeds_device_limit`. The library adds one send slot,
   /// and providers round the sum up to a power of two.

@@ -13,7 +13,7 @@ namespace detail {
 class receive_queue;
 }
 
-/// A lent slice, come back filled.
+/// A completed receive: a posted slice, and what arrived in it.
 class received {
  public:
   /// The message. If it was scattered over several slices, the part in the first. Empty for a
@@ -32,7 +32,7 @@ class received {
   /// Whether this announces a write with immediate data, whose bytes are at the write's target.
   [[nodiscard]] bool is_write() const noexcept { return is_write_; }
 
-  /// The (first) slice as it was lent, ready to be lent again.
+  /// The (first) slice as it was posted, ready to be posted again.
   [[nodiscard]] const memory_slice& slice() const& noexcept { return slice_; }
   [[nodiscard]] memory_slice slice() && noexcept { return std::move(slice_); }
 

@@ -52,7 +52,7 @@ class rejection {
   [[nodiscard]] refuser refused_by() const noexcept;
   [[nodiscard]] bool nobody_listens() const noexcept;
 
-  /// The status in words. It holds none of the peer's bytes.
+  /// The status as text. It holds none of the peer's bytes.
   [[nodiscard]] std::string message() const;
 
  private:
@@ -62,7 +62,8 @@ class rejection {
   source source_ = source::none;
   int status_ = 0;
   std::vector<std::byte> data_;
-  bool is_signed_ = false;  // By an application, in a way that needs no data.
+  // A `stream` or `channel` marked the rejection as its application's, even without data.
+  bool is_signed_ = false;
 };
 
 }  // namespace rdmasio

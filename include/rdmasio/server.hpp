@@ -36,15 +36,15 @@ struct server_options {
   typename Socket::options_type socket{};
   acceptor_options listening{};
 
-  /// Clients beyond this are refused with the words "too many connections".
+  /// Clients beyond this are rejected with the reason "too many connections".
   std::size_t max_connections = std::numeric_limits<std::size_t>::max();
 
   /// Returns whether to take a client, before anything is allocated for it. It may `reject` a
   /// request with data of its own. Calls never overlap, and must not block.
   std::function<bool(client_type&)> admit{};
 
-  /// Hears of each client or address that was lost, as the context's logger does. Calls come from
-  /// any of the server's threads, and may overlap.
+  /// Called for each failure of a client or a listening address, which is also logged. Calls come
+  /// from any of the server's threads, and may overlap.
   std::function<void(const diagnostics&)> on_failure{};
 };
 
@@ -88,10 +88,10 @@ class server_base {
   /// Blocks until then. Throws `wrong_state` on a thread that runs the server.
   void wait();
 
-  /// Where it listens now, in numbers, with the ports that were picked for port 0.
+  /// The numeric addresses that it listens on now, with the ports that were picked for port 0.
   [[nodiscard]] address_list local_addresses() const;
 
-  /// Why it does not listen on each of the others.
+  /// The failure of each address that it does not listen on.
   [[nodiscard]] std::vector<diagnostics> passed_over() const;
 
   [[nodiscard]] server_counters counters() const;
@@ -122,9 +122,9 @@ class server : public server_base {
   using options_type = server_options<Socket>;
 
   /// Called for each client, from several threads at once. The socket is ready for use, except that
-  /// a `connection` is left for it to `post_receive` and then `async_accept`. When it returns, or
-  /// throws because the client has closed or the server is stopping, the socket is closed in order.
-  /// Any other exception aborts that one connection, and is reported.
+  /// for a `connection` the handler calls `post_receive` and then `async_accept`. When the handler
+  /// returns, or throws because the client has closed or the server is stopping, the socket is
+  /// closed gracefully. Any other exception aborts that one connection, and is reported.
   using handler_type = std::function<boost::asio::awaitable<void>(Socket&)>;
 
   /// Serves on threads of its own; each client goes to the one that has the fewest. It looks names

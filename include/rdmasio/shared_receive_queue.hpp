@@ -7,7 +7,7 @@ namespace rdmasio {
 
 /// Receive buffers that many connections share, so that memory follows traffic rather than the
 /// number of peers. Name it in their options: all that give equal values on one context and domain
-/// share one queue. The first of them makes it and its buffers, and the last takes it away.
+/// share one queue. The first of them creates the SRQ and its buffers, and the last destroys it.
 /// Without `capabilities().shared_receive_queues`, a `channel` has buffers of its own and a
 /// `connection` is `not_supported`.
 struct shared_receive_queue {

@@ -22,24 +22,24 @@ bool is_read_to_end(const stream& socket);
 }  // namespace detail
 
 struct stream_options {
-  /// Bytes that were written and have not left, and that have arrived and were not read. Each is
-  /// locked memory, from 64 bytes to 256 MiB.
+  /// The buffers for written bytes that are not sent yet, and for received bytes that are not read
+  /// yet. Each is locked memory, from 64 bytes to 256 MiB.
   std::size_t send_buffer_size = std::size_t{64} * 1024;
   std::size_t receive_buffer_size = std::size_t{128} * 1024;
 
   socket_timeouts timeouts{};
 
-  /// Of these, the read depths and `not_ready_retries` are the protocol's to set.
+  /// The protocol overrides the read depths and `not_ready_retries`.
   connection_parameters parameters{};
 
   /// Where to connect from. By default the routing table decides.
   std::optional<endpoint> local{};
 };
 
-/// A byte stream that behaves like a TCP socket: an AsyncReadStream and AsyncWriteStream. Its
-/// peer is another `stream`, or any program that uses rsockets. It copies, so buffers need no
+/// A byte stream that behaves like a TCP socket: an AsyncReadStream and AsyncWriteStream. Its peer
+/// is another `stream`, or any program that uses rsockets. It copies, so buffers need no
 /// registration, and the peer reaches nothing but the stream's own receive buffer, and the list in
-/// which it advertises its own.
+/// which the peer advertises its buffers.
 ///
 /// Reads and writes take every type of cancellation. One that is cancelled or times out has moved
 /// no byte, and leaves the stream usable.
@@ -59,7 +59,7 @@ class stream : public connected_socket {
   explicit stream(const executor_argument& executor, const stream_options& options = {});
 
   /// The server's side of `request`, ready for `async_accept`. The executor may be of another
-  /// context. If this throws, as for `locked_memory_limit`, the request is still there.
+  /// context. If this throws, as for `locked_memory_limit`, the request stays valid.
   explicit stream(connection_request&& request, const stream_options& options = {});
   stream(const executor_argument& executor, connection_request&& request,
          const stream_options& options = {});

@@ -10,7 +10,8 @@ namespace rdmasio::detail {
 
 /// What the sending and the receiving half of a channel share.
 struct channel_link {
-  /// A peer that grants credits and acknowledges nothing can make us queue this many frames.
+  /// The most unfinished work requests. It bounds what a peer can make us queue by advertising
+  /// credits while acknowledging nothing.
   static constexpr std::uint64_t longest_backlog = 4096;
 
   channel_link(queue_pair& pair, const channel_hello& own, const channel_hello& peer)
@@ -18,7 +19,7 @@ struct channel_link {
 
   [[nodiscard]] io_engine& engine() const noexcept { return queues.link.engine; }
 
-  /// Whether requests can be appended now.
+  /// Whether work requests can be appended to the chain now.
   [[nodiscard]] bool is_up() const noexcept {
     return is_speaking && queues.sends.unfinished() < longest_backlog;
   }
@@ -40,7 +41,8 @@ struct channel_link {
   work_chain work;
   channel_protocol protocol;
   std::uint64_t last_mark = 0;
-  bool is_speaking = false;  ///< The owner sets it before it lets either half send.
+  /// Whether the connection can send. `channel_core` updates it before either half sends.
+  bool is_speaking = false;
 };
 
 }  // namespace rdmasio::detail

@@ -152,7 +152,7 @@ void channel_protocol::on_pull(const arrival& frame) {
     fail_protocol("the peer sent a malformed pull, or pulled a message that was never offered");
   }
   if (frame.argument != offers_sent_ || offer_left_ == 0) {
-    return;  // It crossed our withdrawal.
+    return;  // The pull was sent before the peer saw our withdrawal.
   }
   std::memcpy(&body, frame.body.data(), sizeof body);
   if (asked_ || declined_ || body.length > offer_left_ ||

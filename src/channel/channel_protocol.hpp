@@ -21,7 +21,7 @@ class channel_protocol {
     std::span<std::byte> body{};
   };
 
-  /// What the peer has asked for of our offer, and has not been sent yet.
+  /// The part of our offered message that the peer has pulled and we have not sent yet.
   struct request {
     std::uint32_t length = 0;
     std::optional<remote_buffer> window{};
@@ -33,7 +33,8 @@ class channel_protocol {
   [[nodiscard]] std::size_t frame_size() const noexcept { return frame_size_; }
   [[nodiscard]] std::size_t peer_max_message_size() const noexcept { return peer_max_size_; }
 
-  /// Throws `protocol_error`. `has_unsent` is for the case that the peer closes.
+  /// Throws `protocol_error`. `has_unsent` says whether we still have data to send, which matters
+  /// if the frame is a close.
   arrival on_frame(std::span<std::byte> frame, bool has_unsent);
 
   // ---- Sending. Each frame needs `may_send`, and must go out before the next is made. ----
@@ -42,7 +43,7 @@ class channel_protocol {
     return credits_.has_spare() && !control_.peer_has_closed() && !control_.has_sent_close();
   }
 
-  /// For an eager message, its size; for an offer, none.
+  /// `size` is that of an eager message, or 0 for an offer.
   [[nodiscard]] bool has_budget_for(std::size_t size) const noexcept {
     return size + message_overhead <= budget_limit_ - charged_;
   }
@@ -60,33 +61,37 @@ class channel_protocol {
   [[nodiscard]] bool offer_was_declined() const noexcept { return declined_; }
   [[nodiscard]] const std::optional<request>& asked() const noexcept { return asked_; }
 
-  /// The next `size` bytes of what is asked: as a frame, or through the window, which needs none.
+  /// Both consume the next `size` bytes of the peer's pull. `fragment` returns the header of the
+  /// frame that carries them; `write` returns their target in the peer's memory window, and needs
+  /// no frame.
   frame_header fragment(std::uint32_t size) noexcept;
   remote_buffer write(std::uint32_t size) noexcept;
 
-  /// Once all that is asked has gone through the window.
+  /// Call once the whole pull has been written through the memory window.
   control_frame written() noexcept;
   control_frame withdraw() noexcept;
 
   // ---- Receiving ----
 
-  /// The application has taken a message: an eager one of `size`, or with none an offer.
+  /// Returns budget for a message that the application has taken. `size` is that of an eager
+  /// message, or 0 for an offer.
   void release(std::size_t size) noexcept {
     released_ += static_cast<std::uint32_t>(size) + message_overhead;
   }
 
-  /// Whether the peer's last offer has bytes left that nobody has asked for, and none on their way.
+  /// Whether the peer's last offer has bytes left, and no pull is outstanding.
   [[nodiscard]] bool can_pull() const noexcept { return incoming_left_ != 0 && !pulled_; }
 
-  /// Asks for the next `length` bytes. With none, it declines the rest.
+  /// Requests the next `length` bytes. A length of 0 declines the rest of the message.
   control_frame pull(std::uint32_t length, const std::optional<remote_buffer>& window) noexcept;
 
-  // ---- Upkeep ----
+  // ---- Control messages and credit updates ----
 
-  /// A ping, pong or close that is due and can go. A close waits until the data `is_drained`.
+  /// The next ping, pong or close, if one is due and has a credit. A close waits for `is_drained`,
+  /// unless it answers the peer's.
   std::optional<control_frame> next_control_message(bool is_drained) noexcept;
 
-  /// A frame of credit alone, if one is due and can go.
+  /// A frame that only updates the credits, if one is due and can be sent.
   std::optional<control_frame> next_credit_update() noexcept;
 
   [[nodiscard]] bool is_budget_due() const noexcept {
@@ -137,7 +142,8 @@ class channel_protocol {
   std::uint32_t released_ = 0;
 
   std::uint32_t offers_sent_ = 0;
-  std::uint32_t offer_left_ = 0;  // Until the request for them is finished.
+  // Bytes of our offer not yet sent. It drops only when a whole pull is finished.
+  std::uint32_t offer_left_ = 0;
   std::uint32_t asked_length_ = 0;
   std::optional<request> asked_;
   bool declined_ = false;

@@ -58,7 +58,7 @@ std::string channel_hello::validate(boost::asio::const_buffer bytes) {
     return "this end is a channel, and the other is not";
   }
   const wire_hello wire = read(bytes);
-  // A later version falls back to ours when it sees it.
+  // A peer with a later version falls back to ours.
   if (wire.version < version) {
     return fmt::format("this end speaks version {} of the channel protocol, and the other does not",
                        version);

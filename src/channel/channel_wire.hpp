@@ -18,26 +18,27 @@ inline constexpr std::size_t largest_eager_limit = std::size_t{1} << 20U;
 /// A frame has room for a message of this size, however low the eager limit is.
 inline constexpr std::size_t least_frame_payload = 256;
 
-/// What a message costs of its receiver's budget, beyond its bytes.
+/// The receiver's budget that each message takes in addition to its bytes.
 inline constexpr std::uint32_t message_overhead = 32;
 
-/// The start of a channel's private data. The application's follows.
+/// The start of a channel's private data. The application's private data follows.
 struct channel_hello {
   static constexpr std::size_t encoded_size = 16;
 
   [[nodiscard]] std::array<std::byte, encoded_size> encode() const noexcept;
 
-  /// Why `bytes` are no hello that we can work with; empty if they are.
+  /// Returns why `bytes` are not an acceptable hello, or an empty string if they are.
   static std::string validate(boost::asio::const_buffer bytes);
 
-  /// Only if there is no objection.
+  /// `bytes` must have passed `validate`.
   static channel_hello decode(boost::asio::const_buffer bytes) noexcept;
 
   std::uint8_t application_size = 0;
   std::uint8_t frames = 0;  ///< The first credit limit.
   std::uint32_t max_message_size = 0;
   std::uint32_t eager_limit = 0;
-  std::uint32_t budget = 0;  ///< Of messages that its application has not received; a power of two.
+  /// Limits the bytes of messages that the application has not received yet. A power of two.
+  std::uint32_t budget = 0;
 };
 
 enum class frame_kind : std::uint8_t {
@@ -69,7 +70,7 @@ struct pull_body {
   boost::endian::big_uint32_t key;
 };
 
-/// A message in a frame is its length and its bytes. Each next one is 8 bytes on, or a multiple.
+/// One message in a frame: its length, then its bytes. Records start a multiple of 8 bytes apart.
 struct record {
   static constexpr std::size_t prefix_size = sizeof(std::uint32_t);
 
@@ -80,7 +81,7 @@ struct record {
     return boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(start));
   }
 
-  /// Returns where its bytes go.
+  /// Writes the length prefix, and returns where the message's bytes go.
   static std::byte* begin_at(std::byte* start, std::size_t length) noexcept {
     boost::endian::store_big_u32(reinterpret_cast<unsigned char*>(start),
                                  static_cast<std::uint32_t>(length));
@@ -95,7 +96,7 @@ constexpr std::size_t frame_size_for(std::size_t eager_limit) noexcept {
   return frame_overhead + (eager_limit < least_frame_payload ? least_frame_payload : eager_limit);
 }
 
-/// A frame that is not data.
+/// A frame that carries no message bytes.
 struct control_frame {
   [[nodiscard]] std::size_t size() const noexcept {
     return header.kind == frame_kind::pull ? sizeof(control_frame) : sizeof header;

@@ -11,10 +11,10 @@ namespace {
 
 constexpr std::size_t first_count = 4;
 
-/// What one busy channel can have in flight, so that it makes the supply grow only once.
+/// The frames that one busy channel can have in flight, so that it grows the pool only once.
 constexpr std::size_t least_growth = 16;
 
-/// Registering happens on the loop, so it is kept short.
+/// Registration blocks the thread that runs the `io_context`, so each step is kept small.
 constexpr std::size_t largest_growth = std::size_t{512} * 1024;
 
 using registry = std::map<std::pair<const domain_state*, std::size_t>, std::weak_ptr<frame_pool>>;
@@ -25,9 +25,9 @@ std::shared_ptr<frame_pool> frame_pool::of(io_engine& engine,
                                            const std::shared_ptr<domain_state>& domain,
                                            std::size_t frame_size) {
   return shared_entry(engine.service<registry>(), {domain.get(), frame_size}, [&] {
-    auto supply = std::make_shared<frame_pool>(engine, domain, frame_size);
-    supply->grow();
-    return supply;
+    auto pool = std::make_shared<frame_pool>(engine, domain, frame_size);
+    pool->grow();
+    return pool;
   });
 }
 

@@ -7,11 +7,12 @@
 
 namespace rdmasio::detail {
 
-/// The registered buffers in which the channels of one loop and domain build frames of one size. A
-/// channel holds one only until the device has sent it, so an idle channel holds none.
+/// Registered send buffers of one frame size, shared by the channels of one engine and protection
+/// domain. A channel holds a buffer only until the device has sent it, so an idle channel holds
+/// none.
 class frame_pool {
  public:
-  /// Defers its chore when a buffer comes back.
+  /// Its `task` is deferred when a buffer returns to the pool.
   struct waiter : tagged_hook<waiter> {
     deferred_task* task = nullptr;
   };
@@ -26,7 +27,8 @@ class frame_pool {
   frame_pool& operator=(const frame_pool&) = delete;
   ~frame_pool() { free_list_->close(); }
 
-  /// Empty if every buffer is out and the locked-memory limit allows no more.
+  /// Returns an empty slice, and queues `otherwise`, if every buffer is in use and the
+  /// locked-memory limit allows no more.
   memory_slice take(waiter& otherwise);
 
  private:

@@ -6,7 +6,7 @@
 namespace rdmasio::detail {
 namespace {
 
-/// The buffers that one channel's messages may keep.
+/// The most receive buffers that one channel's messages may hold on to.
 constexpr std::uint32_t spares = 12;
 
 }  // namespace
@@ -31,7 +31,7 @@ std::size_t frame_receiver::memory_for(std::size_t frame_size) noexcept {
 frame_receiver::frame_receiver(queue_pair& queues)
     : queues_(queues),
       shared_(queues.receives.shared()),
-      loans_(std::make_shared<char>()),
+      hold_token_(std::make_shared<char>()),
       borrows_(!queues.link.traits->retries_when_not_ready) {
   window_ = borrows_ ? credit_window::least_window : full_window;
 }
@@ -63,8 +63,8 @@ frame_receiver::~frame_receiver() {
 message_batch& frame_receiver::keep(memory_slice frame, std::span<std::byte> body,
                                     std::uint32_t count) {
   if (shared_) {
-    if (loans_.use_count() <= spares && shared_->refill()) {
-      return message_batch::borrowing(body, count, std::move(frame), loans_);
+    if (hold_token_.use_count() <= spares && shared_->refill()) {
+      return message_batch::borrowing(body, count, std::move(frame), hold_token_);
     }
   } else if (memory_slice spare = own_buffers_->take(false); spare.size() != 0) {
     give_back(std::move(spare));

@@ -22,7 +22,7 @@ void inbox::add(message_batch& arrived) noexcept {
   }
 }
 
-/// The protocol admits a withdrawal only for the last offer, while that is unfinished.
+/// The protocol allows a withdrawal only for the last offer, while that is unfinished.
 void inbox::on_withdrawal() noexcept {
   if (rendezvous_.is_active() && &batches_.front() == last_offer_) {
     rendezvous_.on_withdrawal();
@@ -49,7 +49,8 @@ void inbox::wait(sized_operation& op, asio::mutable_buffer bytes, const memory_s
 inline void inbox::hand_over_message() {
   waiter& next = waiting_.pop();
   auto& op = static_cast<message_operation&>(*next.op);
-  std::construct_at(&std::get<0>(op.results), take());  // It was empty.
+  // The old `message` is empty, so it needs no destructor call.
+  std::construct_at(&std::get<0>(op.results), take());
   link_.engine().complete(op);
   pool_.give_back(next);
 }
@@ -67,10 +68,10 @@ void inbox::serve() {
   }
 }
 
-/// These return whether they got any further.
+/// The `advance_` functions return whether they made progress.
 bool inbox::advance_rendezvous() {
   if (link_.protocol.control().peer_has_closed()) {
-    rendezvous_.on_withdrawal();  // If it is whole, that stands.
+    rendezvous_.on_withdrawal();  // A message that has fully arrived is still delivered.
   }
   rendezvous_.advance();
   if (!rendezvous_.is_over()) {
@@ -96,7 +97,7 @@ bool inbox::advance_first() {
     link_.protocol.release(0);
     batches_.pop().discard();
   } else if (drops_ && what == state::offered) {
-    // Its sender may be closing too, and would wait for us as we wait for it.
+    // Decline the offer: the sender may be closing too, and each side would wait for the other.
     if (link_.protocol.can_pull() && link_.may_send()) {
       link_.send(link_.protocol.pull(0, std::nullopt));
     }
@@ -140,7 +141,8 @@ void inbox::serve_first_waiter() {
   }
 }
 
-/// Lets the message go on into memory of its own. Returns false if it cannot leave the waiter's.
+/// Moves the rendezvous receive from the waiter's destination to memory that the batch owns.
+/// Returns false if a memory window is still open on the destination, or allocation fails.
 bool inbox::detach_rendezvous() {
   if (rendezvous_.is_exposed() ||
       attempt([this] { rendezvous_.move_to(batches_.front().make_room()); }).code) {

@@ -26,7 +26,7 @@ class inbox {
   void on_written() noexcept { rendezvous_.on_written(); }
   void on_withdrawal() noexcept;
 
-  /// Whether `take` has a message, and nobody is waiting for it.
+  /// Whether `take` has a message, and no earlier receive is waiting for it.
   [[nodiscard]] bool has_next() const noexcept { return waiting_.empty() && is_ready(); }
   [[nodiscard]] bool has_batches() const noexcept { return !batches_.empty(); }
   message take() noexcept {
@@ -41,7 +41,7 @@ class inbox {
   void wait(message_operation& op);
   void wait(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice);
 
-  /// Completes what can complete, and appends what has to be asked to the link's chain.
+  /// Completes the receives that can complete, and appends any pull to the link's work chain.
   void serve();
 
   /// See `socket_core::withdraw`.
@@ -50,13 +50,13 @@ class inbox {
   /// From now on, messages are dropped and offers declined.
   void drop_all() noexcept { drops_ = true; }
 
-  /// The queue pair has gone. Receives get `cause` once they have had every whole message.
+  /// Call when the QP is gone. Receives get the messages that arrived in full, and then `cause`.
   void on_ended(const error_code& cause);
 
  private:
   struct waiter : queue_hook {
     operation* op = nullptr;
-    std::optional<asio::mutable_buffer> destination;  // Only of a `sized_operation`.
+    std::optional<asio::mutable_buffer> destination;  // Set only for a `sized_operation`.
     memory_slice slice;
   };
 

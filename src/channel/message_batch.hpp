@@ -13,19 +13,19 @@
 
 namespace rdmasio::detail {
 
-/// The messages of one frame, or one large message. Each of them, handed out or not, holds one
-/// reference, and the last may go on any thread.
+/// The messages of one frame, or one large message. Each message, handed out or not, holds one
+/// reference, and the last reference may be dropped on any thread.
 class message_batch final : public message_storage, public queue_hook {
  public:
   enum class state : std::uint8_t { eager, offered, transferred, withdrawn };
 
-  /// The records of `body` stay where they are, in `frame`. `loan` goes when they have.
+  /// A batch whose records stay in `frame`. It holds `token` until it is destroyed.
   static message_batch& borrowing(std::span<std::byte> body, std::uint32_t count,
-                                  memory_slice frame, std::shared_ptr<void> loan) {
+                                  memory_slice frame, std::shared_ptr<void> token) {
     message_batch& made = *new message_batch(state::eager, count);
     made.next_ = body.data();
     made.frame_ = std::move(frame);
-    made.loan_ = std::move(loan);
+    made.token_ = std::move(token);
     return made;
   }
 
@@ -36,7 +36,7 @@ class message_batch final : public message_storage, public queue_hook {
     return *made.release();
   }
 
-  /// It has no memory yet.
+  /// A batch for an offered message, which has no memory until `make_room`.
   static message_batch& offering(std::uint32_t size) {
     message_batch& made = *new message_batch(state::offered, 1);
     made.offered_size_ = size;
@@ -56,7 +56,7 @@ class message_batch final : public message_storage, public queue_hook {
     thread_blocks.give_back(block, sizeof(message_batch));
   }
 
-  /// Makes room for an offered message, and returns it.
+  /// Allocates memory for an offered message, and returns it.
   std::byte* make_room() {
     allocate(record::prefix_size + offered_size_);
     return record::begin_at(next_, offered_size_);
@@ -67,7 +67,7 @@ class message_batch final : public message_storage, public queue_hook {
     return what == state::eager ? record::length_at(next_) : offered_size_;
   }
 
-  /// After the last, the caller must not touch the parcel.
+  /// After taking the last message, the caller must not touch the batch.
   message take() noexcept {
     const std::size_t size = next_size();
     std::byte* const bytes = next_ + record::prefix_size;
@@ -92,7 +92,7 @@ class message_batch final : public message_storage, public queue_hook {
     references.store(count, std::memory_order_relaxed);
   }
 
-  /// A record starts 4 bytes before an 8-byte boundary.
+  /// A record starts 4 bytes before an 8-byte boundary, so that the message's bytes are aligned.
   void allocate(std::size_t size) {
     own_size_ = record::prefix_size + size;
     own_ = static_cast<std::byte*>(thread_blocks.take(own_size_));
@@ -105,7 +105,7 @@ class message_batch final : public message_storage, public queue_hook {
   std::uint32_t offered_size_ = 0;
   std::byte* next_ = nullptr;
   memory_slice frame_;
-  std::shared_ptr<void> loan_;
+  std::shared_ptr<void> token_;
   std::byte* own_ = nullptr;
   std::size_t own_size_ = 0;
 };

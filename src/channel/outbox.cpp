@@ -6,15 +6,17 @@
 namespace rdmasio::detail {
 namespace {
 
-/// Requests that lend memory at one time. They bound the buffers that one channel takes from the
-/// supply, and what a ping has to wait behind.
+/// The most zero-copy work requests in flight. It bounds the buffers that one channel takes from
+/// the frame pool, and the work that a ping has to wait behind.
 constexpr std::uint64_t max_zero_copy_requests = 16;
 constexpr std::uint32_t largest_write = 256 * 1024;
 
 }  // namespace
 
-outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> supply, deferred_task& owner)
-    : link_(link), supply_(std::move(supply)), pool_(link.engine().service<node_pool<entry>>()) {
+outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> frames, deferred_task& owner)
+    : link_(link),
+      frame_pool_(std::move(frames)),
+      pool_(link.engine().service<node_pool<entry>>()) {
   waiter_.task = &owner;
 }
 
@@ -47,7 +49,7 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
     std::memcpy(whole, &header, sizeof header);
     return record::begin_at(whole + sizeof header, size);
   }
-  frame_ = supply_->take(waiter_);
+  frame_ = frame_pool_->take(waiter_);
   if (frame_.size() == 0) {
     return nullptr;
   }
@@ -62,7 +64,8 @@ bool outbox::can_post_zero_copy() const noexcept {
          link_.last_mark - link_.queues.sends.reached_mark() < max_zero_copy_requests;
 }
 
-/// Posting in halves keeps the device busy while the next half is copied.
+/// Posts the chain after every half of `max_zero_copy_requests`, so that the device is busy while
+/// the next half is copied.
 std::uint64_t outbox::next_mark() {
   if (link_.last_mark % (max_zero_copy_requests / 2) == 0) {
     link_.work.post();
@@ -78,7 +81,7 @@ void outbox::send_frame(const memory_slice& buffer, std::size_t size) {
   }
 }
 
-/// Returns whether no frame is open any more.
+/// Sends the open frame if it can. Returns true if no frame is open afterwards.
 bool outbox::flush() {
   if (has_open_frame() && link_.may_send() && can_post_zero_copy()) {
     const frame_header header = link_.protocol.messages(std::exchange(frame_count_, 0));
@@ -111,7 +114,7 @@ void outbox::serve_all() {
   flush();
 }
 
-/// Returns whether it got any further.
+/// Returns whether it made progress.
 bool outbox::advance(entry& first) {
   if (first.size > link_.protocol.eager_limit()) {
     return advance_large(first);
@@ -158,7 +161,7 @@ bool outbox::push_fragment(entry& from, std::uint32_t most) {
   if (!link_.may_send() || !can_post_zero_copy()) {
     return false;
   }
-  const memory_slice buffer = supply_->take(waiter_);
+  const memory_slice buffer = frame_pool_->take(waiter_);
   if (buffer.size() == 0) {
     return false;
   }
@@ -187,7 +190,7 @@ bool outbox::push_write(entry& from, std::uint32_t most) {
     next.bytes += size;
     return true;
   }
-  const memory_slice buffer = supply_->take(waiter_);
+  const memory_slice buffer = frame_pool_->take(waiter_);
   if (buffer.size() == 0) {
     return false;
   }
@@ -207,7 +210,7 @@ void outbox::copy_out(entry& from, std::byte* place, std::size_t size) noexcept 
   }
 }
 
-/// Completes the first send, as soon as the device has let go of its memory.
+/// Completes the first send, as soon as the device has finished with its memory.
 void outbox::retire_first(const error_code& outcome) {
   entry& done = waiting_.pop();
   owes_withdrawal_ |= std::exchange(first_is_offered_, false) && link_.protocol.is_offering();
@@ -233,7 +236,7 @@ bool outbox::withdraw(const std::function<bool(const operation&)>& chosen, bool 
   finishing_.extract_if([&](const entry& each) { return chosen(*each.op) && !must_stay(each); },
                         [this](entry& done) { finish(done, done.op->outcome); });
   if (!waiting_.empty() && chosen(*waiting_.front().op) && !must_stay(waiting_.front())) {
-    // Its last piece may have left since the last look.
+    // Its last piece may have been posted since the last `serve`.
     const bool has_left = first_is_offered_ && !link_.protocol.is_offering();
     retire_first(has_left ? error_code() : asio::error::operation_aborted);
   }
@@ -243,7 +246,8 @@ bool outbox::withdraw(const std::function<bool(const operation&)>& chosen, bool 
 }
 
 void outbox::fail_all(const error_code& cause) {
-  // A send that had left has succeeded if the device finished it, or the peer says it has it all.
+  // A fully posted send has succeeded if the device completed it, or if the peer's close report
+  // counts everything that we sent.
   const bool peer_has_all = link_.protocol.control().peer_has_all();
   while (!finishing_.empty()) {
     entry& done = finishing_.pop();
@@ -258,7 +262,7 @@ void outbox::fail_all(const error_code& cause) {
   frame_ = {};
   frame_count_ = 0;
   waiter_.unlink();
-  supply_.reset();
+  frame_pool_.reset();
 }
 
 void outbox::finish(entry& done, const error_code& outcome) {

@@ -13,18 +13,19 @@ namespace rdmasio::detail {
 inline asio::const_buffer bytes_of(asio::const_buffer buffer) noexcept { return buffer; }
 inline asio::const_buffer bytes_of(const memory_slice& slice) noexcept { return slice.buffer(); }
 
-/// The sending half of a channel. Eager messages gather in one open frame; a large one is offered,
-/// and holds up those behind it until the peer has pulled it.
+/// The sending half of a channel. Eager messages are batched in one open frame. A large message is
+/// offered, and blocks later ones until the peer has pulled it.
 class outbox {
  public:
   using send_operation = operation_for<std::size_t>;
 
-  outbox(channel_link& link, std::shared_ptr<frame_pool> supply, deferred_task& owner);
+  outbox(channel_link& link, std::shared_ptr<frame_pool> frames, deferred_task& owner);
   outbox(const outbox&) = delete;
   outbox& operator=(const outbox&) = delete;
   ~outbox() = default;
 
-  /// `Piece` is a buffer or a slice. A message that `is_alone` is about to be flushed.
+  /// `Piece` is a buffer or a slice. `is_alone` means that the caller flushes right after this
+  /// message, so it need not wait for others to share its frame.
   template <class Piece>
   void send(send_operation& op, std::span<const Piece> pieces, std::size_t size, bool is_alone) {
     std::byte* const place = waiting_.empty() ? find_place(size, is_alone) : nullptr;
@@ -48,7 +49,7 @@ class outbox {
     waiting_.push(added);
   }
 
-  /// Appends what can go to the link's chain, and completes what has finished.
+  /// Appends what can be sent to the link's work chain, and completes the finished sends.
   void serve() {
     if (!is_drained() || !finishing_.empty() || owes_withdrawal_) {
       serve_all();
@@ -58,10 +59,10 @@ class outbox {
   /// See `socket_core::withdraw`.
   bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end);
 
-  /// The queue pair has gone.
+  /// Completes every send. Call when the QP is gone.
   void fail_all(const error_code& cause);
 
-  /// Messages whose sends have completed, and that have not left.
+  /// Whether a frame holds messages whose sends have completed, but is not posted yet.
   [[nodiscard]] bool has_open_frame() const noexcept { return frame_count_ != 0; }
   [[nodiscard]] bool is_drained() const noexcept { return !has_open_frame() && waiting_.empty(); }
   [[nodiscard]] bool has_lost_one() const noexcept { return has_lost_one_; }
@@ -79,7 +80,8 @@ class outbox {
     send_operation* op = nullptr;
     boost::container::small_vector<piece, 2> pieces;
     std::size_t size = 0;
-    std::size_t next_piece = 0;       // Those before it have gone, and it has shrunk by what has.
+    // Earlier pieces are sent, and this one is trimmed to its unsent bytes.
+    std::size_t next_piece = 0;
     std::uint64_t zero_copy_end = 0;  // The mark until which the device uses the caller's memory.
   };
 
@@ -109,11 +111,12 @@ class outbox {
   void recycle(entry& unused) noexcept;
 
   channel_link& link_;
-  std::shared_ptr<frame_pool> supply_;
+  std::shared_ptr<frame_pool> frame_pool_;
   frame_pool::waiter waiter_;
   node_pool<entry>& pool_;
   fifo<entry> waiting_;
-  fifo<entry> finishing_;  // They have left, or will not; the device still holds their memory.
+  // Sends that are fully posted or have failed, while the device still uses their memory.
+  fifo<entry> finishing_;
 
   memory_slice frame_;
   std::size_t frame_end_ = 0;

@@ -11,7 +11,8 @@ namespace {
 /// Below this, copying out of frames costs less than registering does.
 constexpr std::size_t least_to_register = std::size_t{256} * 1024;
 
-/// Registering happens on the loop, and counts as locked memory, so it goes in pieces.
+/// Registration blocks the thread that runs the `io_context`, and counts as locked memory, so a
+/// large destination is registered in pieces.
 constexpr std::size_t most_to_register = std::size_t{1024} * 1024;
 
 }  // namespace
@@ -50,7 +51,8 @@ void rendezvous_receive::ask() {
   link_.send(link_.protocol.pull(static_cast<std::uint32_t>(length), window));
 }
 
-/// Fragments always work, so a lack of locked memory or of windows is no failure.
+/// Returns false if locked memory or memory windows are short. That is not an error, because
+/// fragments always work.
 bool rendezvous_receive::open_window(std::span<std::byte> rest) {
   memory_slice range = registered_.size() != 0
                            ? registered_.slice(asked_, std::min(rest.size(), window_state::largest))
@@ -62,7 +64,8 @@ bool rendezvous_receive::open_window(std::span<std::byte> rest) {
       const std::span<std::byte> piece = rest.first(std::min(rest.size(), most_to_register));
       range = register_region(link_.queues.link.domain, {piece.data(), piece.size()},
                               with_relaxed_ordering);
-      // Nothing proves that the peer writes it all, and an echo would show it what lay here.
+      // The peer may not write the whole piece, and echoing the message would then leak the old
+      // contents of this memory to it.
       std::ranges::fill(piece, std::byte{0});
       region = bindable_region(range);
     }

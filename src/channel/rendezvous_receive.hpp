@@ -7,8 +7,8 @@
 
 namespace rdmasio::detail {
 
-/// Brings one large message to its destination, piece by piece: through a window where the memory
-/// is or can be registered, and otherwise as fragments.
+/// Receives one large message into its destination, piece by piece: by RDMA writes through a memory
+/// window if the memory is or can be registered, and otherwise as fragments.
 class rendezvous_receive {
  public:
   explicit rendezvous_receive(channel_link& link) noexcept : link_(link) {}
@@ -16,20 +16,20 @@ class rendezvous_receive {
   /// `registered` is `destination` as a slice, or empty.
   void begin(std::span<std::byte> destination, memory_slice registered) noexcept;
 
-  /// Asks for what comes next, and closes the window when a piece is there.
+  /// Pulls the next piece, and invalidates the memory window once a piece has arrived.
   void advance();
 
   void on_fragment(std::span<const std::byte> bytes) noexcept;
   void on_written() noexcept { arrived_ = asked_; }
   void on_withdrawal() noexcept { is_withdrawn_ = true; }
 
-  /// Goes on in other memory. Not while it `is_exposed`.
+  /// Copies what has arrived to `destination`, and continues there. Requires `!is_exposed()`.
   void move_to(std::byte* destination) noexcept;
 
-  /// Not while it `is_exposed`.
+  /// Requires `!is_exposed()`.
   void finish() noexcept;
 
-  /// The queue pair has gone, and the window with it.
+  /// Call when the QP is gone, which also closes the memory window.
   void on_ended() noexcept;
 
   [[nodiscard]] bool is_active() const noexcept { return !destination_.empty(); }

@@ -4,7 +4,7 @@
 
 namespace rdmasio::detail {
 
-/// Ends the connection at once, and makes the socket as new.
+/// Aborts the connection and resets the socket to its initial state.
 template <service_socket Socket>
 void abort_socket(Socket& socket) {
   if constexpr (std::same_as<Socket, connection>) {

@@ -14,7 +14,7 @@ using detail::malformed;
 constexpr std::string_view spaces = " \t\r\n";
 constexpr std::string_view scheme_end = "://";
 
-/// Spaces may stand at the ends and beside punctuation, but not between two words.
+/// Whitespace is allowed at either end and next to punctuation, but not between two words.
 std::string without_spaces(std::string_view text) {
   constexpr std::string_view punctuation = ":/,=";
   std::string kept;
@@ -35,7 +35,8 @@ std::string without_spaces(std::string_view text) {
   return kept;
 }
 
-/// A native InfiniBand address has commas of its own, each before a `name=number`.
+/// Commas separate entries, except those of a native InfiniBand address, which each precede a
+/// `name=number`.
 std::vector<std::string> split_at_commas(std::string_view text) {
   std::vector<std::string> pieces;
   while (!text.empty()) {

@@ -1,4 +1,4 @@
-// What listening and connecting share about the addresses of a list.
+// Address list helpers that listening and connecting share.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +12,14 @@ namespace rdmasio::detail {
 
 enum class purpose : std::uint8_t { listen, connect };
 
-/// Such as "connect to rdma://192.0.2.1:7471".
+/// The step text for diagnostics, such as "connect to rdma://192.0.2.1:7471".
 std::string step_for(purpose what, std::string_view addresses);
 
 /// Throws `malformed_address` for a list that can never serve the purpose.
 void check_addresses(const address_list& addresses, purpose what, bool takes_tcp);
 
-/// One failure for several, with the code of the last that is not for want of a device.
+/// Merges several failures into one. The code is that of the last failure that is not a missing
+/// device, or of the first if all are.
 diagnostics summary_of(const std::vector<diagnostics>& failures, std::string step);
 
 }  // namespace rdmasio::detail

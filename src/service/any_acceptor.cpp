@@ -21,32 +21,32 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
             true)),
         executor_(executor),
         options_(std::move(options)),
-        line_(executor) {}
+        waiters_(executor) {}
 
   void start() {
     listeners->serve({detail::if_alive(weak_from_this(), &state::on_arrival),
                       detail::if_alive(weak_from_this(), &state::on_failure)});
-    line_.on_cancellation([this, look = detail::if_alive(weak_from_this(), &state::look_again)] {
+    waiters_.on_cancellation([this, look = detail::if_alive(weak_from_this(), &state::look_again)] {
       boost::asio::post(executor_, look);
     });
   }
 
   void accept(detail::operation& op, any_stream& result) {
     const std::scoped_lock lock(mutex_);
-    line_.join(op, result);
+    waiters_.join(op, result);
     hand_out();
   }
 
   void cancel() {
     const std::scoped_lock lock(mutex_);
-    line_.finish_all(boost::asio::error::operation_aborted);
+    waiters_.finish_all(boost::asio::error::operation_aborted);
     hand_out();
   }
 
   void close() {
     listeners->close();
     const std::scoped_lock lock(mutex_);
-    line_.finish_all(boost::asio::error::operation_aborted);
+    waiters_.finish_all(boost::asio::error::operation_aborted);
     arrived_.clear();
   }
 
@@ -95,9 +95,9 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
       }
       return !failure.code;
     };
-    while (!arrived_.empty() && line_.serve_first(fill)) {
+    while (!arrived_.empty() && waiters_.serve_first(fill)) {
     }
-    listeners->want_clients(line_.size() != 0);
+    listeners->want_clients(waiters_.size() != 0);
   }
 
   any_stream open(const executor_type& target, arrival client) const {
@@ -123,15 +123,17 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
   const executor_type executor_;
   const any_acceptor_options options_;
   std::mutex mutex_;
-  detail::wait_queue<any_stream> line_;
-  std::deque<arrival> arrived_;  // Those that came together, or just as an accept was cancelled.
+  detail::wait_queue<any_stream> waiters_;
+  // Clients that no accept has taken yet: several arrived together, or one arrived just as an
+  // accept was cancelled.
+  std::deque<arrival> arrived_;
   rdmasio::diagnostics last_failure_;
 };
 
 any_acceptor::basic_acceptor(const executor_argument& executor, const address_list& addresses,
                              const any_acceptor_options& options)
     : io_(detail::bind_to_engine(executor.get())) {
-  static_cast<void>(any_stream(executor, options.socket));  // Refuses bad options now.
+  static_cast<void>(any_stream(executor, options.socket));  // Validates the options now.
   detail::check_addresses(addresses, detail::purpose::listen, true);
   state_ = std::make_shared<state>(io_.executor, addresses, options);
   state_->start();

@@ -14,7 +14,8 @@ namespace rdmasio {
 namespace detail {
 namespace {
 
-/// The two sockets that a connect tries. They become the stream's only once one has worked.
+/// The RDMA and TCP sockets that a connect tries. The one that connects moves into the
+/// `any_stream`.
 struct candidate final : dial_target {
   candidate(const asio::any_io_executor& executor, const stream_options& options)
       : rdma(executor, options), tcp(executor) {}
@@ -41,7 +42,7 @@ struct candidate final : dial_target {
 
 }  // namespace
 
-/// What a connect in the background shares with the handle.
+/// The state that an `any_stream` shares with its background connect.
 class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
  public:
   void take(stream socket) {
@@ -53,14 +54,14 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
     tcp.store(&tcp_.emplace(std::move(socket)), std::memory_order_release);
   }
 
-  /// Returns why it could not start, and then leaves `op` alone.
+  /// If the connect cannot start, returns the error and does not complete `op`.
   error_code connect(operation& op, const asio::any_io_executor& executor,
                      const any_stream_options& options, const std::string& text) {
     const std::scoped_lock lock(mutex);
     if (rdma_ || tcp_) {
       return asio::error::already_connected;
     }
-    if (line_ && line_->size() != 0) {
+    if (waiters_ && waiters_->size() != 0) {
       return asio::error::already_started;
     }
     passed_over.clear();
@@ -71,18 +72,19 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
 
   void cancel_connect() {
     const std::scoped_lock lock(mutex);
-    if (line_) {
-      line_->finish_all(asio::error::operation_aborted);
+    if (waiters_) {
+      waiters_->finish_all(asio::error::operation_aborted);
       stop_dialling_();
     }
   }
 
-  /// The handle is going, and a connect in the background may hold the last share for a while.
+  /// Closes the sockets now, because a background connect may keep this state alive after the
+  /// `any_stream` has released it.
   void close() {
     cancel_connect();
     rdma_.reset();
     if (tcp_) {
-      // `tcp_` itself stays as long as this state, for `tcp_cancellation`.
+      // `tcp_` itself must live as long as this state, because `tcp_cancellation` refers to it.
       const tcp_socket closed(std::move(*tcp_));
     }
   }
@@ -111,10 +113,10 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
     stop_dialling_ = [executor, stop = if_alive(job->weak_from_this(), &dialler::cancel)] {
       asio::post(executor, stop);
     };
-    line_.emplace(executor);
-    line_->on_cancellation(stop_dialling_);
+    waiters_.emplace(executor);
+    waiters_->on_cancellation(stop_dialling_);
     job->start();
-    line_->join(op, nothing_);
+    waiters_->join(op, nothing_);
   }
 
   void note(unsigned number, const dial_failure& each) {
@@ -130,15 +132,15 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void finish(unsigned number, candidate* connected, const address_list& addresses,
               const any_stream_options& options) {
     const std::scoped_lock lock(mutex);
-    if (number != connects_ || !line_ || line_->size() == 0) {
+    if (number != connects_ || !waiters_ || waiters_->size() == 0) {
       return;
     }
     if (connected == nullptr) {
       failure = summary_of(passed_over, step_for(purpose::connect, addresses.to_string()));
-      line_->finish_all(failure.code);
+      waiters_->finish_all(failure.code);
       return;
     }
-    line_->serve_first([&](no_result& /*unused*/) {
+    waiters_->serve_first([&](no_result& /*unused*/) {
       if (connected->tcp.is_open()) {
         take(std::move(connected->tcp), options);
       } else {
@@ -151,9 +153,10 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   std::optional<stream> rdma_;
   std::optional<tcp_socket> tcp_;
   no_result nothing_;
-  std::optional<wait_queue<no_result>> line_;
+  std::optional<wait_queue<no_result>> waiters_;
   std::function<void()> stop_dialling_;
-  unsigned connects_ = 0;  // Tells a connect that was cancelled from the present one.
+  // Numbers the connects, so that callbacks of a cancelled one are ignored.
+  unsigned connects_ = 0;
 };
 
 }  // namespace detail
@@ -187,7 +190,8 @@ Value copy_of(const std::shared_ptr<detail::any_stream_state>& state,
 
 any_stream::any_stream(const executor_argument& executor, const any_stream_options& options)
     : io_(detail::bind_to_engine(executor.get())), options_(options) {
-  static_cast<void>(stream(executor, options.rdma));  // Refuses bad options where there is no RDMA.
+  // Validates the options even on a machine without RDMA.
+  static_cast<void>(stream(executor, options.rdma));
   if (options.connect_timeout.count() <= 0) {
     detail::fail(error::invalid_option, "make an any_stream", {},
                  "connect_timeout must be above zero");

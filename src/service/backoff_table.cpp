@@ -40,17 +40,17 @@ void backoff_table::connected(const entry& server) {
   found.not_before = {};
   found.works = true;
   found.has_refused = false;
-  found.ruled_out_by = {};
+  found.suspended_by = {};
 }
 
 void backoff_table::failed(const entry& server, time_point now) {
   endpoint_state& found = find(server);
   found.works = false;
   if (found.not_before > now) {
-    return;  // Connects that ran side by side count as one.
+    return;  // Concurrent connects that fail count as one failure.
   }
   found.has_refused = false;
-  found.ruled_out_by = {};
+  found.suspended_by = {};
   found.backoff = std::clamp(2 * found.backoff, saturate(limits_.first_backoff),
                              saturate(limits_.longest_backoff));
   found.not_before = now + found.backoff - up_to(found.backoff / 2);
@@ -61,22 +61,22 @@ void backoff_table::was_full(const entry& server, time_point now) {
   find(server).has_refused = true;
 }
 
-void backoff_table::rule_out(const entry& server, time_point now, const error_code& cause) {
+void backoff_table::suspend(const entry& server, time_point now, const error_code& cause) {
   endpoint_state& found = find(server);
   found.works = false;
   found.has_refused = cause == error::rejected;
-  found.ruled_out_by = cause;
+  found.suspended_by = cause;
   const duration pause = saturate(limits_.refusal_pause);
   found.not_before = now + pause + up_to(pause);
 }
 
 void backoff_table::was_useful(const entry& server) { find(server).backoff = {}; }
 
-error_code backoff_table::shut_out_by(time_point now) const {
+error_code backoff_table::all_suspended_by(time_point now) const {
   error_code first;
   for (const endpoint_state& each : endpoints_) {
-    if (each.ruled_out_by && each.not_before > now) {
-      first = first ? first : each.ruled_out_by;
+    if (each.suspended_by && each.not_before > now) {
+      first = first ? first : each.suspended_by;
     } else if (!would_evade_refusal(each)) {
       return {};
     }
@@ -96,7 +96,8 @@ backoff_table::endpoint_state& backoff_table::find(const entry& server) {
   return *std::ranges::find(endpoints_, server, &endpoint_state::server);
 }
 
-/// An application's refusal over RDMA is no reason to fall back to TCP.
+/// Whether `each` is a TCP entry while a server's application has rejected us over RDMA. Such a
+/// rejection must not cause a fallback to TCP.
 bool backoff_table::would_evade_refusal(const endpoint_state& each) const {
   return each.server.scheme == scheme::tcp &&
          std::ranges::any_of(endpoints_, [](const endpoint_state& other) {

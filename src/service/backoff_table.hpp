@@ -7,7 +7,7 @@
 
 namespace rdmasio::detail {
 
-/// Which of a pool's servers may be tried, and when. It does no I/O and reads no clock.
+/// Tracks which of a pool's servers may be tried, and when. It does no I/O and reads no clock.
 class backoff_table {
  public:
   using time_point = std::chrono::steady_clock::time_point;
@@ -15,27 +15,30 @@ class backoff_table {
 
   backoff_table(const address_list& servers, const connection_pool_limits& limits, unsigned seed);
 
-  /// What one connect may try now, in order. Until an entry has worked, only one connect at a time
-  /// gets it: `release` ends that claim.
+  /// The entries that connect number `connect` may try now, in order. An entry that is not known to
+  /// work is claimed by one connect at a time, until `release`.
   address_list claim(time_point now, unsigned connect);
   void release(unsigned connect);
 
   void connected(const entry& server);
   void failed(const entry& server, time_point now);
 
-  /// As `failed`, but it has answered, so there is no falling back to TCP.
+  /// Like `failed`, but the server has answered, so the pool does not fall back to TCP.
   void was_full(const entry& server, time_point now);
 
-  /// For a refusal by its application, or another `cause` that trying again soon would not cure.
-  void rule_out(const entry& server, time_point now, const error_code& cause);
+  /// Suspends the entry for `refusal_pause` to twice that: after a rejection by the server's
+  /// application, or another `cause` that a prompt retry would not cure.
+  void suspend(const entry& server, time_point now, const error_code& cause);
 
-  /// Only this resets the backoff, as a server may accept connections just to drop them.
+  /// Call when a connection to `server` is leased. Only this resets the backoff, because a server
+  /// may accept connections only to drop them.
   void was_useful(const entry& server);
 
-  /// If every entry is ruled out, why the first is.
-  [[nodiscard]] error_code shut_out_by(time_point now) const;
+  /// If every entry is suspended, or is a TCP fallback that a rejection blocks, the cause of the
+  /// first suspension. Otherwise no error.
+  [[nodiscard]] error_code all_suspended_by(time_point now) const;
 
-  /// When the next pause ends; `max()` if there is none.
+  /// When the next backoff or suspension ends; `max()` if there is none.
   [[nodiscard]] time_point next_change(time_point now) const;
 
  private:
@@ -45,8 +48,8 @@ class backoff_table {
     std::chrono::steady_clock::duration backoff{};
     unsigned claimed_by = 0;
     bool works = false;
-    bool has_refused = false;  // At the last try.
-    error_code ruled_out_by{};
+    bool has_refused = false;  // The server's application rejected the last attempt.
+    error_code suspended_by{};
   };
 
   endpoint_state& find(const entry& server);

@@ -129,12 +129,12 @@ connection_pool<Socket>::connection_pool(const executor_argument& executor,
   if constexpr (detail::takes_tcp<Socket>) {
     shared->socket.connect_timeout = options.limits.connect_timeout;
   }
-  static_cast<void>(Socket(io_.executor, shared->socket));  // Refuses bad options now.
+  static_cast<void>(Socket(io_.executor, shared->socket));  // Validates the options now.
   core_ = std::make_shared<detail::connection_pool_core>(
       io_.executor, servers, options.limits, [on = io_.executor, shared] {
         return std::make_shared<detail::pooled_socket<Socket>>(on, shared);
       });
-  core_->tend();
+  core_->maintain();
 }
 
 template class connection_pool<stream>;

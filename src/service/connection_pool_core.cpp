@@ -9,12 +9,12 @@ namespace rdmasio::detail {
 namespace {
 
 bool says_full(const rejection& refusal) {
-  const std::string_view words(static_cast<const char*>(refusal.data().data()),
-                               refusal.data().size());
-  return words.substr(0, words.find('\0')) == server_is_full;
+  const std::string_view reason(static_cast<const char*>(refusal.data().data()),
+                                refusal.data().size());
+  return reason.substr(0, reason.find('\0')) == server_is_full;
 }
 
-bool is_mistake(const error_code& cause) {
+bool is_permanent(const error_code& cause) {
   return cause == error::private_data_too_long || cause == error::invalid_option ||
          cause == error::exceeds_device_limit || cause == error::protocol_error;
 }
@@ -30,7 +30,7 @@ connection_pool_core::connection_pool_core(const asio::any_io_executor& executor
       limits_(limits),
       make_socket_(std::move(make_socket)),
       backoff_(servers, limits, std::random_device()()),
-      line_(executor),
+      waiters_(executor),
       timer_(executor) {}
 
 bool connection_pool_core::checkout(operation& op, loan& result) {
@@ -38,7 +38,7 @@ bool connection_pool_core::checkout(operation& op, loan& result) {
   if (is_closed_) {
     return false;
   }
-  line_.join(op, result, in(limits_.checkout_timeout));
+  waiters_.join(op, result, in(limits_.checkout_timeout));
   advance();
   return true;
 }
@@ -49,7 +49,7 @@ void connection_pool_core::take_back(std::shared_ptr<pooled> returned) {
   returned->idle_since = posting_timer::clock::now();
   if (is_closed_) {
     returned->close();
-  } else if (!weed_if_dead(*returned, returned->idle_since)) {
+  } else if (!close_if_dead(*returned, returned->idle_since)) {
     idle_.push_back(std::move(returned));
   }
   advance();
@@ -61,14 +61,14 @@ void connection_pool_core::note_discard() {
     --counters_.leased;
     ++counters_.discarded;
   }
-  // Not at once: the lease may be going because its context is.
-  asio::post(executor_, if_alive(weak_from_this(), &connection_pool_core::tend));
+  // Posted, because the lease may be destroyed as part of destroying its context.
+  asio::post(executor_, if_alive(weak_from_this(), &connection_pool_core::maintain));
 }
 
 void connection_pool_core::close() {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
-  line_.finish_all(asio::error::operation_aborted);
+  waiters_.finish_all(asio::error::operation_aborted);
   for (const auto& each : std::exchange(idle_, {})) {
     each->close();
   }
@@ -77,7 +77,7 @@ void connection_pool_core::close() {
   }
 }
 
-void connection_pool_core::tend() {
+void connection_pool_core::maintain() {
   const std::scoped_lock lock(mutex_);
   advance();
 }
@@ -91,18 +91,18 @@ void connection_pool_core::advance() {
   if (now >= next_sweep_) {
     sweep(now);
   }
-  top_up(now);
-  const time_point next_expiry = reject_client(now);
+  start_connects(now);
+  const time_point next_expiry = fail_due_checkouts(now);
   timer_.expire_by(std::min({next_expiry, backoff_.next_change(now),
                              idle_.empty() ? time_point::max() : next_sweep_}),
-                   if_alive(weak_from_this(), &connection_pool_core::tend));
+                   if_alive(weak_from_this(), &connection_pool_core::maintain));
 }
 
 void connection_pool_core::hand_out(time_point now) {
   const auto fill = [&](loan& result) {
     std::shared_ptr<pooled> newest = std::move(idle_.back());
     idle_.pop_back();
-    if (weed_if_dead(*newest, now)) {
+    if (close_if_dead(*newest, now)) {
       return false;
     }
     newest->was_leased = true;
@@ -112,13 +112,13 @@ void connection_pool_core::hand_out(time_point now) {
     result.held_ = std::move(newest);
     return true;
   };
-  while (!idle_.empty() && line_.serve_first(fill)) {
+  while (!idle_.empty() && waiters_.serve_first(fill)) {
   }
 }
 
 void connection_pool_core::sweep(time_point now) {
   next_sweep_ = now + saturate(limits_.check_interval);
-  std::erase_if(idle_, [&](const auto& each) { return weed_if_dead(*each, now); });
+  std::erase_if(idle_, [&](const auto& each) { return close_if_dead(*each, now); });
   while (!idle_.empty() && idle_.size() + counters_.leased > limits_.min_size &&
          now - idle_.front()->idle_since >= saturate(limits_.idle_timeout)) {
     idle_.front()->close();
@@ -126,7 +126,7 @@ void connection_pool_core::sweep(time_point now) {
   }
 }
 
-bool connection_pool_core::weed_if_dead(pooled& each, time_point now) {
+bool connection_pool_core::close_if_dead(pooled& each, time_point now) {
   if (each.is_connected()) {
     return false;
   }
@@ -142,9 +142,9 @@ bool connection_pool_core::weed_if_dead(pooled& each, time_point now) {
   return true;
 }
 
-void connection_pool_core::top_up(time_point now) {
+void connection_pool_core::start_connects(time_point now) {
   const std::size_t open = idle_.size() + counters_.leased;
-  const std::size_t wanted = std::clamp(open + line_.size(), limits_.min_size, limits_.max_size);
+  const std::size_t wanted = std::clamp(open + waiters_.size(), limits_.min_size, limits_.max_size);
   while (open + dials_.size() < wanted) {
     last_dial_ = std::max(last_dial_ + 1, 1U);
     const address_list servers = backoff_.claim(now, last_dial_);
@@ -183,9 +183,9 @@ void connection_pool_core::on_failure(const dial_failure& failure) {
   }
   if (failure.is_by_application()) {
     says_full(failure.refusal) ? backoff_.was_full(failure.entry, now)
-                               : backoff_.rule_out(failure.entry, now, error::rejected);
-  } else if (is_mistake(failure.cause.code)) {
-    backoff_.rule_out(failure.entry, now, failure.cause.code);
+                               : backoff_.suspend(failure.entry, now, error::rejected);
+  } else if (is_permanent(failure.cause.code)) {
+    backoff_.suspend(failure.entry, now, failure.cause.code);
   } else {
     backoff_.failed(failure.entry, now);
   }
@@ -209,21 +209,23 @@ void connection_pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> m
   advance();
 }
 
-/// Fails the checkouts that are due or hopeless, and returns when the next is due.
-connection_pool_core::time_point connection_pool_core::reject_client(time_point now) {
-  if (counters_.leased == 0 && dials_.empty() && line_.size() != 0) {
-    if (const error_code cause = backoff_.shut_out_by(now)) {
-      last_failure_ = {.code = cause, .step = step_, .detail = shortage()};
-      line_.finish_all(cause);
+/// Fails the checkouts that have timed out, or all of them if no server can be tried. Returns the
+/// next checkout deadline.
+connection_pool_core::time_point connection_pool_core::fail_due_checkouts(time_point now) {
+  if (counters_.leased == 0 && dials_.empty() && waiters_.size() != 0) {
+    if (const error_code cause = backoff_.all_suspended_by(now)) {
+      last_failure_ = {.code = cause, .step = step_, .detail = checkout_failure_detail()};
+      waiters_.finish_all(cause);
     }
   }
-  if (line_.expire(now) != 0) {
-    last_failure_ = {.code = asio::error::timed_out, .step = step_, .detail = shortage()};
+  if (waiters_.expire(now) != 0) {
+    last_failure_ = {
+        .code = asio::error::timed_out, .step = step_, .detail = checkout_failure_detail()};
   }
-  return line_.next_expiry();
+  return waiters_.next_expiry();
 }
 
-std::string connection_pool_core::shortage() const {
+std::string connection_pool_core::checkout_failure_detail() const {
   if (counters_.leased >= limits_.max_size) {
     return fmt::format("all {} connections are leased; raise max_size, or give leases back sooner",
                        limits_.max_size);
@@ -241,7 +243,7 @@ connection_pool_counters connection_pool_core::counters() const {
   connection_pool_counters now = counters_;
   now.idle = idle_.size();
   now.connecting = dials_.size();
-  now.waiting = line_.size();
+  now.waiting = waiters_.size();
   return now;
 }
 

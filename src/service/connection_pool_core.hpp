@@ -18,7 +18,7 @@ class pooled : public dial_target {
   [[nodiscard]] virtual bool is_connected() const = 0;
   [[nodiscard]] virtual void* socket() = 0;
 
-  /// Lets what was sent go on, if the socket can.
+  /// Closes gracefully: data already sent is still delivered, if the socket type supports that.
   virtual void close() = 0;
 
   address_list::entry server;
@@ -26,7 +26,8 @@ class pooled : public dial_target {
   bool was_leased = false;
 };
 
-/// It is thread-safe, and never calls the application under its lock. Only its handle owns it.
+/// The state of a `connection_pool`, which is its only owner. It is thread-safe, and never calls
+/// the application under its lock.
 class connection_pool_core : public std::enable_shared_from_this<connection_pool_core> {
  public:
   using socket_maker = std::function<std::shared_ptr<pooled>()>;
@@ -34,14 +35,14 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
   connection_pool_core(const asio::any_io_executor& executor, const address_list& servers,
                        const connection_pool_limits& limits, socket_maker make_socket);
 
-  /// Returns false, and leaves `op` alone, once it is closed.
+  /// Once the pool is closed, returns false and does not complete `op`.
   bool checkout(operation& op, loan& result);
   void take_back(std::shared_ptr<pooled> returned);
   void note_discard();
   void close();
 
-  /// Does whatever is due.
-  void tend();
+  /// Serves waiting checkouts, drops dead and expired connections, and starts the connects needed.
+  void maintain();
 
   [[nodiscard]] connection_pool_counters counters() const;
   [[nodiscard]] diagnostics last_failure() const;
@@ -57,11 +58,11 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
   void advance();
   void hand_out(time_point now);
   void sweep(time_point now);
-  bool weed_if_dead(pooled& each, time_point now);
-  void top_up(time_point now);
+  bool close_if_dead(pooled& each, time_point now);
+  void start_connects(time_point now);
   void dial(unsigned number, address_list servers);
-  time_point reject_client(time_point now);
-  [[nodiscard]] std::string shortage() const;
+  time_point fail_due_checkouts(time_point now);
+  [[nodiscard]] std::string checkout_failure_detail() const;
   void note(diagnostics failure);
 
   const asio::any_io_executor executor_;
@@ -71,15 +72,17 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
 
   mutable std::mutex mutex_;
   backoff_table backoff_;
-  wait_queue<loan> line_;
-  std::deque<std::shared_ptr<pooled>> idle_;  // The back is leased first, so the front can expire.
-  std::map<unsigned, std::function<void()>> dials_;  // How to cancel each.
+  wait_queue<loan> waiters_;
+  // Leased from the back, so that connections at the front can reach `idle_timeout`.
+  std::deque<std::shared_ptr<pooled>> idle_;
+  // The cancel function of each connect in progress, by its number.
+  std::map<unsigned, std::function<void()>> dials_;
   unsigned last_dial_ = 0;
   connection_pool_counters counters_;
   posting_timer timer_;
   time_point next_sweep_;
   diagnostics last_failure_;
-  diagnostics connect_failure_;  // Since the last success.
+  diagnostics connect_failure_;  // Cleared by a successful connect.
   rejection last_refusal_;
   bool is_closed_ = false;
 };

@@ -25,7 +25,8 @@ void dialler::start() {
 }
 
 void dialler::cancel() {
-  // Without a share, as the caller may hold a lock that destroying this would take.
+  // Holds only a weak reference, because the caller may hold a lock that destroying the dialler
+  // would take.
   asio::post(strand_, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) {
       self->is_cancelled_ = true;
@@ -72,7 +73,8 @@ void dialler::try_address() {
   asio::co_spawn(strand_, target_->connect(current_.scheme, where),
                  asio::bind_cancellation_slot(
                      signal_.slot(), [self = shared_from_this(), where](std::exception_ptr thrown) {
-                       // The slot's handler may be on the stack, and the next try replaces it.
+                       // Continue in a posted handler: the cancellation slot's handler may be on
+                       // the stack, and the next attempt replaces it.
                        self->end_step();
                        asio::post(self->strand_, [self, where, thrown = std::move(thrown)] {
                          self->on_tried(where, thrown);
@@ -109,7 +111,7 @@ void dialler::note_failure(diagnostics cause, std::string_view address, rejectio
   if (failure.is_by_application()) {
     endpoints_.clear();
     std::erase_if(entries_, [this](const address_list::entry& each) {
-      return !plan_.outlasts_refusal || each.scheme == scheme::tcp;
+      return !plan_.continues_after_refusal || each.scheme == scheme::tcp;
     });
   }
   plan_.on_failure(failure);
@@ -136,7 +138,7 @@ void dialler::interrupt_step() {
   if (is_in_step_) {
     resolver_.cancel();
     signal_.emit(asio::cancellation_type::terminal);
-    target_->abort();  // For a coroutine that has turned cancellation off.
+    target_->abort();  // In case the coroutine has disabled cancellation.
   }
 }
 

@@ -15,12 +15,12 @@
 
 namespace rdmasio::detail {
 
-/// A socket of any type, as a `dialler` needs it.
+/// The type-erased socket that a `dialler` connects.
 class dial_target {
  public:
   virtual ~dial_target() = default;
 
-  /// Throws if it fails, and is aborted before the next call.
+  /// Throws on failure. The dialler then calls `abort` before the next attempt.
   virtual asio::awaitable<void> connect(scheme over, endpoint where) = 0;
   virtual void abort() = 0;
   [[nodiscard]] virtual diagnostics explanation() const = 0;
@@ -32,8 +32,9 @@ struct dial_failure {
   diagnostics cause;
   rejection refusal{};
 
-  /// A target may also say `rejected` of its own accord, as for a login that failed. A server of
-  /// another protocol refuses with data too, but its application was never asked.
+  /// Whether the server's application rejected the connect. A target may also report `rejected`
+  /// itself, as for a failed login. A server with another protocol rejects with data too, but that
+  /// does not count, because its application was never asked.
   [[nodiscard]] bool is_by_application() const noexcept {
     return refusal
                ? refusal.refused_by() == refuser::application && cause.code != error::protocol_error
@@ -45,22 +46,23 @@ struct dial_plan {
   address_list addresses;
   std::chrono::milliseconds step_limit{};
 
-  /// Whether an application's refusal leaves the other RDMA entries to try. It never leaves TCP.
-  bool outlasts_refusal = false;
+  /// Whether to try the remaining RDMA entries after an application's rejection. TCP entries are
+  /// never tried after one.
+  bool continues_after_refusal = false;
 
   std::function<void(const dial_failure&)> on_failure{};
 
-  /// With the entry that worked, or null.
+  /// Called with the entry that connected, or null.
   std::function<void(const address_list::entry*)> on_done{};
 };
 
-/// Tries each address of each entry in turn until one works, on a strand of its own.
+/// Tries each address of each entry in order until one connects. Runs on its own strand.
 class dialler : public std::enable_shared_from_this<dialler> {
  public:
   dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_target> target,
           dial_plan plan);
 
-  /// These only post.
+  /// Both only post to the strand.
   void start();
   void cancel();
 

@@ -7,10 +7,12 @@
 
 namespace rdmasio::detail {
 
-/// The words of a server that has `max_connections`. Pools go by them, so they never change.
+/// The rejection reason of a server that is at `max_connections`. Pools match this text, so it must
+/// never change.
 inline constexpr std::string_view server_is_full = "too many connections";
 
-/// Describes whatever the application's code threw. Without a code it is `connection_aborted`.
+/// Describes whatever the application's code threw. An exception without an error code becomes
+/// `connection_aborted`.
 diagnostics describe_exception(const std::exception_ptr& thrown, std::string step);
 
 /// Writes to the logger of the executor's context. Takes the engine's lock.

@@ -28,11 +28,11 @@ endpoint peer_of(const arrival& client) {
   return std::get<tcp_socket>(client).remote_endpoint(gone);
 }
 
-void refuse(arrival& client, std::string_view words) {
+void refuse(arrival& client, std::string_view reason) {
   if (auto* const socket = std::get_if<tcp_socket>(&client)) {
     reset(*socket);
   } else if (auto& request = std::get<connection_request>(client)) {
-    request.reject(asio::buffer(words));
+    request.reject(asio::buffer(reason));
   }
 }
 

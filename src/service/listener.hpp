@@ -10,15 +10,17 @@
 
 namespace rdmasio::detail {
 
-/// A client that has no answer yet. Dropping an RDMA one is not the application's refusal.
+/// A client that is neither accepted nor rejected yet. Destroying an RDMA request does not count as
+/// a rejection by the application.
 using arrival = std::variant<connection_request, tcp_socket>;
 
-/// The wildcard, for a TCP client that has gone.
+/// The client's address, or the wildcard address if a TCP client has already disconnected.
 endpoint peer_of(const arrival& client);
 
-/// Refuses `client` in the application's name, unless that has been done. Without `words`, a plain
-/// `connection` could not tell it from the stack's refusal. TCP has only a reset.
-void refuse(arrival& client, std::string_view words);
+/// Rejects `client` on behalf of the application, unless it is rejected already. Without a
+/// `reason`, a plain `connection` could not tell this from a rejection by the stack. A TCP client
+/// is only reset.
+void refuse(arrival& client, std::string_view reason);
 
 /// An acceptor of any type, which listens for as long as it exists.
 class listener {

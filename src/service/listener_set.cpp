@@ -25,7 +25,8 @@ std::vector<endpoint> look_up(const std::string& where) {
     throw diagnosed_error(names.diagnostics());
   }
   if (where.starts_with(':')) {
-    return {{asio::ip::address_v4::any(), found.front().port()}};  // As with a port in numbers.
+    // The same as for a numeric port.
+    return {{asio::ip::address_v4::any(), found.front().port()}};
   }
   return found;
 }
@@ -44,21 +45,22 @@ listener_set::listener_set(const asio::any_io_executor& executor, const address_
     fail(error::invalid_option, step_for(purpose::listen, addresses.to_string()), {},
          "max_pending must be at least 1, and the port space the reliable one");
   }
-  // If iWARP and TCP want one port, it goes to the one that every client can use.
-  std::vector<std::vector<post>> by_entry(addresses.size());
-  for (const scheme turn : {scheme::tcp, scheme::rdma}) {
+  // TCP listens first: if iWARP and TCP want the same port, it goes to the transport that every
+  // client can use.
+  std::vector<std::vector<binding>> by_entry(addresses.size());
+  for (const scheme over : {scheme::tcp, scheme::rdma}) {
     for (std::size_t i = 0; i < addresses.size(); ++i) {
-      if (addresses[i].scheme == turn) {
+      if (addresses[i].scheme == over) {
         listen_on(addresses[i], by_entry[i]);
       }
     }
   }
   std::size_t working = 0;
-  for (std::vector<post>& posts : by_entry) {
-    if (std::ranges::any_of(posts, [](const post& each) { return each.open != nullptr; })) {
+  for (std::vector<binding>& bindings : by_entry) {
+    if (std::ranges::any_of(bindings, [](const binding& each) { return each.open != nullptr; })) {
       ++working;
     }
-    std::ranges::move(posts, std::back_inserter(posts_));
+    std::ranges::move(bindings, std::back_inserter(bindings_));
   }
   if (working < (may_pass_over ? 1 : addresses.size())) {
     throw diagnosed_error(
@@ -66,10 +68,10 @@ listener_set::listener_set(const asio::any_io_executor& executor, const address_
   }
 }
 
-void listener_set::listen_on(const address_list::entry& entry, std::vector<post>& opened) {
+void listener_set::listen_on(const address_list::entry& entry, std::vector<binding>& opened) {
   try {
     for (const endpoint& local : look_up(entry.where)) {
-      listen(opened.emplace_back(post{entry.scheme, local}));
+      listen(opened.emplace_back(binding{entry.scheme, local}));
     }
   } catch (const diagnosed_error&) {
     opened.emplace_back().failure =
@@ -77,7 +79,7 @@ void listener_set::listen_on(const address_list::entry& entry, std::vector<post>
   }
 }
 
-void listener_set::listen(post& where) {
+void listener_set::listen(binding& where) {
   try {
     const listener_maker make = where.over == scheme::tcp ? make_tcp_listener : make_rdma_;
     where.open = make(executor_, where.local, options_);
@@ -96,7 +98,7 @@ void listener_set::want_clients(bool wanted) {
     wait_for_clients();
     return;
   }
-  for (post& each : posts_) {
+  for (binding& each : bindings_) {
     if (was_wanted && each.open && each.is_waiting) {
       each.open->cancel();
     }
@@ -106,14 +108,14 @@ void listener_set::want_clients(bool wanted) {
 void listener_set::close() {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
-  for (post& each : posts_) {
+  for (binding& each : bindings_) {
     each.open.reset();
   }
 }
 
 void listener_set::wait_for_clients() {
-  for (post& each : posts_) {
-    if (is_wanted_ && each.open && !each.is_waiting && !each.is_resting) {
+  for (binding& each : bindings_) {
+    if (is_wanted_ && each.open && !each.is_waiting && !each.is_backing_off) {
       each.open->async_next([self = shared_from_this(), &each](error_code outcome, arrival client) {
         self->on_next(each, outcome, std::move(client));
       });
@@ -122,13 +124,13 @@ void listener_set::wait_for_clients() {
   }
 }
 
-void listener_set::on_next(post& where, error_code outcome, arrival client) {
+void listener_set::on_next(binding& where, error_code outcome, arrival client) {
   std::unique_lock lock(mutex_);
   if (is_closed_) {
     return;
   }
   const bool has_failed = outcome && outcome != asio::error::operation_aborted;
-  const diagnostics failure = has_failed ? rest(where, outcome) : diagnostics();
+  const diagnostics failure = has_failed ? back_off(where, outcome) : diagnostics();
   lock.unlock();
   if (has_failed) {
     owner_.on_failure(failure);
@@ -140,8 +142,9 @@ void listener_set::on_next(post& where, error_code outcome, arrival client) {
   wait_for_clients();
 }
 
-/// A TCP socket that lacks descriptors still listens. An RDMA one fails only if its device goes.
-diagnostics listener_set::rest(post& where, error_code cause) {
+/// Schedules a retry after a failed accept. A TCP listener that ran out of descriptors still
+/// listens, and is kept. An RDMA listener fails only if its device is removed, and is reopened.
+diagnostics listener_set::back_off(binding& where, error_code cause) {
   diagnostics failure{.code = cause,
                       .step = step_for(purpose::listen, text_of(where.over, where.local)),
                       .detail = "it will be tried again"};
@@ -149,7 +152,7 @@ diagnostics listener_set::rest(post& where, error_code cause) {
     where.open.reset();
     where.failure = failure;
   }
-  where.is_resting = true;
+  where.is_backing_off = true;
   timer_.expire_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
   return failure;
 }
@@ -159,12 +162,12 @@ void listener_set::try_again() {
   if (is_closed_) {
     return;
   }
-  for (post& each : posts_) {
-    if (each.is_resting && !each.open) {
+  for (binding& each : bindings_) {
+    if (each.is_backing_off && !each.open) {
       listen(each);
     }
-    each.is_resting = each.is_resting && !each.open;
-    if (each.is_resting) {
+    each.is_backing_off = each.is_backing_off && !each.open;
+    if (each.is_backing_off) {
       timer_.expire_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
     }
   }
@@ -174,7 +177,7 @@ void listener_set::try_again() {
 address_list listener_set::local_addresses() const {
   const std::scoped_lock lock(mutex_);
   std::vector<address_list::entry> entries;
-  for (const post& each : posts_) {
+  for (const binding& each : bindings_) {
     if (each.open) {
       entries.push_back({each.over, each.local.to_string()});
     }
@@ -185,7 +188,7 @@ address_list listener_set::local_addresses() const {
 std::vector<diagnostics> listener_set::passed_over() const {
   const std::scoped_lock lock(mutex_);
   std::vector<diagnostics> failures;
-  for (const post& each : posts_) {
+  for (const binding& each : bindings_) {
     if (each.failure.code) {
       failures.push_back(each.failure);
     }

@@ -11,8 +11,8 @@
 
 namespace rdmasio::detail {
 
-/// Listens on all of a list that it can, and again where a device has gone. It is thread-safe, and
-/// calls its owner on the executor, outside its own lock.
+/// Listens on every usable address of a list, and listens again when a removed device returns. It
+/// is thread-safe, and calls its owner on the executor, outside its own lock.
 class listener_set : public std::enable_shared_from_this<listener_set> {
  public:
   struct owner {
@@ -20,14 +20,15 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
     std::function<void(const diagnostics&)> on_failure;
   };
 
-  /// Throws if no address works or, unless it `may_pass_over`, if some entry has none that does.
+  /// Throws if no address works. Without `may_pass_over`, also throws if any entry has no working
+  /// address.
   listener_set(const asio::any_io_executor& executor, const address_list& addresses,
                listener_maker make_rdma, const acceptor_options& options, bool may_pass_over);
 
-  /// Before the first `want_clients`.
+  /// Must be called before the first `want_clients`.
   void serve(owner callbacks) { owner_ = std::move(callbacks); }
 
-  /// After `false`, one more client of each address may still arrive.
+  /// Starts or stops accepting. After `false`, one more client may still arrive on each address.
   void want_clients(bool wanted);
   void close();
 
@@ -35,20 +36,20 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
   [[nodiscard]] std::vector<diagnostics> passed_over() const;
 
  private:
-  struct post {
+  struct binding {
     scheme over = scheme::rdma;
     endpoint local{};
     std::unique_ptr<listener> open{};
     diagnostics failure{};
     bool is_waiting = false;
-    bool is_resting = false;  // After a failure, until the alarm.
+    bool is_backing_off = false;  // From a failure until the retry timer expires.
   };
 
-  void listen_on(const address_list::entry& entry, std::vector<post>& opened);
-  void listen(post& where);
+  void listen_on(const address_list::entry& entry, std::vector<binding>& opened);
+  void listen(binding& where);
   void wait_for_clients();
-  void on_next(post& where, error_code outcome, arrival client);
-  diagnostics rest(post& where, error_code cause);
+  void on_next(binding& where, error_code outcome, arrival client);
+  diagnostics back_off(binding& where, error_code cause);
   void try_again();
 
   mutable std::mutex mutex_;
@@ -56,7 +57,7 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
   listener_maker make_rdma_;
   acceptor_options options_;
   owner owner_;
-  std::vector<post> posts_;  // Fixed after construction.
+  std::vector<binding> bindings_;  // Fixed after construction.
   posting_timer timer_;
   bool is_wanted_ = false;
   bool is_closed_ = false;

@@ -7,7 +7,8 @@ namespace rdmasio::detail {
 
 posting_timer::posting_timer(const asio::any_io_executor& executor)
     : executor_(executor), engine_(io_engine::of(executor)) {
-  // The first deadline of a loop takes a descriptor. This is the place where that may fail.
+  // An engine's first deadline opens a descriptor. Set one now, so that a failure is thrown here
+  // rather than by `expire_by`.
   const auto held = engine_->lock();
   deadline_.set(*engine_, std::chrono::hours(1), nullptr);
   deadline_.cancel();
@@ -27,7 +28,7 @@ void posting_timer::expire_by(clock::time_point when, std::function<void()> on_e
   when_ = when;
   const clock::time_point now = clock::now();
   deadline_.set(*engine_, std::chrono::ceil<std::chrono::milliseconds>(std::max(when, now) - now),
-                [this, ring = std::move(on_expiry)] { asio::post(executor_, ring); });
+                [this, callback = std::move(on_expiry)] { asio::post(executor_, callback); });
 }
 
 posting_timer::clock::time_point in(std::chrono::milliseconds delay) noexcept {

@@ -19,7 +19,8 @@ class posting_timer {
   posting_timer& operator=(const posting_timer&) = delete;
   ~posting_timer();
 
-  /// It rings by `when`, or earlier if it was set for earlier. `on_expiry` must own nothing.
+  /// Makes the timer expire no later than `when`. If it is already set to expire by then, the call
+  /// does nothing. `on_expiry` must not own any object.
   void expire_by(clock::time_point when, std::function<void()> on_expiry);
 
  private:
@@ -29,10 +30,10 @@ class posting_timer {
   clock::time_point when_;
 };
 
-/// The time `delay` from now; a delay that is out of range is cut.
+/// The time `delay` from now; a delay that is out of range is clamped.
 posting_timer::clock::time_point in(std::chrono::milliseconds delay) noexcept;
 
-/// A callback that calls `member`, unless `object` has gone by then.
+/// A callback that calls `member`, unless `object` has been destroyed by then.
 template <class Object, class... Args>
 auto if_alive(std::weak_ptr<Object> object, void (Object::*member)(Args...)) {
   return [weak = std::move(object), member](Args... args) {

@@ -49,7 +49,7 @@ class served final : public served_socket {
   }
 
   bool close_in_order(std::function<void()> done) override {
-    // The client's leaving first is no fault of the server's, so the outcome is not reported.
+    // The result is ignored: a client that disconnects first is not a failure of the server.
     return start_closing(
         socket_, asio::bind_executor(executor_, [then = std::move(done)](error_code) { then(); }));
   }
@@ -85,7 +85,7 @@ class served final : public served_socket {
     return is_connected;
   }
 
-  /// The kernel finishes a TCP socket's sending, even after the process has gone.
+  /// A TCP socket needs no wait: the kernel sends what is left, even after the process has exited.
   template <class Handler>
   static bool start_closing(any_stream& socket, Handler handler) {
     return socket.rdma() != nullptr && start_closing(*socket.rdma(), std::move(handler));
@@ -93,7 +93,7 @@ class served final : public served_socket {
 
   Socket socket_;
   asio::any_io_executor executor_;  // The handler may move the socket away, or replace it.
-  const handler_type& handler_;     // In the plan, which outlives every session.
+  const handler_type& handler_;     // Owned by `server_plan`, which outlives every session.
 };
 
 template <class Socket>
@@ -183,7 +183,7 @@ server<Socket>::server(const executor_argument& executor, const address_list& ad
 template <detail::service_socket Socket>
 void server<Socket>::start(const address_list& addresses, handler_type handler,
                            const options_type& options) {
-  static_cast<void>(Socket(io_.executor, options.socket));  // Refuses bad options now.
+  static_cast<void>(Socket(io_.executor, options.socket));  // Validates the options now.
   detail::check_addresses(addresses, detail::purpose::listen, detail::takes_tcp<Socket>);
   core_ = std::make_shared<detail::server_core>(
       threads_ ? threads_->executors() : std::vector{io_.executor}, !threads_, addresses,

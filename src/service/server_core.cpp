@@ -59,7 +59,7 @@ void server_core::on_arrival(arrival client) {
 
 bool server_core::decide_on(arrival& client) {
   if (is_stopping_) {
-    return false;  // Dropped rather than refused: it is welcome again after a restart.
+    return false;  // Dropped rather than rejected, so that the client retries after a restart.
   }
   const bool is_full = counters().open >= plan_.max_connections;
   if (!is_full && plan_.admit(client)) {
@@ -75,7 +75,7 @@ void server_core::count(std::uint64_t server_counters::* what) {
   ++(counters_.*what);
 }
 
-/// The socket is made on its own executor, which moves the request to that context.
+/// The socket is created on the session's executor, which migrates the request to that context.
 void server_core::start_session(arrival client) {
   worker& host = least_loaded();
   client_list added;
@@ -95,7 +95,7 @@ void server_core::start_session(arrival client) {
 }
 
 server_core::worker& server_core::least_loaded() {
-  // Ties go round, so that short connections do not all land on the first.
+  // Ties are broken round-robin, so that short connections do not all go to the first worker.
   std::size_t best = next_worker_;
   for (std::size_t step = 1; step < workers_.size(); ++step) {
     const std::size_t other = (next_worker_ + step) % workers_.size();

@@ -24,10 +24,10 @@ struct server_plan {
 };
 
 /// Admits clients, spreads them over the executors, and stops them. It is thread-safe, and calls
-/// the application outside its lock. Sessions share it, as they may outlive the handle.
+/// the application outside its lock. Sessions share it, because they may outlive the `server`.
 class server_core : public std::enable_shared_from_this<server_core> {
  public:
-  /// It listens on the first executor. Those that several threads may run `need_strands`.
+  /// Listens on the first executor. Set `need_strands` if several threads may run an executor.
   server_core(const std::vector<asio::any_io_executor>& executors, bool need_strands,
               const address_list& addresses, server_plan plan);
 
@@ -76,7 +76,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   client_list clients_;
   server_counters counters_;
 
-  asio::any_io_executor work_;  // Also while no address has a device.
+  asio::any_io_executor work_;  // Keeps `run()` alive even while no address has a device.
   posting_timer timer_;
   posting_timer::clock::time_point deadline_ = posting_timer::clock::time_point::max();
   std::atomic<bool> is_stopping_ = false;
@@ -85,7 +85,8 @@ class server_core : public std::enable_shared_from_this<server_core> {
   no_result nothing_;
   wait_queue<no_result> waits_;
 
-  std::mutex admission_;  // Held from the decision until the client has its seat; taken first.
+  // Held from the admission decision until the client is in `clients_`. Lock it before `mutex_`.
+  std::mutex admission_;
 };
 
 }  // namespace rdmasio::detail

@@ -24,7 +24,8 @@ void session::run(const socket_opener& open, arrival client) {
   asio::co_spawn(executor_, socket_->serve(),
                  asio::bind_cancellation_slot(
                      signal_.slot(), [self = shared_from_this()](std::exception_ptr thrown) {
-                       // The coroutine's last frame is still there, and refers to the signal.
+                       // Continue in a posted handler: the coroutine's last frame still exists, and
+                       // refers to the signal.
                        self->phase_ = phase::closing;
                        asio::post(self->executor_,
                                   [self, thrown = std::move(thrown)] { self->on_served(thrown); });
@@ -34,7 +35,8 @@ void session::run(const socket_opener& open, arrival client) {
 void session::ask_to_finish() {
   was_asked_to_finish_ = true;
   if (phase_ == phase::serving) {
-    signal_.emit(asio::cancellation_type::partial);  // `async_read` would not pass total on.
+    // Partial, because `async_read` does not forward total cancellation.
+    signal_.emit(asio::cancellation_type::partial);
   }
 }
 
@@ -63,7 +65,8 @@ void session::on_served(const std::exception_ptr& thrown) {
 }
 
 bool session::is_expected(const error_code& ending) const {
-  // From a file or a backend, either code means a reply cut short, which must not look whole.
+  // These codes are expected only from the client's socket. From a file or a backend they mean a
+  // truncated reply, which must not look complete to the client.
   const bool is_end = ending == asio::error::eof || ending == asio::error::broken_pipe;
   return !ending || (is_end && socket_->has_client_finished()) || was_cut_off_ ||
          (was_asked_to_finish_ && ending == asio::error::operation_aborted);

@@ -34,8 +34,9 @@ struct session_end {
   bool was_cut_off = false;
 };
 
-/// One client of a server, from its admission until its socket has closed. It owns itself through
-/// its handlers. Its executor never runs two at once, and its members must be called on that.
+/// One client of a server, from its admission until its socket has closed. Its pending handlers
+/// keep it alive. Its members must be called on its executor, which never runs two handlers at
+/// once.
 class session : public std::enable_shared_from_this<session> {
  public:
   session(asio::any_io_executor executor, std::function<void(const session_end&)> on_end)

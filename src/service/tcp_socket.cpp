@@ -11,7 +11,7 @@
 namespace rdmasio::detail {
 
 void tune(tcp_socket& socket, std::chrono::milliseconds keepalive) noexcept {
-  // These fail only on a socket that is broken, which its first read will say.
+  // Errors are ignored: these fail only on a broken socket, and its first read reports that.
   const auto set = [&socket](int level, int name, int value) {
     setsockopt(socket.native_handle(), level, name, &value, sizeof value);
   };
@@ -45,7 +45,8 @@ tcp_socket moved_to(const asio::any_io_executor& executor, tcp_socket socket) {
   }
   tcp_socket moved(executor);
   const asio::ip::tcp protocol = socket.local_endpoint().protocol();
-  const int descriptor = socket.release();  // First, as a context watches a descriptor only once.
+  // Release before assigning, because a context can register a descriptor only once.
+  const int descriptor = socket.release();
   error_code failure;
   std::ignore = moved.assign(protocol, descriptor, failure);
   if (failure) {

@@ -1,4 +1,4 @@
-// What makes a TCP socket behave like a `stream`.
+// Helpers that make a TCP socket behave like a `stream`.
 #pragma once
 
 #include <boost/asio/ip/tcp.hpp>
@@ -8,10 +8,10 @@ namespace rdmasio::detail {
 
 using tcp_socket = boost::asio::ip::tcp::socket;
 
-/// Turns Nagle's delay off, and keepalive on unless that is zero.
+/// Disables Nagle's algorithm, and enables keepalive unless `keepalive` is zero.
 void tune(tcp_socket& socket, std::chrono::milliseconds keepalive) noexcept;
 
-/// Closes it so that the peer gets `connection_reset`.
+/// Closes the socket so that the peer gets `connection_reset`.
 void reset(tcp_socket& socket) noexcept;
 
 bool peer_has_gone(tcp_socket& socket) noexcept;

@@ -71,7 +71,8 @@ thread_group::thread_group(const server_threads& wanted) {
 
 thread_group::~thread_group() {
   join();
-  // Handlers that never ran may own objects of the first context, which listens.
+  // Destroy in reverse order: handlers that never ran may own objects of the first context, which
+  // is the one that listens.
   while (!members_.empty()) {
     members_.pop_back();
   }

@@ -9,7 +9,7 @@
 
 namespace rdmasio::detail {
 
-/// One `io_context` for each thread. They run from `start` until it is destroyed.
+/// Threads with one `io_context` each. They run from `start` until `join` or destruction.
 class thread_group {
  public:
   using exception_sink = std::function<void(const std::exception_ptr&)>;
@@ -22,7 +22,8 @@ class thread_group {
   /// A handler's exception goes to `on_exception`, and its thread carries on.
   void start(const exception_sink& on_exception);
 
-  /// Runs the handlers that are queued by now, and ends the threads. The contexts stay.
+  /// Runs the handlers that are queued by now, and ends the threads. The contexts are not
+  /// destroyed.
   void join();
 
   [[nodiscard]] std::vector<boost::asio::any_io_executor> executors() const;

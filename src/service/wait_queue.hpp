@@ -12,31 +12,34 @@ namespace rdmasio::detail {
 
 struct no_result {};
 
-/// Operations that wait, oldest first, for a `Result` that is made outside the engine's lock. They
-/// take every type of cancellation. Members take that lock, so the owner's own comes before it;
-/// the owner must not call two of them at once.
+/// A FIFO of operations that wait for a `Result`, which is produced outside the engine's lock. They
+/// support every cancellation type. Each member takes the engine's lock, so the owner must take its
+/// own lock first, and must not call two members concurrently.
 template <class Result>
 class wait_queue {
  public:
   using time_point = std::chrono::steady_clock::time_point;
 
-  explicit wait_queue(const asio::any_io_executor& executor) { make_core<line>(core_, executor); }
+  explicit wait_queue(const asio::any_io_executor& executor) {
+    make_core<queue_core>(core_, executor);
+  }
 
   /// `notice` runs under the engine's lock, so it can only post.
   void on_cancellation(std::function<void()> notice) {
     self().locked([&] { self().notice = std::move(notice); });
   }
 
-  /// `result` lives as long as `op` waits. Expiries must not decrease.
+  /// `result` must stay valid while `op` waits. `expiry` must not be earlier than that of the
+  /// previous call.
   void join(operation& op, Result& result, time_point expiry = time_point::max()) {
     self().start(op, [&] { self().waiters.push_back({&op, &result, expiry}); });
   }
 
-  /// Calls `fill(result)` for the oldest, outside the lock, and completes it if that returns true.
-  /// Returns false if nobody waits. `fill` must not throw.
+  /// Calls `fill(result)` for the oldest operation, outside the lock, and completes the operation
+  /// if `fill` returns true. Returns false if the queue is empty. `fill` must not throw.
   template <class Fill>
   bool serve_first(Fill&& fill) {
-    line& state = self();
+    queue_core& state = self();
     auto held = state.engine().lock();
     if (state.waiters.empty()) {
       return false;
@@ -57,9 +60,9 @@ class wait_queue {
     self().locked([&] { self().finish_all(outcome); });
   }
 
-  /// Times out those that are due, and returns how many.
+  /// Fails the expired operations with `timed_out`, and returns how many there were.
   std::size_t expire(time_point now) {
-    line& state = self();
+    queue_core& state = self();
     const auto held = state.engine().lock();
     std::size_t count = 0;
     for (; !state.waiters.empty() && state.waiters.front().expiry <= now; ++count) {
@@ -69,7 +72,7 @@ class wait_queue {
   }
 
   [[nodiscard]] time_point next_expiry() const {
-    const line& state = self();
+    const queue_core& state = self();
     const auto held = state.engine().lock();
     return state.waiters.empty() ? time_point::max() : state.waiters.front().expiry;
   }
@@ -85,7 +88,7 @@ class wait_queue {
     time_point expiry;
   };
 
-  struct line final : core {
+  struct queue_core final : core {
     using core::core;
 
     void cancel(operation& op, asio::cancellation_type /*type*/) override {
@@ -120,7 +123,7 @@ class wait_queue {
     bool was_cancelled_meanwhile = false;
   };
 
-  [[nodiscard]] line& self() const noexcept { return static_cast<line&>(*core_); }
+  [[nodiscard]] queue_core& self() const noexcept { return static_cast<queue_core&>(*core_); }
 
   core_pointer core_;
 };

@@ -8,7 +8,7 @@
 
 namespace rdmasio::detail {
 
-/// A queue of bytes in memory that it does not own.
+/// A ring buffer of bytes, in memory that it does not own.
 class byte_ring {
  public:
   explicit byte_ring(std::span<std::byte> memory) noexcept : memory_(memory) {}
@@ -17,7 +17,7 @@ class byte_ring {
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] std::size_t room() const noexcept { return capacity() - size_; }
 
-  /// The bytes from `offset` that lie in one piece.
+  /// The contiguous bytes that start at `offset`, up to the end of the data or the wrap-around.
   [[nodiscard]] std::span<const std::byte> run_at(std::size_t offset) const noexcept {
     const std::size_t start = wrap(start_ + offset);
     return memory_.subspan(start, std::min(size_ - offset, capacity() - start));
@@ -50,7 +50,7 @@ class byte_ring {
     return count;
   }
 
-  /// For bytes that a device has put there.
+  /// Appends `count` bytes that the device has already written in place.
   void grow(std::size_t count) noexcept { size_ += count; }
 
   void drop(std::size_t count) noexcept {
@@ -58,7 +58,7 @@ class byte_ring {
     size_ -= count;
   }
 
-  /// So that what comes next lies in one piece.
+  /// Moves an empty ring to the start of its memory, so that the next bytes are contiguous.
   void rewind_if_empty() noexcept { start_ = size_ == 0 ? 0 : start_; }
 
  private:

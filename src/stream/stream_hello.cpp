@@ -75,7 +75,7 @@ stream_hello stream_hello::decode(boost::asio::const_buffer bytes) noexcept {
   const wire_hello wire = read(bytes);
   return {
       .byte_order = (wire.flags & big_endian_flag) != 0 ? std::endian::big : std::endian::little,
-      // A later version of the extension falls back to ours when it sees it.
+      // A peer with a later version of the extension falls back to ours.
       .is_extended = (wire.flags & extension_flag) != 0 && wire.mark == extension_mark &&
                      wire.extension >= extension_version,
       .credits = wire.credits,

@@ -18,10 +18,10 @@ struct stream_hello {
 
   [[nodiscard]] std::array<std::byte, encoded_size> encode() const noexcept;
 
-  /// Why `bytes` are no hello that we can work with; empty if they are.
+  /// Returns why `bytes` are not an acceptable hello, or an empty string if they are.
   static std::string_view validate(boost::asio::const_buffer bytes, bool is_iwarp) noexcept;
 
-  /// Only if there is no objection.
+  /// `bytes` must have passed `validate`.
   static stream_hello decode(boost::asio::const_buffer bytes) noexcept;
 
   std::endian byte_order = std::endian::native;

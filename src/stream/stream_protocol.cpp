@@ -17,7 +17,7 @@ constexpr std::uint32_t value_mask = (1U << type_shift) - 1;
 constexpr std::uint32_t disconnect_value = 0;
 constexpr std::uint32_t shutdown_value = 2;
 
-// The extension's.
+// Used only by the extension.
 constexpr std::uint32_t advertisement_bit = 1U << 16U;
 constexpr std::uint32_t ping_value = 0x100;
 constexpr std::uint32_t pong_value = 0x101;
@@ -53,7 +53,8 @@ stream_protocol::stream_protocol(const memory& buffers, const stream_hello& own,
       own_ring_(own.first_buffer),
       peer_list_(peer.target_list),
       credits_(own.credits, peer.credits),
-      // Stock posts no receive for the words that need no credit, and iWARP does not retry.
+      // An rsocket peer posts no receives for the words that need no credit, and iWARP has no RNR
+      // retry, so some credits stay unused.
       unused_credits_(is_iwarp ? std::min<std::uint16_t>(spare_receives, peer.credits / 2) : 0),
       is_extended_(own.is_extended && peer.is_extended),
       swaps_slots_(peer.byte_order != std::endian::native) {}
@@ -81,7 +82,7 @@ void stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> w
   if (peer_is_done_) {
     fail_protocol("the peer sent data after it had shut down");
   }
-  // It may be the last of several writes, so it can be shorter than the word says.
+  // The write that carried the word may be the last of several, so `written` can be below `size`.
   if (size == 0 || size > left_in_buffer_ || written.value_or(0) > size ||
       consumed_ + incoming_.size() + size > offered_) {
     fail_protocol("the peer announced data that is empty, or does not fit the buffer it was given");
@@ -151,7 +152,7 @@ void stream_protocol::shut_down_output() noexcept {
   }
 }
 
-/// Stock counts as disconnected once both sides have shut down.
+/// An rsocket peer treats the connection as closed once both sides have called `shutdown`.
 void stream_protocol::close_if_rsocket_is_done() noexcept {
   if (!is_extended_ && peer_is_done_ && output_ != output::open) {
     output_ = output::finished;
@@ -250,7 +251,8 @@ stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
   if (!advertises) {
     return next;
   }
-  // With two buffers, one is free only when the peer has finished with every slot but the last.
+  // The slot is safe to overwrite: with two buffers, one becomes free only after the peer has taken
+  // every advertisement but the last.
   const std::uint64_t number = offered_ / buffer_size_;
   offered_ += buffer_size_;
   slot offer{own_ring_.address + (number % 2 * buffer_size_), own_ring_.key,

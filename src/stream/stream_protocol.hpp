@@ -19,17 +19,17 @@ class stream_protocol {
   static constexpr std::size_t slot_count = 2;
   static constexpr std::size_t target_list_size = slot_count * stream_hello::slot_size;
 
-  /// Receives beyond the window, for a stock peer's words that need no credit.
+  /// Receives posted beyond the credit window, for an rsocket peer's words that need no credit.
   static constexpr std::uint16_t spare_receives = 16;
 
-  /// The peer writes into the last two. Each half of `incoming` is one buffer.
+  /// The peer writes into `incoming` and `target_list`. Each half of `incoming` is one buffer.
   struct memory {
     std::span<std::byte> outgoing;
     std::span<std::byte> incoming;
     std::span<std::byte, target_list_size> target_list;
   };
 
-  /// A word, and what to write to the peer before it.
+  /// A word to send, and the payload to RDMA-write to `target` before it.
   struct outgoing_word {
     std::uint32_t word = 0;
     std::span<const std::byte> payload{};  ///< Valid until the next word, unless it `is_data`.
@@ -37,24 +37,25 @@ class stream_protocol {
     bool is_data = false;
   };
 
-  /// `own` is the hello that we sent, and names `buffers`.
+  /// `own` is the hello that we sent, which describes `buffers`.
   stream_protocol(const memory& buffers, const stream_hello& own, const stream_hello& peer,
                   bool is_iwarp);
 
-  /// `written` is the length of the write that came with it, where the transport tells. Throws
-  /// `protocol_error`.
+  /// `written` is the length of the write that carried the word, if the transport reports it.
+  /// Throws `protocol_error`.
   void on_word(std::uint32_t word, std::optional<std::uint32_t> written);
 
-  /// It then counts as sent. The bytes of data stay in use until `release`.
+  /// The next word to send, which then counts as sent. A data payload stays in use until `release`.
   std::optional<outgoing_word> next_word(bool has_room_for_data);
 
-  /// Whether `next_word` certainly has none, which is cheaper to ask.
+  /// A cheap check: if true, `next_word` has nothing to return.
   [[nodiscard]] bool is_idle() const noexcept {
     return unsent() == 0 && !has_free_buffer() && !credits_.is_update_due() && !owes_shutdown() &&
            control_.is_idle();
   }
 
-  /// The device has finished with the first `total` bytes of the stream, which may be old news.
+  /// Frees the first `total` bytes of the stream, which the device has finished with. A total that
+  /// was already released is ignored.
   void release(std::uint64_t total) noexcept;
 
   std::size_t write(boost::asio::const_buffer bytes) noexcept { return outgoing_.put(bytes); }
@@ -79,7 +80,7 @@ class stream_protocol {
     return output_ == output::open && !control_.peer_has_closed();
   }
 
-  /// Whether reading has freed a buffer that the peer should hear of.
+  /// Whether reading has freed a buffer that should be advertised to the peer.
   [[nodiscard]] bool has_free_buffer() const noexcept {
     return !peer_is_done_ && offered_ + buffer_size_ <= consumed_ + incoming_.capacity();
   }

@@ -5,7 +5,8 @@
 namespace rdmasio::detail {
 namespace {
 
-/// A handle of this age is still used while its successor is made. At twice the age, sends wait.
+/// At this age a handle is renewed, and stays in use until the new one is ready. At twice this age,
+/// sends wait for the new one.
 constexpr std::chrono::seconds renewal_age{3};
 
 }  // namespace
@@ -61,8 +62,8 @@ void address_cache::start_making(const datagram_peer& peer) {
           being_made_.erase(route);
           forget(route);
           if (*made) {
-            attempt(
-                [&] { keep(route, *made); });  // Without memory it is used once, and made again.
+            // If caching fails for lack of memory, the handle is used once and recreated later.
+            attempt([&] { keep(route, *made); });
           }
           on_ready_(route, *made, outcome);
         });

@@ -12,9 +12,9 @@
 
 namespace rdmasio::detail {
 
-/// Address handles by destination. They are made on helper threads, as on RoCE that waits for the
-/// neighbour's address. A handle fixes that address, and nothing tells when the neighbour gets
-/// another, so a handle that is in use is made anew every few seconds.
+/// A cache of address handles by destination. They are created on helper threads, because on RoCE
+/// that waits for neighbour resolution. A handle fixes the neighbour's address, and no event
+/// reports a change of it, so a handle in use is recreated every few seconds.
 class address_cache {
  public:
   /// The handle is null if making it failed.
@@ -24,10 +24,10 @@ class address_cache {
   address_cache(io_engine& engine, std::shared_ptr<domain_state> domain, std::size_t capacity,
                 ready_handler on_ready);
 
-  /// The peer's handle; or null, and then `on_ready` follows.
+  /// Returns the peer's handle, or null if it is not ready; `on_ready` is then called later.
   std::shared_ptr<ibv_ah> find_or_make(const datagram_peer& peer);
 
-  /// For when our own port's address has changed.
+  /// Call when the local port's address has changed.
   void clear() noexcept;
 
  private:

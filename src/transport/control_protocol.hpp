@@ -8,13 +8,13 @@
 
 namespace rdmasio::detail {
 
-/// What a side says of the other's data when it closes, or answers a close.
+/// What a side reports about the data that it received, when it closes or answers a close.
 struct close_report {
-  std::uint16_t arrived = 0;  ///< Pieces of data, modulo 65536.
-  bool left_unread = false;   ///< Its application dropped some.
+  std::uint16_t arrived = 0;  ///< Data words, frames or large messages, modulo 65536.
+  bool left_unread = false;   ///< The application dropped some data unread.
 };
 
-/// The exchanges that are not about data: a ping and its answer, which serve as greeting and
+/// The control messages of a connection: ping and pong, which serve as the iWARP greeting and as
 /// keepalive, and one close from each side. It does no I/O.
 class control_protocol {
  public:
@@ -29,7 +29,7 @@ class control_protocol {
 
   void begin_close() noexcept { wants_close_ = true; }
 
-  /// `had_unsent` is for data that can now never go.
+  /// `had_unsent` says that we had data left, which can now never be sent.
   void on_close(std::optional<close_report> theirs, bool had_unsent) {
     if (std::exchange(peer_has_closed_, true)) {
       fail_protocol("the peer closed twice");
@@ -37,7 +37,8 @@ class control_protocol {
     peer_has_all_ = theirs && !had_unsent && !theirs->left_unread && theirs->arrived == sent_;
   }
 
-  /// What to say now, which then counts as said. A close waits until the data `is_drained`.
+  /// The control message to send now, which then counts as sent. A close waits for `is_drained`,
+  /// unless it answers the peer's.
   control_message next(bool is_drained) noexcept {
     if (has_sent_close_) {
       return control_message::none;
@@ -52,7 +53,7 @@ class control_protocol {
     return std::exchange(owes_ping_, false) ? control_message::ping : control_message::none;
   }
 
-  /// Whether `next` certainly has nothing to say.
+  /// If true, `next` has nothing to return.
   [[nodiscard]] bool is_idle() const noexcept { return !owes_ping_ && !owes_pong_ && !is_ending(); }
 
   [[nodiscard]] const close_report& own_report() const noexcept { return own_; }

@@ -5,15 +5,16 @@
 
 namespace rdmasio::detail {
 
-/// Throws `protocol_error`. `what` holds none of the peer's bytes.
+/// Throws `protocol_error`. `what` must not contain bytes from the peer.
 [[noreturn]] void fail_protocol(std::string_view what);
 
-/// Counts the messages that each use up one of the other side's receives. Limits are absolute,
-/// modulo 65536. It does no I/O.
+/// Credit-based flow control for messages that each consume one of the other side's receives.
+/// Limits are absolute, modulo 65536. It does no I/O.
 ///
-/// Where grants themselves need a credit, only a grant that `is_update_due` may take the last one.
-/// Two sides then cannot both run out: whichever sent last had seen all that the other sent, and
-/// raised its limit. With a window of `least_window`, a grant alone never calls for another.
+/// Where credit updates themselves need a credit, the last credit is reserved for an update that
+/// `is_update_due`. The two sides then cannot both run out: whichever sent last had seen all that
+/// the other sent, and raised its limit. With a window of at least `least_window`, an update alone
+/// never makes another one due.
 class credit_window {
  public:
   static constexpr std::uint16_t least_window = 3;
@@ -24,7 +25,7 @@ class credit_window {
   [[nodiscard]] std::uint16_t available() const noexcept { return difference(limit_, sent_); }
   void spend() noexcept { ++sent_; }
 
-  /// Whether a message other than a due grant may go.
+  /// Whether a message other than a due credit update may be sent.
   [[nodiscard]] bool has_spare() const noexcept { return available() > 1; }
 
   void raise_limit(std::uint16_t limit) {
@@ -42,13 +43,13 @@ class credit_window {
     ++received_;
   }
 
-  /// The credits that the peer has, or will have once our grants arrive.
+  /// The credits that the peer has, or will have once our credit updates arrive.
   [[nodiscard]] std::uint16_t outstanding() const noexcept {
     return difference(advertised_, received_);
   }
   [[nodiscard]] bool is_update_due() const noexcept { return 2 * outstanding() <= window_; }
 
-  /// The limit to send. Every receive that has been used must be posted again before it.
+  /// The limit to send to the peer. Every consumed receive must be reposted before it is sent.
   std::uint16_t advertise() noexcept {
     if (outstanding() < window_) {
       advertised_ = static_cast<std::uint16_t>(received_ + window_);

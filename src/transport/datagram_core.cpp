@@ -109,7 +109,7 @@ void datagram_core::on_address_resolved(lookup& pending) {
                            }));
 }
 
-/// The id may be what called this, so a chore destroys it.
+/// This may run in a callback of the lookup's id, so a deferred task destroys the lookup.
 void datagram_core::finish(lookup& pending, const diagnostics& outcome) {
   const connection_info& info = pending.id.info();
   lookup_result result{.rejection = info.rejection};
@@ -144,7 +144,7 @@ void datagram_core::on_fault(const diagnostics& cause) {
 
 void datagram_core::run_deferred() {
   if (fault_.code && is_open()) {
-    id_.poll_now();  // A removal can first show as any failure of a request or a post.
+    id_.poll_now();  // A device removal can first show as any failed request or post.
     if (id_.info().device->context_or_null() == nullptr) {
       fault_ = {error::device_removed, "use the device", id_.info().device_name()};
     }

@@ -9,8 +9,8 @@
 
 namespace rdmasio::detail {
 
-/// A datagram socket: its bound id, queue pair and groups, and its lookups, each with an id of its
-/// own.
+/// The state of a datagram socket: its bound CM id, UD QP and multicast groups, and its pending
+/// lookups, each with its own CM id.
 class datagram_core final : public core, private id_observer, private deferred_task {
  public:
   using lookup_operation = operation_for<lookup_result>;

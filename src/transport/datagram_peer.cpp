@@ -22,8 +22,8 @@ ibv_gid gid_of(const ip::address_v4& address) {
   return std::bit_cast<ibv_gid>(ip::make_address_v6(ip::v4_mapped, address).to_bytes());
 }
 
-/// Returns the sender's GID. The destination becomes our own address: it may have been a group's,
-/// which no reply can come from.
+/// Returns the sender's GID, and rewrites the header's destination to our own address: it may have
+/// been a multicast group's, which cannot be the source of a reply.
 ibv_gid readdress(header_bytes& header, const datagram_home& home) {
   iphdr ipv4{};
   std::memcpy(&ipv4, &header[ipv4_offset], sizeof ipv4);

@@ -14,7 +14,7 @@ namespace {
 /// Room for the largest MTU of any peer: a datagram that overran its slot would break the socket.
 constexpr std::size_t slot_size = datagram_header_size + 4096;
 
-/// Before rdma-core 46, Broadcom's provider leaves other fields above a datagram's length.
+/// Before rdma-core 46, Broadcom's provider leaves other fields in the high bits of `byte_len`.
 constexpr std::uint32_t length_bits = 0x3fff;
 static_assert(slot_size <= length_bits);
 
@@ -74,7 +74,7 @@ datagram_queue::datagram_queue(io_engine& engine, const managed_id& id,
 
 datagram_queue::~datagram_queue() {
   fail_all(asio::error::operation_aborted);
-  reservation_.queue().drain();  // Its stale completions take up room.
+  reservation_.queue().drain();  // The destroyed QP's completions still occupy the CQ.
 }
 
 memory_slice datagram_queue::slot_at(std::size_t index) const {
@@ -253,7 +253,7 @@ void datagram_queue::withdraw(const std::function<bool(const operation&)>& chose
 
 void datagram_queue::fail_all(const error_code& cause) {
   faulted_ = true;
-  native_.reset();  // Before the address handles of the posted sends.
+  native_.reset();  // The QP must be destroyed before the address handles of its posted sends.
   need_slot_.prepend(posted_);
   withdraw(any_operation, cause);
 }

@@ -16,12 +16,12 @@
 
 namespace rdmasio::detail {
 
-/// A datagram queue pair, with a registered slot for each of its requests.
+/// A UD QP, with a registered buffer slot for each work request.
 class datagram_queue final : private completion_sink, private device_listener {
  public:
   using size_operation = operation_for<std::size_t>;
 
-  /// Neither may destroy the queue: leave that to a chore.
+  /// Neither callback may destroy the queue: leave that to a deferred task.
   struct reports {
     std::function<void(const diagnostics&)> on_failed_operation;
     std::function<void(const diagnostics&)> on_fault;
@@ -38,7 +38,7 @@ class datagram_queue final : private completion_sink, private device_listener {
   void receive(size_operation& op, std::span<const asio::mutable_buffer> buffers,
                datagram_peer& sender);
 
-  /// Fails the `chosen` operations that the device does not hold.
+  /// Fails the `chosen` operations that are not posted to the device.
   void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
 
   /// Destroys the queue pair, and fails every operation.
@@ -80,7 +80,7 @@ class datagram_queue final : private completion_sink, private device_listener {
   datagram_home home_;
   std::size_t max_size_;
   object_serial serial_ = next_serial();
-  memory_region slots_;  // Those for receives, then those for sends.
+  memory_region slots_;  // The receive slots, then the send slots.
   completion_queue::reservation reservation_;
   address_cache routes_;
   std::shared_ptr<ibv_qp> native_;

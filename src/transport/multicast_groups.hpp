@@ -13,7 +13,8 @@
 
 namespace rdmasio::detail {
 
-/// One socket's memberships. It must go before the queue pair, which cannot be destroyed attached.
+/// One socket's multicast memberships. Destroy it before the QP, because a QP cannot be destroyed
+/// while it is attached to a group.
 class multicast_groups {
  public:
   using join_operation = operation_for<datagram_peer>;
@@ -28,7 +29,7 @@ class multicast_groups {
   void leave(endpoint address);
   void on_event(const received_event& event);
 
-  /// Gives up the joins whose operations are `chosen`.
+  /// Cancels the joins whose operations are `chosen`.
   void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
 
  private:
@@ -36,7 +37,8 @@ class multicast_groups {
     endpoint address;
     membership kind = membership::send_and_receive;
     join_operation* op = nullptr;
-    object_serial request = object_serial::none;  ///< The kernel's side, while there is one.
+    /// Identifies the kernel's join, while there is one.
+    object_serial request = object_serial::none;
     std::optional<ibv_ah_attr> attached;
     deadline timer;
   };

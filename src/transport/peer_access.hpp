@@ -10,10 +10,10 @@
 
 namespace rdmasio::detail {
 
-/// The bytes that come before the payload of every received datagram.
+/// The size of the GRH that precedes the payload of every received datagram.
 inline constexpr std::size_t datagram_header_size = 40;
 
-/// A socket's own place, which the way back to a sender starts from.
+/// A socket's local address and port, from which the route back to a sender is built.
 struct datagram_home {
   endpoint address;
   ibv_gid gid{};
@@ -36,7 +36,8 @@ struct peer_access {
 
   static route_key key_of(const datagram_peer& peer) noexcept;
 
-  /// Searches the device's addresses if the peer is a sender.
+  /// The address handle attributes for `peer`. For a datagram's sender, this searches the device's
+  /// GID table.
   static ibv_ah_attr route_to(const datagram_peer& peer, ibv_context& context,
                               std::string_view device);
 

@@ -13,8 +13,9 @@ constexpr std::chrono::seconds longest_wait_for_client{60};
 
 // ---- connection
 
-/// A `connection` has no flow control, and on iWARP a message that finds no buffer is fatal. So
-/// the server lends twice this many, and sends a receipt each time that this many have arrived.
+/// A `connection` has no flow control, and on iWARP a message that finds no buffer is fatal. So the
+/// server posts twice this many receives, and sends an acknowledgement each time that this many
+/// have arrived.
 std::size_t messages_per_receipt(std::size_t size) {
   return std::clamp<std::size_t>((std::size_t{1} << 20U) / size, 1, 64);
 }

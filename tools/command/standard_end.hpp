@@ -11,7 +11,8 @@ namespace rdmasio::command {
 /// Standard input and output, whatever they are.
 ///
 /// A file cannot be waited for, and making a pipe or terminal non-blocking would do so for every
-/// process that shares it. So a thread for each makes blocking calls, and the loop sees a socket.
+/// process that shares it. So a thread for each makes blocking calls, and the `io_context` sees a
+/// socket.
 class standard_end final : public relay_end {
  public:
   standard_end(const asio::any_io_executor& executor, bool has_input);

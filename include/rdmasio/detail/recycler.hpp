@@ -10,8 +10,8 @@ namespace rdmasio::detail {
 /// One thread's free lists. Asio's own keep two blocks, which a deep queue outgrows. It is
 /// trivially destructible, so it needs no guard and outlives the thread's other objects.
 ///
-/// A list keeps no more blocks than this thread has allocated for it. Otherwise those that one
-/// thread takes and another gives back would pile up with the second.
+/// A list keeps no more blocks than this thread has allocated for it. Otherwise blocks that one
+/// thread allocates and another frees would pile up in the second thread's list.
 class block_cache {
  public:
   void* take(std::size_t size) {

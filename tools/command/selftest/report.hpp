@@ -18,7 +18,7 @@ class test_report {
   /// A device that has no address to test.
   void add_untested(std::string_view device);
 
-  /// Starts the results for an address. Each side's facts are null if they are not known.
+  /// Starts the results for an address. Each side's information is null if it is not known.
   void begin_run(const std::string& title, const json::value& local, const json::value& peer);
   void add_result(std::string_view name, const result& outcome, std::chrono::nanoseconds elapsed);
 
