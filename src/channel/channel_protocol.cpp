@@ -1,6 +1,7 @@
 #include "channel/channel_protocol.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <limits>
 #include <utility>
 
@@ -171,6 +172,7 @@ void channel_protocol::on_pull(const arrival& frame) {
 }
 
 control_frame channel_protocol::offer(std::uint32_t size) noexcept {
+  BOOST_ASSERT(size != 0 && !is_offering());
   charge(0);
   ++offers_sent_;
   offer_left_ = size;
@@ -186,6 +188,7 @@ void channel_protocol::finish_request() noexcept {
 }
 
 frame_header channel_protocol::fragment(std::uint32_t size) noexcept {
+  BOOST_ASSERT(asked_ && !asked_->window && size <= asked_->length);
   if (asked_) {
     asked_->length -= size;
     if (asked_->length == 0) {
@@ -196,6 +199,7 @@ frame_header channel_protocol::fragment(std::uint32_t size) noexcept {
 }
 
 remote_buffer channel_protocol::write(std::uint32_t size) noexcept {
+  BOOST_ASSERT(asked_ && asked_->window && size <= asked_->length);
   if (!asked_ || !asked_->window) {
     return {};
   }
@@ -205,6 +209,7 @@ remote_buffer channel_protocol::write(std::uint32_t size) noexcept {
 }
 
 control_frame channel_protocol::written() noexcept {
+  BOOST_ASSERT(asked_ && asked_->window && asked_->length == 0);
   finish_request();
   return make_control_frame(frame_kind::written, asked_length_);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/assert.hpp>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -48,6 +49,7 @@ class channel_protocol {
     return size + message_overhead <= budget_limit_ - charged_;
   }
   void charge(std::size_t size) noexcept {
+    BOOST_ASSERT(has_budget_for(size));
     charged_ += static_cast<std::uint32_t>(size) + message_overhead;
   }
 
@@ -76,6 +78,7 @@ class channel_protocol {
   /// Returns budget for a message that the application has taken. `size` is that of an eager
   /// message, or 0 for an offer.
   void release(std::size_t size) noexcept {
+    BOOST_ASSERT(size + message_overhead <= admitted_ - released_);
     released_ += static_cast<std::uint32_t>(size) + message_overhead;
   }
 

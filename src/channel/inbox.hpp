@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/assert.hpp>
 #include <functional>
 #include <optional>
 
@@ -30,6 +31,7 @@ class inbox {
   [[nodiscard]] bool has_next() const noexcept { return waiting_.empty() && is_ready(); }
   [[nodiscard]] bool has_batches() const noexcept { return !batches_.empty(); }
   message take() noexcept {
+    BOOST_ASSERT(is_ready());
     message_batch& first = batches_.front();
     link_.protocol.release(first.what == message_batch::state::eager ? first.next_size() : 0);
     if (first.is_last()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/assert.hpp>
 #include <cstring>
 #include <memory>
 #include <rdmasio/detail/operation.hpp>
@@ -58,6 +59,7 @@ class message_batch final : public message_storage, public queue_hook {
 
   /// Allocates memory for an offered message, and returns it.
   std::byte* make_room() {
+    BOOST_ASSERT(what == state::offered && own_ == nullptr);
     allocate(record::prefix_size + offered_size_);
     return record::begin_at(next_, offered_size_);
   }
@@ -69,6 +71,7 @@ class message_batch final : public message_storage, public queue_hook {
 
   /// After taking the last message, the caller must not touch the batch.
   message take() noexcept {
+    BOOST_ASSERT(left_ != 0);
     const std::size_t size = next_size();
     std::byte* const bytes = next_ + record::prefix_size;
     if (--left_ != 0) {

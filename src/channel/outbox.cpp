@@ -1,6 +1,7 @@
 #include "channel/outbox.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <utility>
 
 namespace rdmasio::detail {
@@ -67,6 +68,7 @@ bool outbox::can_post_zero_copy() const noexcept {
 /// Posts the chain after every half of `max_zero_copy_requests`, so that the device is busy while
 /// the next half is copied.
 std::uint64_t outbox::next_mark() {
+  BOOST_ASSERT(can_post_zero_copy());
   if (link_.last_mark % (max_zero_copy_requests / 2) == 0) {
     link_.work.post();
   }
@@ -212,6 +214,7 @@ void outbox::copy_out(entry& from, std::byte* place, std::size_t size) noexcept 
 
 /// Completes the first send, as soon as the device has finished with its memory.
 void outbox::retire_first(const error_code& outcome) {
+  BOOST_ASSERT(!waiting_.empty());
   entry& done = waiting_.pop();
   owes_withdrawal_ |= std::exchange(first_is_offered_, false) && link_.protocol.is_offering();
   has_lost_one_ |= outcome == asio::error::broken_pipe;

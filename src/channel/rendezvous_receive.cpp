@@ -1,6 +1,7 @@
 #include "channel/rendezvous_receive.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "verbs/region_state.hpp"
@@ -18,6 +19,7 @@ constexpr std::size_t most_to_register = std::size_t{1024} * 1024;
 }  // namespace
 
 void rendezvous_receive::begin(std::span<std::byte> destination, memory_slice registered) noexcept {
+  BOOST_ASSERT(!is_active() && !destination.empty());
   destination_ = destination;
   registered_ = std::move(registered);
   asked_ = arrived_ = 0;
@@ -86,12 +88,14 @@ void rendezvous_receive::on_fragment(std::span<const std::byte> bytes) noexcept 
 }
 
 void rendezvous_receive::move_to(std::byte* destination) noexcept {
+  BOOST_ASSERT(!is_exposed());
   std::copy_n(destination_.data(), arrived_, destination);
   destination_ = {destination, destination_.size()};
   registered_ = {};
 }
 
 void rendezvous_receive::finish() noexcept {
+  BOOST_ASSERT(!is_exposed());
   destination_ = {};
   registered_ = {};
 }

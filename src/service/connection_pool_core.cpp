@@ -1,6 +1,7 @@
 #include "service/connection_pool_core.hpp"
 
 #include <boost/asio/post.hpp>
+#include <boost/assert.hpp>
 #include <rdmasio/detail/saturate.hpp>
 
 #include "service/failure_report.hpp"
@@ -45,6 +46,7 @@ bool connection_pool_core::checkout(operation& op, loan& result) {
 
 void connection_pool_core::take_back(std::shared_ptr<pooled> returned) {
   const std::scoped_lock lock(mutex_);
+  BOOST_ASSERT(counters_.leased != 0);
   --counters_.leased;
   returned->idle_since = posting_timer::clock::now();
   if (is_closed_) {
@@ -58,6 +60,7 @@ void connection_pool_core::take_back(std::shared_ptr<pooled> returned) {
 void connection_pool_core::note_discard() {
   {
     const std::scoped_lock lock(mutex_);
+    BOOST_ASSERT(counters_.leased != 0);
     --counters_.leased;
     ++counters_.discarded;
   }

@@ -4,6 +4,7 @@
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/strand.hpp>
+#include <boost/assert.hpp>
 #include <rdmasio/detail/saturate.hpp>
 
 #include "service/address_use.hpp"
@@ -46,6 +47,7 @@ void dialler::next_step() {
 }
 
 void dialler::look_up() {
+  BOOST_ASSERT(!entries_.empty() && endpoints_.empty());
   current_ = std::move(entries_.front());
   entries_.pop_front();
   error_code not_numeric;
@@ -67,6 +69,7 @@ void dialler::look_up() {
 }
 
 void dialler::try_address() {
+  BOOST_ASSERT(!endpoints_.empty());
   const endpoint where = endpoints_.front();
   endpoints_.pop_front();
   limit_step();
@@ -118,6 +121,7 @@ void dialler::note_failure(diagnostics cause, std::string_view address, rejectio
 }
 
 void dialler::limit_step() {
+  BOOST_ASSERT(!is_in_step_);
   is_in_step_ = true;
   has_timed_out_ = false;
   timer_.expires_after(saturate(plan_.step_limit));

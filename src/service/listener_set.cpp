@@ -1,6 +1,7 @@
 #include "service/listener_set.hpp"
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <rdmasio/resolver.hpp>
 
 #include "service/address_use.hpp"
@@ -92,6 +93,7 @@ void listener_set::listen(binding& where) {
 }
 
 void listener_set::want_clients(bool wanted) {
+  BOOST_ASSERT(owner_.on_arrival && owner_.on_failure);
   const std::scoped_lock lock(mutex_);
   const bool was_wanted = std::exchange(is_wanted_, wanted);
   if (wanted) {

@@ -2,6 +2,7 @@
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/strand.hpp>
+#include <boost/assert.hpp>
 
 #include "service/failure_report.hpp"
 
@@ -112,6 +113,7 @@ void server_core::on_end(client_list::iterator place, const session_end& how) {
   const std::scoped_lock lock(mutex_);
   counters_.failed += how.failure.code ? 1U : 0U;
   counters_.cut_off += how.was_cut_off ? 1U : 0U;
+  BOOST_ASSERT(place->host->load != 0);
   --place->host->load;
   clients_.erase(place);
   finish_if_empty();

@@ -3,12 +3,14 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/assert.hpp>
 
 #include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
 
 void session::run(const socket_opener& open, arrival client) {
+  BOOST_ASSERT(phase_ == phase::opening);
   if (was_cut_off_) {
     end();
     return;
@@ -84,6 +86,7 @@ diagnostics session::describe(const std::exception_ptr& thrown) const {
 }
 
 void session::end(diagnostics failure) {
+  BOOST_ASSERT(phase_ != phase::ended);
   phase_ = phase::ended;
   socket_.reset();
   std::exchange(on_end_, nullptr)({std::move(failure), was_cut_off_});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/assert.hpp>
 #include <chrono>
 #include <deque>
 #include <functional>
@@ -32,7 +33,10 @@ class wait_queue {
   /// `result` must stay valid while `op` waits. `expiry` must not be earlier than that of the
   /// previous call.
   void join(operation& op, Result& result, time_point expiry = time_point::max()) {
-    self().start(op, [&] { self().waiters.push_back({&op, &result, expiry}); });
+    self().start(op, [&] {
+      BOOST_ASSERT(self().waiters.empty() || self().waiters.back().expiry <= expiry);
+      self().waiters.push_back({&op, &result, expiry});
+    });
   }
 
   /// Calls `fill(result)` for the oldest operation, outside the lock, and completes the operation
@@ -93,6 +97,7 @@ class wait_queue {
 
     void cancel(operation& op, asio::cancellation_type /*type*/) override {
       const auto found = std::ranges::find(waiters, &op, &waiter::op);
+      BOOST_ASSERT(found != waiters.end());
       if (is_serving && found == waiters.begin()) {
         was_cancelled_meanwhile = true;
         return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/asio/buffer.hpp>
+#include <boost/assert.hpp>
 #include <cstddef>
 #include <cstring>
 #include <span>
@@ -19,6 +20,7 @@ class byte_ring {
 
   /// The contiguous bytes that start at `offset`, up to the end of the data or the wrap-around.
   [[nodiscard]] std::span<const std::byte> run_at(std::size_t offset) const noexcept {
+    BOOST_ASSERT(offset <= size_);
     const std::size_t start = wrap(start_ + offset);
     return memory_.subspan(start, std::min(size_ - offset, capacity() - start));
   }
@@ -51,9 +53,13 @@ class byte_ring {
   }
 
   /// Appends `count` bytes that the device has already written in place.
-  void grow(std::size_t count) noexcept { size_ += count; }
+  void grow(std::size_t count) noexcept {
+    BOOST_ASSERT(count <= room());
+    size_ += count;
+  }
 
   void drop(std::size_t count) noexcept {
+    BOOST_ASSERT(count <= size_);
     start_ = wrap(start_ + count);
     size_ -= count;
   }

@@ -1,6 +1,7 @@
 #include "stream/stream_protocol.hpp"
 
 #include <atomic>
+#include <boost/assert.hpp>
 #include <boost/endian/conversion.hpp>
 #include <cstring>
 #include <limits>
@@ -57,7 +58,9 @@ stream_protocol::stream_protocol(const memory& buffers, const stream_hello& own,
       // retry, so some credits stay unused.
       unused_credits_(is_iwarp ? std::min<std::uint16_t>(spare_receives, peer.credits / 2) : 0),
       is_extended_(own.is_extended && peer.is_extended),
-      swaps_slots_(peer.byte_order != std::endian::native) {}
+      swaps_slots_(peer.byte_order != std::endian::native) {
+  BOOST_ASSERT(incoming_.capacity() == 2 * buffer_size_);
+}
 
 void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> written) {
   const auto type = static_cast<word_type>(word >> type_shift);
@@ -170,6 +173,7 @@ void stream_protocol::drop_input() noexcept {
 }
 
 void stream_protocol::release(std::uint64_t total) noexcept {
+  BOOST_ASSERT(total <= sent_);
   if (total > released_) {
     outgoing_.drop(total - std::exchange(released_, total));
     outgoing_.rewind_if_empty();
@@ -247,6 +251,7 @@ bool stream_protocol::take_shutdown() noexcept {
 }
 
 stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
+  BOOST_ASSERT(!advertises || has_free_buffer());
   outgoing_word next{.word = make_word(word_type::credit, credits_.advertise())};
   if (!advertises) {
     return next;
@@ -271,6 +276,7 @@ stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
 }
 
 stream_protocol::outgoing_word stream_protocol::data_word() {
+  BOOST_ASSERT(has_data_to_send());
   remote_buffer& target = targets_[0];
   std::span<const std::byte> bytes = outgoing_.run_at(in_flight());
   bytes = bytes.first(std::min<std::size_t>(bytes.size(), target.size));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/assert.hpp>
 #include <cstdint>
 #include <string_view>
 
@@ -23,7 +24,10 @@ class credit_window {
       : window_(own_window), advertised_(own_window), limit_(peer_limit) {}
 
   [[nodiscard]] std::uint16_t available() const noexcept { return difference(limit_, sent_); }
-  void spend() noexcept { ++sent_; }
+  void spend() noexcept {
+    BOOST_ASSERT(available() != 0);
+    ++sent_;
+  }
 
   /// Whether a message other than a due credit update may be sent.
   [[nodiscard]] bool has_spare() const noexcept { return available() > 1; }
@@ -58,7 +62,10 @@ class credit_window {
   }
 
   [[nodiscard]] std::uint16_t window() const noexcept { return window_; }
-  void resize(std::uint16_t window) noexcept { window_ = window; }
+  void resize(std::uint16_t window) noexcept {
+    BOOST_ASSERT(window >= outstanding());
+    window_ = window;
+  }
 
  private:
   static std::uint16_t difference(std::uint16_t a, std::uint16_t b) noexcept {

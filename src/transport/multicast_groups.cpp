@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/assert.hpp>
 #include <utility>
 
 #include "cm/local_addresses.hpp"
@@ -66,6 +67,7 @@ void multicast_groups::join(join_operation& op, endpoint address, membership kin
 }
 
 void multicast_groups::ask_kernel(group& wanted) {
+  BOOST_ASSERT(wanted.request == object_serial::none);
   const object_serial request = next_serial();
   rdma_cm_join_mc_attr_ex attributes{
       .comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
