@@ -41,7 +41,7 @@ std::optional<Number> parse_number(std::string_view digits, int base = 10) {
   return problem == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 
-/// Asio's parser turns an unknown interface into scope 0 without a word.
+/// Asio's parser turns an unknown interface into scope 0 without an error.
 std::uint32_t parse_scope(std::string_view scope, std::string_view text) {
   if (const auto number = parse_number<std::uint32_t>(scope)) {
     return *number;

@@ -12,7 +12,7 @@ namespace rdmasio::detail {
 /// What follows a step, under the engine's lock. The step succeeded if `outcome.code` is clear.
 using continuation = std::function<void(const diagnostics& outcome)>;
 
-/// One call that may block, made on a helper thread for an object on a loop.
+/// One call that may block, made on a helper thread for an object of an engine.
 class blocking_call {
  public:
   enum class if_abandoned : std::uint8_t { let_finish, interrupt };

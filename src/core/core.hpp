@@ -21,10 +21,11 @@ class core : public operation_owner, public registered_object {
   /// Aborts every operation and releases every native object.
   virtual void close() = 0;
 
-  /// Its handle is going. Returns true if it has work left, and will destroy itself.
+  /// Called when the I/O object is closed or destroyed. Returns true if the core has work left, and
+  /// will destroy itself afterwards.
   virtual bool outlive_handle() { return false; }
 
-  /// Closes and deletes it. The caller keeps the loop alive.
+  /// Closes and deletes it. The caller keeps the engine alive.
   void destroy();
 
   void shut_down() override { close(); }
@@ -66,7 +67,7 @@ class core : public operation_owner, public registered_object {
   diagnostics last_failure_;
 };
 
-/// Takes the lock and makes a `Core` on the executor's loop.
+/// Takes the lock and makes a `Core` on the executor's engine.
 template <class Core, class... Args>
 [[gnu::noinline]] void make_core(core_pointer& empty, const asio::any_io_executor& executor,
                                  const Args&... args) {

@@ -11,7 +11,7 @@
 
 namespace rdmasio::detail {
 
-/// All the deadlines of one loop, on one timer descriptor.
+/// All the deadlines of one engine, on one timer descriptor.
 class deadline_queue {
  public:
   explicit deadline_queue(io_engine& engine)

@@ -7,7 +7,7 @@
 namespace rdmasio::detail {
 
 /// Drops `object` on a helper thread, or here if there can be none. Its destructor must not wait
-/// for a peer or take a engine's lock.
+/// for a peer or take an engine's lock.
 void release_later(std::shared_ptr<void> object) noexcept;
 
 /// Returns when all that was given to `release_later` so far has been dropped.

@@ -36,7 +36,7 @@ class all_signals_blocked {
   sigset_t before_{};
 };
 
-/// A new thread would otherwise share the one processor of a pinned loop, which may be spinning.
+/// A new thread would otherwise share the one processor of a pinned context, which may be spinning.
 void use_processors_of_main_thread() noexcept {
   if (cpu_set_t allowed; sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0) {
     sched_setaffinity(0, sizeof allowed, &allowed);

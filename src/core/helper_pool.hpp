@@ -9,7 +9,8 @@ namespace rdmasio::detail {
 /// Threads at most, for the whole process.
 inline constexpr std::size_t most_helper_threads = 64;
 
-/// Jobs of one lane that run at once, so that a stuck peer cannot take every thread.
+/// The most jobs with one concurrency key that run at once, so that a stuck peer cannot take every
+/// thread.
 inline constexpr std::size_t most_jobs_per_key = 4;
 
 /// Runs a job that may block on a helper thread. Threads start on demand and end when idle. Nothing

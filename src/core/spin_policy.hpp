@@ -9,7 +9,7 @@
 
 namespace rdmasio::detail {
 
-/// Decides whether a loop that has run out of work spins or sleeps. It does no I/O.
+/// Decides whether a dispatcher that has run out of work spins or sleeps. It does no I/O.
 class spin_policy {
  public:
   using clock = std::chrono::steady_clock;
@@ -17,7 +17,7 @@ class spin_policy {
   enum class decision : std::uint8_t {
     spin,   ///< Keep polling.
     work,   ///< There is something to do.
-    yield,  ///< Give timers and sockets their turn, then come back.
+    yield,  ///< Let timers and sockets run, then come back.
     sleep,  ///< Wait for a wakeup.
   };
 
@@ -28,12 +28,12 @@ class spin_policy {
   static constexpr unsigned longest_pause = 255;
 
   /// The most that an empty poll takes on a real processor. Where it takes longer, as under
-  /// emulation, so do a reply and a sleep, and adaptive mode is as much more patient.
+  /// emulation, so do a reply and a sleep, and adaptive mode spins longer by the same factor.
   static constexpr std::chrono::nanoseconds slowest_poll{40};
 
   spin_policy() : spin_policy(context_options()) {}
   spin_policy(wait_mode mode, clock::duration spin_limit, clock::duration busy_limit)
-      : mode_(mode), patience_(mode == wait_mode::busy ? busy_limit : spin_limit) {}
+      : mode_(mode), limit_(mode == wait_mode::busy ? busy_limit : spin_limit) {}
 
   [[nodiscard]] bool may_spin() const noexcept { return mode_ != wait_mode::event; }
   void begin_iteration() noexcept { iteration_ends_.reset(); }
@@ -51,8 +51,8 @@ class spin_policy {
     }
     const clock::time_point started = now();
     if (std::exchange(traffic_, false) || !gives_up_) {
-      gives_up_ = started + patience_;
-      polls_left_ = mode_ == wait_mode::adaptive ? patience_ / slowest_poll : 0;
+      gives_up_ = started + limit_;
+      polls_left_ = mode_ == wait_mode::adaptive ? limit_ / slowest_poll : 0;
     }
     if (!iteration_ends_) {
       iteration_ends_ = started + iteration_limit;
@@ -83,7 +83,7 @@ class spin_policy {
       : spin_policy(options.waiting, options.spin_limit, options.busy_limit) {}
 
   wait_mode mode_;
-  clock::duration patience_;
+  clock::duration limit_;
   std::optional<clock::time_point> gives_up_;
   std::optional<clock::time_point> iteration_ends_;
   std::int64_t polls_left_ = 0;

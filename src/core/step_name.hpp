@@ -8,7 +8,7 @@
 
 namespace rdmasio::detail {
 
-/// What is being done, and with whom. It is put into words only when something asks for them, as a
+/// What is being done, and with whom. It is formatted only on demand, as a
 /// handshake has a dozen steps and they rarely fail.
 class step_name {
  public:

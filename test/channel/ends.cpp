@@ -87,7 +87,7 @@ raw_peer::raw_peer(asio::io_context& io, channel& server, const channel_options&
       .frames = 64, .max_message_size = 1 << 30, .eager_limit = 1024, .budget = 65536};
   acceptor listener(io, site::here().local);
   BOOST_REQUIRE(is(wait_for(io, link_.async_resolve(listener.local_endpoint())), {}));
-  lend(link_, own.frames);
+  post_receives(link_, own.frames);
   spawn(io, accept_from(listener, server, options));
   const auto hello = own.encode();
   BOOST_REQUIRE(

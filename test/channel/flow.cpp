@@ -183,7 +183,7 @@ BOOST_AUTO_TEST_CASE(on_soft_roce_a_crowd_is_asked_to_retry_less_often) {
   std::deque<link> all;
   while (all.size() < 16) {
     all.emplace_back(
-        io, link_options{.server = {.shared_receives = shared_receive_queue()}, .lent = 0});
+        io, link_options{.server = {.shared_receives = shared_receive_queue()}, .receives = 0});
   }
   const auto pause_of = [](const connection& end) {
     ibv_qp_attr attributes{};
@@ -242,8 +242,8 @@ BOOST_AUTO_TEST_CASE(connections_take_their_messages_from_one_queue) {
                   error::not_supported));
     return;
   }
-  link one(io, {.server = shared, .lent = 0});
-  link two(io, {.server = shared, .lent = 0});
+  link one(io, {.server = shared, .receives = 0});
+  link two(io, {.server = shared, .receives = 0});
   std::set<const void*> places;
   for (unsigned i = 0; i < 40; ++i) {
     link& turn = i % 3 == 0 ? one : two;

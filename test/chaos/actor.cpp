@@ -170,7 +170,7 @@ class typed_actor final : public actor {
  private:
   bool prepare() {
     if constexpr (is_plain) {
-      return !failure_of([this] { lend(*link_, lent_buffers); }).code;
+      return !failure_of([this] { post_receives(*link_, lent_buffers); }).code;
     }
     return true;
   }

@@ -11,7 +11,7 @@ template <class Socket>
 auto options_for(const settings& chosen) {
   if constexpr (std::is_same_v<Socket, connection>) {
     return connection_options{.queues = {.send_depth = chosen.has_small_send_queue ? 4U : 128U,
-                                         .receive_depth = chosen.lent},
+                                         .receive_depth = chosen.receives},
                               .timeouts = {chosen.timeouts.handshake, chosen.timeouts.close}};
   } else if constexpr (std::is_same_v<Socket, stream>) {
     stream_options options{.timeouts = chosen.timeouts};
@@ -53,17 +53,18 @@ class connection_model final : public common_model<connection> {
 
   void connect(const endpoint& server, any_socket::handler done) override {
     socket->async_resolve(server, [weak = std::weak_ptr(socket), server, done,
-                                   lent = chosen().lent](error_code ec) {
+                                   receives = chosen().receives](error_code ec) {
       const std::shared_ptr<connection> link = weak.lock();
       if (!ec) {
-        ec = link ? failure_of([&] { lend(*link, lent); }).code : asio::error::operation_aborted;
+        ec = link ? failure_of([&] { post_receives(*link, receives); }).code
+                  : asio::error::operation_aborted;
       }
       ec ? done(ec) : link->async_connect(server, done);
     });
   }
   void accept(connection_request request, any_socket::handler done) override {
     adopt(request);
-    lend(*socket, chosen().lent);
+    post_receives(*socket, chosen().receives);
     socket->async_accept(done);
   }
   void give(std::string piece, any_socket::handler done) override {

@@ -12,8 +12,8 @@ inline constexpr std::array kinds{kind::connection, kind::stream, kind::channel}
 std::ostream& operator<<(std::ostream& out, kind type);
 
 struct settings {
-  socket_timeouts timeouts{};  ///< A `connection` has no keepalive.
-  std::uint32_t lent = 16;     ///< By a `connection`: its peer must not send more unanswered.
+  socket_timeouts timeouts{};   ///< A `connection` has no keepalive.
+  std::uint32_t receives = 16;  ///< By a `connection`: its peer must not send more unanswered.
   bool has_small_send_queue = false;
 };
 

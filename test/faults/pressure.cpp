@@ -42,7 +42,7 @@ BOOST_AUTO_TEST_SUITE(pressure)
 BOOST_DATA_TEST_CASE_F(with_context, what_arrives_while_the_loop_is_held_is_all_delivered, kinds,
                        type) {
   asio::io_context held;
-  const any_link ends(io, held, type, {.lent = 240});
+  const any_link ends(io, held, type, {.receives = 240});
   for (const std::size_t count : {1U, 15U, 16U, 17U, 64U, 65U, 240U}) {
     const std::string text = pattern(count);
     for (const char each : text) {
@@ -79,7 +79,7 @@ BOOST_DATA_TEST_CASE_F(with_context, a_slow_reader_holds_its_writer_back, kinds,
 
 BOOST_DATA_TEST_CASE_F(with_context, many_tiny_writers_share_a_small_queue_both_ways, kinds, type) {
   constexpr std::size_t each_sends = 12;
-  const any_link ends(io, io, type, {.lent = 26 * each_sends, .has_small_send_queue = true});
+  const any_link ends(io, io, type, {.receives = 26 * each_sends, .has_small_send_queue = true});
   std::string letters;
   for (char letter = 'a'; letter <= 'z'; ++letter) {
     letters.append(each_sends, letter);

@@ -72,7 +72,7 @@ std::map<error_code, std::size_t> storm(asio::io_context& io, kind type, const e
   std::vector<any_socket> clients;
   std::size_t ended = 0;
   while (clients.size() < count) {
-    const any_socket& client = clients.emplace_back(io, type, settings{.lent = 1});
+    const any_socket& client = clients.emplace_back(io, type, settings{.receives = 1});
     client->connect(server, [&, client](error_code ec) {
       ++endings[ec];
       ++ended;

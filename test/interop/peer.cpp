@@ -27,7 +27,7 @@ rdmasio::memory_region filled(const connection& peer, std::size_t size, std::byt
 }
 
 /// The buffers are too long, so that a longer message shows.
-void lend(connection& peer, std::size_t count, std::size_t size) {
+void post_receives(connection& peer, std::size_t count, std::size_t size) {
   const rdmasio::memory_region memory = filled(peer, count * 2 * size, unwritten);
   for (std::size_t i = 0; i < count; ++i) peer.post_receive(memory.slice(i * 2 * size, 2 * size));
 }
@@ -58,7 +58,7 @@ asio::awaitable<rdmasio::acceptor> listen_at(std::string address) {
 asio::awaitable<connection> accept_one(rdmasio::acceptor& acceptor, std::size_t count,
                                        std::size_t size) {
   connection client(co_await acceptor.async_next_request());
-  lend(client, count, size);
+  post_receives(client, count, size);
   co_await sample::explained(client, client.async_accept(asio::use_awaitable));
   std::cout << "connected to " << client.remote_endpoint() << '\n';
   co_return client;
@@ -68,7 +68,7 @@ asio::awaitable<connection> connect_to(std::string address, std::size_t count, s
   const rdmasio::endpoint remote = co_await sample::resolve(address);
   connection server(co_await asio::this_coro::executor);
   co_await sample::explained(server, server.async_resolve(remote, asio::use_awaitable));
-  lend(server, count, size);
+  post_receives(server, count, size);
   co_await sample::explained(server, server.async_connect(remote, asio::use_awaitable));
   co_return server;
 }

@@ -70,7 +70,7 @@ inline task echo(channel& socket) {
 }
 
 inline task echo(connection& socket) {
-  lend(socket, 2);
+  post_receives(socket, 2);
   co_await socket.async_accept();
   for (;;) {
     const received heard = co_await socket.async_receive();
@@ -86,7 +86,7 @@ inline asio::awaitable<std::string> ask(channel& socket, std::string text) {
 }
 
 inline asio::awaitable<std::string> ask(connection& socket, std::string text) {
-  lend(socket, 1);
+  post_receives(socket, 1);
   co_await socket.async_send(asio::buffer(text));
   const received heard = co_await socket.async_receive();
   co_return text_of(heard.data());

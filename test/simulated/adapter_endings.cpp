@@ -68,13 +68,13 @@ BOOST_AUTO_TEST_CASE(lent_memory_comes_back_only_after_its_pair_is_destroyed) {
 BOOST_AUTO_TEST_CASE(lending_after_the_peers_last_message_ends_with_eof) {
   for (const simulated_device& on : adapters) {
     BOOST_TEST_INFO_SCOPE(on.name);
-    link ends(io, {.lent = 1, .address = at(on.address)});
+    link ends(io, {.receives = 1, .address = at(on.address)});
     BOOST_TEST(carries_data(io, ends));
     fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
     const std::size_t before = fabric::call_count("rdma_disconnect");
     ends.client.async_disconnect(asio::detached);
     run_until(io, [&] { return fabric::call_count("rdma_disconnect") > before; });
-    lend(ends.server, 1);
+    post_receives(ends.server, 1);
     serve(io);
     fabric::release_cm_events(RDMA_CM_EVENT_DISCONNECTED);
     BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::eof));

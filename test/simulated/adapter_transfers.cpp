@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_CASE(every_small_size_arrives_and_as_much_goes_inline_as_is_safe
       const std::string bytes = pattern(size, size);
       ends.client.post_send(asio::buffer(bytes));
       BOOST_REQUIRE(next_message(io, ends.server) == bytes);
-      lend(ends.server, 1);
+      post_receives(ends.server, 1);
       BOOST_REQUIRE(is(give_all(io, streams.client, bytes), {}));
       BOOST_REQUIRE(take_all(io, streams.server, size).bytes == bytes);
     }
@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(a_refusal_without_errno_is_not_blamed_on_a_stale_one) {
 BOOST_AUTO_TEST_CASE(empty_requests_can_follow_full_ones) {
   for (const simulated_device& on : adapters) {
     BOOST_TEST_INFO_SCOPE(on.name);
-    link ends(io, {.lent = 1, .address = at(on.address)});
+    link ends(io, {.receives = 1, .address = at(on.address)});
     const memory_region theirs = open_memory(ends.server);
     const memory_region ours = open_memory(ends.client);
     ends.server.post_receive(theirs.slice(0, 0));
@@ -146,12 +146,12 @@ BOOST_AUTO_TEST_CASE(a_channels_credits_pass_its_reads_and_its_messages_do_not) 
 BOOST_AUTO_TEST_CASE(mana_takes_deep_queues_of_reads_and_receives) {
   constexpr std::uint32_t depth = 300;
   const connection_options deep{.queues = {.send_depth = depth, .receive_depth = depth}};
-  link ends(io, {.client = deep, .server = deep, .lent = 0, .address = at(mana.address)});
+  link ends(io, {.client = deep, .server = deep, .receives = 0, .address = at(mana.address)});
   const memory_region theirs = open_memory(ends.server);
   const memory_region ours = open_memory(ends.client);
   put(theirs, pattern(depth));
   asio::post(io, [&] {
-    lend(ends.server, depth);
+    post_receives(ends.server, depth);
     for (std::size_t i = 0; i < depth; ++i) {
       ends.client.post_read(ours.slice(i, 1), theirs.slice(i, 1).remote());
     }
@@ -207,7 +207,7 @@ BOOST_AUTO_TEST_CASE(device_memory_is_lent_only_if_the_provider_will_not_copy_in
   }
   setenv("MLX5_SCATTER_TO_CQE", "0", 1);
   plug_in_again(mlx5);
-  link ends(io, {.lent = 0, .address = at(mlx5.address)});
+  link ends(io, {.receives = 0, .address = at(mlx5.address)});
   ends.server.post_receive(device_memory(ends.server));
   ends.client.post_send(asio::buffer("small", 5));
   BOOST_TEST(values_of<received>(io, ends.server.async_receive()).second.size() == 5U);

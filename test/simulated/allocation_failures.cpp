@@ -13,7 +13,7 @@ constexpr std::size_t message_size = 1000;
 
 /// Holds every spare request of the context, so that those of others have to be allocated.
 struct hoarder : link {
-  explicit hoarder(asio::io_context& io) : link(io, {.lent = 0}) {
+  explicit hoarder(asio::io_context& io) : link(io, {.receives = 0}) {
     const memory_region memory = client.domain().allocate(slot_size);
     for (int request = 0; request < 1000; ++request) {
       client.post_send(memory);

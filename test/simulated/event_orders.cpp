@@ -10,15 +10,16 @@ const std::string end_of_file = error_code(asio::error::eof).message();
 
 /// Each end has its own context, so that one can be held while the other runs. Neither spins.
 struct apart : with_context {
-  static constexpr std::size_t lent = 300;
+  static constexpr std::size_t receives = 300;
 
   apart() {
     configure(io.get_executor(), {.waiting = wait_mode::event});
     configure(client_io.get_executor(), {.waiting = wait_mode::event});
     bool joined = false;
-    asio::co_spawn(
-        io, join(client, server, {.server = {.queues = {.receive_depth = lent}}, .lent = lent}),
-        [&](const std::exception_ptr& /*failure*/) { joined = true; });
+    asio::co_spawn(io,
+                   join(client, server,
+                        {.server = {.queues = {.receive_depth = receives}}, .receives = receives}),
+                   [&](const std::exception_ptr& /*failure*/) { joined = true; });
     run_until(io, [&] {
       serve(client_io);
       return joined;
@@ -159,7 +160,7 @@ BOOST_FIXTURE_TEST_CASE(full_queues_of_many_connections_overrun_nothing, with_co
   const connection_options shallow{.queues = {.send_depth = depth, .receive_depth = depth}};
   std::deque<link> links;
   while (links.size() < 64) {
-    links.emplace_back(io, link_options{.client = shallow, .server = shallow, .lent = depth});
+    links.emplace_back(io, link_options{.client = shallow, .server = shallow, .receives = depth});
   }
   const memory_region payload = links.front().client.domain().allocate(1024);
   fabric::hold_data_path();

@@ -46,7 +46,7 @@ class life {
     acceptor listener(io_, where);
     connection client(io_, options);
     finish(start(client.async_resolve(listener.local_endpoint())));
-    lend(client, 1);
+    post_receives(client, 1);
     const outcome& connected = start(client.async_connect(listener.local_endpoint()));
     listener.async_next_request([this, count = outcomes_.emplace_back().handler()](
                                     error_code code, connection_request next) {
@@ -341,7 +341,7 @@ BOOST_FIXTURE_TEST_CASE(a_machine_without_devices_says_so_until_it_has_one, with
 }
 
 BOOST_FIXTURE_TEST_CASE(the_locked_memory_limit_is_quoted_and_not_fatal, with_context) {
-  link ends(io, {.lent = 1});
+  link ends(io, {.receives = 1});
   const lowered_memory_limit limit(65536);
   const protection_domain domain = ends.client.domain();
   memory_region held = domain.allocate(32768);

@@ -25,7 +25,7 @@ BOOST_AUTO_TEST_CASE(what_follows_a_read_is_fenced_and_nothing_else) {
 
 BOOST_AUTO_TEST_CASE(a_buffer_that_a_handler_lends_is_posted_before_its_send) {
   // With so many at the device, one more would otherwise wait for the end of the turn.
-  link ends(io, {.lent = 64});
+  link ends(io, {.receives = 64});
   std::optional<std::uint64_t> posted_by_then;
   const std::uint64_t before = fabric::traffic().posted_receives;
   ends.server.async_receive([&](error_code /*shows below*/, received request) {
@@ -104,7 +104,7 @@ BOOST_AUTO_TEST_CASE(the_late_completions_of_a_closed_connection_do_not_reach_it
   const endpoint silent = at("198.51.100.99", 1);
   connection stuck(io);
   BOOST_TEST(is(wait_for(io, stuck.async_resolve(silent)), {}));
-  lend(stuck, 4);
+  post_receives(stuck, 4);
   stuck.async_connect(silent, asio::detached);
   run_until(io, [] { return fabric::blocked_calls() == 1; });
 

@@ -161,7 +161,7 @@ BOOST_AUTO_TEST_CASE(a_context_that_may_spin_sleeps_once_the_traffic_stops) {
   for (const wait_mode waiting : {wait_mode::adaptive, wait_mode::busy}) {
     with_context test;
     configure(test.io.get_executor(), {.waiting = waiting});
-    link ends(test.io, {.lent = 16});
+    link ends(test.io, {.receives = 16});
     for (int message = 0; message < 8; ++message) {
       BOOST_TEST(carries_data(test.io, ends));
     }
@@ -181,9 +181,9 @@ BOOST_AUTO_TEST_CASE(a_full_pipeline_posts_and_completes_in_batches) {
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
     BOOST_TEST_INFO_SCOPE(on.name);
     with_context test;
-    link ends(
-        test.io,
-        {.server = {.queues = {.receive_depth = count}}, .lent = count, .address = at(on.address)});
+    link ends(test.io, {.server = {.queues = {.receive_depth = count}},
+                        .receives = count,
+                        .address = at(on.address)});
     pipeline sends{ends.client, count};
     for (int depth = 0; depth < 64; ++depth) {
       sends.send_next();

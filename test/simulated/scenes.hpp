@@ -81,7 +81,7 @@ struct unconfirmed {
     fabric::hold_cm_events(RDMA_CM_EVENT_ESTABLISHED);
     client.async_connect(listener.local_endpoint(), connected.handler());
     server = connection(next_request(io, listener));
-    lend(server, 8);
+    post_receives(server, 8);
     const std::size_t before = fabric::call_count("rdma_accept");
     server.async_accept(accepted.handler());
     run_until(io, [&] { return fabric::call_count("rdma_accept") > before; });

@@ -19,7 +19,7 @@ class impostor {
       : link(io), server(io, options), io_(io) {
     stream::acceptor listener(io, site::here().local);
     BOOST_REQUIRE(is(wait_for(io, link.async_resolve(listener.local_endpoint())), {}));
-    lend(link, 16);
+    post_receives(link, 16);
     ring = link.domain().allocate(4096, remote_access::write);
     const remote_buffer own = ring.remote();
     const stream_hello hello{.is_extended = is_extended,

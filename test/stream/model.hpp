@@ -62,7 +62,7 @@ class model_end {
   struct request {
     detail::stream_protocol::outgoing_word what;
     std::vector<std::byte> copy;
-    std::optional<std::uint64_t> mark;  // If it lends the ring.
+    std::optional<std::uint64_t> mark;  // If the device reads it from the ring.
     bool is_placed = false;
   };
   struct arrival {

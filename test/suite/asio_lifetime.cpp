@@ -58,7 +58,7 @@ BOOST_FIXTURE_TEST_CASE(a_pending_operation_keeps_both_executors_alive, linked) 
 }
 
 BOOST_FIXTURE_TEST_CASE(posted_work_that_waits_for_room_keeps_run_alive, with_context) {
-  link_options options{.lent = 50};
+  link_options options{.receives = 50};
   options.client.queues.send_depth = 2;
   link ends(io, options);
   for (int i = 0; i < 50; ++i) {

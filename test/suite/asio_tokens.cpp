@@ -45,7 +45,7 @@ void use_every_operation(asio::io_context& io, const auto& await) {
   client.async_connect(where, other_side.handler());
   take_request();
   server = connection(std::move(request));
-  lend(server, 1);
+  post_receives(server, 1);
   BOOST_TEST(is(await(server.async_accept()), {}));
   run_until(io, [&] { return other_side.calls == 3; });
   BOOST_TEST(is(await(client.async_connect(where)), asio::error::already_connected));

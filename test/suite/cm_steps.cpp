@@ -89,7 +89,7 @@ BOOST_AUTO_TEST_CASE(a_client_takes_each_step_with_its_own_queue_pair) {
       [](acceptor& listener, cue& other) -> task {
         connection link(co_await listener.async_next_request());
         BOOST_TEST(unpadded(link.private_data()) == "hello");
-        lend(link, 1);
+        post_receives(link, 1);
         co_await link.async_accept(asio::buffer("welcome"));
         co_await other.meet();
         const received message = co_await link.async_receive();

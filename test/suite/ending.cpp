@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(a_disconnect_delivers_everything_before_eof) {
         BOOST_TEST(!self.link.is_connected());
         co_await self.link.async_disconnect();
       },
-      {.lent = count});
+      {.receives = count});
 }
 
 BOOST_AUTO_TEST_CASE(a_reply_that_asked_for_no_completion_counts_as_delivered) {
@@ -177,7 +177,7 @@ BOOST_AUTO_TEST_CASE(memory_opens_only_for_the_access_it_was_given) {
 }
 
 BOOST_AUTO_TEST_CASE(a_peer_that_lends_nothing_cannot_hold_up_a_disconnect) {
-  link_options options{.lent = 0};
+  link_options options{.receives = 0};
   options.client.timeouts.disconnect = 200ms;
   connected_duet(
       io, outlive_the_peer,

@@ -133,7 +133,7 @@ BOOST_AUTO_TEST_CASE(what_was_lent_stays_lent_over_a_failed_connect) {
       [](acceptor& listener, cue& other) -> task {
         (co_await listener.async_next_request()).reject();
         connection link(co_await listener.async_next_request());
-        lend(link, 1);
+        post_receives(link, 1);
         co_await link.async_accept();
         co_await other.meet();
         co_await link.async_receive();
@@ -143,7 +143,7 @@ BOOST_AUTO_TEST_CASE(what_was_lent_stays_lent_over_a_failed_connect) {
       [this](endpoint where, cue& other) -> task {
         connection link(io);
         co_await link.async_resolve(where);
-        lend(link, 1);
+        post_receives(link, 1);
         const error_code ec = co_await code_of(link.async_connect(where));
         BOOST_TEST(is(ec, error::rejected));
         co_await link.async_connect(where);
@@ -191,7 +191,7 @@ BOOST_AUTO_TEST_CASE(a_client_that_has_left_costs_the_server_one_error) {
         co_await other.meet();
         connection built_afterwards(std::move(late));
         for (connection* link : {&early, &built_afterwards}) {
-          lend(*link, 1);
+          post_receives(*link, 1);
           error_code ec = co_await code_of(link->async_accept());
           if (!ec) {
             // iWARP cannot take a request back.
@@ -255,7 +255,7 @@ BOOST_AUTO_TEST_CASE(many_clients_connect_side_by_side_and_send_at_once) {
       [this](acceptor& listener, cue& /*other*/) -> task {
         unsigned served = 0;
         const auto serve = [&served](connection link) -> task {
-          lend(link, 1);
+          post_receives(link, 1);
           co_await link.async_accept();
           const received message = co_await link.async_receive();
           co_await link.async_send(message.data());
@@ -272,7 +272,7 @@ BOOST_AUTO_TEST_CASE(many_clients_connect_side_by_side_and_send_at_once) {
         const auto ask = [&](unsigned number) -> task {
           connection link(io);
           co_await link.async_resolve(where);
-          lend(link, 1);
+          post_receives(link, 1);
           co_await link.async_connect(where);
           const std::string question = pattern(20, number);
           co_await link.async_send(asio::buffer(question));

@@ -12,7 +12,7 @@ asio::awaitable<void> fetch(rdmasio::endpoint server, std::string token) {
   rdmasio::connection c(co_await asio::this_coro::executor);
   co_await c.async_resolve(server);  // address, route, queue pair; optional
   rdmasio::memory_region memory = c.domain().allocate(8192);
-  c.post_receive(memory.slice(0, 4096));  // lent before the peer can send
+  c.post_receive(memory.slice(0, 4096));  // posted before the peer can send
   auto [ec] = co_await c.async_connect(server, asio::buffer(token), asio::as_tuple(asio::deferred));
   if (ec == rdmasio::error::rejected) report(c.rejection().data());
   if (ec) co_return;
@@ -33,7 +33,7 @@ task serve(acceptor& listener, cue& /*other*/) {
     connection link(std::move(request));
     const memory_region treasure = link.domain().allocate(4096, remote_access::read);
     put(treasure, pattern(4096));
-    lend(link, 1);
+    post_receives(link, 1);
     co_await link.async_accept();
     co_await link.async_receive();
     const auto description = treasure.remote().encode();

@@ -127,7 +127,7 @@ BOOST_AUTO_TEST_CASE(receives_scatter_and_may_be_empty) {
         co_await self.link.async_send(asio::buffer("headbody", 8));
         co_await self.link.async_send(asio::const_buffer());
       },
-      {.lent = 0});
+      {.receives = 0});
 }
 
 BOOST_AUTO_TEST_CASE(writes_and_reads_move_a_megabyte) {
@@ -228,7 +228,7 @@ BOOST_AUTO_TEST_CASE(atomics_work_or_are_refused) {
 
 BOOST_AUTO_TEST_CASE(a_full_queue_makes_posts_wait_in_order) {
   static constexpr unsigned count = 300;
-  link_options options{.lent = count};
+  link_options options{.receives = count};
   options.client.queues.send_depth = 4;
   options.server.queues.receive_depth = count;
   connected_duet(
@@ -256,7 +256,7 @@ BOOST_AUTO_TEST_CASE(a_full_queue_makes_posts_wait_in_order) {
 }
 
 BOOST_AUTO_TEST_CASE(more_can_be_lent_than_the_device_holds) {
-  link_options options{.lent = 20};
+  link_options options{.receives = 20};
   options.server.queues.receive_depth = 2;
   connected_duet(
       io,
@@ -318,7 +318,7 @@ BOOST_AUTO_TEST_CASE(a_burst_is_chained_and_a_lone_send_is_not_delayed) {
         BOOST_TEST(self.link.counters().send_completions <= most);
         BOOST_TEST(self.link.counters().bytes_sent == 505U);
       },
-      {.lent = 101});
+      {.receives = 101});
 }
 
 BOOST_AUTO_TEST_CASE(messages_that_have_arrived_can_be_taken_without_waiting) {

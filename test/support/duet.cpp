@@ -78,14 +78,14 @@ void connected_duet(asio::io_context& io, const connected_part& server,
       io,
       [&](acceptor& listener, cue& other) -> task {
         connection link(co_await listener.async_next_request(), options.server);
-        lend(link, options.lent);
+        post_receives(link, options.receives);
         co_await link.async_accept();
         co_await play_connected(server, std::move(link), other);
       },
       [&](endpoint where, cue& other) -> task {
         connection link(io, options.client);
         co_await link.async_resolve(where);
-        lend(link, options.lent);
+        post_receives(link, options.receives);
         co_await link.async_connect(where);
         co_await play_connected(client, std::move(link), other);
       });

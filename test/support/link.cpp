@@ -6,13 +6,13 @@ namespace {
 task accept_one(acceptor& listener, connection& server, link_options options) {
   server =
       connection(server.get_executor(), co_await listener.async_next_request(), options.server);
-  lend(server, options.lent);
+  post_receives(server, options.receives);
   co_await server.async_accept();
 }
 
 }  // namespace
 
-void lend(connection& to, std::size_t count) {
+void post_receives(connection& to, std::size_t count) {
   if (count == 0) {
     return;
   }
@@ -32,7 +32,7 @@ task join(connection& client, connection& server, link_options options) {
   using asio::experimental::awaitable_operators::operator&&;
   acceptor listener(server.get_executor(), options.address ? *options.address : site::here().local);
   co_await client.async_resolve(listener.local_endpoint());
-  lend(client, options.lent);
+  post_receives(client, options.receives);
   co_await (client.async_connect(listener.local_endpoint(), asio::use_awaitable) &&
             accept_one(listener, server, options));
 }

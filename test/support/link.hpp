@@ -7,8 +7,8 @@ namespace rdmasio::test {
 
 inline constexpr std::size_t slot_size = 4096;
 
-/// Lends `count` buffers of `slot_size`.
-void lend(connection& to, std::size_t count);
+/// Posts `count` receives of `slot_size`.
+void post_receives(connection& to, std::size_t count);
 
 /// Everything that the device lets a peer do.
 remote_access full_access(const connection& over);
@@ -27,11 +27,11 @@ connection_request next_request(asio::io_context& io, Acceptor& listener) {
 struct link_options {
   connection_options client{};
   connection_options server{};
-  std::size_t lent = 8;  ///< By each end.
+  std::size_t receives = 8;  ///< By each end.
   std::optional<endpoint> address{};
 };
 
-/// Resolves, lends, connects and accepts. It runs on the context of `server`.
+/// Resolves, posts receives, connects and accepts. It runs on the context of `server`.
 task join(connection& client, connection& server, link_options options = {});
 
 /// Two connected ends on one context, which is not running.

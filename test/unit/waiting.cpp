@@ -11,7 +11,7 @@ namespace rdmasio::test {
 namespace {
 
 using detail::most_helper_threads;
-using detail::most_jobs_per_lane;
+using detail::most_jobs_per_key;
 using detail::spin_policy;
 using decision = spin_policy::decision;
 
@@ -46,9 +46,9 @@ struct stuck_jobs {
   stuck_jobs& operator=(const stuck_jobs&) = delete;
   ~stuck_jobs() { release(); }
 
-  void add(const std::string& lane, std::size_t count) {
+  void add(const std::string& key, std::size_t count) {
     for (added += count; count > 0; --count) {
-      detail::run_on_helper(lane, [this, opened = gate_opened] {
+      detail::run_on_helper(key, [this, opened = gate_opened] {
         ++started;
         if (++running > bound) {
           exceeded = true;
@@ -68,7 +68,7 @@ struct stuck_jobs {
   std::promise<void> gate;
   std::shared_future<void> gate_opened = gate.get_future();
   std::size_t added = 0;
-  std::size_t bound = most_jobs_per_lane;
+  std::size_t bound = most_jobs_per_key;
   std::atomic<std::size_t> started = 0;
   std::atomic<std::size_t> running = 0;
   std::atomic<std::size_t> finished = 0;
@@ -118,9 +118,9 @@ BOOST_AUTO_TEST_CASE(adaptive_mode_is_more_patient_on_a_slow_machine) {
   BOOST_TEST((loop.after(8us) == decision::sleep));
 }
 
-BOOST_AUTO_TEST_CASE(busy_mode_yields_every_turn_and_sleeps_without_traffic) {
+BOOST_AUTO_TEST_CASE(busy_mode_yields_every_iteration_and_sleeps_without_traffic) {
   spinner loop(wait_mode::busy);
-  for (int turn = 0; turn < 3; ++turn) {
+  for (int round = 0; round < 3; ++round) {
     BOOST_TEST(loop.begin());
     BOOST_TEST((loop.after(249us) == decision::spin));
     BOOST_TEST((loop.after(1us) == decision::yield));
@@ -130,7 +130,7 @@ BOOST_AUTO_TEST_CASE(busy_mode_yields_every_turn_and_sleeps_without_traffic) {
   BOOST_TEST(loop.begin());
 }
 
-BOOST_AUTO_TEST_CASE(traffic_renews_patience_but_not_the_turn) {
+BOOST_AUTO_TEST_CASE(traffic_extends_the_spin_but_not_the_iteration) {
   spinner loop(wait_mode::adaptive);
   BOOST_TEST(loop.begin());
   for (int round = 0; round < 6; ++round) {
@@ -144,20 +144,20 @@ BOOST_AUTO_TEST_CASE(traffic_renews_patience_but_not_the_turn) {
 BOOST_AUTO_TEST_SUITE_END()
 BOOST_FIXTURE_TEST_SUITE(helper_threads, stuck_jobs)
 
-BOOST_AUTO_TEST_CASE(a_stuck_lane_delays_no_other) {
+BOOST_AUTO_TEST_CASE(a_stuck_key_delays_no_other) {
   add("stuck", 2 * most_helper_threads);
   std::atomic<bool> served = false;
   detail::run_on_helper("other", [&] { served = true; });
-  run_until(io, [&] { return served && started >= most_jobs_per_lane; });
-  BOOST_TEST(started == most_jobs_per_lane);
+  run_until(io, [&] { return served && started >= most_jobs_per_key; });
+  BOOST_TEST(started == most_jobs_per_key);
   release();
   BOOST_TEST(!exceeded);
 }
 
 BOOST_AUTO_TEST_CASE(threads_are_bounded_and_the_excess_waits) {
   bound = most_helper_threads;
-  for (std::size_t lane = 0; lane < 2 * most_helper_threads; ++lane) {
-    add(std::to_string(lane), 1);
+  for (std::size_t key = 0; key < 2 * most_helper_threads; ++key) {
+    add(std::to_string(key), 1);
   }
   run_until(io, [&] { return started >= most_helper_threads; });
   BOOST_TEST(started == most_helper_threads);
@@ -249,7 +249,7 @@ BOOST_AUTO_TEST_CASE(a_bad_port_is_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(a_slow_lookup_can_be_cancelled_and_delays_no_other) {
-  add("look up localhost", most_jobs_per_lane);
+  add("look up localhost", most_jobs_per_key);
   asio::cancellation_signal signal;
   outcome signalled;
   outcome cancelled;

@@ -7,7 +7,7 @@
 
 namespace rdmasio::bench {
 
-/// One end of an established connection, with its buffers lent.
+/// One end of an established connection, with its buffers posted.
 struct contestant {
   connection link;
   memory_region bulk;

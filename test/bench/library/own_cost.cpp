@@ -3,7 +3,7 @@
 //   bench_own_cost connection|stream|channel callback|coroutine event|busy COUNT
 //
 // It makes COUNT sends of 64 bytes and COUNT receives, `depth` of each at a time, and prints the
-// sender's posts and completions. Lending each receive buffer again is part of the count.
+// sender's posts and completions. Posting each receive again is part of the count.
 #include <array>
 #include <boost/asio/detached.hpp>
 #include <iostream>

@@ -80,7 +80,7 @@ class fabric_link {
 
   std::span<const std::byte> receive(std::size_t /*size*/) {
     if (!last_.empty()) {
-      lend(last_.data());
+      post_receives(last_.data());
       if (counts_credits_ && ++taken_ % (window_ / 2) == 0) {
         post(nullptr, 0);
       }
@@ -127,7 +127,7 @@ class fabric_link {
     check(fi_ep_bind(&*endpoint_, &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_enable(&*endpoint_), "fi_enable");
     for (std::size_t i = 0; i < receive_count(); ++i) {
-      lend(slot(i));
+      post_receives(slot(i));
     }
   }
 
@@ -144,7 +144,7 @@ class fabric_link {
   [[nodiscard]] std::size_t receive_count() const { return window_ + 4; }
   std::byte* slot(std::size_t number) { return &memory_[number * size_]; }
 
-  void lend(std::byte* buffer) {
+  void post_receives(std::byte* buffer) {
     check(fi_recv(&*endpoint_, buffer, size_, fi_mr_desc(&*region_), 0, buffer), "fi_recv");
   }
 
@@ -171,7 +171,7 @@ class fabric_link {
         arrived_.emplace_back(buffer, each.len);
       } else if (buffer != nullptr) {
         ++credits_;
-        lend(buffer);
+        post_receives(buffer);
       }
     }
     return true;
