@@ -12,7 +12,7 @@ class logger;
 
 namespace rdmasio {
 
-/// How a context waits for completions. In every mode its timers and sockets keep their turn.
+/// How a context waits for completions. In every mode its timers and sockets still run.
 enum class wait_mode : std::uint8_t {
   event,     ///< Sleep at once.
   adaptive,  ///< Spin for up to `spin_limit`, but only while spinning has been paying off.
@@ -28,8 +28,8 @@ struct context_options {
 
   std::chrono::microseconds busy_limit{100'000};
 
-  /// Gets connection events and failures, never single transfers. Its sinks run under the
-  /// library's lock, so they must not call rdmasio.
+  /// Gets connection events and failures, never single transfers. Its sinks run where the
+  /// context's handlers do, one at a time, and may call rdmasio.
   std::shared_ptr<spdlog::logger> logger{};
 };
 

@@ -306,26 +306,28 @@ memory_window channel_core::grant(const memory_slice& range, remote_access acces
 }
 
 void channel_core::stop_input() {
-  state_->in.withdraw(any_operation, false);
+  state_->in.cancel_all();
   state_->in.drop_all();
   if (ending()) {
     state_->in.serve();
   }
 }
 
-bool channel_core::withdraw(const std::function<bool(const operation&)>& chosen,
-                            bool about_to_end) {
+void channel_core::cancel_transfer(operation& op) {
+  queues().poll_now();  // So that a transfer that has finished does not count as held.
+  if (op.owner != nullptr && !queues().sends.cancel(op) && !state_->out.cancel(op)) {
+    state_->in.cancel(op);
+  }
+}
+
+bool channel_core::cancel_transfers() {
   if (!state_) {
     return false;
   }
-  queues().poll_now();  // So as not to take finished work for held.
-  send_queue& sends = queues().sends;
-  const bool holds_transfer = sends.withdraw(chosen);
-  if (about_to_end) {
-    sends.mark_aborted(chosen);
-  }
-  const bool holds_send = state_->out.withdraw(chosen, about_to_end);
-  return state_->in.withdraw(chosen, about_to_end) || holds_send || holds_transfer;
+  queues().poll_now();
+  const bool holds_transfer = queues().sends.cancel_all();
+  const bool holds_send = state_->out.cancel_all();
+  return state_->in.cancel_all() || holds_send || holds_transfer;
 }
 
 void channel_core::on_ended() {

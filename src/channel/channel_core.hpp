@@ -57,7 +57,8 @@ class channel_core final : public socket_core {
   bool take_arrivals() override;
   void serve() override;
   void stop_input() override;
-  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) override;
+  void cancel_transfer(operation& op) override;
+  bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
 

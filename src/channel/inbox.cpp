@@ -152,16 +152,31 @@ bool inbox::detach_rendezvous() {
   return true;
 }
 
-bool inbox::withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) {
-  const operation* held = nullptr;
-  if (receives_in_place_ && chosen(*waiting_.front().op) && !detach_rendezvous()) {
-    operation& op = *waiting_.front().op;
-    op.outcome = about_to_end ? asio::error::operation_aborted : op.outcome;
-    held = &op;
+/// Aborts a receive, unless the device holds its destination. Returns whether it did.
+bool inbox::withdraw(waiter& cancelled) {
+  if (receives_in_place_ && &cancelled == &waiting_.front() && !detach_rendezvous()) {
+    return false;
   }
-  waiting_.extract_if([&](const waiter& each) { return each.op != held && chosen(*each.op); },
-                      [this](waiter& each) { finish(each, asio::error::operation_aborted); });
-  return held != nullptr;
+  waiting_.erase(cancelled);
+  finish(cancelled, asio::error::operation_aborted);
+  return true;
+}
+
+bool inbox::cancel(operation& op) {
+  waiter* const found = waiting_.find(op);
+  if (found != nullptr) {
+    withdraw(*found);
+  }
+  return found != nullptr;
+}
+
+bool inbox::cancel_all() {
+  waiting_.for_each([this](waiter& each) {
+    if (!withdraw(each)) {
+      each.op->outcome = asio::error::operation_aborted;
+    }
+  });
+  return !waiting_.empty();
 }
 
 void inbox::on_ended(const error_code& cause) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/assert.hpp>
-#include <functional>
 #include <optional>
 
 #include "channel/message_batch.hpp"
@@ -46,8 +45,10 @@ class inbox {
   /// Completes the receives that can complete, and appends any pull to the link's work chain.
   void serve();
 
-  /// See `socket_core::withdraw`.
-  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end);
+  /// These are as in `socket_core`. A receive stays pending while a memory window is open on its
+  /// destination.
+  bool cancel(operation& op);
+  bool cancel_all();
 
   /// From now on, messages are dropped and offers declined.
   void drop_all() noexcept { drops_ = true; }
@@ -56,7 +57,7 @@ class inbox {
   void on_ended(const error_code& cause);
 
  private:
-  struct waiter : queue_hook {
+  struct waiter : queue_hook, wait_hook {
     operation* op = nullptr;
     std::optional<asio::mutable_buffer> destination;  // Set only for a `sized_operation`.
     memory_slice slice;
@@ -72,13 +73,14 @@ class inbox {
   void hand_over_message();
   void serve_first_waiter();
   bool detach_rendezvous();
+  bool withdraw(waiter& cancelled);
   void finish_first_waiter(const error_code& outcome, std::size_t size = 0);
   void finish(waiter& done, const error_code& outcome);
 
   channel_link& link_;
   node_pool<waiter>& pool_;
   fifo<message_batch> batches_;
-  fifo<waiter> waiting_;
+  operation_queue<waiter> waiting_;
   message_batch* last_offer_ = nullptr;
   rendezvous_receive rendezvous_;
   error_code ending_;

@@ -226,26 +226,47 @@ void outbox::retire_first(const error_code& outcome) {
   }
 }
 
-bool outbox::withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) {
-  bool is_held = false;
-  const auto must_stay = [&](const entry& each) {
-    if (link_.has_reached(each.zero_copy_end)) {
-      return false;
-    }
-    is_held = true;
-    each.op->outcome = about_to_end ? asio::error::operation_aborted : each.op->outcome;
-    return true;
-  };
-  finishing_.extract_if([&](const entry& each) { return chosen(*each.op) && !must_stay(each); },
-                        [this](entry& done) { finish(done, done.op->outcome); });
-  if (!waiting_.empty() && chosen(*waiting_.front().op) && !must_stay(waiting_.front())) {
+/// Stops a send that is in `waiting_`. If the device still reads its memory, it moves to
+/// `finishing_`.
+void outbox::withdraw(entry& unsent) {
+  if (&unsent == &waiting_.front()) {
     // Its last piece may have been posted since the last `serve`.
     const bool has_left = first_is_offered_ && !link_.protocol.is_offering();
     retire_first(has_left ? error_code() : asio::error::operation_aborted);
+  } else {
+    waiting_.erase(unsent);
+    finish(unsent, asio::error::operation_aborted);
   }
-  waiting_.extract_if([&](const entry& each) { return chosen(*each.op) && !must_stay(each); },
-                      [this](entry& unsent) { finish(unsent, asio::error::operation_aborted); });
-  return is_held;
+}
+
+bool outbox::cancel(operation& op) {
+  entry* const unsent = waiting_.find(op);
+  entry* const found = unsent != nullptr ? unsent : finishing_.find(op);
+  if (found == nullptr || !link_.has_reached(found->zero_copy_end)) {
+    return found != nullptr;
+  }
+  if (unsent != nullptr) {
+    withdraw(*unsent);
+  } else {
+    finishing_.erase(*found);
+    finish(*found, op.outcome);
+  }
+  return true;
+}
+
+bool outbox::cancel_all() {
+  while (!waiting_.empty()) {
+    withdraw(waiting_.front());
+  }
+  finishing_.for_each([this](entry& each) {
+    if (link_.has_reached(each.zero_copy_end)) {
+      finishing_.erase(each);
+      finish(each, each.op->outcome);
+    } else {
+      each.op->outcome = asio::error::operation_aborted;
+    }
+  });
+  return !finishing_.empty();
 }
 
 void outbox::fail_all(const error_code& cause) {

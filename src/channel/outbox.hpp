@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
-#include <functional>
 #include <span>
 
 #include "channel/channel_link.hpp"
@@ -56,8 +55,9 @@ class outbox {
     }
   }
 
-  /// See `socket_core::withdraw`.
-  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end);
+  /// These are as in `socket_core`. A send stays pending while the device reads its memory.
+  bool cancel(operation& op);
+  bool cancel_all();
 
   /// Completes every send. Call when the QP is gone.
   void fail_all(const error_code& cause);
@@ -76,7 +76,7 @@ class outbox {
     memory_slice region;
   };
 
-  struct entry : queue_hook {
+  struct entry : queue_hook, wait_hook {
     send_operation* op = nullptr;
     boost::container::small_vector<piece, 2> pieces;
     std::size_t size = 0;
@@ -106,6 +106,7 @@ class outbox {
   std::uint64_t next_mark();
   [[nodiscard]] bool can_post_zero_copy() const noexcept;
   static void copy_out(entry& from, std::byte* place, std::size_t size) noexcept;
+  void withdraw(entry& unsent);
   void retire_first(const error_code& outcome);
   void finish(entry& done, const error_code& outcome);
   void recycle(entry& unused) noexcept;
@@ -114,9 +115,9 @@ class outbox {
   std::shared_ptr<frame_pool> frame_pool_;
   frame_pool::waiter waiter_;
   node_pool<entry>& pool_;
-  fifo<entry> waiting_;
+  operation_queue<entry> waiting_;
   // Sends that are fully posted or have failed, while the device still uses their memory.
-  fifo<entry> finishing_;
+  operation_queue<entry> finishing_;
 
   memory_slice frame_;
   std::size_t frame_end_ = 0;

@@ -63,6 +63,12 @@ received_event copy_event(const rdma_cm_event& event, int errno_after_fetch) {
 }  // namespace
 
 private_bytes copy_of(asio::const_buffer data) {
+  // Less than this is checked later, against the exact limit of the transport.
+  constexpr std::size_t absurd_size = 65536;
+  if (data.size() >= absurd_size) {
+    fail(error::private_data_too_long, "copy private data", {},
+         fmt::format("{} bytes; no transport carries more than 255", data.size()));
+  }
   private_bytes bytes(data.size());
   asio::buffer_copy(asio::buffer(bytes), data);
   return bytes;
@@ -86,7 +92,7 @@ shared_id event_channel::create_id(port_space space) {
 void event_channel::adopt(const shared_id& id) {
   check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
   std::get_deleter<id_deleter>(id)->channel = native_;
-  readable_.look_again();  // The kernel moves the id's events without a wake-up.
+  readable_.cancel_wait();  // The kernel moves the id's events without a wake-up.
 }
 
 void event_channel::read() {

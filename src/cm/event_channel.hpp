@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/descriptor_watch.hpp"
+#include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 

@@ -34,8 +34,7 @@ void handshake_codec::check_length(const connection_info& info, asio::const_buff
   }
 }
 
-diagnostics handshake_codec::reject_if_incompatible(const io_engine& engine,
-                                                    managed_id& request) const {
+diagnostics handshake_codec::reject_if_incompatible(io_engine& engine, managed_id& request) const {
   const connection_info& info = request.info();
   std::string problem = validate(info);
   if (problem.empty()) {

@@ -31,7 +31,7 @@ class handshake_codec {
 
   /// If `validate` fails, rejects the request with a text reason and returns the error. Otherwise
   /// sets this as the request's codec.
-  diagnostics reject_if_incompatible(const io_engine& engine, managed_id& request) const;
+  diagnostics reject_if_incompatible(io_engine& engine, managed_id& request) const;
 
   /// Rejects a request on the application's behalf. A signature and a length let the client
   /// recognise that, and recover exactly `data`.

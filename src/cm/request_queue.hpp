@@ -36,7 +36,7 @@ class request_queue {
   // Each pending client holds a copy, so the use count is their number plus one.
   std::shared_ptr<void> pending_token_ = std::make_shared<char>();
   std::deque<std::unique_ptr<managed_id>> arrived_;
-  fifo<operation> waiting_;
+  operation_queue<> waiting_;
 };
 
 }  // namespace rdmasio::detail

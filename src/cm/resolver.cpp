@@ -1,7 +1,7 @@
 #include <netdb.h>
 
 #include <algorithm>
-#include <list>
+#include <memory>
 #include <rdmasio/resolver.hpp>
 
 #include "core/address_text.hpp"
@@ -67,10 +67,10 @@ class resolver_core final : public core {
     if (service.find_first_not_of("+- 0123456789") == std::string::npos) {
       parse_port(service, host + ":" + service);
     }
-    std::list<lookup> added(1);
+    auto added = std::make_unique<lookup>();
     const auto found = std::make_shared<results_type>();
-    added.front().op = &op;
-    added.front().call.start(
+    added->op = &op;
+    added->call.start(
         engine(), "look up " + host, [=] { *found = look_up(host, service); },
         [this, &op, found](const diagnostics& outcome) {
           op.results = {std::move(*found)};
@@ -79,7 +79,7 @@ class resolver_core final : public core {
           }
           finish(op, outcome.code);
         });
-    lookups_.splice(lookups_.end(), added);
+    lookups_.push(*added.release());
   }
 
   void cancel(operation& op, asio::cancellation_type /*type*/) override {
@@ -93,17 +93,18 @@ class resolver_core final : public core {
   }
 
  private:
-  struct lookup {
+  struct lookup : wait_hook {
     operation* op = nullptr;
     blocking_call call;
   };
 
   void finish(operation& op, const error_code& outcome) {
-    lookups_.remove_if([&op](const lookup& each) { return each.op == &op; });
+    const std::unique_ptr<lookup> done(lookups_.find(op));
+    lookups_.erase(*done);
     engine().complete(op, outcome);
   }
 
-  std::list<lookup> lookups_;
+  operation_queue<lookup> lookups_;  // Owns its entries.
 };
 
 }  // namespace

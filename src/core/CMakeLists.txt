@@ -4,19 +4,21 @@ target_sources(rdmasio_objects PRIVATE
   blocking_call.cpp
   cancel_link.cpp
   context.cpp
+  context_executor.cpp
   core.cpp
   deadline.cpp
   deferred_release.cpp
   descriptor_watch.cpp
   diagnostics.cpp
+  dispatcher.cpp
   endpoint.cpp
+  engine_service.cpp
   error.cpp
   failure.cpp
   helper_pool.cpp
   interruption.cpp
-  log.cpp
   io_engine.cpp
-  engine_service.cpp
+  log_queue.cpp
   recycler.cpp
   timeout.cpp
 )

@@ -6,15 +6,13 @@
 namespace rdmasio {
 
 void configure(const executor_argument& executor, context_options options) {
-  const auto io_engine = detail::io_engine::of(executor.get());
-  const auto held = io_engine->lock();
-  io_engine->configure(std::move(options));
+  detail::io_engine::of(executor.get())->configure(std::move(options));
 }
 
 context_counters counters_of(const executor_argument& executor) {
-  const auto io_engine = detail::io_engine::of(executor.get());
-  const auto held = io_engine->lock();
-  return io_engine->current_totals();
+  const auto engine = detail::io_engine::of(executor.get());
+  const auto held = engine->lock();
+  return engine->current_totals();
 }
 
 counters& counters::operator+=(const counters& other) noexcept {

@@ -88,8 +88,6 @@ Core& core_of(core_pointer& slot, const bound_executor& io, const Args&... args)
 /// For an operation whose outcome is known at its start. Takes the lock.
 void complete_at_once(const bound_executor& io, operation& op, const error_code& outcome);
 
-inline bool any_operation(const operation& /*each*/) noexcept { return true; }
-
 inline bool is_terminal(asio::cancellation_type type) noexcept {
   return (type & asio::cancellation_type::terminal) != asio::cancellation_type::none;
 }

@@ -5,6 +5,8 @@
 #include <rdmasio/detail/recycler.hpp>
 #include <utility>
 
+#include "core/io_engine.hpp"
+
 namespace rdmasio::detail {
 
 descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
@@ -15,7 +17,7 @@ descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
       self_(std::make_shared<descriptor_watch*>(this)) {
   check(::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK),
         "make a descriptor non-blocking");
-  engine_.keep_waiting(*this);
+  engine_.add_watch(*this);
   descriptor_.assign(descriptor);
 }
 
@@ -24,29 +26,31 @@ descriptor_watch::~descriptor_watch() {
   descriptor_.release();
 }
 
-/// It names its allocator itself: behind `bind_allocator`, Asio would also handle an executor.
-struct descriptor_watch::waker {
+/// It names its allocator itself, because `bind_allocator` would make Asio track an executor too.
+struct descriptor_watch::wait_handler {
   using allocator_type = recycler<void>;
 
   [[nodiscard]] allocator_type get_allocator() const noexcept { return {}; }
 
   void operator()(const error_code& /*cancelled*/) const {
-    engine->wake([this] {
-      if (descriptor_watch* const watch = *self) {
-        engine->keep_waiting(*watch);
-        watch->on_readable_();
-      }
-    });
+    handlers->on_wait_ended(*self, discounted_from);
   }
 
-  io_engine* engine;
+  dispatcher* handlers;
+  asio::io_context* discounted_from;
   std::shared_ptr<descriptor_watch*> self;
 };
 
-void descriptor_watch::start_wait() {
-  descriptor_.async_wait(asio::posix::descriptor_base::wait_read, waker{&engine_, self_});
+void descriptor_watch::start_wait(asio::io_context* discounted_from) {
+  descriptor_.async_wait(asio::posix::descriptor_base::wait_read,
+                         wait_handler{&engine_.handlers(), discounted_from, self_});
 }
 
-void descriptor_watch::cancel_wait() { descriptor_.cancel(); }
+void descriptor_watch::change_executor() {
+  asio::posix::stream_descriptor moved(engine_.executor());
+  const int descriptor = descriptor_.release();  // This ends the current wait.
+  descriptor_ = std::move(moved);
+  descriptor_.assign(descriptor);
+}
 
 }  // namespace rdmasio::detail

@@ -1,35 +1,49 @@
 #pragma once
 
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <functional>
 #include <memory>
 
-#include "core/io_engine.hpp"
+#include "core/failure.hpp"
+#include "core/tagged_list.hpp"
 
 namespace rdmasio::detail {
 
+class dispatcher;
+class io_engine;
+
 /// Calls `on_readable`, under the engine's lock, whenever a descriptor may have something to read.
 /// It makes the descriptor non-blocking, does not own it, and does not keep `run()` alive.
-class descriptor_watch final : private background_wait {
+class descriptor_watch final : public tagged_hook<descriptor_watch>,
+                               public tagged_hook<dispatcher> {
  public:
   descriptor_watch(io_engine& engine, int descriptor, std::function<void()> on_readable);
   descriptor_watch(const descriptor_watch&) = delete;
   descriptor_watch& operator=(const descriptor_watch&) = delete;
-  ~descriptor_watch() override;
+  ~descriptor_watch();
 
-  /// For a descriptor that may have become readable without waking its waiters.
-  void look_again() { cancel_wait(); }
+  /// Ends the current Asio wait as if the descriptor were readable. This is for a descriptor that
+  /// may have become readable without waking its waiters.
+  void cancel_wait() { descriptor_.cancel(); }
+
+  // ---- For the engine and its dispatcher ----
+
+  void notify() const { on_readable_(); }
+
+  /// `discounted_from` is the context whose count of work will not include the wait, if any.
+  void start_wait(asio::io_context* discounted_from);
+
+  /// Moves the descriptor to the engine's current executor.
+  void change_executor();
 
  private:
-  struct waker;
-
-  void start_wait() override;
-  void cancel_wait() override;
+  struct wait_handler;
 
   io_engine& engine_;
   asio::posix::stream_descriptor descriptor_;
   std::function<void()> on_readable_;
-  std::shared_ptr<descriptor_watch*> self_;  // Null once destroyed; a handler may outlive us.
+  std::shared_ptr<descriptor_watch*> self_;  // Null once destroyed, for a handler that runs later.
 };
 
 }  // namespace rdmasio::detail

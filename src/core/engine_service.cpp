@@ -1,38 +1,11 @@
+// The Asio service that owns the engine of an execution context.
 #include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/strand.hpp>
 #include <rdmasio/detail/initiation.hpp>
-#include <typeinfo>
 
 #include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 namespace {
-
-template <class Executor>
-const Executor* target_of(const asio::any_io_executor& executor) {
-  // Before Boost 1.82, target() does not check the type.
-  return executor.target_type() == typeid(Executor) ? executor.target<Executor>() : nullptr;
-}
-
-asio::any_io_executor plain(const asio::any_io_executor& executor) {
-  return asio::prefer(executor, asio::execution::outstanding_work_t::untracked,
-                      asio::execution::blocking_t::possibly, asio::execution::relationship_t::fork);
-}
-
-asio::io_context* io_context_behind(const asio::any_io_executor& wrapped) {
-  using native = asio::io_context::executor_type;
-  const asio::any_io_executor executor = plain(wrapped);
-  if (const auto* direct = target_of<native>(executor)) {
-    return &direct->context();
-  }
-  if (const auto* strand = target_of<asio::strand<native>>(executor)) {
-    return &strand->get_inner_executor().context();
-  }
-  if (const auto* strand = target_of<asio::strand<asio::any_io_executor>>(executor)) {
-    return io_context_behind(strand->get_inner_executor());
-  }
-  return nullptr;
-}
 
 class engine_service final : public asio::execution_context::service {
  public:
@@ -40,13 +13,21 @@ class engine_service final : public asio::execution_context::service {
 
   explicit engine_service(asio::execution_context& context) : service(context) {}
 
-  std::shared_ptr<io_engine> get(const asio::any_io_executor& executor) {
+  /// An engine that was made from a wrapper of unknown type changes to the context's own executor
+  /// as soon as an object shows it.
+  std::shared_ptr<io_engine> get(const asio::any_io_executor& of_object) {
     const std::scoped_lock lock(mutex_);
-    if (!engine_) {
-      asio::io_context* const context = io_context_behind(executor);
-      engine_ = std::make_shared<io_engine>(
-          context != nullptr ? context->get_executor() : plain(executor), context);
+    if (has_native_executor_) {
+      return engine_;
     }
+    const context_executor executor(of_object);
+    if (!engine_) {
+      engine_ = std::make_shared<io_engine>(executor);
+    } else if (executor.is_native()) {
+      const auto held = engine_->lock();
+      engine_->use_executor(executor);
+    }
+    has_native_executor_ = executor.is_native();
     return engine_;
   }
 
@@ -59,6 +40,7 @@ class engine_service final : public asio::execution_context::service {
 
   std::mutex mutex_;
   std::shared_ptr<io_engine> engine_;
+  bool has_native_executor_ = false;
 };
 
 }  // namespace
@@ -69,15 +51,18 @@ std::shared_ptr<io_engine> io_engine::of(const asio::any_io_executor& executor) 
   }
   asio::execution_context& context = asio::query(executor, asio::execution::context);
   if (!asio::has_service<engine_service>(context)) {
-    // Services shut down newest first, and ours needs the descriptors' to be there still.
-    const asio::posix::stream_descriptor starts_its_service(executor);
+    // Services shut down in reverse order of creation, and ours still needs Asio's reactor then.
+    const asio::posix::stream_descriptor creates_the_reactor(executor);
   }
   return asio::use_service<engine_service>(context).get(executor);
 }
 
 bound_executor bind_to_engine(const asio::any_io_executor& executor) {
-  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
-  return {executor, executor == engine->executor(), engine->context()};
+  io_engine::of(executor);
+  const asio::execution_context* const context = &asio::query(executor, asio::execution::context);
+  const bool is_native = executor.target_type() == typeid(asio::io_context::executor_type) ||
+                         executor.target_type() == typeid(asio::thread_pool::executor_type);
+  return {executor, context, is_native ? delivery::direct : delivery_through(executor, context)};
 }
 
 }  // namespace rdmasio::detail

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <new>
+#include <stdexcept>
 #include <system_error>
 #include <utility>
 
@@ -33,6 +34,8 @@ diagnostics current_failure() {
   } catch (const std::system_error& failure) {
     return {.code = system_error_from(failure.code().value()), .detail = failure.what()};
   } catch (const std::bad_alloc&) {
+    return {.code = asio::error::no_memory};
+  } catch (const std::length_error&) {
     return {.code = asio::error::no_memory};
   }
 }

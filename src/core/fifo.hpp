@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/assert.hpp>
 #include <cstddef>
 #include <iterator>
 #include <rdmasio/detail/operation.hpp>
@@ -7,8 +8,8 @@
 
 namespace rdmasio::detail {
 
-/// An intrusive queue that owns nothing. A message passes through five of these, and each step
-/// takes a third of the instructions that it does in `boost::intrusive::slist`.
+/// A singly linked intrusive queue that owns nothing. A message passes through several of these,
+/// and each step takes a third of the instructions that it takes in `boost::intrusive::slist`.
 template <class T>
 class fifo {
  public:
@@ -49,6 +50,7 @@ class fifo {
   }
 
   T& pop() noexcept {
+    BOOST_ASSERT(!empty());
     queue_hook& hook = *first_;
     first_ = hook.next;
     if (first_ == nullptr) {
@@ -67,17 +69,6 @@ class fifo {
     }
     *std::exchange(earlier.end_, &earlier.first_) = first_;
     first_ = std::exchange(earlier.first_, nullptr);
-  }
-
-  /// Takes out the items that are `chosen`, in order, and gives each to `dispose`.
-  template <class Chosen, class Dispose>
-  void extract_if(Chosen chosen, Dispose dispose) {
-    fifo all;
-    all.prepend(*this);
-    while (!all.empty()) {
-      T& item = all.pop();
-      chosen(item) ? dispose(item) : push(item);
-    }
   }
 
  private:

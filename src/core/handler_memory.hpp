@@ -11,7 +11,7 @@ namespace rdmasio::detail {
 /// is done with the memory before it runs the handler.
 class handler_memory {
  public:
-  /// Post the result to an `io_context`'s own executor: a type-erased one ignores allocators.
+  /// Post the result to a context's own executor, because a type-erased one ignores allocators.
   template <class Handler>
   auto bind(Handler handler) noexcept {
     return boost::asio::bind_allocator(allocator<void>(*this), std::move(handler));
@@ -22,20 +22,20 @@ class handler_memory {
   struct allocator {
     using value_type = T;
 
-    explicit allocator(handler_memory& in) noexcept : room(&in) {}
+    explicit allocator(handler_memory& in) noexcept : memory(&in) {}
     template <class Other>
-    allocator(const allocator<Other>& other) noexcept : room(other.room) {}
+    allocator(const allocator<Other>& other) noexcept : memory(other.memory) {}
 
     T* allocate(std::size_t /*one*/) noexcept {
       static_assert(sizeof(T) <= size && alignof(T) <= alignof(std::max_align_t));
-      void* const memory = room->bytes_.data();
-      return static_cast<T*>(memory);
+      void* const bytes = memory->bytes_.data();
+      return static_cast<T*>(bytes);
     }
-    void deallocate(T* /*memory*/, std::size_t /*one*/) noexcept {}
+    void deallocate(T* /*block*/, std::size_t /*one*/) noexcept {}
 
     friend bool operator==(const allocator&, const allocator&) = default;
 
-    handler_memory* room;
+    handler_memory* memory;
   };
 
   static constexpr std::size_t size = 128;

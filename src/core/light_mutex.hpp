@@ -9,8 +9,8 @@
 
 namespace rdmasio::detail {
 
-/// A mutex whose uncontended paths are one instruction each. `std::mutex` takes sixty for the two,
-/// three times for every message.
+/// A mutex whose uncontended lock and unlock are one instruction each. `std::mutex` takes sixty for
+/// the pair, and each message needs three pairs.
 class light_mutex {
  public:
   bool try_lock() noexcept {
@@ -28,6 +28,11 @@ class light_mutex {
     if (state_.exchange(unlocked, std::memory_order_release) == contended) [[unlikely]] {
       wake_one();
     }
+  }
+
+  /// For the holder: whether another thread may be waiting.
+  [[nodiscard]] bool is_contended() const noexcept {
+    return state_.load(std::memory_order_relaxed) == contended;
   }
 
  private:

@@ -45,7 +45,7 @@ class mailbox {
   }
 
   std::deque<Event> events_;
-  fifo<operation> waiting_;
+  operation_queue<> waiting_;
 };
 
 }  // namespace rdmasio::detail

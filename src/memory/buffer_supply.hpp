@@ -41,7 +41,7 @@ class buffer_supply {
   buffer_pool_options options_;
   std::size_t stride_;
   std::shared_ptr<free_list> free_list_;
-  fifo<operation> waiting_;
+  operation_queue<> waiting_;
   blocking_call growing_;
   clock::time_point next_attempt_;  // After a memory shortage, no growth before this.
   // A failure to grow while no operation was waiting, for `try_acquire` to throw.

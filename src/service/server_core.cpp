@@ -10,10 +10,8 @@ namespace rdmasio::detail {
 namespace {
 
 bool is_running_here(const asio::any_io_executor& executor) {
-  using native = asio::io_context::executor_type;
-  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
-  return engine->context() != nullptr &&
-         engine->executor().target<native>()->running_in_this_thread();
+  asio::io_context* const context = context_executor(executor).io_context();
+  return context != nullptr && context->get_executor().running_in_this_thread();
 }
 
 }  // namespace

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <boost/assert.hpp>
 #include <chrono>
-#include <deque>
 #include <functional>
+#include <memory>
 #include <utility>
 
 #include "core/core.hpp"
@@ -34,8 +33,8 @@ class wait_queue {
   /// previous call.
   void join(operation& op, Result& result, time_point expiry = time_point::max()) {
     self().start(op, [&] {
-      BOOST_ASSERT(self().waiters.empty() || self().waiters.back().expiry <= expiry);
-      self().waiters.push_back({&op, &result, expiry});
+      self().waiters.push(*new waiter{{}, &op, &result, expiry});
+      ++self().count;
     });
   }
 
@@ -82,11 +81,11 @@ class wait_queue {
   }
 
   [[nodiscard]] std::size_t size() const {
-    return self().locked([this] { return self().waiters.size(); });
+    return self().locked([this] { return self().count; });
   }
 
  private:
-  struct waiter {
+  struct waiter : wait_hook {
     operation* op;
     Result* result;
     time_point expiry;
@@ -96,14 +95,13 @@ class wait_queue {
     using core::core;
 
     void cancel(operation& op, asio::cancellation_type /*type*/) override {
-      const auto found = std::ranges::find(waiters, &op, &waiter::op);
-      BOOST_ASSERT(found != waiters.end());
-      if (is_serving && found == waiters.begin()) {
+      waiter* const found = waiters.find(op);
+      BOOST_ASSERT(found != nullptr);
+      if (is_serving && found == &waiters.front()) {
         was_cancelled_meanwhile = true;
         return;
       }
-      waiters.erase(found);
-      engine().complete(op, asio::error::operation_aborted);
+      finish(*found, asio::error::operation_aborted);
       if (notice) {
         notice();
       }
@@ -111,10 +109,14 @@ class wait_queue {
 
     void close() override { finish_all(asio::error::operation_aborted); }
 
-    void finish_first(const error_code& outcome) {
-      engine().complete(*waiters.front().op, outcome);
-      waiters.pop_front();
+    void finish(waiter& entry, const error_code& outcome) {
+      const std::unique_ptr<waiter> done(&entry);
+      waiters.erase(entry);
+      --count;
+      engine().complete(*entry.op, outcome);
     }
+
+    void finish_first(const error_code& outcome) { finish(waiters.front(), outcome); }
 
     void finish_all(const error_code& outcome) {
       while (!waiters.empty()) {
@@ -122,7 +124,8 @@ class wait_queue {
       }
     }
 
-    std::deque<waiter> waiters;
+    operation_queue<waiter> waiters;  // Owns its entries.
+    std::size_t count = 0;
     std::function<void()> notice;
     bool is_serving = false;
     bool was_cancelled_meanwhile = false;

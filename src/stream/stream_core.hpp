@@ -31,7 +31,7 @@ class stream_core final : public socket_core {
   /// The operations that wait to read, or to write.
   template <class Buffer>
   struct direction {
-    struct waiter : queue_hook {
+    struct waiter : queue_hook, wait_hook {
       sized_operation* op = nullptr;
       boost::container::static_vector<Buffer, most_stream_buffers> buffers;
     };
@@ -39,7 +39,7 @@ class stream_core final : public socket_core {
     explicit direction(io_engine& engine) : pool(engine.service<node_pool<waiter>>()) {}
 
     node_pool<waiter>& pool;
-    fifo<waiter> waiting;
+    operation_queue<waiter> waiting;
     deadline expiry;
     bool has_expired = false;
   };
@@ -52,7 +52,8 @@ class stream_core final : public socket_core {
   bool take_arrivals() override;
   void serve() override;
   void stop_input() override;
-  bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) override;
+  void cancel_transfer(operation& op) override;
+  bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
   [[nodiscard]] bool has_finished_data() const noexcept override;
@@ -67,8 +68,9 @@ class stream_core final : public socket_core {
   template <class Buffer>
   bool serve_waiting(direction<Buffer>& way);
   template <class Buffer>
-  void fail_waiting(direction<Buffer>& way, const error_code& cause,
-                    const std::function<bool(const operation&)>& chosen = any_operation);
+  void fail_waiting(direction<Buffer>& way, const error_code& cause);
+  template <class Buffer>
+  bool cancel_waiting(direction<Buffer>& way, operation& op);
   template <class Buffer>
   void set_expiry(direction<Buffer>& way, std::optional<deadline::clock::duration> limit);
 

@@ -113,24 +113,39 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
 }
 
 template <class Buffer>
-void stream_core::fail_waiting(direction<Buffer>& way, const error_code& cause,
-                               const std::function<bool(const operation&)>& chosen) {
-  way.waiting.extract_if([&](const auto& entry) { return chosen(*entry.op); },
-                         [&](auto& entry) {
-                           engine().complete(*entry.op, cause);
-                           way.pool.give_back(entry);
-                         });
+void stream_core::fail_waiting(direction<Buffer>& way, const error_code& cause) {
+  while (!way.waiting.empty()) {
+    auto& entry = way.waiting.pop();
+    engine().complete(*entry.op, cause);
+    way.pool.give_back(entry);
+  }
 }
 
-bool stream_core::withdraw(const std::function<bool(const operation&)>& chosen,
-                           bool /*about_to_end*/) {
-  fail_waiting(reads_, asio::error::operation_aborted, chosen);
-  fail_waiting(writes_, asio::error::operation_aborted, chosen);
+template <class Buffer>
+bool stream_core::cancel_waiting(direction<Buffer>& way, operation& op) {
+  auto* const entry = way.waiting.find(op);
+  if (entry != nullptr) {
+    way.waiting.erase(*entry);
+    engine().complete(op, asio::error::operation_aborted);
+    way.pool.give_back(*entry);
+  }
+  return entry != nullptr;
+}
+
+void stream_core::cancel_transfer(operation& op) {
+  if (!cancel_waiting(reads_, op)) {
+    cancel_waiting(writes_, op);
+  }
+}
+
+bool stream_core::cancel_transfers() {
+  fail_waiting(reads_, asio::error::operation_aborted);
+  fail_waiting(writes_, asio::error::operation_aborted);
   return false;
 }
 
 void stream_core::stop_input() {
-  withdraw(any_operation, false);
+  cancel_transfers();
   protocol().drop_input();
   if (ending()) {
     incoming_ = {};

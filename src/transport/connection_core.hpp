@@ -177,7 +177,7 @@ class connection_core final : public core,
   void finish_ending();
   void on_disconnect_answered(const diagnostics& outcome);
   void on_disconnect_overdue();
-  void abort(const std::function<bool(const operation&)>& chosen);
+  void abort();
   [[nodiscard]] bool may_be_removal() const;
   [[nodiscard]] error_code code_for_transfers() const;
   [[nodiscard]] error_code close_status() const;
@@ -208,8 +208,8 @@ class connection_core final : public core,
   diagnostics lost_request_;  // For the accept that is yet to come.
   bool peer_spoke_ = false;
   bool probed_ = false;
-  fifo<operation> disconnects_;
-  fifo<operation> end_waits_;
+  operation_queue<> disconnects_;
+  operation_queue<> end_waits_;
 };
 
 }  // namespace rdmasio::detail

@@ -285,8 +285,7 @@ void connection_core::on_disconnect_overdue() {
 }
 
 /// Ends the connection now, because the device must let go of a cancelled operation's memory.
-void connection_core::abort(const std::function<bool(const operation&)>& chosen) {
-  queues_.sends.mark_aborted(chosen);
+void connection_core::abort() {
   end(local_cause(asio::error::connection_aborted,
                   "an operation was cancelled while the device held its work"));
 }
@@ -302,18 +301,18 @@ void connection_core::cancel(operation& op, asio::cancellation_type type) {
   if (queues_.receives.cancel(op) || engine().abort_if_in(end_waits_, op)) {
     return;
   }
-  const auto is_it = [&op](const operation& each) { return &each == &op; };
   if (&op == handshake_) {
     if (is_terminal(type)) {
       fail_handshake({asio::error::operation_aborted, handshake_step_.text()});
     }
-  } else if (std::ranges::any_of(disconnects_, is_it)) {
+  } else if (disconnects_.find(op) != nullptr) {
     if (is_terminal(type)) {
       engine().abort_if_in(disconnects_, op);
-      abort(is_it);
+      abort();
     }
-  } else if (queues_.sends.withdraw(is_it) && is_terminal(type)) {
-    abort(is_it);
+  } else if (queues_.sends.cancel(op) && op.owner != nullptr && is_terminal(type)) {
+    op.outcome = asio::error::operation_aborted;
+    abort();
   }
 }
 
@@ -325,8 +324,8 @@ void connection_core::cancel_all() {
   }
   const bool was_disconnecting = !disconnects_.empty();
   engine().complete_all(disconnects_, asio::error::operation_aborted);
-  if (queues_.sends.withdraw(any_operation) || was_disconnecting) {
-    abort(any_operation);
+  if (queues_.sends.cancel_all() || was_disconnecting) {
+    abort();
   }
 }
 
@@ -335,7 +334,7 @@ void connection_core::close() {
   engine().complete_all(disconnects_, aborted);
   if (phase_ >= phase::connected && phase_ != phase::ended) {
     // Small sends have completed already, so they are posted before the end.
-    queues_.sends.withdraw(any_operation);
+    queues_.sends.cancel_all();
     queues_.sends.post_waiting();
     queues_.receives.fail_waiting(aborted);
     phase_ = phase::ending;

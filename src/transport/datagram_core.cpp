@@ -79,6 +79,8 @@ void datagram_core::look_up(lookup_operation& op, const endpoint& remote,
   }
   lookup& pending = lookups_.emplace_back(engine());
   pending.op = &op;
+  pending.position = std::prev(lookups_.end());
+  pending_lookups_.push(pending);
   then(pending, [&] {
     pending.private_data = copy_of(private_data);
     pending.limit.set(engine(), options_.lookup_timeout, [this, &pending, remote] {
@@ -123,6 +125,8 @@ void datagram_core::finish(lookup& pending, const diagnostics& outcome) {
   engine().complete(*std::exchange(pending.op, nullptr), outcome.code);
   pending.limit.cancel();
   pending.id.close();
+  pending_lookups_.erase(pending);
+  finished_lookups_.splice(finished_lookups_.end(), lookups_, pending.position);
   engine().defer(*this);
 }
 
@@ -152,30 +156,35 @@ void datagram_core::run_deferred() {
     release(fault_.code);
     record(fault_);
   }
-  lookups_.remove_if([](const lookup& each) { return each.op == nullptr; });
+  finished_lookups_.clear();
 }
 
-void datagram_core::withdraw(const std::function<bool(const operation&)>& chosen,
-                             const error_code& cause) {
-  for (lookup& each : lookups_) {
-    if (each.op != nullptr && chosen(*each.op)) {
-      finish(each, {cause, "look up " + each.id.info().addresses.remote.to_string()});
-    }
+void datagram_core::fail_lookup(lookup& pending, const error_code& cause) {
+  finish(pending, {cause, "look up " + pending.id.info().addresses.remote.to_string()});
+}
+
+void datagram_core::fail_waiting(const error_code& cause) {
+  while (!lookups_.empty()) {
+    fail_lookup(lookups_.front(), cause);
   }
   if (is_open()) {
-    groups().withdraw(chosen, cause);
-    queue().withdraw(chosen, cause);
+    groups().fail_joins(cause);
+    queue().fail_waiting(cause);
   }
 }
 
 void datagram_core::cancel(operation& op, asio::cancellation_type /*type*/) {
-  withdraw([&op](const operation& each) { return &each == &op; }, asio::error::operation_aborted);
+  if (lookup* const pending = pending_lookups_.find(op)) {
+    fail_lookup(*pending, asio::error::operation_aborted);
+  } else if (!groups().cancel(op)) {
+    queue().cancel(op);
+  }
 }
 
-void datagram_core::cancel_all() { withdraw(any_operation, asio::error::operation_aborted); }
+void datagram_core::cancel_all() { fail_waiting(asio::error::operation_aborted); }
 
 void datagram_core::release(const error_code& cause) {
-  withdraw(any_operation, cause);
+  fail_waiting(cause);
   groups_.reset();
   if (queue_) {
     queue_->fail_all(cause);
@@ -186,7 +195,7 @@ void datagram_core::release(const error_code& cause) {
 
 void datagram_core::close() {
   release(asio::error::operation_aborted);
-  lookups_.clear();
+  finished_lookups_.clear();
   fault_ = {};
 }
 

@@ -38,19 +38,21 @@ class datagram_core final : public core, private id_observer, private deferred_t
   [[nodiscard]] const datagram_options& options() const noexcept { return options_; }
 
  private:
-  struct lookup {
+  struct lookup : wait_hook {
     explicit lookup(io_engine& engine) : id(engine, port_space::datagram) {}
 
     lookup_operation* op = nullptr;
     managed_id id;
     private_bytes private_data;
     deadline limit;
+    std::list<lookup>::iterator position;
   };
 
   continuation then(lookup& pending, std::function<void()> next);
   void on_address_resolved(lookup& pending);
   void finish(lookup& pending, const diagnostics& outcome);
-  void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
+  void fail_lookup(lookup& pending, const error_code& cause);
+  void fail_waiting(const error_code& cause);
   void release(const error_code& cause);
   void require_open() const;
 
@@ -64,6 +66,8 @@ class datagram_core final : public core, private id_observer, private deferred_t
   std::optional<datagram_queue> queue_;
   std::optional<multicast_groups> groups_;
   std::list<lookup> lookups_;
+  operation_queue<lookup> pending_lookups_;  // The same, indexed by their operations.
+  std::list<lookup> finished_lookups_;
   diagnostics fault_;  // What closed the socket, if not the caller.
 };
 

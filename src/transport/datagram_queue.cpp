@@ -118,11 +118,13 @@ void datagram_queue::on_route(const peer_access::route_key& key,
   if (outcome.code) {
     report_.on_failed_operation(outcome);
   }
-  need_route_.extract_if([&](const request& each) { return peer_access::key_of(each.peer) == key; },
-                         [&](request& each) {
-                           each.route = route;
-                           route ? need_slot_.push(each) : finish(each, outcome.code);
-                         });
+  need_route_.for_each([&](request& each) {
+    if (peer_access::key_of(each.peer) == key) {
+      need_route_.erase(each);
+      each.route = route;
+      route ? need_slot_.push(each) : finish(each, outcome.code);
+    }
+  });
   post_sends();
 }
 
@@ -243,19 +245,31 @@ void datagram_queue::finish(request& done, const error_code& outcome, std::size_
   pool_.give_back(done);
 }
 
-void datagram_queue::withdraw(const std::function<bool(const operation&)>& chosen,
-                              const error_code& cause) {
-  for (fifo<request>* queue : {&need_slot_, &need_route_, &receivers_}) {
-    queue->extract_if([&](const request& each) { return chosen(*each.op); },
-                      [&](request& each) { finish(each, cause); });
+void datagram_queue::cancel(operation& op) {
+  for (operation_queue<request>* queue : {&need_slot_, &need_route_, &receivers_}) {
+    if (request* const found = queue->find(op)) {
+      queue->erase(*found);
+      finish(*found, asio::error::operation_aborted);
+      return;
+    }
+  }
+}
+
+void datagram_queue::fail_waiting(const error_code& cause) {
+  for (operation_queue<request>* queue : {&need_slot_, &need_route_, &receivers_}) {
+    while (!queue->empty()) {
+      finish(queue->pop(), cause);
+    }
   }
 }
 
 void datagram_queue::fail_all(const error_code& cause) {
   faulted_ = true;
   native_.reset();  // The QP must be destroyed before the address handles of its posted sends.
-  need_slot_.prepend(posted_);
-  withdraw(any_operation, cause);
+  while (!posted_.empty()) {
+    finish(posted_.pop(), cause);
+  }
+  fail_waiting(cause);
 }
 
 }  // namespace rdmasio::detail

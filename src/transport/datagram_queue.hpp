@@ -38,8 +38,11 @@ class datagram_queue final : private completion_sink, private device_listener {
   void receive(size_operation& op, std::span<const asio::mutable_buffer> buffers,
                datagram_peer& sender);
 
-  /// Fails the `chosen` operations that are not posted to the device.
-  void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
+  /// Aborts `op` if it is a receive, or a send that is not posted yet.
+  void cancel(operation& op);
+
+  /// Fails the receives, and the sends that are not posted yet.
+  void fail_waiting(const error_code& cause);
 
   /// Destroys the queue pair, and fails every operation.
   void fail_all(const error_code& cause);
@@ -49,7 +52,7 @@ class datagram_queue final : private completion_sink, private device_listener {
   [[nodiscard]] const std::shared_ptr<ibv_qp>& native() const noexcept { return native_; }
 
  private:
-  struct request : queue_hook {
+  struct request : queue_hook, wait_hook {
     size_operation* op = nullptr;
     std::vector<asio::const_buffer> source;
     datagram_peer peer;
@@ -85,12 +88,12 @@ class datagram_queue final : private completion_sink, private device_listener {
   address_cache routes_;
   std::shared_ptr<ibv_qp> native_;
 
-  fifo<request> need_route_;
-  fifo<request> need_slot_;
-  fifo<request> posted_;
+  operation_queue<request> need_route_;
+  operation_queue<request> need_slot_;
+  operation_queue<request> posted_;
   std::uint64_t sends_posted_ = 0;
   std::uint64_t sends_finished_ = 0;
-  fifo<request> receivers_;
+  operation_queue<request> receivers_;
   boost::circular_buffer<ibv_wc> arrived_;
   bool faulted_ = false;
 };

@@ -139,10 +139,18 @@ void multicast_groups::on_lost(group& lost, const diagnostics& cause) {
   });
 }
 
-void multicast_groups::withdraw(const std::function<bool(const operation&)>& chosen,
-                                const error_code& cause) {
+bool multicast_groups::cancel(const operation& op) {
+  const auto found = std::ranges::find(groups_, &op, &group::op);
+  if (found == groups_.end()) {
+    return false;
+  }
+  remove(*found, asio::error::operation_aborted);
+  return true;
+}
+
+void multicast_groups::fail_joins(const error_code& cause) {
   for (auto next = groups_.begin(); next != groups_.end();) {
-    if (group& each = *next++; each.op != nullptr && chosen(*each.op)) {
+    if (group& each = *next++; each.op != nullptr) {
       remove(each, cause);
     }
   }

@@ -29,8 +29,10 @@ class multicast_groups {
   void leave(endpoint address);
   void on_event(const received_event& event);
 
-  /// Cancels the joins whose operations are `chosen`.
-  void withdraw(const std::function<bool(const operation&)>& chosen, const error_code& cause);
+  /// Aborts `op` and returns true if it is a join. The device limits the groups to a few, so this
+  /// searches them.
+  bool cancel(const operation& op);
+  void fail_joins(const error_code& cause);
 
  private:
   struct group {

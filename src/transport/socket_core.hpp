@@ -81,9 +81,12 @@ class socket_core : public core, private deferred_task, private region_user {
   /// The application has closed: aborts its reads, and drops what it has not read.
   virtual void stop_input() = 0;
 
-  /// Aborts the `chosen` operations. Returns whether the device holds the memory of one, which is
-  /// then left to `on_ended`, and ends as aborted if the connection is `about_to_end`.
-  virtual bool withdraw(const std::function<bool(const operation&)>& chosen, bool about_to_end) = 0;
+  /// Aborts `op`, unless the device holds its memory. Then `op` stays pending.
+  virtual void cancel_transfer(operation& op) = 0;
+
+  /// Aborts every transfer. Returns whether the device holds the memory of some, which end as
+  /// aborted in `on_ended`.
+  virtual bool cancel_transfers() = 0;
 
   /// The queue pair has stopped: completes every operation, and gives back what is of no more use.
   virtual void on_ended() = 0;
@@ -173,7 +176,7 @@ class socket_core : public core, private deferred_task, private region_user {
   void begin_close();
   void advance_ending();
   void finish(diagnostics cause);
-  void abort(const std::function<bool(const operation&)>& chosen, std::string why);
+  void abort(std::string why);
   void final_flush();
   void update_work();
   [[nodiscard]] bool is_live() const noexcept;
@@ -211,8 +214,8 @@ class socket_core : public core, private deferred_task, private region_user {
 
   diagnostics ending_;
   error_code close_status_;
-  fifo<operation> closes_;
-  fifo<operation> end_waits_;
+  operation_queue<> closes_;
+  operation_queue<> end_waits_;
 };
 
 }  // namespace rdmasio::detail

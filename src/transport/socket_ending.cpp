@@ -218,13 +218,11 @@ void socket_core::finish(diagnostics cause) {
   look_again();  // An orphan destroys itself there.
 }
 
-void socket_core::abort(const std::function<bool(const operation&)>& chosen, std::string why) {
-  withdraw(chosen, true);
+void socket_core::abort(std::string why) {
   end(describe(asio::error::connection_aborted, "end the connection to", std::move(why)));
 }
 
 void socket_core::cancel(operation& op, asio::cancellation_type type) {
-  const auto is_it = [&op](const operation& each) { return &each == &op; };
   if (engine().abort_if_in(end_waits_, op)) {
     return;
   }
@@ -233,13 +231,14 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
     if (is_terminal(type) && !accepts_in_background_) {
       fail_handshake({asio::error::operation_aborted});
     }
-  } else if (std::ranges::any_of(closes_, is_it)) {
+  } else if (closes_.find(op) != nullptr) {
     if (is_terminal(type)) {
       engine().abort_if_in(closes_, op);
-      abort(is_it, "closing was cancelled");
+      abort("closing was cancelled");
     }
-  } else if (withdraw(is_it, false) && is_terminal(type)) {
-    abort(is_it, "an operation was cancelled while the device held its memory");
+  } else if (cancel_transfer(op); op.owner != nullptr && is_terminal(type)) {
+    op.outcome = asio::error::operation_aborted;
+    abort("an operation was cancelled while the device held its memory");
   }
   look_again();
 }
@@ -251,8 +250,8 @@ void socket_core::cancel_all() {
   }
   const bool was_closing = !closes_.empty();
   engine().complete_all(closes_, asio::error::operation_aborted);
-  if (withdraw(any_operation, false) || was_closing) {
-    abort(any_operation, "it was cancelled while closing, or while the device held its memory");
+  if (cancel_transfers() || was_closing) {
+    abort("it was cancelled while closing, or while the device held its memory");
   }
   look_again();
 }
@@ -263,7 +262,7 @@ bool socket_core::outlive_handle() {
   }
   engine().complete_all(end_waits_, asio::error::operation_aborted);
   engine().complete_all(closes_, asio::error::operation_aborted);
-  if (withdraw(any_operation, false)) {
+  if (cancel_transfers()) {
     log(engine(), log_level::warning,
         "closed the connection to {} while the device held an operation's memory; what was sent "
         "before may be lost",
@@ -280,7 +279,7 @@ void socket_core::close() {
   const error_code aborted = asio::error::operation_aborted;
   engine().complete_all(end_waits_, aborted);
   engine().complete_all(closes_, aborted);
-  withdraw(any_operation, true);
+  cancel_transfers();
   if (is_live()) {
     finish(describe(aborted, "end the connection to", "it was aborted"));
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/descriptor_watch.hpp"
+#include "core/io_engine.hpp"
 #include "verbs/device_watch.hpp"
 
 namespace rdmasio::detail {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/descriptor_watch.hpp"
+#include "core/io_engine.hpp"
 #include "verbs/device_state.hpp"
 
 namespace rdmasio::detail {

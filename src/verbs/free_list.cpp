@@ -1,6 +1,5 @@
 #include "verbs/free_list.hpp"
 
-#include <boost/asio/post.hpp>
 #include <boost/assert.hpp>
 #include <utility>
 
@@ -39,7 +38,10 @@ const registration& free_list::buffer::whole() const noexcept {
 }
 
 free_list::free_list(io_engine& engine, std::size_t buffer_size, std::function<void()> on_return)
-    : engine_(engine), buffer_size_(buffer_size), on_return_(std::move(on_return)) {}
+    : engine_(engine),
+      executor_(engine.handlers().executor()),
+      buffer_size_(buffer_size),
+      on_return_(std::move(on_return)) {}
 
 void free_list::add_buffers(const memory_region& memory, std::size_t stride) {
   BOOST_ASSERT(buffer_size_ <= stride && stride <= memory.size());
@@ -79,6 +81,7 @@ void free_list::close() {
     const std::scoped_lock held(mutex_);
     is_open_ = false;
     free_ = nullptr;
+    executor_ = {};
   }
   chunks_.clear();
 }
@@ -106,12 +109,7 @@ void free_list::post_report() {
       self->on_return_();
     }
   };
-  using native = asio::io_context::executor_type;
-  if (engine_.context() != nullptr) {
-    asio::post(*engine_.executor().target<native>(), report_memory_.bind(std::move(report)));
-  } else {
-    asio::post(engine_.executor(), std::move(report));
-  }
+  executor_.post(report_memory_, std::move(report));
 }
 
 void register_buffers(free_list& to, const std::shared_ptr<domain_state>& domain, std::size_t size,

@@ -41,6 +41,7 @@ class free_list : public std::enable_shared_from_this<free_list> {
   void post_report();
 
   io_engine& engine_;
+  context_executor executor_;  // A copy, because a return does not take the engine's lock.
   const std::size_t buffer_size_;
   std::function<void()> on_return_;
   std::vector<std::shared_ptr<chunk>> chunks_;

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "core/fifo.hpp"
 #include "verbs/node_pool.hpp"
 #include "verbs/queue_link.hpp"
 #include "verbs/shared_receives.hpp"
@@ -184,7 +185,7 @@ class receive_queue final : private deferred_task {
   fifo<entry> queued_;
   fifo<entry> posted_;
   fifo<entry> filled_;
-  fifo<operation> waiting_;
+  operation_queue<> waiting_;
   std::size_t queued_count_ = 0;
   std::uint32_t posted_count_ = 0;
   std::uint32_t depth_ = 0;

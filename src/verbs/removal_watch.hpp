@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/descriptor_watch.hpp"
+#include "core/io_engine.hpp"
 #include "core/unique_descriptor.hpp"
 
 namespace rdmasio::detail {

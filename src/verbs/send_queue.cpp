@@ -100,7 +100,6 @@ void send_queue::post_delivery_read() {
   // before it answers the read. Otherwise the read counts as a transfer, so that a missing answer
   // is reported as lost data.
   const bool peer_spoke_last = link_.traffic.receives != receives_at_last_post_;
-  waiting_transfers_ += peer_spoke_last ? 0U : 1U;
   post_empty(peer_spoke_last ? kind::zero_length : kind::delivery_read, IBV_WR_RDMA_READ);
 }
 
@@ -114,6 +113,7 @@ void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
   send_request& request = new_request(what, nullptr);
   make_empty(request.native, opcode);
   waiting_.push(request);
+  waiting_transfers_ += request.is_transfer() ? 1U : 0U;
   post_waiting();
 }
 
@@ -205,9 +205,9 @@ send_queue::position send_queue::link_inlined(chain& next, position from) noexce
   std::uint64_t posted = posted_;
   ibv_send_wr* last = next.last;
   ibv_send_wr** end = last != nullptr ? &last->next : &next.first;
-  for (; from != waiting_.end() && (*from).is_done_when_posted() && posted < full; ++from) {
-    (*from).end = ++posted;
-    last = &(*from).native;
+  for (; from != waiting_.end() && from->is_done_when_posted() && posted < full; ++from) {
+    from->end = ++posted;
+    last = &from->native;
     last->wr_id = tag | (posted & sequence_mask);
     *std::exchange(end, &last->next) = last;
   }
@@ -380,31 +380,43 @@ void send_queue::abort_operation(send_request& request, const error_code& cause)
   }
 }
 
-bool send_queue::withdraw(const std::function<bool(const operation&)>& chosen) {
-  const auto is_chosen = [&](const send_request& each) { return each.op && chosen(*each.op); };
-  waiting_.extract_if(is_chosen, [this](send_request& request) {
-    BOOST_ASSERT(!request.is_transfer() || waiting_transfers_ != 0);
-    waiting_transfers_ -= request.is_transfer() ? 1U : 0U;
-    abort_operation(request, asio::error::operation_aborted);
-    recycle(request);
-  });
-  link_.engine.defer(*this);
-  bool held = false;
-  for (send_request& request : in_flight_) {
-    if (is_chosen(request) && !request.is_transfer()) {
-      abort_operation(request, asio::error::operation_aborted);
-    }
-    held |= is_chosen(request);
-  }
-  return held;
+void send_queue::withdraw(send_request& unposted) {
+  BOOST_ASSERT(!unposted.is_transfer() || waiting_transfers_ != 0);
+  waiting_.erase(unposted);
+  waiting_transfers_ -= unposted.is_transfer() ? 1U : 0U;
+  abort_operation(unposted, asio::error::operation_aborted);
+  recycle(unposted);
+  link_.engine.defer(*this);  // It may have held up the requests behind it.
 }
 
-void send_queue::mark_aborted(const std::function<bool(const operation&)>& chosen) {
-  for (const send_request& request : in_flight_) {
-    if (request.op != nullptr && chosen(*request.op)) {
+bool send_queue::cancel(operation& op) {
+  if (send_request* const unposted = waiting_.find(op)) {
+    withdraw(*unposted);
+    return true;
+  }
+  send_request* const posted = in_flight_.find(op);
+  if (posted != nullptr && !posted->is_transfer()) {
+    abort_operation(*posted, asio::error::operation_aborted);
+  }
+  return posted != nullptr;
+}
+
+bool send_queue::cancel_all() {
+  waiting_.for_each([this](send_request& request) {
+    if (request.op != nullptr) {
+      withdraw(request);
+    }
+  });
+  bool is_any_held = false;
+  for (send_request& request : in_flight_) {
+    if (!request.is_transfer()) {
+      abort_operation(request, asio::error::operation_aborted);
+    } else if (request.op != nullptr) {
       request.op->outcome = asio::error::operation_aborted;
+      is_any_held = true;
     }
   }
+  return is_any_held;
 }
 
 void send_queue::fail_all(const error_code& cause, const error_code& lost) {
@@ -412,9 +424,8 @@ void send_queue::fail_all(const error_code& cause, const error_code& lost) {
   stopped_ = true;
   wants_settled_ = false;
   dropped_ = has_unfinished();
-  waiting_.prepend(in_flight_);
-  while (!waiting_.empty()) {
-    send_request& request = waiting_.pop();
+  while (!in_flight_.empty() || !waiting_.empty()) {
+    send_request& request = (in_flight_.empty() ? waiting_ : in_flight_).pop();
     if (request.op != nullptr && request.op->outcome) {
       abort_operation(request, error_code(request.op->outcome));  // It was cancelled.
     } else if (request.is_transfer()) {

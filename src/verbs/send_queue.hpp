@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <boost/assert.hpp>
 #include <cstdint>
-#include <functional>
 #include <rdmasio/memory_region.hpp>
 
 #include "verbs/node_pool.hpp"
@@ -112,12 +111,13 @@ class send_queue final : private deferred_task {
   void on_completion(std::uint64_t wr_id);
   void on_failure(std::uint64_t wr_id);
 
-  /// Aborts the `chosen` operations that are not posted yet, and the `chosen` flushes. Returns
-  /// whether a `chosen` transfer is still in flight.
-  bool withdraw(const std::function<bool(const operation&)>& chosen);
+  /// Aborts `op` if it is a flush, or a transfer that is not posted yet. Returns whether `op` was
+  /// in this queue; a posted transfer stays pending.
+  bool cancel(operation& op);
 
-  /// Lets the `chosen` operations end as aborted if `fail_all` finds them unfinished.
-  void mark_aborted(const std::function<bool(const operation&)>& chosen);
+  /// Cancels every operation. Returns whether posted transfers stay pending. If `fail_all` finds
+  /// them unfinished, they end as aborted.
+  bool cancel_all();
 
   /// Completes the remaining operations once the QP has been released. Transfers fail with `cause`.
   /// Flushes fail with `lost` if a transfer was dropped or is unfinished, and otherwise succeed.
@@ -140,7 +140,7 @@ class send_queue final : private deferred_task {
   void reset() noexcept;
 
  private:
-  using position = fifo<send_request>::iterator;
+  using position = operation_queue<send_request>::iterator;
 
   struct chain {
     ibv_send_wr* first = nullptr;
@@ -167,6 +167,7 @@ class send_queue final : private deferred_task {
   void update_work();
   void advance(std::uint64_t finished);
   void check_settled();
+  void withdraw(send_request& unposted);
   void abort_operation(send_request& request, const error_code& cause);
   void recycle(send_request& request) noexcept;
   [[nodiscard]] std::uint64_t end_of(std::uint64_t wr_id) const noexcept;
@@ -174,8 +175,8 @@ class send_queue final : private deferred_task {
   queue_link& link_;
   receive_queue& receives_;
   node_pool<send_request>& pool_;
-  fifo<send_request> waiting_;
-  fifo<send_request> in_flight_;
+  operation_queue<send_request> waiting_;
+  operation_queue<send_request> in_flight_;
 
   std::uint32_t depth_ = 0;
   std::uint32_t inline_size_ = 0;

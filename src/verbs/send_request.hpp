@@ -11,7 +11,7 @@
 namespace rdmasio::detail {
 
 /// One entry of a send queue.
-struct send_request : queue_hook {
+struct send_request : queue_hook, wait_hook {
   enum class kind : std::uint8_t {
     inlined,        ///< Copied to `payload`, and posted with `IBV_SEND_INLINE`.
     staged,         ///< Copied to `payload`, and sent from a bounce buffer.

@@ -37,6 +37,7 @@ BOOST_AUTO_TEST_CASE(a_reset_that_can_discard_sends_is_logged) {
   ends.client.post_send(asio::buffer("ping", 4));
   BOOST_TEST(is(wait_for(io, ends.client.async_flush()), {}));
   ends.client.close();
+  serve(io);
   BOOST_TEST(log.has("some transfers were not known to have finished"));
 }
 

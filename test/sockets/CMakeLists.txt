@@ -3,6 +3,7 @@ rdmasio_test_cases(rdmasio_socket_cases
   asio_rules.cpp
   closing.cpp
   delivery.cpp
+  dispatching.cpp
   handshakes.cpp)
 rdmasio_test_suite(sockets rdmasio_socket_cases PAIR)
 rdmasio_mark_repeats(sockets.pair.iwarp)

@@ -12,6 +12,7 @@
 #include <boost/asio/version.hpp>
 #include <memory>
 #include <optional>
+#include <rdmasio/detail/delivery.hpp>
 #include <rdmasio/detail/operation.hpp>
 #include <rdmasio/detail/recycler.hpp>
 #include <tuple>
@@ -25,14 +26,7 @@
 
 namespace rdmasio::detail {
 
-/// An I/O object's executor, and whether the loop itself runs on it.
-struct bound_executor {
-  boost::asio::any_io_executor executor;
-  bool runs_loop = false;
-  const boost::asio::io_context* context = nullptr;  ///< The loop's, if it has one.
-};
-
-/// A fallback that tells, by its type, that a handler names no executor of its own.
+/// A fallback executor. Getting this type back shows that a handler names no executor of its own.
 struct no_executor {
   template <class Function>
   void execute(Function function) const;
@@ -102,7 +96,10 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   struct upcall {
-    void operator()() { call(handler, outcome, results); }
+    void operator()() {
+      enter_handler();
+      call(handler, outcome, results);
+    }
 
     Handler handler;
     error_code outcome;
@@ -112,7 +109,7 @@ class handler_operation final : public operation_for<Results...> {
   template <class From>
   handler_operation(From&& handler, const bound_executor& io)
       : handler_(std::forward<From>(handler)) {
-    if (!runs_on_loop(io)) [[unlikely]] {
+    if (!is_direct(io)) [[unlikely]] {
       track_work(io);
     }
     if constexpr (names_immediate_executor<Handler>) {
@@ -135,10 +132,10 @@ class handler_operation final : public operation_for<Results...> {
     }
   }
 
-  [[nodiscard]] bool runs_on_loop(const bound_executor& io) const {
+  [[nodiscard]] bool is_direct(const bound_executor& io) const {
     using native = boost::asio::io_context::executor_type;
     if constexpr (!names_executor<Handler>) {
-      return io.runs_loop;
+      return io.how == delivery::direct;
     } else if constexpr (std::is_same_v<executor_type, native>) {
       return &boost::asio::get_associated_executor(handler_).context() == io.context;
     } else if constexpr (std::is_same_v<executor_type, boost::asio::any_io_executor>) {
@@ -152,10 +149,17 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   [[gnu::noinline]] void track_work(const bound_executor& io) {
-    work_.emplace(boost::asio::get_associated_executor(handler_, io.executor));
+    const work_guard& work =
+        work_.emplace(boost::asio::get_associated_executor(handler_, io.executor));
+    if constexpr (names_executor<Handler>) {
+      this->is_parallel = delivery_through(work.get_executor(), io.context) == delivery::parallel;
+    } else {
+      this->is_parallel = io.how == delivery::parallel;
+    }
   }
 
-  /// Before the handler runs, so that it can reuse the memory. The handler may own the allocator.
+  /// Frees the operation before the handler runs, so that the handler can reuse the memory. It
+  /// takes the allocator from the moved handler, which may own it.
   [[gnu::always_inline]] void destroy(const Handler& moved_out) noexcept {
     allocator_type allocator = allocator_of(moved_out);
     this->~handler_operation();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <boost/asio/cancellation_type.hpp>
+#include <boost/intrusive/list_hook.hpp>
 #include <cstdint>
 #include <rdmasio/error.hpp>
 #include <tuple>
@@ -12,25 +13,36 @@ class cancel_link;
 class io_engine;
 class operation_owner;
 
+/// The link of a `fifo` or a free list.
 struct queue_hook {
   queue_hook* next;
 };
 
-/// A pending operation, whatever its handler. It waits in one queue at a time.
-class operation : public queue_hook {
+/// The link of an `operation_queue`.
+using wait_hook =
+    boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+
+/// A pending operation, with the type of its handler erased.
+class operation : public queue_hook, public wait_hook {
  public:
   enum class disposition : std::uint8_t { invoke, invoke_immediately, discard };
 
   operation(const operation&) = delete;
   operation& operator=(const operation&) = delete;
 
-  /// Frees the operation, then deals with its handler.
+  /// Frees the operation, then invokes or destroys its handler.
   virtual void finish(disposition how) = 0;
 
   error_code outcome;
-  operation_owner* owner = nullptr;
+  operation_owner* owner = nullptr;  ///< Null once the operation has completed.
   cancel_link* link = nullptr;
+
+  /// The `operation_queue` that it last joined, and its entry there. They make cancelling O(1).
+  const void* queue = nullptr;
+  wait_hook* entry;
+
   bool has_immediate_executor = false;
+  bool is_parallel = false;  ///< Its handler may run while other handlers do.
 
  protected:
   operation() = default;
@@ -47,8 +59,8 @@ class operation_for : public operation {
   ~operation_for() = default;
 };
 
-/// Sits in a handler's cancellation slot. It and its operation each sever the link when they end,
-/// under the engine's lock, so a signal may come late or from another thread.
+/// Connects a handler's cancellation slot to its operation. Whichever of the two ends first severs
+/// the link under the engine's lock, so a signal may come late or from another thread.
 class cancel_link {
  public:
   explicit cancel_link(operation& target) noexcept : target_(&target) {}

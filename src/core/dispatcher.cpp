@@ -1,0 +1,345 @@
+#include "core/dispatcher.hpp"
+
+#include <rdmasio/detail/delivery.hpp>
+#include <rdmasio/detail/saturate.hpp>
+#include <utility>
+
+#include "core/io_engine.hpp"
+#include "core/scope_exit.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// Polls between two readings of the clock while spinning.
+constexpr int polls_per_spin = 16;
+
+/// Set while this thread passes a parallel handler to its executor, until that handler begins.
+thread_local constinit dispatcher* dispatching_here = nullptr;
+
+}  // namespace
+
+dispatcher::dispatcher(io_engine& engine, context_executor executor)
+    : engine_(engine), executor_(std::move(executor)) {}
+
+void dispatcher::use_executor(context_executor executor) {
+  executor_ = std::move(executor);
+  if (work_) {
+    work_ = asio::prefer(executor_.get(), asio::execution::outstanding_work_t::tracked);
+  }
+}
+
+void dispatcher::configure(const context_options& options) {
+  spin_policy_ =
+      spin_policy(options.waiting, saturate(options.spin_limit), saturate(options.busy_limit));
+}
+
+bool dispatcher::discard_one(guard& held) {
+  BOOST_ASSERT(is_stopped_);
+  ready_.prepend(held_back_);
+  if (ready_.empty()) {
+    return false;
+  }
+  operation& op = ready_.pop();
+  held.unlock();
+  op.finish(operation::disposition::discard);
+  held.lock();
+  return true;
+}
+
+void dispatcher::release_context() {
+  BOOST_ASSERT(is_stopped_);
+  work_.reset();
+  executor_ = {};
+}
+
+// ---- Getting an iteration to run ----
+
+void dispatcher::admit_parallel() {
+  ++parallel_pending_;
+  if (std::exchange(is_serial_exclusive_, false)) {
+    hand_over();  // The serial handler that is running must not delay this operation.
+  }
+}
+
+void dispatcher::begin_work() noexcept {
+  if (!is_stopped_) {
+    work_ = asio::prefer(executor_.get(), asio::execution::outstanding_work_t::tracked);
+    if (!unstarted_waits_.empty()) {
+      request_iteration();
+    }
+  }
+}
+
+auto dispatcher::iteration_handler() {
+  return [this] {
+    guard held = engine_.lock();
+    --drivers_;
+    begin_iteration();
+    run_iteration(held);
+  };
+}
+
+[[gnu::noinline]] void dispatcher::post_iteration() {
+  BOOST_ASSERT(drivers_ == 0);
+  if (!is_stopped_) {
+    executor_.post(iteration_memory_, iteration_handler());
+    ++drivers_;
+  }
+}
+
+void dispatcher::start_wait_later(descriptor_watch& watch) {
+  unstarted_waits_.push_back(watch);
+  request_iteration();
+}
+
+void dispatcher::on_wait_ended(descriptor_watch* const& watch, asio::io_context* discounted_from) {
+  if (discounted_from != nullptr) {
+    discounted_from->get_executor().on_work_started();  // Asio is about to count it as finished.
+  }
+  guard held = engine_.lock();
+  begin_iteration();
+  if (watch != nullptr) {
+    try {
+      unstarted_waits_.push_back(*watch);
+      watch->notify();
+    } catch (...) {
+      leave_iteration();
+      request_iteration();
+      throw;
+    }
+  }
+  run_iteration(held);
+}
+
+// ---- One iteration ----
+
+inline void dispatcher::begin_iteration() noexcept {
+  ++iterations_;
+  ++drivers_;
+}
+
+inline void dispatcher::leave_iteration() {
+  BOOST_ASSERT(iterations_ != 0 && drivers_ != 0);
+  --iterations_;
+  --drivers_;
+}
+
+[[gnu::flatten]] void dispatcher::run_iteration(guard& held) {
+  bool runs_deferred = true;
+  try {
+    runs_deferred = is_stopped_ || serve(held);
+  } catch (...) {
+    end_iteration(true);
+    throw;
+  }
+  end_iteration(runs_deferred);
+}
+
+/// Returns false if the next iteration goes on with the same time slice, so that the deferred tasks
+/// can wait for it.
+bool dispatcher::serve(guard& held) {
+  time_slice slice = std::exchange(unfinished_slice_, std::nullopt).value_or(time_slice());
+  spin_policy_.begin_iteration();
+  poll();
+  for (bool has_run_handler = false;;) {
+    if (fifo<operation>* const queue = runnable_queue()) {
+      if (has_run_handler && may_be_stopped()) {
+        if (executor_.io_context() == nullptr && !slice.has_expired()) {
+          unfinished_slice_ = slice;
+        }
+        return !unfinished_slice_;
+      }
+      if (!slice.try_step()) {
+        return true;
+      }
+      has_run_handler = true;
+      queue->front().is_parallel ? run_parallel() : run_serial(*queue, slice);
+      continue;
+    }
+    engine_.run_deferred_tasks();
+    if (runnable_queue() != nullptr) {
+      continue;
+    }
+    if (!poll()) {
+      const spin_policy::decision next = spin(held);
+      if (next == spin_policy::decision::yield ||
+          (next == spin_policy::decision::sleep && engine_.arm())) {
+        return true;
+      }
+    }
+    if (runnable_queue() == nullptr && !slice.try_step()) {
+      return true;
+    }
+  }
+}
+
+void dispatcher::end_iteration(bool runs_deferred) {
+  try {
+    if (runs_deferred) {
+      engine_.run_deferred_tasks();
+    }
+    start_waits();
+  } catch (...) {
+    leave_iteration();
+    request_iteration();  // For the remaining tasks, if the context is run again.
+    throw;
+  }
+  leave_iteration();
+  if (drivers_ == 0 && !is_stopped_ &&
+      (runnable_queue() != nullptr || engine_.has_pollers() || engine_.has_deferred_tasks())) {
+    // Unlike `post`, this wakes no other thread for work that this one is about to be free for.
+    executor_.defer(iteration_memory_, iteration_handler());
+    ++drivers_;
+  }
+  if (pending_ == 0) {
+    work_.reset();
+  }
+}
+
+bool dispatcher::poll() {
+  const bool any = engine_.poll();
+  if (any) {
+    spin_policy_.saw_traffic();
+  }
+  return any;
+}
+
+/// A spinning thread holds the lock nearly all the time, so it does not spin beside other threads
+/// that use the engine.
+spin_policy::decision dispatcher::spin(guard& held) {
+  using decision = spin_policy::decision;
+  if (pending_ == 0 || iterations_ != 1 || !engine_.has_pollers() ||
+      !spin_policy_.begin_spin(spin_policy::clock::now)) {
+    return decision::sleep;
+  }
+  ++engine_.totals().spins;
+  for (;;) {
+    bool found = false;
+    for (int i = 0; i < polls_per_spin && !found; ++i) {
+      found = poll();
+    }
+    if (!found && engine_.mutex().is_contended()) {
+      return decision::sleep;
+    }
+    held.unlock();
+    const auto now = spin_policy::clock::now();
+    held.lock();
+    const decision next =
+        spin_policy_.judge(now, polls_per_spin * engine_.poller_count(),
+                           found || runnable_queue() != nullptr || engine_.has_deferred_tasks());
+    if (next != decision::spin) {
+      return next;
+    }
+  }
+}
+
+/// These waits must not keep `run()` alive. On an `io_context`, each is discounted from the work,
+/// which is safe only inside a handler. Elsewhere they run only while there is other work.
+void dispatcher::start_waits() {
+  asio::io_context* const context = executor_.io_context();
+  if (context == nullptr && pending_ == 0) {
+    engine_.cancel_waits();
+    return;
+  }
+  while (!unstarted_waits_.empty()) {
+    unstarted_waits_.front().start_wait(context);
+    unstarted_waits_.pop_front();
+    if (context != nullptr) {
+      context->get_executor().on_work_finished();
+    }
+  }
+}
+
+// ---- Running handlers ----
+
+/// The queue whose first handler this thread may run now, or null.
+inline fifo<operation>* dispatcher::runnable_queue() noexcept {
+  if (!is_running_serial_) {
+    if (!held_back_.empty()) [[unlikely]] {
+      return &held_back_;
+    }
+  } else if (parallel_pending_ == 0) {
+    return nullptr;
+  } else {
+    while (!ready_.empty() && !ready_.front().is_parallel) {
+      held_back_.push(ready_.pop());
+    }
+  }
+  // One thread at a time dispatches parallel handlers, so that a strand gets them in order.
+  return ready_.empty() || (is_dispatching_parallel_ && ready_.front().is_parallel) ? nullptr
+                                                                                    : &ready_;
+}
+
+/// Only an `io_context` can be asked. With any other, each handler takes an iteration of its own.
+inline bool dispatcher::may_be_stopped() const {
+  const asio::io_context* const context = executor_.io_context();
+  return context == nullptr || context->stopped();
+}
+
+/// Stops being a driver, and posts an iteration for another thread if that leaves none.
+void dispatcher::hand_over() {
+  BOOST_ASSERT(drivers_ != 0);
+  --drivers_;
+  request_iteration();
+}
+
+/// While no parallel operation is pending, other threads have nothing to run. This one then stays
+/// the driver, and runs handlers back to back.
+void dispatcher::run_serial(fifo<operation>& queue, time_slice& slice) {
+  BOOST_ASSERT(!is_running_serial_);
+  light_mutex& mutex = engine_.mutex();
+  is_running_serial_ = true;
+  is_serial_exclusive_ = parallel_pending_ == 0;
+  const scope_exit resume([this] {
+    is_running_serial_ = false;
+    drivers_ += std::exchange(is_serial_exclusive_, false) ? 0U : 1U;
+  });
+  if (!is_serial_exclusive_) {
+    hand_over();
+  }
+  try {
+    do {
+      operation& op = queue.pop();
+      BOOST_ASSERT(!op.is_parallel && pending_ != 0);
+      --pending_;  // The iteration keeps the context running until the handler has returned.
+      mutex.unlock();
+      op.finish(operation::disposition::invoke);
+      mutex.lock();
+    } while (!queue.empty() && is_serial_exclusive_ && !may_be_stopped() && slice.try_step());
+  } catch (...) {
+    mutex.lock();
+    throw;
+  }
+}
+
+/// An idle strand runs the handler right here, with no change of thread. `enter_handler` then lets
+/// other threads go on with the next.
+void dispatcher::run_parallel() {
+  BOOST_ASSERT(!is_dispatching_parallel_ && parallel_pending_ != 0 && pending_ != 0);
+  operation& op = ready_.pop();
+  --parallel_pending_;
+  --pending_;
+  is_dispatching_parallel_ = true;
+  dispatching_here = this;
+  engine_.mutex().unlock();
+  const scope_exit resume([this] {
+    engine_.mutex().lock();
+    if (std::exchange(dispatching_here, nullptr) != nullptr) {
+      is_dispatching_parallel_ = false;
+    } else {
+      ++drivers_;
+    }
+  });
+  op.finish(operation::disposition::invoke);
+}
+
+void enter_handler() noexcept {
+  if (dispatcher* const self = std::exchange(dispatching_here, nullptr)) {
+    const auto held = self->engine_.lock();
+    self->is_dispatching_parallel_ = false;
+    // If posting fails, this thread goes on with the work when the handler has returned.
+    attempt([self] { self->hand_over(); });
+  }
+}
+
+}  // namespace rdmasio::detail
