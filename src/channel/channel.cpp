@@ -25,12 +25,14 @@ void check_options(const channel_options& options) {
   detail::check_socket_options(options.timeouts, options.parameters);
 }
 
-channel_core& as_channel(detail::socket_core& core) { return static_cast<channel_core&>(core); }
+channel_core& as_channel(detail::socket_core& core) {
+  return static_cast<channel_core&>(core.protocol());
+}
 
 /// Asks about the peer, which must be known.
 template <class Query>
 auto ask(detail::socket_core& core, Query query) {
-  return core.locked([&] { return query(as_channel(core), as_channel(core).agreement()); });
+  return core.locked([&] { return query(core, as_channel(core).agreement()); });
 }
 
 }  // namespace
@@ -52,62 +54,62 @@ channel::channel(const executor_argument& executor, connection_request&& request
 const detail::handshake_codec& channel::codec() noexcept { return detail::channel_codec(); }
 
 detail::socket_core* channel::make_core(detail::io_engine& engine) const {
-  return new channel_core(engine, options_);
+  return channel_core::make_socket(engine, options_).release();
 }
 
 void channel::start_send(sized_operation& op, std::span<const const_buffer> buffers) {
-  channel_core& self = as_channel(core());
-  self.start(op, [&] { self.send(op, buffers); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).send(op, buffers); });
 }
 
 void channel::start_send(sized_operation& op, std::span<const memory_slice> slices) {
-  channel_core& self = as_channel(core());
-  self.start(op, [&] { self.send(op, slices); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).send(op, slices); });
 }
 
 void channel::start_receive(detail::operation_for<message>& op) {
-  channel_core& self = as_channel(core());
-  self.start(op, [&] { self.receive(op); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).receive(op); });
 }
 
 void channel::start_receive(sized_operation& op, boost::asio::mutable_buffer bytes,
                             const memory_slice& slice) {
-  channel_core& self = as_channel(core());
-  self.start(op, [&] { self.receive(op, bytes, slice); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).receive(op, bytes, slice); });
 }
 
 void channel::start_transfer(sized_operation& op, const detail::transfer& what,
                              std::span<const memory_slice> slices) {
-  channel_core& self = as_channel(core());
-  self.start(op, [&] { self.transfer(op, what, slices); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).transfer(op, what, slices); });
 }
 
 void channel::start_transfer(sized_operation& op, const detail::transfer& what,
                              const_buffer unregistered) {
-  channel_core& self = as_channel(core());
-  self.start(op, [&] { self.transfer(op, what, unregistered); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).transfer(op, what, unregistered); });
 }
 
 std::optional<message> channel::try_receive() {
-  channel_core& self = as_channel(core());
+  detail::socket_core& self = core();
   const std::scoped_lock held(self.engine().mutex());
-  return self.try_receive();
+  return as_channel(self).try_receive();
 }
 
 memory_window channel::grant(const memory_slice& range, remote_access access) {
-  channel_core& self = as_channel(core());
-  return self.locked([&] { return self.grant(range, access); });
+  detail::socket_core& self = core();
+  return self.locked([&] { return as_channel(self).grant(range, access); });
 }
 
 protection_domain channel::domain() const {
-  return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
-    return detail::internals::make<protection_domain>(self.wire().domain());
+  return ask(core(), [](const detail::socket_core& self, const auto& /*agreed*/) {
+    return detail::internals::make<protection_domain>(self.queues().domain());
   });
 }
 
 capabilities channel::capabilities() const {
-  return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
-    return self.wire().known_link().limits;
+  return ask(core(), [](const detail::socket_core& self, const auto& /*agreed*/) {
+    return self.queues().limits();
   });
 }
 
@@ -122,7 +124,7 @@ std::size_t channel::peer_max_message_size() const {
 }
 
 const_buffer channel::private_data() const {
-  return ask(core(), [](const channel_core& self, const auto& /*agreed*/) {
+  return ask(core(), [](const detail::socket_core& self, const auto& /*agreed*/) {
     return codec().application_data(self.peer_info());
   });
 }

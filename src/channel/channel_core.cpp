@@ -59,14 +59,22 @@ const handshake_codec& channel_codec() noexcept {
   return instance;
 }
 
-channel_core::channel_core(io_engine& engine, const channel_options& options)
-    : socket_core(engine, channel_codec(), options.timeouts, connection_options_for(options)),
-      own_(hello_for(options)) {
+std::unique_ptr<socket_core> channel_core::make_socket(io_engine& engine,
+                                                       const channel_options& options) {
+  auto socket =
+      std::make_unique<socket_core>(engine, channel_codec(), options.timeouts,
+                                    connection_options_for(options), connector::domain_choice());
+  socket->attach(std::make_unique<channel_core>(*socket, options));
+  return socket;
+}
+
+channel_core::channel_core(socket_core& socket, const channel_options& options)
+    : socket_(socket), own_(hello_for(options)) {
   queues().plan_shared_receives(frame_receiver::plan_for);
 }
 
 region_plans channel_core::plan_regions() const {
-  if (queues().receives.shared()) {
+  if (queues().shared_queue()) {
     return {};
   }
   return {{frame_receiver::memory_for(frame_size_for(own_.eager_limit)), with_relaxed_ordering}};
@@ -74,7 +82,7 @@ region_plans channel_core::plan_regions() const {
 
 void channel_core::take_regions(connection_regions regions) {
   const std::size_t frame_size = frame_size_for(own_.eager_limit);
-  supply_ = frame_pool::of(engine(), queues().link.domain, frame_size);
+  frame_pool_ = frame_pool::of(socket_.engine(), queues().domain(), frame_size);
   frames_ = regions.empty()
                 ? std::make_unique<frame_receiver>(queues())
                 : std::make_unique<frame_receiver>(queues(), frame_size, regions.front());
@@ -94,31 +102,26 @@ private_bytes channel_core::hello(asio::const_buffer application_data) const {
 control_protocol& channel_core::negotiate(const connection_info& info) {
   state_ = std::make_unique<protocol_state>(queues(), own_,
                                             channel_hello::decode(asio::buffer(info.peer_data)),
-                                            std::move(supply_), *queues().link.watcher);
+                                            std::move(frame_pool_), socket_.task());
   return state_->link.protocol.control();
 }
 
 void channel_core::forget() noexcept {
   state_.reset();
   frames_.reset();
-  supply_.reset();
+  frame_pool_.reset();
 }
 
 const channel_protocol& channel_core::agreement() const {
-  static_cast<void>(peer_info());
+  static_cast<void>(socket_.peer_info());
   return state_->link.protocol;
 }
 
 [[gnu::flatten]] bool channel_core::take_arrivals() {
   bool any = false;
-  try {
-    while (std::optional<received> arrived = queues().receives.take()) {
-      take_frame(std::move(*arrived));
-      any = true;
-    }
-  } catch (...) {
-    queues().receives.discard_messages();  // None may be taken after one that was lost.
-    throw;
+  while (std::optional<received> arrived = queues().take_message()) {
+    take_frame(std::move(*arrived));
+    any = true;
   }
   return any;
 }
@@ -129,7 +132,7 @@ void channel_core::take_frame(received arrived) {
   const asio::mutable_buffer bytes = arrived.data();
   const auto [kind, argument, body] =
       protocol.on_frame({static_cast<std::byte*>(bytes.data()), bytes.size()},
-                        !state_->out.is_drained() || state_->out.has_lost_one());
+                        !state_->out.is_drained() || state_->out.has_lost_message());
   switch (kind) {
     case frame_kind::messages:
       in.add(frames_->keep(std::move(arrived).slice(), body, argument));
@@ -160,8 +163,8 @@ void channel_core::take_frame(received arrived) {
 
 void channel_core::serve() {
   channel_link& link = state_->link;
-  link.is_speaking = can_send();
-  const auto control_message = [&link](bool is_drained) {
+  link.can_send = socket_.can_send();
+  const auto send_control_messages = [&link](bool is_drained) {
     while (const auto next =
                link.is_up() ? link.protocol.next_control_message(is_drained) : std::nullopt) {
       link.send(*next);
@@ -170,34 +173,31 @@ void channel_core::serve() {
   // What the peer is waiting for goes before messages, which could use up every credit.
   state_->in.serve();
   if (!link.protocol.control().is_idle()) [[unlikely]] {
-    control_message(false);
+    send_control_messages(false);
   }
   state_->out.serve();
   if (link.protocol.control().is_ending()) [[unlikely]] {
-    control_message(state_->out.is_drained());
+    send_control_messages(state_->out.is_drained());
   }
-  if (const auto grant = link.is_up() ? link.protocol.next_credit_update() : std::nullopt) {
-    link.send(*grant);
+  if (const auto update = link.is_up() ? link.protocol.next_credit_update() : std::nullopt) {
+    link.send(*update);
   }
   link.work.post();
 }
 
 void channel_core::require_peer(std::string_view step) const {
-  if (!is_usable()) [[unlikely]] {
-    refuse_unusable(step);
+  if (!socket_.is_usable()) [[unlikely]] {
+    socket_.refuse_unusable(step);
   }
-  if (ending() || state_->link.protocol.control().peer_has_closed()) [[unlikely]] {
-    fail(code_for_sends(), step, queues().link.device_name());
+  if (socket_.ending() || state_->link.protocol.control().peer_has_closed()) [[unlikely]] {
+    fail(socket_.code_for_sends(), step, queues().device_name());
   }
 }
 
 void channel_core::check_slice(const memory_slice& slice, std::string_view step) const {
-  const queue_link& link = queues().link;
-  if (slice.size() != 0 && internals::region_of(slice)->domain != link.domain.get()) {
-    link.refuse_foreign(slice, step);
-  }
+  queues().require_own(slice, step);
   if (!is_host_memory(slice)) {
-    fail(error::not_supported, step, link.device_name(),
+    fail(error::not_supported, step, queues().device_name(),
          "a message may have to be copied, and device memory, such as a dma-buf, cannot be; "
          "read or write it instead");
   }
@@ -211,26 +211,27 @@ void channel_core::send_pieces(sized_operation& op, std::span<const Piece> piece
     size += each.size();
   }
   if (size > link.protocol.peer_max_message_size()) [[unlikely]] {
-    fail(error::message_too_long, "send", queues().link.device_name(),
+    fail(error::message_too_long, "send", queues().device_name(),
          fmt::format("{} bytes; the peer's max_message_size is {}", size,
                      link.protocol.peer_max_message_size()));
   }
   // A message that comes alone goes at once. Those that follow it gather in a frame.
-  const bool is_alone = starts_burst();
-  link.is_speaking = can_send();
+  const bool is_alone = socket_.starts_burst();
+  link.can_send = socket_.can_send();
   try {
     state_->out.send(op, pieces, size, is_alone);
   } catch (const std::exception&) {
-    end(current_failure());  // Making room may have lost a frame of sends that had completed.
+    socket_.abort(
+        current_failure());  // Making room may have lost a frame of sends that had completed.
     throw;
   }
   if (is_alone) {
-    or_end([&] {
+    socket_.or_abort([&] {
       state_->out.serve();
       link.work.post();
     });
   } else {
-    look_again();
+    socket_.serve_later();
   }
 }
 
@@ -248,31 +249,29 @@ void channel_core::send(sized_operation& op, std::span<const memory_slice> slice
 }
 
 void channel_core::after_taking() {
-  if (state_->link.protocol.is_budget_due() && !ending()) [[unlikely]] {
-    or_end([this] { serve(); });
+  if (state_->link.protocol.is_budget_due() && !socket_.ending()) [[unlikely]] {
+    socket_.or_abort([this] { serve(); });
   }
 }
 
 void channel_core::after_waiting() {
-  if (ending()) [[unlikely]] {
+  if (socket_.ending()) [[unlikely]] {
     state_->in.serve();
     return;
   }
   if (state_->in.has_batches() || state_->link.protocol.control().peer_has_closed()) {
-    or_end([this] { serve(); });
+    socket_.or_abort([this] { serve(); });
   }
-  if (completion_queue* const arrivals = queues().link.arrivals) {
-    engine().expect(*arrivals);
-  }
+  queues().expect_message();
 }
 
 void channel_core::receive(operation_for<message>& op) {
-  if (!is_usable()) [[unlikely]] {
-    refuse_unusable("receive");
+  if (!socket_.is_usable()) [[unlikely]] {
+    socket_.refuse_unusable("receive");
   }
   if (state_->in.has_next()) {
     std::construct_at(&std::get<0>(op.results), state_->in.take());  // It was empty.
-    engine().complete(op);
+    socket_.engine().complete(op);
     after_taking();
   } else {
     state_->in.wait(op);
@@ -282,17 +281,17 @@ void channel_core::receive(operation_for<message>& op) {
 
 void channel_core::receive(sized_operation& op, asio::mutable_buffer bytes,
                            const memory_slice& slice) {
-  if (!is_usable()) {
-    refuse_unusable("receive");
+  if (!socket_.is_usable()) {
+    socket_.refuse_unusable("receive");
   }
   check_slice(slice, "receive");
-  queues().link.require_writable({&slice, 1}, "receive");
+  queues().require_writable(slice, "receive");
   state_->in.wait(op, bytes, slice);
   after_waiting();
 }
 
 std::optional<message> channel_core::try_receive() {
-  if (!is_usable() || !state_->in.has_next()) {
+  if (!socket_.is_usable() || !state_->in.has_next()) {
     return std::nullopt;
   }
   message next = state_->in.take();
@@ -302,20 +301,21 @@ std::optional<message> channel_core::try_receive() {
 
 memory_window channel_core::grant(const memory_slice& range, remote_access access) {
   require_peer("grant access");
-  return connection().grant(range, access);
+  socket_.require_queues("grant access");
+  return queues().grant(range, access);
 }
 
 void channel_core::stop_input() {
   state_->in.cancel_all();
   state_->in.drop_all();
-  if (ending()) {
+  if (socket_.ending()) {
     state_->in.serve();
   }
 }
 
 void channel_core::cancel_transfer(operation& op) {
   queues().poll_now();  // So that a transfer that has finished does not count as held.
-  if (op.owner != nullptr && !queues().sends.cancel(op) && !state_->out.cancel(op)) {
+  if (op.owner != nullptr && !queues().cancel(op) && !state_->out.cancel(op)) {
     state_->in.cancel(op);
   }
 }
@@ -325,16 +325,15 @@ bool channel_core::cancel_transfers() {
     return false;
   }
   queues().poll_now();
-  const bool holds_transfer = queues().sends.cancel_all();
+  const bool holds_transfer = queues().cancel_sends();
   const bool holds_send = state_->out.cancel_all();
   return state_->in.cancel_all() || holds_send || holds_transfer;
 }
 
 void channel_core::on_ended() {
-  state_->link.is_speaking = false;
-  state_->out.fail_all(code_for_sends());
-  state_->in.on_ended(ending());
-  queues().receives.discard_messages();
+  state_->link.can_send = false;
+  state_->out.fail_all(socket_.code_for_sends());
+  state_->in.on_ended(socket_.ending());
   frames_.reset();
 }
 

@@ -13,12 +13,16 @@ namespace rdmasio::detail {
 
 const handshake_codec& channel_codec() noexcept;
 
-/// Joins the two halves of a `channel` to a connection, and to the channel's operations.
-class channel_core final : public socket_core {
+/// Joins the two halves of a `channel` to a QP, and to the channel's operations.
+class channel_core final : public socket_protocol {
  public:
   using sized_operation = operation_for<std::size_t>;
 
-  channel_core(io_engine& engine, const channel_options& options);
+  /// A socket that carries a new `channel_core`.
+  static std::unique_ptr<socket_core> make_socket(io_engine& engine,
+                                                  const channel_options& options);
+
+  channel_core(socket_core& socket, const channel_options& options);
 
   void send(sized_operation& op, std::span<const asio::const_buffer> buffers);
   void send(sized_operation& op, std::span<const memory_slice> slices);
@@ -30,8 +34,9 @@ class channel_core final : public socket_core {
   template <class Buffers>
   void transfer(sized_operation& op, const detail::transfer& what, Buffers buffers) {
     require_peer("transfer");
-    connection().transfer(&op, what, buffers);
-    note_one_sided_work();
+    socket_.require_queues("transfer");
+    queues().transfer(&op, what, buffers);
+    socket_.note_one_sided_work();
   }
 
   /// Throws while there is no peer.
@@ -41,8 +46,8 @@ class channel_core final : public socket_core {
   /// All that exists once the peer's hello is known.
   struct protocol_state {
     protocol_state(queue_pair& queues, const channel_hello& own, const channel_hello& peer,
-                   std::shared_ptr<frame_pool> supply, detail::deferred_task& owner)
-        : link(queues, own, peer), out(link, std::move(supply), owner), in(link) {}
+                   std::shared_ptr<frame_pool> frames, deferred_task& owner)
+        : link(queues, own, peer), out(link, std::move(frames), owner), in(link) {}
 
     channel_link link;
     outbox out;
@@ -70,8 +75,11 @@ class channel_core final : public socket_core {
   void check_slice(const memory_slice& slice, std::string_view step) const;
   void require_peer(std::string_view step) const;
 
+  [[nodiscard]] queue_pair& queues() const noexcept { return socket_.queues(); }
+
+  socket_core& socket_;
   channel_hello own_;
-  std::shared_ptr<frame_pool> supply_;  // Until the conversation takes it.
+  std::shared_ptr<frame_pool> frame_pool_;  // Until the outbox takes it.
   std::unique_ptr<frame_receiver> frames_;
   std::unique_ptr<protocol_state> state_;
 };

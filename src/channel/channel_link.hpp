@@ -15,13 +15,13 @@ struct channel_link {
   static constexpr std::uint64_t longest_backlog = 4096;
 
   channel_link(queue_pair& pair, const channel_hello& own, const channel_hello& peer)
-      : queues(pair), work(pair.link, pair.sends), protocol(own, peer) {}
+      : queues(pair), work(pair.chain()), protocol(own, peer) {}
 
-  [[nodiscard]] io_engine& engine() const noexcept { return queues.link.engine; }
+  [[nodiscard]] io_engine& engine() const noexcept { return queues.engine(); }
 
   /// Whether work requests can be appended to the chain now.
   [[nodiscard]] bool is_up() const noexcept {
-    return is_speaking && queues.sends.unfinished() < longest_backlog;
+    return can_send && queues.unfinished_sends() < longest_backlog;
   }
   [[nodiscard]] bool may_send() const noexcept { return is_up() && protocol.may_send(); }
 
@@ -34,7 +34,7 @@ struct channel_link {
   }
 
   [[nodiscard]] bool has_reached(std::uint64_t mark) const noexcept {
-    return queues.sends.reached_mark() >= mark;
+    return queues.reached_mark() >= mark;
   }
 
   queue_pair& queues;
@@ -42,7 +42,7 @@ struct channel_link {
   channel_protocol protocol;
   std::uint64_t last_mark = 0;
   /// Whether the connection can send. `channel_core` updates it before either half sends.
-  bool is_speaking = false;
+  bool can_send = false;
 };
 
 }  // namespace rdmasio::detail

@@ -30,26 +30,26 @@ std::size_t frame_receiver::memory_for(std::size_t frame_size) noexcept {
 
 frame_receiver::frame_receiver(queue_pair& queues)
     : queues_(queues),
-      shared_(queues.receives.shared()),
+      shared_(queues.shared_queue()),
       hold_token_(std::make_shared<char>()),
-      borrows_(!queues.link.traits->retries_when_not_ready) {
+      borrows_(!queues.traits().retries_when_not_ready) {
   window_ = borrows_ ? credit_window::least_window : full_window;
 }
 
 frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size,
                                const memory_region& memory)
     : queues_(queues),
-      own_buffers_(std::make_shared<free_list>(queues.link.engine, frame_size, nullptr)) {
+      own_buffers_(std::make_shared<free_list>(queues.engine(), frame_size, nullptr)) {
   try {
     own_buffers_->add_buffers(memory, in_whole_cache_lines(frame_size));
     for (std::uint8_t i = 0; i < full_window; ++i) {
-      queues.receives.queue_receive(own_buffers_->take(false));
+      queues.queue_receive(own_buffers_->take(false));
     }
   } catch (...) {
     own_buffers_->close();
     throw;
   }
-  queues.receives.post_queued();
+  queues.post_queued_receives();
 }
 
 frame_receiver::~frame_receiver() {
@@ -76,8 +76,8 @@ message_batch& frame_receiver::keep(memory_slice frame, std::span<std::byte> bod
 }
 
 void frame_receiver::give_back(memory_slice frame) {
-  if (!shared_ && queues_.link.qp != nullptr) {
-    queues_.receives.post_receive(std::move(frame));
+  if (!shared_ && queues_.is_open()) {
+    queues_.post_receive(std::move(frame));
   }
 }
 

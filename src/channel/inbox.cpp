@@ -128,7 +128,7 @@ void inbox::serve_first_waiter() {
   } else if (size > next.destination->size()) {
     attempt([&] {
       next.op->owner->record(
-          {error::message_too_long, "receive", std::string(link_.queues.link.device_name()),
+          {error::message_too_long, "receive", std::string(link_.queues.device_name()),
            fmt::format("{} bytes do not fit a destination of {}", size, next.destination->size())});
     });
     finish_first_waiter(error::message_too_long, size);

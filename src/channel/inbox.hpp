@@ -45,8 +45,8 @@ class inbox {
   /// Completes the receives that can complete, and appends any pull to the link's work chain.
   void serve();
 
-  /// These are as in `socket_core`. A receive stays pending while a memory window is open on its
-  /// destination.
+  /// These are for `socket_protocol`'s cancelling. The first returns whether `op` is here. A
+  /// receive stays pending while a memory window is open on its destination.
   bool cancel(operation& op);
   bool cancel_all();
 

@@ -61,8 +61,7 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
 }
 
 bool outbox::can_post_zero_copy() const noexcept {
-  return link_.is_up() &&
-         link_.last_mark - link_.queues.sends.reached_mark() < max_zero_copy_requests;
+  return link_.is_up() && link_.last_mark - link_.queues.reached_mark() < max_zero_copy_requests;
 }
 
 /// Posts the chain after every half of `max_zero_copy_requests`, so that the device is busy while
@@ -217,7 +216,7 @@ void outbox::retire_first(const error_code& outcome) {
   BOOST_ASSERT(!waiting_.empty());
   entry& done = waiting_.pop();
   owes_withdrawal_ |= std::exchange(first_is_offered_, false) && link_.protocol.is_offering();
-  has_lost_one_ |= outcome == asio::error::broken_pipe;
+  has_lost_message_ |= outcome == asio::error::broken_pipe;
   if (link_.has_reached(done.zero_copy_end)) {
     finish(done, outcome);
   } else {

@@ -55,7 +55,8 @@ class outbox {
     }
   }
 
-  /// These are as in `socket_core`. A send stays pending while the device reads its memory.
+  /// These are for `socket_protocol`'s cancelling. The first returns whether `op` is here. A send
+  /// stays pending while the device reads its memory.
   bool cancel(operation& op);
   bool cancel_all();
 
@@ -65,7 +66,7 @@ class outbox {
   /// Whether a frame holds messages whose sends have completed, but is not posted yet.
   [[nodiscard]] bool has_open_frame() const noexcept { return frame_count_ != 0; }
   [[nodiscard]] bool is_drained() const noexcept { return !has_open_frame() && waiting_.empty(); }
-  [[nodiscard]] bool has_lost_one() const noexcept { return has_lost_one_; }
+  [[nodiscard]] bool has_lost_message() const noexcept { return has_lost_message_; }
 
  private:
   struct piece {
@@ -124,7 +125,7 @@ class outbox {
   std::uint32_t frame_count_ = 0;
   bool first_is_offered_ = false;
   bool owes_withdrawal_ = false;
-  bool has_lost_one_ = false;
+  bool has_lost_message_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -44,7 +44,7 @@ void rendezvous_receive::advance() {
 void rendezvous_receive::ask() {
   const std::span<std::byte> rest = destination_.subspan(asked_);
   std::optional<remote_buffer> window;
-  if (link_.queues.link.limits.memory_windows && open_window(rest)) {
+  if (link_.queues.limits().memory_windows && open_window(rest)) {
     window = window_->remote();
     window_use_ = window_use::open;
   }
@@ -64,7 +64,7 @@ bool rendezvous_receive::open_window(std::span<std::byte> rest) {
     region = bindable_region(range);
     if (!region && rest.size() >= least_to_register) {
       const std::span<std::byte> piece = rest.first(std::min(rest.size(), most_to_register));
-      range = register_region(link_.queues.link.domain, {piece.data(), piece.size()},
+      range = register_region(link_.queues.domain(), {piece.data(), piece.size()},
                               with_relaxed_ordering);
       // The peer may not write the whole piece, and echoing the message would then leak the old
       // contents of this memory to it.

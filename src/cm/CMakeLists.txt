@@ -1,15 +1,15 @@
 target_sources(rdmasio_objects PRIVATE
   acceptor.cpp
+  cm_errors.cpp
   cm_id.cpp
   cm_id_core.cpp
+  connection_info.cpp
   connection_request.cpp
-  handshake_codec.cpp
   event_channel.cpp
   handshake.cpp
-  connection_info.cpp
+  handshake_codec.cpp
   local_addresses.cpp
-  managed_id_commands.cpp
-  managed_id_events.cpp
+  managed_id.cpp
   path_mtu.cpp
   path_record.cpp
   rejection.cpp

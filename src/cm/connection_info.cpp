@@ -112,6 +112,11 @@ read_depths connection_info::depths_for(const connection_parameters& wanted) con
           least(wanted.incoming_reads, most.incoming, own.max_qp_rd_atom)};
 }
 
+private_bytes connection_info::without_excess(private_bytes data) const {
+  data.resize(data.size() - std::min<std::size_t>(data.size(), traits().private_data_excess));
+  return data;
+}
+
 void check_parameters(const connection_parameters& parameters) {
   const auto at_most = [](std::string_view name, unsigned value, unsigned most) {
     if (value > most) {

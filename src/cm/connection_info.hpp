@@ -46,6 +46,9 @@ struct connection_info {
   /// For a connect request, the two MTUs if the path's is larger than this port's.
   [[nodiscard]] std::optional<mtu_mismatch> find_mtu_mismatch() const;
 
+  /// Received private data, without the bytes that this device adds to its end.
+  [[nodiscard]] private_bytes without_excess(private_bytes data) const;
+
   [[nodiscard]] std::string device_name() const { return device ? device->name() : ""; }
 
   port_space space = port_space::reliable;

@@ -130,12 +130,8 @@ class managed_id final : private event_sink {
   void fail_step(diagnostics cause);
   void end_connection(const received_event& event);
   void admit(received_event request);
-  [[nodiscard]] private_bytes without_excess(private_bytes data) const;
   void on_device_removed(const received_event& event);
   void tell_observer(const received_event& event, const diagnostics& ending);
-  diagnostics explain(const received_event& event);
-  diagnostics explain_refused_call(diagnostics cause);
-  diagnostics explain_missing_device(std::string step);
 
   io_engine* engine_;
   id_observer* observer_ = nullptr;

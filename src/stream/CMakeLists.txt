@@ -2,6 +2,6 @@ target_sources(rdmasio_objects PRIVATE
   stream.cpp
   stream_core.cpp
   stream_hello.cpp
-  stream_operations.cpp
+  stream_link.cpp
   stream_protocol.cpp
 )

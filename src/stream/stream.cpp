@@ -21,7 +21,9 @@ void check_options(const stream_options& options) {
   detail::check_socket_options(options.timeouts, options.parameters);
 }
 
-stream_core& as_stream(detail::socket_core& core) { return static_cast<stream_core&>(core); }
+stream_core& as_stream(detail::socket_core& core) {
+  return static_cast<stream_core&>(core.protocol());
+}
 
 }  // namespace
 
@@ -42,24 +44,24 @@ stream::stream(const executor_argument& executor, connection_request&& request,
 const detail::handshake_codec& stream::codec() noexcept { return detail::stream_codec(); }
 
 detail::socket_core* stream::make_core(detail::io_engine& engine) const {
-  return new stream_core(engine, options_);
+  return stream_core::make_socket(engine, options_).release();
 }
 
 [[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
                                     std::span<const boost::asio::mutable_buffer> buffers) {
-  stream_core& self = as_stream(core());
-  self.start(op, [&] { self.start_some(op, buffers); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_stream(self).start_some(op, buffers); });
 }
 
 [[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
                                     std::span<const boost::asio::const_buffer> buffers) {
-  stream_core& self = as_stream(core());
-  self.start(op, [&] { self.start_some(op, buffers); });
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_stream(self).start_some(op, buffers); });
 }
 
 void stream::shutdown(shutdown_type what) {
-  stream_core& self = as_stream(core());
-  self.locked([&] { self.shut_down_stream(what); });
+  detail::socket_core& self = core();
+  self.locked([&] { as_stream(self).shut_down(what); });
 }
 
 void stream::shutdown(shutdown_type what, error_code& ec) {
@@ -67,8 +69,8 @@ void stream::shutdown(shutdown_type what, error_code& ec) {
 }
 
 std::size_t stream::available() const {
-  stream_core& self = as_stream(core());
-  return self.locked([&] { return self.available(); });
+  detail::socket_core& self = core();
+  return self.locked([&] { return as_stream(self).available(); });
 }
 
 std::size_t stream::available(error_code& ec) const {
@@ -85,13 +87,13 @@ void stream::set_expiry(std::optional<std::chrono::steady_clock::duration> limit
   if (limit && core().locked([this] { return core().is_spent(); })) {
     close();
   }
-  stream_core& self = as_stream(core());
-  self.locked([&] { self.set_expiry(limit); });
+  detail::socket_core& self = core();
+  self.locked([&] { as_stream(self).set_expiry(limit); });
 }
 
 bool detail::is_read_to_end(const stream& socket) {
-  stream_core& self = as_stream(socket.core());
-  return self.locked([&] { return self.is_read_to_end(); });
+  detail::socket_core& self = socket.core();
+  return self.locked([&] { return as_stream(self).is_read_to_end(); });
 }
 
 }  // namespace rdmasio

@@ -4,25 +4,25 @@
 #include <optional>
 #include <rdmasio/stream.hpp>
 
-#include "stream/stream_protocol.hpp"
+#include "stream/stream_link.hpp"
 #include "transport/socket_core.hpp"
 
 namespace rdmasio::detail {
 
-const handshake_codec& stream_codec() noexcept;
-
-/// Joins a `stream_protocol` to a connection in `stream_core.cpp`, and to the operations of a
-/// `stream` in `stream_operations.cpp`.
-class stream_core final : public socket_core {
+/// The reads and writes of a `stream`. It copies between their buffers and the rings of a
+/// `stream_link`.
+class stream_core final : public socket_protocol {
  public:
   using sized_operation = operation_for<std::size_t>;
 
-  stream_core(io_engine& engine, const stream_options& options);
+  /// A socket that carries a new `stream_core`.
+  static std::unique_ptr<socket_core> make_socket(io_engine& engine, const stream_options& options);
 
-  void connect(operation& op, const endpoint& server, asio::const_buffer data) override;
+  stream_core(socket_core& socket, const stream_options& options);
+
   void start_some(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
   void start_some(sized_operation& op, std::span<const asio::const_buffer> buffers);
-  void shut_down_stream(stream::shutdown_type what);
+  void shut_down(stream::shutdown_type what);
   void set_expiry(std::optional<deadline::clock::duration> limit);
   [[nodiscard]] std::size_t available();
   [[nodiscard]] bool is_read_to_end() const noexcept;
@@ -44,19 +44,22 @@ class stream_core final : public socket_core {
     bool has_expired = false;
   };
 
-  [[nodiscard]] region_plans plan_regions() const override;
-  void take_regions(connection_regions regions) override;
+  void check_connect(const endpoint& server) const override;
+  [[nodiscard]] region_plans plan_regions() const override { return link_.plan_regions(); }
+  void take_regions(connection_regions regions) override { link_.take_regions(std::move(regions)); }
   [[nodiscard]] private_bytes hello(asio::const_buffer application_data) const override;
   control_protocol& negotiate(const connection_info& info) override;
-  void forget() noexcept override;
-  bool take_arrivals() override;
+  void forget() noexcept override { link_.forget(); }
+  bool take_arrivals() override { return link_.take_arrivals(); }
   void serve() override;
   void stop_input() override;
   void cancel_transfer(operation& op) override;
   bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
-  [[nodiscard]] bool has_finished_data() const noexcept override;
+  [[nodiscard]] bool has_finished_data() const noexcept override {
+    return link_.has_finished_data();
+  }
 
   /// These return false if the operation has to wait.
   bool try_finish(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
@@ -75,27 +78,16 @@ class stream_core final : public socket_core {
   void set_expiry(direction<Buffer>& way, std::optional<deadline::clock::duration> limit);
 
   void transmit() {
-    if (!protocol().is_idle() && can_send()) {
-      post_words();
+    if (!protocol().is_idle() && socket_.can_send()) {
+      link_.post_words();
     }
   }
-  void post_words();
-  void release_finished() noexcept;
-  [[nodiscard]] stream_hello own_hello() const;
 
-  /// On iWARP the rsocket protocol sends each word as a message, in place of immediate data.
-  [[nodiscard]] bool sends_words() const noexcept {
-    return wire().id().info().over == transport::iwarp;
-  }
-  [[nodiscard]] stream_protocol& protocol() const noexcept { return *protocol_; }
+  [[nodiscard]] stream_protocol& protocol() const noexcept { return link_.protocol(); }
 
-  std::size_t send_size_;
-  std::size_t receive_size_;
-  memory_region outgoing_;  // Then the receives that words land in.
-  memory_region incoming_;  // Then the target list.
-  std::unique_ptr<stream_protocol> protocol_;
-  std::uint64_t zero_copy_end_ = 0;     // In the stream's bytes.
-  std::uint64_t last_data_number_ = 0;  // In the send queue's requests.
+  socket_core& socket_;
+  io_engine& engine_;
+  stream_link link_;
   direction<asio::mutable_buffer> reads_;
   direction<asio::const_buffer> writes_;
 };

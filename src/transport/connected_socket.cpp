@@ -48,7 +48,7 @@ connected_socket::admission connected_socket::admit(connection_request request,
     core().locked([&] {
       result.lacks_queues = core().lacks_queues();
       if (!result.lacks_queues) {
-        core().accept(nullptr, {});
+        core().accept_in_background(nullptr);
       }
     });
   });
@@ -59,7 +59,7 @@ connected_socket::admission connected_socket::admit(connection_request request,
 }
 
 void connected_socket::finish_admitting(socket_core& self, detail::operation& op) {
-  self.start(op, [&] { self.accept_in_background(op); });
+  self.start(op, [&] { self.accept_in_background(&op); });
 }
 
 void connected_socket::start_connect(detail::operation& op, const endpoint& server,
@@ -73,7 +73,7 @@ void connected_socket::start_connect(detail::operation& op, const endpoint& serv
 
 void connected_socket::start_accept(detail::operation& op, const_buffer data) {
   socket_core& self = core();
-  self.start(op, [&] { self.accept(&op, data); });
+  self.start(op, [&] { self.accept(op, data); });
 }
 
 void connected_socket::start_close(detail::operation& op) {
@@ -141,11 +141,11 @@ diagnostics connected_socket::diagnostics() const {
 }
 
 counters connected_socket::counters() const {
-  return core().locked([this] { return core().wire().queues().link.traffic; });
+  return core().locked([this] { return core().queues().traffic(); });
 }
 
 rdma_cm_id* connected_socket::native_handle() const {
-  return core().locked([this] { return core().wire().id().native().get(); });
+  return core().locked([this] { return core().id().native().get(); });
 }
 
 }  // namespace rdmasio

@@ -36,18 +36,18 @@ connection_core& connection::core() const { return detail::core_of<connection_co
 
 void connection::start_resolve(detail::operation& op, const endpoint& server) {
   connection_core& self = core();
-  self.start(op, [&] { self.resolve(&op, server); });
+  self.start(op, [&] { self.resolve(op, server); });
 }
 
 void connection::start_connect(detail::operation& op, const endpoint& server,
                                const_buffer private_data) {
   connection_core& self = core();
-  self.start(op, [&] { self.connect(&op, server, private_data); });
+  self.start(op, [&] { self.connect(op, server, private_data); });
 }
 
 void connection::start_accept(detail::operation& op, const_buffer private_data) {
   connection_core& self = core();
-  self.start(op, [&] { self.accept(&op, private_data); });
+  self.start(op, [&] { self.accept(op, private_data); });
 }
 
 [[gnu::flatten]] void connection::post_receive(memory_slice slice) {
@@ -137,7 +137,7 @@ protection_domain connection::domain() const {
 }
 
 capabilities connection::capabilities() const {
-  return core().locked([this] { return core().known_link().limits; });
+  return core().locked([this] { return core().limits(); });
 }
 
 private_data_limits connection::max_private_data() const {
@@ -171,7 +171,7 @@ diagnostics connection::diagnostics() const {
 }
 
 counters connection::counters() const {
-  return core().locked([this] { return core().queues().link.traffic; });
+  return core().locked([this] { return std::as_const(core()).queues().traffic(); });
 }
 
 rdma_cm_id* connection::native_handle() const {
@@ -179,7 +179,7 @@ rdma_cm_id* connection::native_handle() const {
 }
 
 ibv_qp* connection::native_queue_pair() const {
-  return core().locked([this] { return core().queues().native().get(); });
+  return core().locked([this] { return std::as_const(core()).queues().native().get(); });
 }
 
 }  // namespace rdmasio

@@ -4,6 +4,7 @@
 #include <memory>
 #include <rdmasio/memory_region.hpp>
 
+#include "cm/connection_info.hpp"
 #include "cm/event_channel.hpp"
 #include "verbs/queue_pair_factory.hpp"
 
@@ -17,20 +18,20 @@ struct region_plan {
 using region_plans = boost::container::static_vector<region_plan, 2>;
 using connection_regions = boost::container::static_vector<memory_region, 2>;
 
-/// A protocol that has registered memory of its own for each connection.
+/// The owner of a connection, which may need registered memory of its own for it.
 class region_user {
  public:
   virtual ~region_user() = default;
 
-  /// The queue pair is reserved, but does not exist yet.
-  [[nodiscard]] virtual region_plans plan_regions() const = 0;
+  /// Called when the QP is reserved, but does not exist yet.
+  [[nodiscard]] virtual region_plans plan_regions() const { return {}; }
 
-  /// The queue pair exists: keeps the regions, and posts receives.
-  virtual void take_regions(connection_regions regions) = 0;
+  /// Called when the QP exists: keeps the regions, and posts receives. `info` is that of the id.
+  virtual void take_regions(connection_regions&& /*regions*/, const connection_info& /*info*/) {}
 };
 
 /// The verbs objects of one connection. On hardware each takes a command to the firmware, so
-/// `create` touches nothing on a loop and can run on a helper thread.
+/// `create` touches nothing of an engine and can run on a helper thread.
 struct connection_resources {
   void create();
 

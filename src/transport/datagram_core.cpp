@@ -4,6 +4,7 @@
 
 #include "cm/local_addresses.hpp"
 #include "core/log.hpp"
+#include "transport/ending.hpp"
 
 namespace rdmasio::detail {
 
@@ -149,8 +150,10 @@ void datagram_core::on_fault(const diagnostics& cause) {
 void datagram_core::run_deferred() {
   if (fault_.code && is_open()) {
     id_.poll_now();  // A device removal can first show as any failed request or post.
-    if (id_.info().device->context_or_null() == nullptr) {
-      fault_ = {error::device_removed, "use the device", id_.info().device_name()};
+    const bool is_removed = id_.info().device->context_or_null() == nullptr;
+    const ending decided = decide_ending({.first = &fault_, .is_device_removed = is_removed});
+    if (decided.report == nullptr) {
+      fault_ = {decided.code, "use the device", id_.info().device_name()};
     }
     log(engine(), log_level::warning, "{}", fault_);
     release(fault_.code);

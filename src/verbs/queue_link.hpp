@@ -89,8 +89,7 @@ struct queue_link {
 
   io_engine& engine;
   queue_observer& observer;
-  // The protocol layer's task, if any, which is scheduled after every completion or change of
-  // state.
+  // The protocol layer's task, if any, which is deferred after every completion.
   deferred_task* watcher = nullptr;
   std::shared_ptr<domain_state> domain;
   ibv_qp* qp = nullptr;  // Null before the QP is opened and once it is released.

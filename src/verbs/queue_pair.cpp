@@ -10,7 +10,10 @@
 
 namespace rdmasio::detail {
 
-queue_pair::queue_pair(io_engine& engine, queue_observer& observer) : link(engine, observer) {}
+queue_pair::queue_pair(io_engine& engine, queue_observer& observer, deferred_task* protocol_task)
+    : link_(engine, observer) {
+  link_.watcher = protocol_task;
+}
 
 queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device, std::uint8_t port,
                                     const std::shared_ptr<domain_state>& domain,
@@ -22,18 +25,18 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
   heard_from_peer_ = receive_failed_ = faulted_ = false;
   failed_request_ = {};
   serial_ = next_serial();
-  link.domain = domain;
-  link.traits = &device->traits();
-  link.limits = limits;
+  link_.domain = domain;
+  link_.traits = &device->traits();
+  link_.limits = limits;
   try {
     if (shared) {
       if (const auto plan = planner_ != nullptr ? planner_(*shared, device->traits())
                                                 : shared_receives::plan{*shared}) {
-        receives.share(shared_receives::of(link.engine, domain, *plan));
+        receives_.share(shared_receives::of(link_.engine, domain, *plan));
       }
     }
-    const shared_receives* const srq = receives.shared().get();
-    reservation_.emplace(link.engine, device,
+    const shared_receives* const srq = receives_.shared().get();
+    reservation_.emplace(link_.engine, device,
                          options.send_depth + spare_send_slots + (srq ? 0 : options.receive_depth),
                          static_cast<completion_sink&>(*this));
     const std::shared_ptr<void> cq_room =
@@ -56,52 +59,78 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
   BOOST_ASSERT(reservation_.has_value());
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `reserve` comes first.
   const completion_queue::reservation& reservation = *reservation_;
-  shared_receives* const srq = receives.shared().get();
+  shared_receives* const srq = receives_.shared().get();
   native_ = std::move(created.native);
-  link.domain = domain;
-  link.qp = native_.get();
-  link.completions = &reservation.queue();
-  link.arrivals = srq != nullptr ? &srq->completions() : link.completions;
-  link.tag = reservation.tag();
-  link.limits.max_queue_depth = options.send_depth;
-  link.limits.max_slices = created.max_slices;
-  link.limits.max_read_slices = std::min(link.limits.max_read_slices, created.max_slices);
-  link.limits.max_inline = created.inline_size;
+  link_.domain = domain;
+  link_.qp = native_.get();
+  link_.completions = &reservation.queue();
+  link_.arrivals = srq != nullptr ? &srq->completions() : link_.completions;
+  link_.tag = reservation.tag();
+  link_.limits.max_queue_depth = options.send_depth;
+  link_.limits.max_slices = created.max_slices;
+  link_.limits.max_read_slices = std::min(link_.limits.max_read_slices, created.max_slices);
+  link_.limits.max_inline = created.inline_size;
   try {
     // A removal or a CQ failure during the creation reached no listener, so check for both.
     static_cast<void>(domain->native());
-    if (link.completions->has_failed() || link.arrivals->has_failed()) {
-      fail(error::device_failure, "create a queue pair", link.device_name(),
+    if (link_.completions->has_failed() || link_.arrivals->has_failed()) {
+      fail(error::device_failure, "create a queue pair", link_.device_name(),
            "its completion queue has failed");
     }
     if (created.is_first_with_less_inline) {
-      log(link.engine, log_level::info, "{}: {} bytes go inline with a send depth of {}",
-          link.device_name(), created.inline_size, options.send_depth);
+      log(link_.engine, log_level::info, "{}: {} bytes go inline with a send depth of {}",
+          link_.device_name(), created.inline_size, options.send_depth);
     }
     if (srq != nullptr) {
       srq->join(native_->qp_num, *this);
     }
-    link.completions->events().add(*this, serial_);
-    sends.reset();
-    receives.open(options.receive_depth);
-    sends.open(options.send_depth, created.inline_size);
+    link_.completions->events().add(*this, serial_);
+    sends_.reset();
+    receives_.open(options.receive_depth);
+    sends_.open(options.send_depth, created.inline_size);
   } catch (...) {
     release();
     throw;
   }
 }
 
-void queue_pair::poll_now() const {
-  if (link.completions != nullptr) {
-    link.completions->drain();
+void queue_pair::on_established(bool has_read_depth) {
+  link_.limits.reads = has_read_depth;
+  link_.limits.atomics = link_.limits.atomics && has_read_depth;
+  receives_.start_delivering();
+}
+
+void queue_pair::drain() {
+  sends_.flush(nullptr);
+  // A finished send may be only in TCP's buffer, which a close can lose. The answer to a read shows
+  // that it has arrived.
+  if (!link_.traits->completion_proves_delivery && link_.limits.reads && sends_.has_posted()) {
+    sends_.post_delivery_read();
   }
-  if (link.arrivals != link.completions) {
-    link.arrivals->drain();
+  sends_.report_when_settled();
+}
+
+bool queue_pair::flush_can_show_more() const noexcept {
+  return link_.traits->flush_is_exact && sends_.has_posted_unfinished();
+}
+
+void queue_pair::probe_flush() {
+  halt();
+  sends_.probe_after_error();
+  link_.engine.keep_polling(*link_.completions);
+}
+
+void queue_pair::poll_now() const {
+  if (link_.completions != nullptr) {
+    link_.completions->drain();
+  }
+  if (link_.arrivals != link_.completions) {
+    link_.arrivals->drain();
   }
 }
 
 void queue_pair::halt() {
-  sends.stop();
+  sends_.stop();
   if (native_ && !std::exchange(halted_, true)) {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_ERR;
@@ -110,20 +139,20 @@ void queue_pair::halt() {
 }
 
 void queue_pair::note_orderly_close() noexcept {
-  halted_ = halted_ || link.traits->destroy_may_block;
+  halted_ = halted_ || link_.traits->destroy_may_block;
 }
 
 void queue_pair::release_native() {
   BOOST_ASSERT(native_ && halted_);
-  const device_traits& traits = *link.traits;
+  const device_traits& traits = *link_.traits;
   std::shared_ptr<ibv_qp> stopped = std::exchange(native_, nullptr);
   const std::uint32_t number = stopped->qp_num;
-  shared_receives* const srq = receives.shared().get();
+  shared_receives* const srq = receives_.shared().get();
   // The device may access a buffer until its work request completes or the QP is destroyed. A
   // protocol's receive buffers are not the caller's, and are deregistered after the QP is
   // destroyed.
   const bool holds_callers_memory =
-      sends.has_memory_in_flight() || (link.watcher == nullptr && receives.has_posted());
+      sends_.has_memory_in_flight() || (link_.watcher == nullptr && receives_.has_posted());
   // Where destroying waits for the peer, the end of the TCP connection has already stopped the QP.
   if ((halt_failed_ || holds_callers_memory) && !traits.destroy_may_block) {
     stopped.reset();
@@ -142,37 +171,37 @@ void queue_pair::release_native() {
 
 void queue_pair::release() {
   faulted_ = true;
-  link.qp = nullptr;
+  link_.qp = nullptr;
   if (native_ && reservation_) {
-    if (!link.traits->commands_sleep) {
+    if (!link_.traits->commands_sleep) {
       reservation_->keep_for(native_);
     }
     halt();
     // Soft-RoCE cannot destroy a QP that a memory window is bound to.
-    while (!windows.empty()) {
-      windows.front().close();
+    while (!windows_.empty()) {
+      windows_.front().close();
     }
     // Poll first, because some devices purge a QP's completions when it is destroyed.
-    link.completions->drain_after_flush();
-    if (link.arrivals != link.completions) {
-      link.arrivals->drain_after_flush();
+    link_.completions->drain_after_flush();
+    if (link_.arrivals != link_.completions) {
+      link_.arrivals->drain_after_flush();
     }
     release_native();
   }
   stop_listening();
-  link.completions = link.arrivals = nullptr;
-  receives.share(nullptr);
+  link_.completions = link_.arrivals = nullptr;
+  receives_.share(nullptr);
   reservation_.reset();
 }
 
 void queue_pair::forget() {
-  BOOST_ASSERT(link.qp == nullptr && !reservation_);
-  sends.fail_all(asio::error::operation_aborted, asio::error::operation_aborted);
-  receives.release_buffers();
-  receives.discard_messages();
-  link.domain.reset();
-  link.traits = &cautious_traits;
-  link.limits = {};
+  BOOST_ASSERT(link_.qp == nullptr && !reservation_);
+  sends_.fail_all(asio::error::operation_aborted, asio::error::operation_aborted);
+  receives_.release_buffers();
+  receives_.discard_messages();
+  link_.domain.reset();
+  link_.traits = &cautious_traits;
+  link_.limits = {};
 }
 
 std::size_t queue_pair::on_completions(std::span<const ibv_wc> completions) {
@@ -180,10 +209,10 @@ std::size_t queue_pair::on_completions(std::span<const ibv_wc> completions) {
   if (first.status != IBV_WC_SUCCESS) [[unlikely]] {
     on_failure(first);
   } else if ((first.wr_id & receive_bit) == 0) {
-    sends.on_completion(first.wr_id);
+    sends_.on_completion(first.wr_id);
   } else if (!receive_failed_) {
     note_contact();
-    return receives.on_completions(completions);
+    return receives_.on_completions(completions);
   }
   return 1;
 }
@@ -194,7 +223,7 @@ void queue_pair::on_shared_completion(const ibv_wc& completion, memory_slice buf
   } else if (!receive_failed_) {
     note_contact();
     try {
-      receives.on_shared_message(completion, std::move(buffer));
+      receives_.on_shared_message(completion, std::move(buffer));
     } catch (const std::bad_alloc&) {
       receive_failed_ = true;
       report(current_failure());
@@ -204,19 +233,19 @@ void queue_pair::on_shared_completion(const ibv_wc& completion, memory_slice buf
 
 inline void queue_pair::note_contact() {
   if (!std::exchange(heard_from_peer_, true)) [[unlikely]] {
-    link.observer.on_first_contact();
+    link_.observer.on_first_contact();
   }
 }
 
 void queue_pair::on_failure(const ibv_wc& completion) {
   const bool is_receive = (completion.wr_id & receive_bit) != 0;
-  if (!is_receive && sends.is_garbled_delivery_read(completion)) {
-    sends.on_completion(completion.wr_id);
+  if (!is_receive && sends_.is_garbled_delivery_read(completion)) {
+    sends_.on_completion(completion.wr_id);
     return;
   }
   const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR;
   if (is_flush && !faulted_ && !halted_) {
-    link.completions->events().read();  // An asynchronous event may give the flush's cause.
+    link_.completions->events().read();  // An asynchronous event may give the flush's cause.
   }
   if (!is_flush && !failed_request_.code) {
     failed_request_ = explain(completion, is_receive);
@@ -227,38 +256,38 @@ void queue_pair::on_failure(const ibv_wc& completion) {
   if (is_receive) {
     receive_failed_ = true;
   } else {
-    sends.on_failure(completion.wr_id);
+    sends_.on_failure(completion.wr_id);
   }
 }
 
 diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const {
   const bool is_flush = completion.status == IBV_WC_WR_FLUSH_ERR ||
                         (completion.status == IBV_WC_LOC_QP_OP_ERR && !is_receive &&
-                         link.traits->close_fails_current_send);
+                         link_.traits->close_fails_current_send);
   const error_code code =
-      is_flush ? link.code_for_flush() : code_for(completion.status, is_receive);
+      is_flush ? link_.code_for_flush() : code_for(completion.status, is_receive);
   return {.code = code,
           .step = is_receive ? "receive" : "transfer",
-          .device = std::string(link.device_name()),
+          .device = std::string(link_.device_name()),
           .detail = code == error::message_too_long
-                        ? fmt::format("the buffer held {} bytes", receives.next_capacity())
+                        ? fmt::format("the buffer held {} bytes", receives_.next_capacity())
                         : fmt::format("{}, vendor code {:#x}", ibv_wc_status_str(completion.status),
                                       completion.vendor_err)};
 }
 
 void queue_pair::on_notice(const device_notice& notice) {
   if (notice.subject == serial_ && notice.type == IBV_EVENT_COMM_EST) {
-    link.observer.on_first_contact();
+    link_.observer.on_first_contact();
     return;
   }
   has_taken_last_receive_ |=
       notice.subject == serial_ && notice.type == IBV_EVENT_QP_LAST_WQE_REACHED;
-  const bool is_of_arrivals = notice.subject == link.arrivals->serial();
-  diagnostics fault = fault_in(notice, serial_, is_of_arrivals ? *link.arrivals : *link.completions,
-                               link.device_name());
+  const bool is_of_arrivals = notice.subject == link_.arrivals->serial();
+  diagnostics fault = fault_in(
+      notice, serial_, is_of_arrivals ? *link_.arrivals : *link_.completions, link_.device_name());
   // The device could not answer an RDMA read, and has closed the connection. That read may be the
   // delivery read of a peer that is disconnecting.
-  if (link.traits->garbles_empty_reads && notice.subject == serial_ &&
+  if (link_.traits->garbles_empty_reads && notice.subject == serial_ &&
       notice.type == IBV_EVENT_QP_REQ_ERR) {
     fault.code = asio::error::eof;
   }
@@ -269,7 +298,7 @@ void queue_pair::on_notice(const device_notice& notice) {
 
 void queue_pair::report(const diagnostics& fault) {
   if (!std::exchange(faulted_, true)) {
-    link.observer.on_fault(fault);
+    link_.observer.on_fault(fault);
   }
 }
 

@@ -34,15 +34,15 @@ void check_grant(const queue_link& link, const memory_slice& range, remote_acces
 }  // namespace
 
 window_state::window_state(queue_pair& queues)
-    : engine_(queues.link.engine.shared_from_this()), queues_(&queues) {
-  queues.windows.push_back(*this);
+    : engine_(queues.link_.engine.shared_from_this()), queues_(&queues) {
+  queues.windows_.push_back(*this);
 }
 
 window_state::pointer window_state::allocate(queue_pair& queues) {
-  const std::shared_ptr<ibv_pd> parent = queues.link.domain->native();
+  const std::shared_ptr<ibv_pd> parent = queues.link_.domain->native();
   pointer made = new window_state(queues);
   made->native_ = own<ibv_dealloc_mw>(check(ibv_alloc_mw(parent.get(), IBV_MW_TYPE_2),
-                                            "allocate a memory window", queues.link.device_name()),
+                                            "allocate a memory window", queues.link_.device_name()),
                                       parent);
   made->remote_.key = made->native_->rkey;
   return made;
@@ -50,24 +50,24 @@ window_state::pointer window_state::allocate(queue_pair& queues) {
 
 memory_window window_state::grant(queue_pair& queues, const memory_slice& range,
                                   remote_access access) {
-  check_grant(queues.link, range, access);
+  check_grant(queues.link_, range, access);
   pointer made;
   if (std::shared_ptr<ibv_mr> region = bindable_region(range)) {
     if (range.size() > largest) {
-      fail(error::exceeds_device_limit, granting, queues.link.device_name(),
+      fail(error::exceeds_device_limit, granting, queues.link_.device_name(),
            fmt::format("{} bytes; a window opens at most {}, so grant it in parts", range.size(),
                        largest));
     }
     made = allocate(queues);
     made->bind(range, std::move(region), access);
-    queues.sends.post_appended();
+    queues.sends_.post_appended();
   } else {
     const user_memory bytes = internals::region_of(range)->is_writable
                                   ? user_memory(range.buffer())
                                   : user_memory(asio::const_buffer(range.buffer()));
     made = new window_state(queues);
     made->range_ = range;
-    made->own_region_ = register_region(queues.link.domain, bytes, {.access = access});
+    made->own_region_ = register_region(queues.link_.domain, bytes, {.access = access});
     made->remote_ = made->own_region_.remote();
   }
   return internals::make<memory_window>(made.detach());
@@ -83,7 +83,7 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
   native_->rkey = remote_.key;
   remote_ = {std::bit_cast<std::uintptr_t>(range.data()), range.size(), ibv_inc_rkey(remote_.key)};
 
-  send_request& request = queues_->sends.new_request(send_request::kind::zero_copy, nullptr);
+  send_request& request = queues_->sends_.new_request(send_request::kind::zero_copy, nullptr);
   request.native = {};
   request.native.opcode = IBV_WR_BIND_MW;
   request.native.bind_mw = {.mw = native_.get(),
@@ -93,19 +93,19 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
                                           .length = remote_.size,
                                           .mw_access_flags = native_remote_flags(access)}};
   request.regions.emplace_back(this);
-  queues_->sends.append(request);
+  queues_->sends_.append(request);
 }
 
 void window_state::invalidate(std::optional<std::uint64_t> mark) {
   BOOST_ASSERT(queues_ != nullptr);
-  send_request& request = queues_->sends.new_request(
+  send_request& request = queues_->sends_.new_request(
       mark ? send_request::kind::marked : send_request::kind::zero_copy, nullptr);
   request.mark = mark.value_or(0);
   request.native = {};
   request.native.opcode = IBV_WR_LOCAL_INV;
   request.native.invalidate_rkey = remote_.key;
   request.regions.emplace_back(this);
-  queues_->sends.append(request);
+  queues_->sends_.append(request);
 }
 
 void window_state::forget_range() noexcept {
@@ -134,7 +134,7 @@ void window_state::release_handle(window_state& self) noexcept {
   if (is_binding()) {
     attempt([&self] {
       self.invalidate(std::nullopt);
-      self.queues_->sends.post_appended();
+      self.queues_->sends_.post_appended();
     });
   }
 }

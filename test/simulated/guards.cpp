@@ -40,8 +40,9 @@ BOOST_AUTO_TEST_CASE(a_buffer_that_a_handler_lends_is_posted_before_its_send) {
 }
 
 BOOST_AUTO_TEST_CASE(a_buffer_that_the_device_refused_is_never_taken_for_a_message) {
+  unconfirmed ends(io, roce0, 0);
   fabric::fail_call("ibv_post_recv", 1, ENOMEM);
-  unconfirmed ends(io, roce0);
+  post_receives(ends.server, 8);
   BOOST_TEST(is(result_of(io, ends.connected), {}));
   ends.client.post_send(asio::buffer("early", 5));
   fabric::release_cm_events(RDMA_CM_EVENT_ESTABLISHED);

@@ -76,12 +76,12 @@ inline bool carries_data(asio::io_context& io, link& ends) {
 
 /// A server that has accepted, and has not heard that the connection is established.
 struct unconfirmed {
-  unconfirmed(asio::io_context& io, const simulated_device& on)
+  unconfirmed(asio::io_context& io, const simulated_device& on, std::size_t receives = 8)
       : listener(io, at(on.address)), client(io), server(io) {
     fabric::hold_cm_events(RDMA_CM_EVENT_ESTABLISHED);
     client.async_connect(listener.local_endpoint(), connected.handler());
     server = connection(next_request(io, listener));
-    post_receives(server, 8);
+    post_receives(server, receives);
     const std::size_t before = fabric::call_count("rdma_accept");
     server.async_accept(accepted.handler());
     run_until(io, [&] { return fabric::call_count("rdma_accept") > before; });

@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(no_handler_runs_after_stop, Socket, socket_types) 
 }
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(slow_handlers_let_a_timer_run_between_them, Socket, socket_types) {
-  constexpr std::size_t count = 24;
+  constexpr std::size_t count = 30;
   joined<Socket> ends(io);
   preload(io, ends, count);
   // Each handler outlasts the coarsest kernel tick, and the timer is always due.
@@ -87,7 +87,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(slow_handlers_let_a_timer_run_between_them, Socket
   tick(0);
   run_dry(io);
   BOOST_TEST(reads.taken == count);
-  BOOST_TEST(most_between_ticks <= 3U);
+  BOOST_TEST(most_between_ticks <= 6U);  // Each of the context's descriptors can add one.
 }
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(any_of_many_waiting_operations_can_be_cancelled, Socket,

@@ -1,0 +1,181 @@
+#include "stream/stream_link.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "verbs/region_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+constexpr std::uint16_t window = 240;
+constexpr std::uint32_t receive_depth = window + stream_protocol::spare_receives;
+constexpr std::uint32_t send_depth = 127;  // With the spare slot, a power of two.
+constexpr std::size_t word_size = sizeof(std::uint32_t);
+
+/// A word takes two requests on iWARP. Data leaves room for a few that are not data.
+constexpr std::uint64_t most_requests = send_depth - 2;
+constexpr std::uint64_t most_requests_for_data = send_depth - 10;
+
+/// With native InfiniBand addresses, rsockets put a header of their own before a request's hello.
+constexpr std::size_t native_request_prefix = 36;
+
+std::size_t hello_offset(const connection_info& info, bool is_request) {
+  const bool is_native = info.addresses.local.family() == address_family::infiniband;
+  return is_native && is_request ? native_request_prefix : 0;
+}
+
+asio::const_buffer peer_hello(const connection_info& info) {
+  return asio::buffer(info.peer_data) + hello_offset(info, info.offered.has_value());
+}
+
+class rsocket_codec final : public handshake_codec {
+ public:
+  [[nodiscard]] std::string validate(const connection_info& info) const override {
+    return std::string(stream_hello::validate(peer_hello(info), info.over == transport::iwarp));
+  }
+  [[nodiscard]] asio::const_buffer application_data(
+      const connection_info& /*facts*/) const override {
+    return {};
+  }
+
+ private:
+  [[nodiscard]] std::size_t room_in(std::size_t /*raw*/) const noexcept override { return 0; }
+};
+
+/// Where the target list starts, after a ring of `size` bytes.
+constexpr std::size_t list_offset(std::size_t size) {
+  return (size + stream_hello::slot_size - 1) / stream_hello::slot_size * stream_hello::slot_size;
+}
+
+}  // namespace
+
+const handshake_codec& stream_codec() noexcept {
+  static const rsocket_codec instance;
+  return instance;
+}
+
+connection_options stream_link::connection_options_for(const stream_options& options) {
+  connection_options below{
+      .queues = {.send_depth = send_depth, .receive_depth = receive_depth, .max_slices = 1},
+      .parameters = options.parameters,
+      .local = options.local};
+  below.parameters.outgoing_reads = below.parameters.incoming_reads = 1;
+  return below;
+}
+
+stream_link::stream_link(queue_pair& queues, const stream_options& options) noexcept
+    : queues_(queues),
+      send_size_(options.send_buffer_size),
+      receive_size_(options.receive_buffer_size / 2 * 2) {}
+
+region_plans stream_link::plan_regions() const {
+  // The target list is read without a completion, so its region must keep the order of writes.
+  return {{send_size_ + (receive_depth * word_size), with_relaxed_ordering},
+          {list_offset(receive_size_) + stream_protocol::target_list_size,
+           {.access = remote_access::write}}};
+}
+
+void stream_link::take_regions(connection_regions regions) {
+  outgoing_ = std::move(regions.front());
+  incoming_ = std::move(regions.back());
+  for (std::size_t i = 0; i < receive_depth; ++i) {
+    queues_.queue_receive(outgoing_.slice(send_size_ + (i * word_size), word_size));
+  }
+  queues_.post_queued_receives();
+}
+
+stream_hello stream_link::own_hello() const {
+  const remote_buffer exposed = incoming_.remote();
+  return {.credits = window,
+          .target_list = {exposed.address + list_offset(receive_size_), stream_protocol::slot_count,
+                          exposed.key},
+          .first_buffer = exposed.slice(0, receive_size_ / 2)};
+}
+
+private_bytes stream_link::hello(const connection_info& info) const {
+  private_bytes bytes(hello_offset(info, !info.offered));
+  const auto encoded = own_hello().encode();
+  bytes.insert(bytes.end(), encoded.begin(), encoded.end());
+  return bytes;
+}
+
+bool stream_link::negotiate(const connection_info& info) {
+  const stream_hello peer = stream_hello::decode(peer_hello(info));
+  sends_words_ = info.over == transport::iwarp;
+  const stream_protocol::memory buffers{
+      .outgoing = {outgoing_.data(), send_size_},
+      .incoming = {incoming_.data(), receive_size_},
+      .target_list = std::span<std::byte, stream_protocol::target_list_size>(
+          incoming_.data() + list_offset(receive_size_), stream_protocol::target_list_size)};
+  protocol_ = std::make_unique<stream_protocol>(buffers, own_hello(), peer, sends_words_);
+  return peer.is_extended;
+}
+
+void stream_link::forget() noexcept {
+  protocol_.reset();
+  outgoing_ = incoming_ = {};
+  zero_copy_end_ = last_data_number_ = 0;
+}
+
+[[gnu::flatten]] bool stream_link::take_arrivals() {
+  const bool is_iwarp = sends_words_;
+  bool any = false;
+  while (std::optional<received> arrived = queues_.take_message()) {
+    any = true;
+    if (is_iwarp ? arrived->size() != word_size : !arrived->is_write()) {
+      fail_protocol("the peer sent something other than a control word");
+    }
+    std::uint32_t word = arrived->immediate().value_or(0);
+    std::optional<std::uint32_t> written;
+    if (is_iwarp) {
+      std::memcpy(&word, arrived->data().data(), word_size);
+    } else {
+      written = static_cast<std::uint32_t>(arrived->size());
+    }
+    if (queues_.is_open()) {
+      queues_.post_receive(std::move(*arrived).slice());
+    }
+    protocol().on_word(word, written);
+  }
+  return any;
+}
+
+[[gnu::flatten, gnu::noinline]] void stream_link::post_words() {
+  const bool is_iwarp = sends_words_;
+  work_chain work = queues_.chain();
+  while (!protocol().is_idle() && queues_.unfinished_sends() < most_requests) {
+    const auto next = protocol().next_word(queues_.unfinished_sends() < most_requests_for_data);
+    if (!next) {
+      break;
+    }
+    const std::size_t size = next->payload.size();
+    const work_chain::destination to{next->target, !is_iwarp, next->word};
+    if (next->is_data && !work.goes_inline(size)) {
+      zero_copy_end_ = protocol().total_sent();
+      work.zero_copy(to, outgoing_, {next->payload.data(), size}, zero_copy_end_);
+    } else if (size != 0 || !is_iwarp) {
+      // Not `ranges::copy`, which g++ 12 does byte by byte.
+      std::copy_n(next->payload.data(), size, work.copied(to, size));
+    }
+    if (is_iwarp) {
+      std::memcpy(work.copied({}, word_size), &next->word, word_size);
+    }
+    last_data_number_ = next->is_data ? queues_.submitted_sends() : last_data_number_;
+  }
+  work.post();
+  release_finished();
+}
+
+void stream_link::release_rings() noexcept {
+  outgoing_ = {};
+  if (protocol().readable() == 0) {
+    incoming_ = {};
+  }
+}
+
+bool stream_link::has_finished_data() const noexcept {
+  return protocol().unsent() == 0 && queues_.finished_sends() >= last_data_number_;
+}
+
+}  // namespace rdmasio::detail

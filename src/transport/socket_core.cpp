@@ -1,0 +1,474 @@
+#include "transport/socket_core.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "core/log.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto first_greeting_pause = 10ms;
+constexpr auto longest_greeting_pause = 1000ms;
+
+/// An rsocket client sends nothing until its application does, so its server cannot wait for that.
+constexpr auto rsocket_client_wait = 100ms;
+
+/// How long the shutdown of an engine waits, in all, for sockets that were closing.
+struct final_flush_limit {
+  deadline::clock::time_point ends = deadline::clock::now() + 250ms;
+};
+
+connection_options with_socket_settings(connection_options options,
+                                        const socket_timeouts& timeouts) {
+  options.parameters.not_ready_retries = 7;  // Without limit.
+  options.timeouts = {timeouts.handshake, timeouts.close};
+  return options;
+}
+
+}  // namespace
+
+void check_socket_options(const socket_timeouts& timeouts,
+                          const connection_parameters& parameters) {
+  check_parameters(parameters);
+  if (timeouts.handshake <= 0ms || timeouts.close <= 0ms || timeouts.keepalive < 0ms) {
+    fail(error::invalid_option, "check the timeouts", {},
+         "handshake and close must be above zero, and keepalive not below");
+  }
+}
+
+socket_core::socket_core(io_engine& engine, const handshake_codec& codec,
+                         const socket_timeouts& timeouts, const connection_options& options,
+                         connector::domain_choice domain)
+    : core(engine),
+      codec_(codec),
+      keepalive_timeout_(timeouts.keepalive),
+      connection_(engine, *this, rc_connection::kind::with_protocol,
+                  with_socket_settings(options, timeouts), std::move(domain)) {}
+
+// ---- Queries ----
+
+bool socket_core::is_connected() const noexcept {
+  return connection_.is_live() && !connection_.cause().code && !control_->is_ending();
+}
+
+diagnostics socket_core::explanation() const {
+  diagnostics cause = connection_.cause().code ? connection_.cause() : last_failure();
+  if (is_closing_ && ending_ == asio::error::eof && connection_.close_status()) {
+    cause.code = connection_.close_status();
+  }
+  return cause;
+}
+
+const connection_info& socket_core::peer_info() const {
+  if (control_ == nullptr) {
+    refuse_unusable("ask about the connection");
+  }
+  return connection_.info();
+}
+
+void socket_core::refuse_unusable(std::string_view step) const {
+  fail(is_open() ? asio::error::not_connected : asio::error::bad_descriptor, step, {},
+       is_open() ? "" : "it is closed");
+}
+
+void socket_core::require_queues(std::string_view step) {
+  if (!connection_.can_post()) [[unlikely]] {
+    or_abort([] {});
+  }
+  if (!connection_.can_post()) [[unlikely]] {
+    fail(connection_.current() < state::greeting ? asio::error::not_connected : code_for_sends(),
+         step, queues().device_name());
+  }
+}
+
+// ---- The handshake ----
+
+void socket_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
+  protocol_->check_connect(server);
+  connection_.process_events();
+  if (const state now = connection_.current(); now != state::closed) {
+    const std::string step = "connect to " + server.to_string();
+    if (now == state::request_lost || now == state::requested || lacks_queues()) {
+      fail(error::wrong_state, step, {}, "this is a server's side; call async_accept");
+    }
+    fail(is_connecting() || is_closing_ ? asio::error::already_started
+                                        : asio::error::already_connected,
+         step);
+  }
+  rejection_ = {};
+  connection_.connect(op, server, data);
+}
+
+void socket_core::adopt(std::unique_ptr<managed_id>& request, queue_creation when) {
+  // A client must not be able to make this throw, so that is for the accept to report.
+  if (diagnostics problem = codec_.reject_if_incompatible(engine(), *request); problem.code) {
+    connection_.adopt_rejected(std::move(problem));
+  } else if (when == queue_creation::may_wait_for_accept &&
+             request->info().traits().commands_sleep) {
+    connection_.adopt_without_queues(request);
+  } else {
+    connection_.adopt(request);
+  }
+}
+
+void socket_core::take_regions(connection_regions&& regions, const connection_info& info) {
+  protocol_->take_regions(std::move(regions));
+  if (info.offered) {
+    control_ = &protocol_->negotiate(info);  // A server has the peer's hello already.
+  }
+}
+
+void socket_core::require_request(asio::const_buffer data) {
+  connection_.process_events();
+  if (connection_.current() == state::request_lost) {
+    diagnostics cause = connection_.cause();
+    connection_.reset();
+    throw diagnosed_error(std::move(cause));
+  }
+  if (connection_.current() != state::requested && !lacks_queues()) {
+    fail(is_connecting() ? error_code(asio::error::already_started) : error::wrong_state, "accept",
+         {}, "there is no request that waits for an answer");
+  }
+  codec_.check_length(connection_.info(), data, &private_data_limits::accept,
+                      {"accept", connection_.peer()});
+}
+
+void socket_core::accept(operation& op, asio::const_buffer data) {
+  require_request(data);
+  connection_.accept(&op, data, event::accept);
+}
+
+void socket_core::accept_in_background(operation* op) {
+  require_request({});
+  accepts_in_background_ = true;
+  connection_.accept(op, {}, event::accept_in_background);
+  if (op == nullptr && connection_.current() == state::closed) {
+    throw diagnosed_error(last_failure());
+  }
+  update_work();
+}
+
+private_bytes socket_core::private_data(asio::const_buffer of_application, const step_name& step) {
+  if (!connection_.info().offered) {
+    codec_.check_length(connection_.info(), of_application, &private_data_limits::connect, step);
+  }
+  return protocol_->hello(of_application);
+}
+
+void socket_core::on_established() {
+  const connection_info& info = connection_.info();
+  const bool is_client = !info.offered;
+  if (is_client) {
+    if (std::string problem = codec_.validate(info); !problem.empty()) {
+      fail(error::protocol_error, "connect to " + connection_.peer().to_string(),
+           info.device_name(), std::move(problem));
+    }
+    control_ = &protocol_->negotiate(info);
+  }
+  may_speak_ = is_client;
+  serve_later();
+  if (queues().traits().any_side_speaks_first || (is_client && peer_is_rsocket_)) {
+    connection_.raise(event::peer_heard);
+  } else if (is_client) {
+    greet(first_greeting_pause);
+  } else if (peer_is_rsocket_) {
+    ping_timer_.set(engine(), rsocket_client_wait, [this] {
+      connection_.raise(event::peer_heard);
+      serve_later();
+    });
+  }
+  take_arrivals();  // The peer may have sent everything and left, and that event comes next.
+}
+
+/// On iWARP the client must send first, and Soft-iWARP may leave that unread until more follows.
+void socket_core::greet(std::chrono::milliseconds pause) {
+  control_->request_ping();
+  serve_later();
+  ping_timer_.set(engine(), pause,
+                  [this, pause] { greet(std::min(2 * pause, longest_greeting_pause)); });
+}
+
+void socket_core::on_open() {
+  may_speak_ = true;
+  serve_later();
+  schedule_keepalive();
+}
+
+void socket_core::discard_attempt() {
+  queues().discard_messages();
+  queues().release_receive_buffers();
+  queues().fail_sends(asio::error::operation_aborted, asio::error::operation_aborted);
+  control_ = nullptr;
+  protocol_->forget();
+  ping_timer_.cancel();
+  keepalive_ = {};
+  ending_.clear();
+  is_usable_ = may_speak_ = peer_is_rsocket_ = accepts_in_background_ = false;
+  has_lost_arrival_ = false;
+}
+
+void socket_core::on_handshake_failed(const diagnostics& cause) {
+  has_violation_ = false;
+  record(cause);
+}
+
+// ---- While it is connected ----
+
+void socket_core::run_deferred() {
+  or_abort([this] { advance(); });
+  if (is_orphan_ && !connection_.is_live()) {
+    destroy();
+  }
+}
+
+void socket_core::take_arrivals() {
+  if (has_lost_arrival_) [[unlikely]] {
+    return;
+  }
+  try {
+    if (protocol_->take_arrivals()) {
+      keepalive_.note_heard();
+      if (connection_.current() == state::greeting) [[unlikely]] {
+        connection_.raise(event::peer_heard);
+      }
+    }
+  } catch (const std::exception&) {
+    has_lost_arrival_ = true;  // Whatever follows it would be delivered after a gap.
+    const diagnostics failure = current_failure();
+    record(failure);
+    has_violation_ = failure.code == error::protocol_error;
+    throw;
+  }
+}
+
+void socket_core::advance() {
+  if (connection_.current() < state::greeting || connection_.is_over()) [[unlikely]] {
+    return;
+  }
+  take_arrivals();
+  protocol_->serve();
+  if (control_->is_ending()) [[unlikely]] {
+    advance_close();
+  }
+}
+
+void socket_core::poll_now() {
+  if (connection_.current() >= state::open) {
+    queues().poll_now();
+    or_abort([this] { advance(); });
+  }
+}
+
+/// An open socket keeps `run()` alive while it has data to send, and any other until it is over.
+void socket_core::update_work() {
+  const bool needed =
+      connection_.current() == state::open ? protocol_->has_unsent() : connection_.is_live();
+  if (needed != holds_work_) [[unlikely]] {
+    holds_work_ = needed;
+    needed ? engine().hold_work() : engine().release_work();
+  }
+}
+
+void socket_core::schedule_keepalive() {
+  ping_timer_.cancel();
+  if (keepalive_timeout_ != 0ms) {
+    ping_timer_.set(engine(), keepalive::tick_for(keepalive_timeout_), [this] {
+      or_abort([this] { on_keepalive_tick(); });
+      serve_later();
+    });
+  }
+}
+
+void socket_core::on_keepalive_tick() {
+  queues().poll_now();
+  take_arrivals();
+  if (control_->has_sent_close()) {
+    return;  // The close timeout takes over.
+  }
+  // Only an rsocket peer's device answers, and on iWARP it is TCP that will notice a dead host.
+  const std::uint64_t finished = queues().finished_sends();
+  if (std::exchange(finished_at_last_tick_, finished) != finished && peer_is_rsocket_) {
+    keepalive_.note_heard();
+  }
+  const keepalive::step next = keepalive_.on_tick();
+  if (next == keepalive::step::give_up) {
+    fail(asio::error::timed_out, "keep the connection to " + connection_.peer().to_string(),
+         queues().device_name(),
+         fmt::format("the peer was silent for the keepalive timeout, {} ms",
+                     keepalive_timeout_.count()));
+  }
+  if (next == keepalive::step::ping && !peer_is_rsocket_) {
+    control_->request_ping();
+  } else if (next == keepalive::step::ping && can_send()) {
+    queues().post_zero_length_write();
+  }
+  schedule_keepalive();
+}
+
+// ---- Closing ----
+
+void socket_core::wait_disconnect(operation& op) {
+  or_abort([] {});
+  if (connection_.current() == state::closed) {
+    refuse_unusable("wait for a disconnect");
+  }
+  connection_.wait_for_end(op);
+}
+
+void socket_core::close_in_order(operation& op) {
+  or_abort([] {});
+  if (connection_.current() == state::closed) {
+    refuse_unusable("close");
+  }
+  if (!connection_.is_live() && !connection_.is_over()) {
+    close();
+    engine().complete(op);
+    return;
+  }
+  connection_.close(&op);
+  begin_close();
+}
+
+void socket_core::begin_close() {
+  is_closing_ = true;
+  is_usable_ = false;
+  or_abort([this] {
+    protocol_->stop_input();
+    if (connection_.is_live()) {
+      control_->begin_close();
+      protocol_->serve();
+      advance_close();
+    }
+  });
+  serve_later();
+}
+
+void socket_core::advance_close() {
+  connection_.raise(event::close);
+  // An rsocket peer does not answer a close. Unless a completion shows that ours has arrived, only
+  // the peer's disconnect does.
+  const bool is_exchanged = peer_is_rsocket_ ? control_->peer_has_closed() ||
+                                                   (control_->has_sent_close() &&
+                                                    queues().traits().completion_proves_delivery)
+                                             : control_->is_over();
+  if (is_exchanged) {
+    connection_.raise(event::close_exchanged);
+  }
+}
+
+std::optional<protocol_evidence> socket_core::gather_evidence() {
+  protocol_evidence evidence{.did_one_sided_work = did_one_sided_work_};
+  if (control_ == nullptr) {
+    attempt([this] { rejection_ = handshake_codec::unwrap(connection_.info().rejection); });
+    evidence.server_is_incompatible = handshake_codec::is_incompatibility(rejection_);
+  } else {
+    attempt([this] { take_arrivals(); });  // What had completed when the QP was released.
+    evidence.peer_has_closed = control_->peer_has_closed();
+    evidence.disconnect_means_close = peer_is_rsocket_ && control_->has_sent_close();
+    evidence.peer_has_all =
+        peer_is_rsocket_ ? protocol_->has_finished_data() : control_->peer_has_all();
+  }
+  evidence.violation = has_violation_ ? &last_failure() : nullptr;
+  return evidence;
+}
+
+void socket_core::on_ended() {
+  ending_ = connection_.cause().code;
+  may_speak_ = false;
+  ping_timer_.cancel();
+  queues().discard_messages();
+  protocol_->on_ended();
+  serve_later();  // An orphan destroys itself there.
+  const error_code& status = connection_.close_status();
+  const bool is_expected = !status || status == asio::error::operation_aborted;
+  log(engine(), is_expected ? log_level::info : log_level::warning, "{}", connection_.cause());
+}
+
+void socket_core::abort(diagnostics cause) {
+  connection_.abort(std::move(cause));
+  update_work();
+}
+
+void socket_core::abort_for_cancel() {
+  abort(connection_.local_cause(
+      asio::error::connection_aborted,
+      "it was cancelled while closing, or while the device held its memory"));
+}
+
+void socket_core::cancel(operation& op, asio::cancellation_type type) {
+  // An acceptor's cancellation must lose no client, and that accept waits only for our own device.
+  const bool is_acceptors = accepts_in_background_ && connection_.is_handshake_operation(op);
+  if (!is_acceptors && !connection_.cancel(op, type)) {
+    protocol_->cancel_transfer(op);
+    if (op.owner != nullptr && is_terminal(type)) {
+      op.outcome = asio::error::operation_aborted;
+      abort_for_cancel();
+    }
+  }
+  serve_later();
+}
+
+void socket_core::cancel_all() {
+  const bool was_closing = connection_.abort_waits();
+  connection_.cancel_handshake();
+  if (protocol_->cancel_transfers() || was_closing) {
+    abort_for_cancel();
+  }
+  serve_later();
+}
+
+bool socket_core::outlive_handle() {
+  if (engine().is_shut_down() || !connection_.is_live()) {
+    return false;
+  }
+  connection_.abort_waits();
+  if (protocol_->cancel_transfers()) {
+    log(engine(), log_level::warning,
+        "closed the connection to {} while the device held an operation's memory; what was sent "
+        "before may be lost",
+        connection_.peer());
+    return false;
+  }
+  is_orphan_ = true;
+  begin_close();
+  return true;
+}
+
+void socket_core::close() {
+  protocol_->cancel_transfers();
+  connection_.reset();
+  update_work();
+  deferred_task::unlink();
+}
+
+void socket_core::shut_down() {
+  if (!is_orphan_) {
+    close();
+    return;
+  }
+  final_flush();
+  destroy();
+}
+
+/// A program that closes a socket and returns from `main` never runs its context again.
+void socket_core::final_flush() {
+  const deadline::clock::time_point ends = engine().service<final_flush_limit>().ends;
+  while (connection_.current() >= state::open && connection_.is_live() &&
+         deadline::clock::now() < ends) {
+    or_abort([this] {
+      advance();
+      if (control_->has_sent_close()) {
+        connection_.raise(event::close_exchanged);
+      }
+      queues().post_waiting_sends();
+      connection_.poll_now();
+    });
+    std::this_thread::sleep_for(100us);
+  }
+}
+
+}  // namespace rdmasio::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "cm/connection_info.hpp"
+#include "transport/connection_resources.hpp"
+#include "transport/control_protocol.hpp"
+
+namespace rdmasio::detail {
+
+/// What `socket_core` needs from the protocol that it carries: that of `stream` or of `channel`.
+class socket_protocol {
+ public:
+  virtual ~socket_protocol() = default;
+
+  /// These are as in `region_user`.
+  [[nodiscard]] virtual region_plans plan_regions() const = 0;
+  virtual void take_regions(connection_regions regions) = 0;
+
+  /// Throws if a connect must not start.
+  virtual void check_connect(const endpoint& /*server*/) const {}
+
+  /// The private data of the request or the reply.
+  [[nodiscard]] virtual private_bytes hello(asio::const_buffer application_data) const = 0;
+
+  /// Starts the protocol from the peer's hello, which the codec has validated.
+  virtual control_protocol& negotiate(const connection_info& info) = 0;
+
+  /// Undoes `take_regions` and `negotiate`.
+  virtual void forget() noexcept = 0;
+
+  /// Processes the messages that have arrived, and returns whether there were any. Throws
+  /// `protocol_error`.
+  virtual bool take_arrivals() = 0;
+
+  /// Completes the operations that can complete, and sends what is due if the socket `can_send`.
+  virtual void serve() = 0;
+
+  /// The application has closed: aborts its reads, and drops what it has not read.
+  virtual void stop_input() = 0;
+
+  /// Aborts `op`, unless the device holds its memory. Then `op` stays pending.
+  virtual void cancel_transfer(operation& op) = 0;
+
+  /// Aborts every transfer. Returns whether the device holds the memory of some, which end as
+  /// aborted when it lets go.
+  virtual bool cancel_transfers() = 0;
+
+  /// The QP is gone: completes every operation, and releases what is of no more use.
+  virtual void on_ended() = 0;
+
+  /// Whether data whose write has completed is not posted yet.
+  [[nodiscard]] virtual bool has_unsent() const noexcept = 0;
+
+  /// Whether the device has finished all the data. Asked only if the peer is an rsocket, which
+  /// sends no close report.
+  [[nodiscard]] virtual bool has_finished_data() const noexcept { return false; }
+};
+
+}  // namespace rdmasio::detail
