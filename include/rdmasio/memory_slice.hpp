@@ -43,6 +43,7 @@ struct registration {
   std::uint32_t remote_key = 0;
   bool is_host_memory = true;  ///< The CPU can reach it.
   bool is_writable = true;
+  bool is_borrowed = false;  ///< The application owns the memory, so a reference does not keep it.
 };
 
 [[noreturn]] void throw_out_of_range(std::uint64_t offset, std::uint64_t length,

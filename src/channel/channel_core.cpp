@@ -55,8 +55,8 @@ channel_hello hello_for(const channel_options& options) {
 }  // namespace
 
 const handshake_codec& channel_codec() noexcept {
-  static const channel_hello_codec instance;
-  return instance;
+  static const auto* const instance = new channel_hello_codec;  // A handshake may outlive main.
+  return *instance;
 }
 
 std::unique_ptr<socket_core> channel_core::make_socket(io_engine& engine,
@@ -338,5 +338,19 @@ void channel_core::on_ended() {
 }
 
 bool channel_core::has_unsent() const noexcept { return state_->out.has_open_frame(); }
+
+std::uint64_t channel_core::delivery_progress() const noexcept {
+  return state_->link.protocol.delivery_progress() + queues().reached_mark();
+}
+
+/// A one-sided write that has completed may be only in TCP's buffer, or waiting to go inline.
+bool channel_core::has_unconfirmed_writes() const noexcept {
+  return !state_->link.protocol.has_peer_taken_all() ||
+         (has_written_ && queues().has_unproven_sends());
+}
+
+bool channel_core::holds_borrowed_memory() const noexcept {
+  return queues().holds_borrowed_memory() || state_->in.exposes_borrowed_memory();
+}
 
 }  // namespace rdmasio::detail

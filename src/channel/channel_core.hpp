@@ -37,6 +37,7 @@ class channel_core final : public socket_protocol {
     socket_.require_queues("transfer");
     queues().transfer(&op, what, buffers);
     socket_.note_one_sided_work();
+    has_written_ |= what.what == detail::transfer::verb::write;
   }
 
   /// Throws while there is no peer.
@@ -66,6 +67,9 @@ class channel_core final : public socket_protocol {
   bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
+  [[nodiscard]] std::uint64_t delivery_progress() const noexcept override;
+  [[nodiscard]] bool has_unconfirmed_writes() const noexcept override;
+  [[nodiscard]] bool holds_borrowed_memory() const noexcept override;
 
   template <class Piece>
   void send_pieces(sized_operation& op, std::span<const Piece> pieces);
@@ -79,6 +83,7 @@ class channel_core final : public socket_protocol {
 
   socket_core& socket_;
   channel_hello own_;
+  bool has_written_ = false;                // One-sidedly.
   std::shared_ptr<frame_pool> frame_pool_;  // Until the outbox takes it.
   std::unique_ptr<frame_receiver> frames_;
   std::unique_ptr<protocol_state> state_;

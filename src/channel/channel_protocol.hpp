@@ -73,6 +73,16 @@ class channel_protocol {
   control_frame written() noexcept;
   control_frame withdraw() noexcept;
 
+  /// Changes when a message or a piece of one is sent, and when the peer's application takes one.
+  [[nodiscard]] std::uint32_t delivery_progress() const noexcept {
+    return charged_ + budget_limit_ - offer_left_ - (asked_ ? asked_->length : 0);
+  }
+
+  /// Whether the peer has said that its application took every message, but for one on offer.
+  [[nodiscard]] bool has_peer_taken_all() const noexcept {
+    return peer_budget_ - (budget_limit_ - charged_) == (is_offering() ? message_overhead : 0);
+  }
+
   // ---- Receiving ----
 
   /// Returns budget for a message that the application has taken. `size` is that of an eager

@@ -179,6 +179,14 @@ bool inbox::cancel_all() {
   return !waiting_.empty();
 }
 
+bool inbox::exposes_borrowed_memory() const noexcept {
+  if (!receives_in_place_ || !rendezvous_.is_exposed()) {
+    return false;
+  }
+  const memory_slice& destination = waiting_.front().slice;
+  return destination.size() == 0 || internals::region_of(destination)->is_borrowed;
+}
+
 void inbox::on_ended(const error_code& cause) {
   ending_ = cause;
   rendezvous_.on_ended();

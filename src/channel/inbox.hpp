@@ -50,6 +50,9 @@ class inbox {
   bool cancel(operation& op);
   bool cancel_all();
 
+  /// Whether a memory window is open on a destination that the library did not allocate.
+  [[nodiscard]] bool exposes_borrowed_memory() const noexcept;
+
   /// From now on, messages are dropped and offers declined.
   void drop_all() noexcept { drops_ = true; }
 

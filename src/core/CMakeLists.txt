@@ -1,4 +1,5 @@
 target_sources(rdmasio_objects PRIVATE
+  active_engines.cpp
   address_text.cpp
   asio_configuration.cpp
   blocking_call.cpp

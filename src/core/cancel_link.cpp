@@ -5,7 +5,8 @@
 namespace rdmasio::detail {
 
 cancel_link::~cancel_link() {
-  if (io_engine* const engine = engine_.load(std::memory_order_acquire)) {
+  if (io_engine* const engine = engine_.load(std::memory_order_acquire);
+      engine != nullptr && !engine->is_inherited()) {
     const auto held = engine->lock();
     if (engine_.load(std::memory_order_relaxed) != nullptr) {
       target_->link = nullptr;

@@ -3,6 +3,9 @@
 namespace rdmasio::detail {
 
 void core_deleter::operator()(core* doomed) const noexcept {
+  if (doomed->engine().is_inherited()) {
+    return;
+  }
   const std::shared_ptr<io_engine> engine = doomed->engine().shared_from_this();
   const auto held = engine->lock();
   if (!doomed->outlive_handle()) {

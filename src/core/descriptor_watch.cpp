@@ -12,6 +12,7 @@ namespace rdmasio::detail {
 descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
                                    std::function<void()> on_readable)
     : engine_(engine),
+      number_(descriptor),
       descriptor_(engine.executor()),
       on_readable_(std::move(on_readable)),
       self_(std::make_shared<descriptor_watch*>(this)) {
@@ -48,9 +49,9 @@ void descriptor_watch::start_wait(asio::io_context* discounted_from) {
 
 void descriptor_watch::change_executor() {
   asio::posix::stream_descriptor moved(engine_.executor());
-  const int descriptor = descriptor_.release();  // This ends the current wait.
+  descriptor_.release();  // This ends the current wait.
   descriptor_ = std::move(moved);
-  descriptor_.assign(descriptor);
+  descriptor_.assign(number_);
 }
 
 }  // namespace rdmasio::detail

@@ -29,6 +29,7 @@ class descriptor_watch final : public tagged_hook<descriptor_watch>,
 
   // ---- For the engine and its dispatcher ----
 
+  [[nodiscard]] int descriptor() const noexcept { return number_; }
   void notify() const { on_readable_(); }
 
   /// `discounted_from` is the context whose count of work will not include the wait, if any.
@@ -41,6 +42,7 @@ class descriptor_watch final : public tagged_hook<descriptor_watch>,
   struct wait_handler;
 
   io_engine& engine_;
+  int number_;
   asio::posix::stream_descriptor descriptor_;
   std::function<void()> on_readable_;
   std::shared_ptr<descriptor_watch*> self_;  // Null once destroyed, for a handler that runs later.

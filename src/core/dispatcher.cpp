@@ -33,6 +33,12 @@ void dispatcher::configure(const context_options& options) {
       spin_policy(options.waiting, saturate(options.spin_limit), saturate(options.busy_limit));
 }
 
+void dispatcher::stop() noexcept {
+  is_stopped_ = true;
+  // At the exit of the process, another thread may be running handlers back to back.
+  drivers_ -= std::exchange(is_serial_exclusive_, false) ? 1U : 0U;
+}
+
 bool dispatcher::discard_one(guard& held) {
   BOOST_ASSERT(is_stopped_);
   ready_.prepend(held_back_);
@@ -127,7 +133,7 @@ inline void dispatcher::leave_iteration() {
 [[gnu::flatten]] void dispatcher::run_iteration(guard& held) {
   bool runs_deferred = true;
   try {
-    runs_deferred = is_stopped_ || serve(held);
+    runs_deferred = serve(held);
   } catch (...) {
     end_iteration(true);
     throw;
@@ -149,7 +155,7 @@ bool dispatcher::serve(guard& held) {
         }
         return !unfinished_slice_;
       }
-      if (!slice.try_step()) {
+      if (is_stopped_ || !slice.try_step()) {
         return true;
       }
       has_run_handler = true;

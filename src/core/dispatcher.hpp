@@ -81,7 +81,7 @@ class dispatcher {
   void configure(const context_options& options);
 
   /// From now on, nothing is posted and no handler is invoked.
-  void stop() noexcept { is_stopped_ = true; }
+  void stop() noexcept;
 
   /// After `stop`: destroys the next queued handler. Returns false if there is none.
   bool discard_one(guard& held);
@@ -91,6 +91,9 @@ class dispatcher {
 
   [[nodiscard]] const context_executor& executor() const noexcept { return executor_; }
   [[nodiscard]] bool in_iteration() const noexcept { return iterations_ != 0; }
+  [[nodiscard]] bool has_handlers() const noexcept {
+    return !ready_.empty() || !held_back_.empty();
+  }
   [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_; }
   [[nodiscard]] bool may_spin() const noexcept { return spin_policy_.may_spin(); }
 

@@ -1,5 +1,8 @@
 #include "core/io_engine.hpp"
 
+#include <algorithm>
+#include <thread>
+#include <tuple>
 #include <utility>
 
 namespace rdmasio::detail {
@@ -40,6 +43,19 @@ void io_engine::add_watch(descriptor_watch& watch) {
   dispatcher_.start_wait_later(watch);
 }
 
+void io_engine::add_connection() {
+  if (++connections_ == 1 && !is_shut_down()) {
+    add_active_engine(*this);
+  }
+}
+
+void io_engine::remove_connection() noexcept {
+  BOOST_ASSERT(connections_ != 0);
+  if (--connections_ == 0) {
+    remove_active_engine(*this);
+  }
+}
+
 bool io_engine::poll() {
   bool any = false;
   for (poller& source : pollers_) {
@@ -75,6 +91,54 @@ void io_engine::cancel_waits() {
   }
 }
 
+void io_engine::list_descriptors(std::vector<pollfd>& list) const {
+  list.clear();
+  for (const descriptor_watch& watch : watches_) {
+    list.push_back({.fd = watch.descriptor(), .events = POLLIN, .revents = 0});
+  }
+}
+
+void io_engine::read_descriptors() {
+  list_descriptors(descriptors_);
+  ::poll(descriptors_.data(), descriptors_.size(), 0);
+  for (const pollfd& each : descriptors_) {
+    if (each.revents == 0) {
+      continue;
+    }
+    // Reading an earlier descriptor may have destroyed this one's watch.
+    const auto watch = std::ranges::find(watches_, each.fd, &descriptor_watch::descriptor);
+    if (watch != watches_.end()) {
+      watch->notify();
+    }
+  }
+}
+
+bool io_engine::drive() noexcept {
+  constexpr int max_rounds = 64;  // Bounds the time for which the lock is held.
+  bool is_done = false;
+  attempt([&] {
+    read_descriptors();
+    for (int round = 0; round < max_rounds && !is_done; ++round) {
+      const bool any = poll();
+      run_deferred_tasks();
+      is_done = !any && arm() && !has_deferred_tasks();
+    }
+  });
+  return is_done;
+}
+
+/// Helper threads and other threads of the context make progress without waking this one, hence the
+/// short limit.
+void io_engine::drive_and_wait() noexcept {
+  const std::size_t connections = connections_;
+  std::vector<pollfd> descriptors;
+  const bool may_sleep = drive() && connections_ == connections;
+  attempt([&] { list_descriptors(descriptors); });
+  mutex_.unlock();
+  ::poll(descriptors.data(), descriptors.size(), may_sleep ? 1 : 0);
+  mutex_.lock();
+}
+
 std::int64_t io_engine::poller_count() const noexcept { return std::ranges::distance(pollers_); }
 
 context_counters io_engine::current_totals() const {
@@ -102,17 +166,44 @@ void io_engine::configure(context_options options) {
   dispatcher_.configure(options);
 }
 
+void io_engine::shut_down_objects() {
+  while (!objects_.empty()) {
+    registered_object& newest = objects_.back();
+    objects_.pop_back();
+    newest.shut_down();
+  }
+}
+
+bool io_engine::begin_exit() {
+  // This thread itself may hold the lock, if a signal handler has called `exit`.
+  constexpr int max_tries = 1000;
+  for (int tries = 1; !mutex_.try_lock(); ++tries) {
+    if (tries == max_tries) {
+      return false;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  const guard held(mutex_, std::adopt_lock);
+  dispatcher_.stop();
+  shut_down_objects();
+  return true;
+}
+
 void io_engine::shut_down() {
+  if (is_inherited()) {
+    std::ignore = new std::shared_ptr(shared_from_this());  // So that no destructor runs.
+    return;
+  }
   guard held(mutex_);
   dispatcher_.stop();
+  remove_active_engine(*this);
   // Destroying a handler may destroy an I/O object, which aborts further operations.
-  do {
-    while (!objects_.empty()) {
-      registered_object& newest = objects_.back();
-      objects_.pop_back();
-      newest.shut_down();
+  for (shut_down_objects(); dispatcher_.discard_one(held) || has_connections();
+       shut_down_objects()) {
+    if (!dispatcher_.has_handlers() && has_connections()) {
+      drive_and_wait();
     }
-  } while (dispatcher_.discard_one(held));
+  }
   // Services that only hold memory stay, for objects that outlive the context.
   std::erase_if(services_, [](const auto& entry) { return entry.second.needs_context; });
   dispatcher_.release_context();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <poll.h>
+
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/assert.hpp>
 #include <cstdint>
@@ -8,7 +10,9 @@
 #include <mutex>
 #include <rdmasio/context.hpp>
 #include <rdmasio/detail/operation.hpp>
+#include <vector>
 
+#include "core/active_engines.hpp"
 #include "core/dispatcher.hpp"
 #include "core/failure.hpp"
 #include "core/light_mutex.hpp"
@@ -22,6 +26,8 @@ namespace rdmasio::detail {
 class registered_object : public tagged_hook<registered_object> {
  public:
   virtual ~registered_object() = default;
+
+  /// Aborts its operations. A socket may go on closing; the engine waits for that.
   virtual void shut_down() = 0;
   virtual void add_traffic_to(counters& /*total*/) const {}
 };
@@ -130,6 +136,11 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   void register_object(registered_object& object) { objects_.push_back(object); }
   void add_watch(descriptor_watch& watch);
 
+  /// A connection counts from the start of its handshake until its QP is gone. It is counted even
+  /// if this throws.
+  void add_connection();
+  void remove_connection() noexcept;
+
   void keep_polling(poller& source) {
     if (!source.is_linked()) {
       pollers_.push_back(source);
@@ -178,6 +189,13 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   void run_deferred_tasks();
   void cancel_waits();
 
+  /// Does all that is due, without the execution context: reads the descriptors, polls, runs the
+  /// deferred tasks and arms the CQs. Returns false if it stopped early, with work left.
+  bool drive() noexcept;
+
+  /// The same, and then sleeps without the lock until more may be due, for 1 ms at most.
+  void drive_and_wait() noexcept;
+
   [[nodiscard]] bool has_pollers() const noexcept { return !pollers_.empty(); }
   [[nodiscard]] std::int64_t poller_count() const noexcept;
   [[nodiscard]] bool has_deferred_tasks() const noexcept { return !deferred_.empty(); }
@@ -188,6 +206,12 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// back to back, and are worth batching.
   [[nodiscard]] std::uint64_t burst() const noexcept { return burst_; }
   [[nodiscard]] bool in_iteration() const noexcept { return dispatcher_.in_iteration(); }
+  [[nodiscard]] bool has_connections() const noexcept { return connections_ != 0; }
+
+  /// Whether this process was forked from the one that made the engine. A thread that the child
+  /// does not have may hold the lock, and the kernel objects are the parent's, so the child must
+  /// leave it alone. Needs no lock.
+  [[nodiscard]] bool is_inherited() const { return fork_generation_ != fork_generation(); }
   [[nodiscard]] bool is_shut_down() const noexcept { return dispatcher_.is_stopped(); }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept {
     return dispatcher_.executor().get();
@@ -199,9 +223,15 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   void use_executor(context_executor executor);
 
-  /// These take the lock. `shut_down` closes every object and destroys the pending handlers.
+  /// Takes the lock.
   void configure(context_options options);
+
+  /// Closes every object, destroys the pending handlers, and waits for the sockets to deliver what
+  /// was written. Takes the lock.
   void shut_down();
+
+  /// Stops the dispatcher, and closes every object. Takes the lock, and returns false if it cannot.
+  bool begin_exit();
 
  private:
   /// Its address stands for the type, and is cheaper to compare than a `type_index`.
@@ -215,6 +245,9 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   void fail_to_start(operation& op) noexcept;
   void unlock_and_finish_if_immediate();
+  void shut_down_objects();
+  void list_descriptors(std::vector<pollfd>& list) const;
+  void read_descriptors();
 
   light_mutex mutex_;
   operation* starting_ = nullptr;  // Being initiated, with an immediate executor.
@@ -226,6 +259,10 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   tagged_list<deferred_task> deferred_;
   tagged_list<descriptor_watch> watches_;
   std::map<const void*, service_slot> services_;
+
+  std::size_t connections_ = 0;
+  const unsigned fork_generation_ = fork_generation();
+  std::vector<pollfd> descriptors_;  // Kept for its memory.
 
   log_queue logs_{*this};
   context_counters totals_;

@@ -15,6 +15,9 @@ posting_timer::posting_timer(const asio::any_io_executor& executor)
 }
 
 posting_timer::~posting_timer() {
+  if (engine_->is_inherited()) {
+    return;
+  }
   const auto held = engine_->lock();
   deadline_.cancel();
 }

@@ -57,6 +57,9 @@ class stream_core final : public socket_protocol {
   bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
+  [[nodiscard]] std::uint64_t delivery_progress() const noexcept override {
+    return protocol().delivery_progress();
+  }
   [[nodiscard]] bool has_finished_data() const noexcept override {
     return link_.has_finished_data();
   }

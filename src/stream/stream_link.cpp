@@ -51,8 +51,8 @@ constexpr std::size_t list_offset(std::size_t size) {
 }  // namespace
 
 const handshake_codec& stream_codec() noexcept {
-  static const rsocket_codec instance;
-  return instance;
+  static const auto* const instance = new rsocket_codec;  // A handshake may outlive main.
+  return *instance;
 }
 
 connection_options stream_link::connection_options_for(const stream_options& options) {

@@ -22,6 +22,7 @@ constexpr std::uint32_t shutdown_value = 2;
 constexpr std::uint32_t advertisement_bit = 1U << 16U;
 constexpr std::uint32_t ping_value = 0x100;
 constexpr std::uint32_t pong_value = 0x101;
+constexpr std::uint32_t reading_value = 0x102;
 constexpr std::uint32_t close_bit = 1U << 28U;
 constexpr std::uint32_t left_unread_bit = 1U << 16U;
 
@@ -145,6 +146,8 @@ void stream_protocol::on_control(std::uint32_t value) {
         unsent() != 0);
   } else if (is_extended_ && value == ping_value) {
     control_.on_ping();
+  } else if (is_extended_ && value == reading_value) {
+    ++reading_reports_;
   }
 }
 
@@ -210,7 +213,8 @@ std::optional<stream_protocol::outgoing_word> stream_protocol::next_extended_wor
     case control_protocol::control_message::ping:
       return control_word(ping_value);
     case control_protocol::control_message::pong:
-      return control_word(pong_value);
+      return control_word(std::exchange(consumed_at_pong_, consumed_) == consumed_ ? pong_value
+                                                                                   : reading_value);
     case control_protocol::control_message::close: {
       const close_report& own = control_.own_report();
       return control_word(close_bit | (own.left_unread ? left_unread_bit : 0) | own.arrived);

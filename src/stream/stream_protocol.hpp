@@ -72,6 +72,12 @@ class stream_protocol {
   [[nodiscard]] std::size_t writable() const noexcept { return outgoing_.room(); }
   [[nodiscard]] std::size_t unsent() const noexcept { return outgoing_.size() - in_flight(); }
   [[nodiscard]] std::uint64_t total_sent() const noexcept { return sent_; }
+
+  /// Grows when data is sent, when the device finishes it, and when the peer says that it reads.
+  [[nodiscard]] std::uint64_t delivery_progress() const noexcept {
+    return sent_ + released_ + reading_reports_;
+  }
+
   [[nodiscard]] bool owes_shutdown() const noexcept { return output_ == output::finishing; }
 
   /// Whether nothing more will become readable.
@@ -118,6 +124,8 @@ class stream_protocol {
   byte_ring incoming_;
   std::size_t buffer_size_;
   std::uint64_t consumed_ = 0;
+  std::uint64_t consumed_at_pong_ = 0;
+  std::uint64_t reading_reports_ = 0;  // From the peer.
   std::uint64_t offered_;
   std::size_t left_in_buffer_;
   remote_buffer own_ring_;

@@ -77,6 +77,9 @@ class connection_core final : public core, private connection_owner {
 
   private_bytes private_data(asio::const_buffer of_application, const step_name& step) override;
   void discard_attempt() override;
+  [[nodiscard]] std::uint64_t close_progress() const noexcept override {
+    return queues().finished_sends();
+  }
   void on_handshake_failed(const diagnostics& cause) override;
   void on_ended() override;
   void run_deferred() override { connection_.process_events(); }

@@ -33,7 +33,7 @@ ending of_connection(const ending_evidence& evidence) noexcept {
   }
   if (result.code != asio::error::eof) {
     result.close_status = result.code;
-  } else if (evidence.may_have_lost_sends) {
+  } else if (evidence.has_unproven_sends) {
     result.close_status = error::undelivered;
   }
   return result;

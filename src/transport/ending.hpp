@@ -12,7 +12,7 @@ struct protocol_evidence {
   const diagnostics* violation = nullptr;  ///< A `protocol_error` in what the peer sent.
   bool server_is_incompatible = false;     ///< Its rejection says so.
   bool peer_has_closed = false;
-  bool disconnect_means_close = false;  ///< An rsocket peer answers our close only by that.
+  bool disconnect_means_close = false;  ///< We sent our close, and expect no answer to it.
   bool peer_has_all = false;
   bool did_one_sided_work = false;
 };
@@ -27,7 +27,7 @@ struct ending_evidence {
   bool is_handshake = false;  ///< The connection was never established.
   bool is_device_removed = false;
   bool is_delivery_confirmed = false;  ///< The delivery read was answered.
-  bool may_have_lost_sends = false;
+  bool has_unproven_sends = false;     ///< Some transfer is not known to have arrived.
   std::optional<protocol_evidence> protocol{};
 };
 

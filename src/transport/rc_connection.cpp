@@ -158,11 +158,6 @@ bool rc_connection::abort_waits() {
   return was_closing;
 }
 
-void rc_connection::poll_now() {
-  queues_.poll_now();
-  connector_.id().poll_now();
-}
-
 diagnostics rc_connection::local_cause(error_code code, std::string detail) const {
   return {code, "end the connection to " + peer_.to_string(), info().device_name(),
           std::move(detail)};
@@ -258,6 +253,19 @@ void rc_connection::run_lifecycle() {
       }
     }
   }
+  update_count();
+}
+
+void rc_connection::update_count() {
+  const bool is_active = current() > state::request_lost && !is_over();
+  if (std::exchange(is_counted_, is_active) == is_active) {
+    return;
+  }
+  if (is_active) {
+    attempt([this] { engine().add_connection(); });  // It works without that, if not as well.
+  } else {
+    engine().remove_connection();
+  }
 }
 
 void rc_connection::perform(action what) {
@@ -265,7 +273,9 @@ void rc_connection::perform(action what) {
     case action::start_handshake_timer:
       return start_timer(options().timeouts.handshake);
     case action::start_close_timer:
-      return start_timer(options().timeouts.disconnect);
+      stop_timer();
+      stall_ = stall_watch(owner_.close_progress());
+      return schedule_close_tick();
     case action::stop_timer:
       return stop_timer();
     case action::note_handshake_timeout:
@@ -322,6 +332,18 @@ void rc_connection::start_timer(std::chrono::milliseconds delay) {
   timer_.set(engine(), delay, [this] { post(event::timeout); });
 }
 
+void rc_connection::schedule_close_tick() {
+  timer_.set(engine(), stall_watch::tick_for(options().timeouts.disconnect), [this] {
+    queues_.poll_now();
+    if (stall_.on_tick(owner_.close_progress())) {
+      post(event::timeout);
+    } else {
+      owner_.on_close_tick();
+      schedule_close_tick();
+    }
+  });
+}
+
 void rc_connection::stop_timer() noexcept {
   timer_.cancel();
   events_.remove(event::timeout);
@@ -340,7 +362,7 @@ void rc_connection::note_close_timeout() {
   if (!cause_.code) {
     cause_.code = error::undelivered;
     cause_ = local_cause(error::undelivered,
-                         fmt::format("the peer did not take it within timeouts.{}, {} ms",
+                         fmt::format("the peer took nothing more within timeouts.{}, {} ms",
                                      lifecycle_.has_protocol() ? "close" : "disconnect",
                                      options().timeouts.disconnect.count()));
   }
@@ -481,7 +503,7 @@ void rc_connection::decide_cause(bool is_handshake) noexcept {
        .is_handshake = is_handshake,
        .is_device_removed = !is_handshake && device && device->context_or_null() == nullptr,
        .is_delivery_confirmed = !is_handshake && queues_.is_delivery_confirmed(),
-       .may_have_lost_sends = queues_.has_unfinished_sends(),
+       .has_unproven_sends = queues_.has_unproven_sends(),
        .protocol = owner_.gather_evidence()});
   // Without memory for the text, the code is still right.
   attempt([&] {
@@ -493,6 +515,10 @@ void rc_connection::decide_cause(bool is_handshake) noexcept {
     }
     if (!decided.detail.empty()) {
       cause_.detail = decided.detail;
+    }
+    if (decided.close_status == error::undelivered && !lifecycle_.has_protocol() &&
+        cause_.code == asio::error::eof && !queues_.has_unfinished_sends()) {
+      cause_.detail += "; TCP took every send, but no read was answered to prove their arrival";
     }
     if (cause_.device.empty() && !cause_.step.empty()) {
       cause_.device = info().device_name();

@@ -8,6 +8,7 @@
 #include "transport/ending.hpp"
 #include "transport/event_queue.hpp"
 #include "transport/lifecycle.hpp"
+#include "transport/stall_watch.hpp"
 #include "transport/wakeup_probe.hpp"
 
 namespace rdmasio::detail {
@@ -32,6 +33,12 @@ class connection_owner : public region_user, public deferred_task {
   /// The QP of a handshake is gone. Undoes `take_regions`, and whatever followed.
   virtual void discard_attempt() = 0;
 
+  /// A number that changes whenever a close gets further.
+  [[nodiscard]] virtual std::uint64_t close_progress() const noexcept = 0;
+
+  /// A close has taken a quarter of its timeout, or another quarter, and goes on.
+  virtual void on_close_tick() {}
+
   /// Called once the QP is gone, before the cause is decided.
   virtual std::optional<protocol_evidence> gather_evidence() { return std::nullopt; }
 
@@ -55,6 +62,10 @@ class rc_connection final : private connector_observer,
 
   rc_connection(io_engine& engine, connection_owner& owner, kind what,
                 const connection_options& options, connector::domain_choice domain);
+
+  rc_connection(const rc_connection&) = delete;
+  rc_connection& operator=(const rc_connection&) = delete;
+  ~rc_connection() override { BOOST_ASSERT(!is_counted_); }
 
   // ---- Calls from the application. The caller has checked that the state allows them. ----
 
@@ -103,9 +114,6 @@ class rc_connection final : private connector_observer,
   /// These only queue an event, for the next `process_events`.
   void raise(event what) noexcept { events_.raise(what); }
   void raise_abort(diagnostics cause) noexcept;
-
-  /// Takes the completions and CM events that the engine has not come round to yet.
-  void poll_now();
 
   /// A cause that this side has decided on.
   [[nodiscard]] diagnostics local_cause(error_code code, std::string detail) const;
@@ -159,9 +167,11 @@ class rc_connection final : private connector_observer,
   void dispatch(event what);
   void run_lifecycle();
   void perform(action what);
+  void update_count();
 
   // Actions.
   void start_timer(std::chrono::milliseconds delay);
+  void schedule_close_tick();
   void stop_timer() noexcept;
   void note_handshake_timeout();
   void note_close_timeout();
@@ -190,7 +200,9 @@ class rc_connection final : private connector_observer,
   bool can_post_ = false;
   bool is_processing_ = false;
   bool was_established_ = false;
+  bool is_counted_ = false;  // By the engine.
   deadline timer_;
+  stall_watch stall_;
   wakeup_probe wakeup_probe_{queues_};
 
   operation* handshake_ = nullptr;

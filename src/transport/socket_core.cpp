@@ -1,7 +1,6 @@
 #include "transport/socket_core.hpp"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "core/log.hpp"
@@ -16,11 +15,6 @@ constexpr auto longest_greeting_pause = 1000ms;
 
 /// An rsocket client sends nothing until its application does, so its server cannot wait for that.
 constexpr auto rsocket_client_wait = 100ms;
-
-/// How long the shutdown of an engine waits, in all, for sockets that were closing.
-struct final_flush_limit {
-  deadline::clock::time_point ends = deadline::clock::now() + 250ms;
-};
 
 connection_options with_socket_settings(connection_options options,
                                         const socket_timeouts& timeouts) {
@@ -220,8 +214,12 @@ void socket_core::on_handshake_failed(const diagnostics& cause) {
 
 void socket_core::run_deferred() {
   or_abort([this] { advance(); });
-  if (is_orphan_ && !connection_.is_live()) {
-    destroy();
+  if (is_closing_ && !connection_.is_live()) [[unlikely]] {
+    if (is_orphan_) {
+      destroy();
+    } else if (engine().is_shut_down()) {
+      close();
+    }
   }
 }
 
@@ -351,13 +349,27 @@ void socket_core::advance_close() {
   connection_.raise(event::close);
   // An rsocket peer does not answer a close. Unless a completion shows that ours has arrived, only
   // the peer's disconnect does.
-  const bool is_exchanged = peer_is_rsocket_ ? control_->peer_has_closed() ||
-                                                   (control_->has_sent_close() &&
-                                                    queues().traits().completion_proves_delivery)
-                                             : control_->is_over();
-  if (is_exchanged) {
+  const bool needs_no_answer =
+      !awaits_close_answer_ || (peer_is_rsocket_ && queues().traits().completion_proves_delivery);
+  if (control_->is_over() || (control_->has_sent_close() && needs_no_answer) ||
+      (peer_is_rsocket_ && control_->peer_has_closed())) {
     connection_.raise(event::close_exchanged);
   }
+}
+
+/// The peer's answer to a ping shows whether its application has read anything, which the flow
+/// control alone would show only for every half of its buffer.
+void socket_core::on_close_tick() {
+  if (!control_->has_sent_close() && !peer_is_rsocket_) {
+    control_->request_ping();
+  }
+  serve_later();
+}
+
+std::uint64_t socket_core::close_progress() const noexcept {
+  // The close may be queued behind one-sided transfers, and no pings follow it.
+  const std::uint64_t finished = control_->has_sent_close() ? queues().finished_sends() : 0;
+  return protocol_->delivery_progress() + finished;
 }
 
 std::optional<protocol_evidence> socket_core::gather_evidence() {
@@ -368,9 +380,14 @@ std::optional<protocol_evidence> socket_core::gather_evidence() {
   } else {
     attempt([this] { take_arrivals(); });  // What had completed when the QP was released.
     evidence.peer_has_closed = control_->peer_has_closed();
-    evidence.disconnect_means_close = peer_is_rsocket_ && control_->has_sent_close();
-    evidence.peer_has_all =
-        peer_is_rsocket_ ? protocol_->has_finished_data() : control_->peer_has_all();
+    evidence.disconnect_means_close =
+        control_->has_sent_close() && (peer_is_rsocket_ || !awaits_close_answer_);
+    if (peer_is_rsocket_) {
+      evidence.peer_has_all = protocol_->has_finished_data();
+    } else {
+      evidence.peer_has_all =
+          evidence.peer_has_closed ? control_->peer_has_all() : !queues().has_unproven_sends();
+    }
   }
   evidence.violation = has_violation_ ? &last_failure() : nullptr;
   return evidence;
@@ -421,21 +438,34 @@ void socket_core::cancel_all() {
   serve_later();
 }
 
-bool socket_core::outlive_handle() {
-  if (engine().is_shut_down() || !connection_.is_live()) {
+/// Aborts every operation, and begins an orderly close that needs no handle. Returns false if the
+/// connection is over, or can end at once without a loss.
+bool socket_core::close_in_background() {
+  or_abort([] {});
+  if (!connection_.is_live()) {
     return false;
   }
   connection_.abort_waits();
-  if (protocol_->cancel_transfers()) {
-    log(engine(), log_level::warning,
-        "closed the connection to {} while the device held an operation's memory; what was sent "
-        "before may be lost",
-        connection_.peer());
+  const bool device_holds_memory = protocol_->cancel_transfers();
+  if (device_holds_memory && !protocol_->has_unconfirmed_writes()) {
     return false;
   }
-  is_orphan_ = true;
+  if (device_holds_memory || engine().is_shut_down()) {
+    // Someone waits for the end, so it comes as soon as the peer's device has everything.
+    awaits_close_answer_ = false;
+  }
   begin_close();
-  return true;
+  // The application may free its own memory as soon as this returns. Halting the QP would make that
+  // safe, but lose the writes that have completed.
+  while (device_holds_memory && connection_.is_live() && protocol_->holds_borrowed_memory()) {
+    engine().drive_and_wait();
+  }
+  return connection_.is_live();
+}
+
+bool socket_core::outlive_handle() {
+  is_orphan_ = close_in_background();
+  return is_orphan_;
 }
 
 void socket_core::close() {
@@ -446,28 +476,13 @@ void socket_core::close() {
 }
 
 void socket_core::shut_down() {
-  if (!is_orphan_) {
-    close();
-    return;
-  }
-  final_flush();
-  destroy();
-}
-
-/// A program that closes a socket and returns from `main` never runs its context again.
-void socket_core::final_flush() {
-  const deadline::clock::time_point ends = engine().service<final_flush_limit>().ends;
-  while (connection_.current() >= state::open && connection_.is_live() &&
-         deadline::clock::now() < ends) {
-    or_abort([this] {
-      advance();
-      if (control_->has_sent_close()) {
-        connection_.raise(event::close_exchanged);
-      }
-      queues().post_waiting_sends();
-      connection_.poll_now();
-    });
-    std::this_thread::sleep_for(100us);
+  const bool was_orphan = std::exchange(is_orphan_, false);  // Nothing may destroy it meanwhile.
+  const bool has_nothing_to_deliver =
+      connection_.is_live() && connection_.current() < state::open && !protocol_->has_unsent();
+  const bool is_still_closing = !has_nothing_to_deliver && close_in_background();
+  is_orphan_ = was_orphan;
+  if (!is_still_closing) {
+    is_orphan_ ? destroy() : close();
   }
 }
 

@@ -137,6 +137,8 @@ class socket_core final : public core, private connection_owner {
   void on_usable() override { is_usable_ = !is_closing_; }
   void on_open() override;
   void discard_attempt() override;
+  [[nodiscard]] std::uint64_t close_progress() const noexcept override;
+  void on_close_tick() override;
   std::optional<protocol_evidence> gather_evidence() override;
   void on_handshake_failed(const diagnostics& cause) override;
   void on_ended() override;
@@ -151,7 +153,7 @@ class socket_core final : public core, private connection_owner {
   void schedule_keepalive();
   void on_keepalive_tick();
   void abort_for_cancel();
-  void final_flush();
+  bool close_in_background();
   void update_work();
 
   const handshake_codec& codec_;
@@ -172,6 +174,7 @@ class socket_core final : public core, private connection_owner {
   bool has_lost_arrival_ = false;
   bool has_violation_ = false;  // The last failure is a protocol error of the peer.
   bool accepts_in_background_ = false;
+  bool awaits_close_answer_ = true;
   bool is_closing_ = false;  // By the application.
   bool is_orphan_ = false;   // Its handle is gone, and it destroys itself when it is over.
   bool holds_work_ = false;

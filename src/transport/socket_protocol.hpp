@@ -50,6 +50,15 @@ class socket_protocol {
   /// Whether data whose write has completed is not posted yet.
   [[nodiscard]] virtual bool has_unsent() const noexcept = 0;
 
+  /// A number that changes whenever written data moves on towards the peer's application.
+  [[nodiscard]] virtual std::uint64_t delivery_progress() const noexcept = 0;
+
+  /// These are asked only while the device holds the memory of a cancelled transfer. The first is
+  /// false only if the peer is known to have every write that has completed. The second is for
+  /// memory that the library did not allocate.
+  [[nodiscard]] virtual bool has_unconfirmed_writes() const noexcept { return true; }
+  [[nodiscard]] virtual bool holds_borrowed_memory() const noexcept { return false; }
+
   /// Whether the device has finished all the data. Asked only if the peer is an rsocket, which
   /// sends no close report.
   [[nodiscard]] virtual bool has_finished_data() const noexcept { return false; }

@@ -107,6 +107,7 @@ struct region_state final : registration {
     remote_key = registered->rkey;
     is_host_memory = memory.is_host_memory;
     is_writable = memory.is_writable;
+    is_borrowed = memory.pages == nullptr;
   }
 
   void retire() const noexcept override { delete this; }

@@ -104,7 +104,7 @@ void queue_pair::drain() {
   sends_.flush(nullptr);
   // A finished send may be only in TCP's buffer, which a close can lose. The answer to a read shows
   // that it has arrived.
-  if (!link_.traits->completion_proves_delivery && link_.limits.reads && sends_.has_posted()) {
+  if (!link_.traits->completion_proves_delivery && link_.limits.reads && sends_.has_unproven()) {
     sends_.post_delivery_read();
   }
   sends_.report_when_settled();

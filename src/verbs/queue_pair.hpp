@@ -103,6 +103,10 @@ class queue_pair final : private completion_sink,
   [[nodiscard]] std::uint64_t reached_mark() const noexcept { return sends_.reached_mark(); }
   [[nodiscard]] bool has_posted_sends() const noexcept { return sends_.has_posted(); }
   [[nodiscard]] bool has_unfinished_sends() const noexcept { return sends_.has_unfinished(); }
+  [[nodiscard]] bool has_unproven_sends() const noexcept { return sends_.has_unproven(); }
+  [[nodiscard]] bool holds_borrowed_memory() const noexcept {
+    return sends_.has_borrowed_memory_in_flight();
+  }
   [[nodiscard]] bool is_delivery_confirmed() const noexcept {
     return sends_.is_delivery_confirmed();
   }

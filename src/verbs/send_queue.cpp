@@ -76,7 +76,7 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
 
 void send_queue::reset() noexcept {
   posted_ = finished_ = last_signal_end_ = last_transfer_end_ = last_post_burst_ = 0;
-  reached_mark_ = last_read_end_ = delivery_read_end_ = 0;
+  reached_mark_ = last_read_end_ = answered_end_ = delivery_read_end_ = 0;
   bounce_buffers_taken_ = bounce_buffers_returned_ = 0;
   failed_ = dropped_ = read_needs_fence_ = comes_in_bursts_ = false;
 }
@@ -93,14 +93,14 @@ void send_queue::flush(operation* op) {
   post_waiting();
 }
 
-void send_queue::post_zero_length_write() { post_empty(kind::zero_length, IBV_WR_RDMA_WRITE); }
+void send_queue::post_zero_length_write() { post_empty(IBV_WR_RDMA_WRITE); }
 
-void send_queue::post_delivery_read() {
-  // A peer that has sent a message since our last post may have all that it wanted, and close
-  // before it answers the read. Otherwise the read counts as a transfer, so that a missing answer
-  // is reported as lost data.
-  const bool peer_spoke_last = link_.traffic.receives != receives_at_last_post_;
-  post_empty(peer_spoke_last ? kind::zero_length : kind::delivery_read, IBV_WR_RDMA_READ);
+void send_queue::post_delivery_read() { post_empty(IBV_WR_RDMA_READ); }
+
+bool send_queue::has_borrowed_memory_in_flight() const noexcept {
+  return std::ranges::any_of(in_flight_, [](const send_request& request) {
+    return std::ranges::any_of(request.regions, [](const auto& each) { return each->is_borrowed; });
+  });
 }
 
 bool send_queue::is_garbled_delivery_read(const ibv_wc& failure) const noexcept {
@@ -109,11 +109,10 @@ bool send_queue::is_garbled_delivery_read(const ibv_wc& failure) const noexcept 
          (failure.status == IBV_WC_GENERAL_ERR || failure.status == IBV_WC_LOC_PROT_ERR);
 }
 
-void send_queue::post_empty(kind what, ibv_wr_opcode opcode) {
-  send_request& request = new_request(what, nullptr);
+void send_queue::post_empty(ibv_wr_opcode opcode) {
+  send_request& request = new_request(kind::zero_length, nullptr);
   make_empty(request.native, opcode);
   waiting_.push(request);
-  waiting_transfers_ += request.is_transfer() ? 1U : 0U;
   post_waiting();
 }
 
@@ -296,7 +295,6 @@ void send_queue::post(chain& next) {
   next.last->next = nullptr;
   receives_.post_queued();  // Receives go first, so that a reply always finds a buffer.
   ++link_.traffic.send_posts;
-  receives_at_last_post_ = link_.traffic.receives;
   last_post_burst_ = link_.engine.burst();
   ibv_send_wr* refused = nullptr;
   const int status = splits_posts_ ? post_in_parts(link_, next.first, &refused)
@@ -347,6 +345,8 @@ void send_queue::advance(std::uint64_t finished) {
     }
     if (request.what == kind::marked) {
       reached_mark_ = request.mark;
+    } else if (request.what != kind::barrier && request.native.opcode == IBV_WR_RDMA_READ) {
+      answered_end_ = request.end;
     }
     bounce_buffers_returned_ += request.uses_bounce_buffer() ? 1U : 0U;
     recycle(request);

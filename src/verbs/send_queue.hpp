@@ -127,6 +127,16 @@ class send_queue final : private deferred_task {
   [[nodiscard]] bool has_unfinished() const noexcept {
     return dropped_ || finished_ < last_transfer_end_ || waiting_transfers_ != 0;
   }
+  /// Whether some transfer is not known to have reached the peer. Where a completion means only
+  /// that TCP has the data, that takes the answer to a later read.
+  [[nodiscard]] bool has_unproven() const noexcept {
+    return has_unfinished() ||
+           (!link_.traits->completion_proves_delivery && answered_end_ < last_transfer_end_);
+  }
+
+  /// Whether the device holds memory that the library did not allocate.
+  [[nodiscard]] bool has_borrowed_memory_in_flight() const noexcept;
+
   [[nodiscard]] bool has_posted_unfinished() const noexcept {
     return !failed_ && finished_ < last_transfer_end_;
   }
@@ -162,7 +172,7 @@ class send_queue final : private deferred_task {
   bool barrier_needs_write(chain& next);
   [[nodiscard]] bool must_follow_reads(const send_request& request) const noexcept;
   void stage(send_request& request);
-  void post_empty(send_request::kind what, ibv_wr_opcode opcode);
+  void post_empty(ibv_wr_opcode opcode);
   void post(chain& next);
   void update_work();
   void advance(std::uint64_t finished);
@@ -188,7 +198,7 @@ class send_queue final : private deferred_task {
   std::uint64_t last_read_end_ = 0;
   std::uint64_t delivery_read_end_ = 0;
   std::uint64_t last_post_burst_ = 0;
-  std::uint64_t receives_at_last_post_ = 0;
+  std::uint64_t answered_end_ = 0;  // Of the last read that has finished.
   std::uint64_t reached_mark_ = 0;
 
   memory_region bounce_buffers_;

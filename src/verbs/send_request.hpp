@@ -13,14 +13,13 @@ namespace rdmasio::detail {
 /// One entry of a send queue.
 struct send_request : queue_hook, wait_hook {
   enum class kind : std::uint8_t {
-    inlined,        ///< Copied to `payload`, and posted with `IBV_SEND_INLINE`.
-    staged,         ///< Copied to `payload`, and sent from a bounce buffer.
-    zero_copy,      ///< The device uses the caller's memory.
-    marked,         ///< As `zero_copy`, for a protocol that follows `send_queue::reached_mark`.
-    atomic,         ///< The old value is written to a bounce buffer.
-    delivery_read,  ///< A zero-length read that counts as a transfer, to detect lost data.
-    barrier,        ///< Finishes after all earlier requests; posted only to get a completion.
-    zero_length,    ///< A zero-length write or read that is always posted.
+    inlined,      ///< Copied to `payload`, and posted with `IBV_SEND_INLINE`.
+    staged,       ///< Copied to `payload`, and sent from a bounce buffer.
+    zero_copy,    ///< The device uses the caller's memory.
+    marked,       ///< As `zero_copy`, for a protocol that follows `send_queue::reached_mark`.
+    atomic,       ///< The old value is written to a bounce buffer.
+    barrier,      ///< Finishes after all earlier requests; posted only to get a completion.
+    zero_length,  ///< A zero-length write or read that is always posted.
   };
 
   /// Whether the entry can be reused as soon as it is posted.

@@ -122,6 +122,9 @@ void window_state::close() noexcept {
 }
 
 void window_state::release_handle(window_state& self) noexcept {
+  if (self.engine_->is_inherited()) {
+    return;
+  }
   const std::shared_ptr<io_engine> engine = self.engine_;
   const auto held = engine->lock();
   const pointer last(&self, false);

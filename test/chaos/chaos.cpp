@@ -207,6 +207,10 @@ class run {
     for_each_end(&actor::abort);
   }
 
+  [[nodiscard]] bool is_iwarp() const {
+    return fabric::profile_of(device_.name).kind == fabric::transport::iwarp;
+  }
+
   [[nodiscard]] bool is_disturbed(const couple& each) const {
     return each.was_disturbed || all_were_disturbed_;
   }
@@ -228,7 +232,10 @@ class run {
     each.books.at(side).check(!is_disturbed(each) || (claims_all && took_all));
     if (!is_disturbed(each)) {
       BOOST_REQUIRE(is(from.handshake.value_or(asio::error::in_progress), {}));
-      BOOST_REQUIRE(is(from.closing.value_or(asio::error::in_progress), {}));
+      // On iWARP, only the plain connection that disconnects first can prove delivery.
+      const bool may_lack_proof = each.type == link_type::connection && is_iwarp() &&
+                                  from.closing == error::undelivered && to.closing == error_code();
+      BOOST_REQUIRE(may_lack_proof || is(from.closing.value_or(asio::error::in_progress), {}));
     }
   }
 

@@ -95,6 +95,94 @@ BOOST_AUTO_TEST_CASE(a_reply_that_the_client_took_is_not_reported_undelivered) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(on_iwarp_a_disconnect_succeeds_only_with_proof) {
+  for (const simulated_device& on : {iwarp0, cxgb4, irdma_iwarp, erdma}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    for (const bool reads_last : {false, true}) {
+      link ends(io, on.options());
+      BOOST_TEST(carries_data(io, ends));
+      const memory_region theirs = ends.server.domain().allocate(8, remote_access::read);
+      if (reads_last) {
+        const memory_region own = ends.client.domain().allocate(8);
+        BOOST_TEST(is(wait_for(io, ends.client.async_read(own, theirs.remote())), {}));
+      }
+      BOOST_TEST(is(wait_for(io, ends.server.async_disconnect()), {}));  // It has sent nothing.
+      BOOST_TEST(is(wait_for(io, ends.client.async_wait_disconnect()), {}));
+      BOOST_TEST(is(wait_for(io, ends.client.async_disconnect()),
+                    reads_last ? error_code() : error::undelivered));
+    }
+
+    link_options without_reads = on.options();
+    without_reads.client.parameters.outgoing_reads = 0;
+    link ends(io, without_reads);
+    BOOST_TEST(carries_data(io, ends));
+    BOOST_TEST(is(wait_for(io, ends.client.async_disconnect()), error::undelivered));
+    BOOST_TEST(mentions(ends.client.diagnostics(), "no read was answered"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_disconnect_waits_for_a_receiver_that_is_slow_but_steady) {
+  constexpr auto limit = 400ms;
+  constexpr int count = 16;
+  link ends(io, {.client = {.timeouts = {.disconnect = limit}}, .receives = 0});
+  const memory_region source = ends.client.domain().allocate(slot_size);
+  for (int i = 0; i < count; ++i) {
+    ends.client.post_send(source);
+    serve(io);
+  }
+  outcome disconnected;
+  ends.client.async_disconnect(disconnected.handler());
+  asio::steady_timer pause(io);
+  for (int i = 0; i < count; ++i) {
+    pause.expires_after(limit / 8);
+    wait_for(io, pause.async_wait(asio::deferred));
+    post_receives(ends.server, 1);
+  }
+  BOOST_TEST(is(result_of(io, disconnected), {}));
+}
+
+BOOST_AUTO_TEST_CASE(a_closed_channel_keeps_its_own_memory_until_its_messages_have_arrived) {
+  for (const simulated_device& on : adapters) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    joined<channel> ends(io, {}, at(on.address));
+    const memory_region theirs = ends.server.domain().allocate(slot_size, remote_access::write);
+    fabric::hold_data_path();
+    BOOST_TEST(is(give_all(io, ends.client, "before "), {}));
+    outcome written;
+    ends.client.async_write(ends.client.domain().allocate(slot_size), theirs.remote(),
+                            written.handler());
+    BOOST_TEST(is(give_all(io, ends.client, "after"), {}));
+    ends.client.close();
+    serve(io);
+    BOOST_TEST(written.calls == 0);
+    fabric::release_data_path();
+    BOOST_TEST(yields(io, ends.server, "before after", asio::error::eof));
+    BOOST_TEST(is(result_of(io, written), {}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(closing_a_channel_waits_for_borrowed_memory_only_if_a_message_is_at_stake) {
+  std::string borrowed(slot_size, 'b');
+  for (const bool has_sent : {false, true}) {
+    joined<channel> ends(io, {.timeouts = {.close = has_sent ? 50ms : 1h}}, at(ib0.address));
+    const memory_region theirs = ends.server.domain().allocate(slot_size, remote_access::read);
+    fabric::hold_data_path();
+    if (has_sent) {
+      BOOST_TEST(is(give_all(io, ends.client, "at stake"), {}));
+    }
+    outcome read;
+    ends.client.async_read(ends.client.domain().register_memory(asio::buffer(borrowed)),
+                           theirs.remote(), read.handler());
+    serve(io);
+    const auto start = std::chrono::steady_clock::now();
+    ends.client.close();
+    BOOST_TEST((!has_sent || std::chrono::steady_clock::now() - start >= 50ms));
+    fabric::release_data_path();
+    BOOST_TEST(is(result_of(io, read), asio::error::operation_aborted));
+    BOOST_TEST((borrowed == std::string(slot_size, 'b')));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(peers_that_are_cut_off_in_mid_message_cost_a_shared_queue_nothing) {
   link bystander(io, sharing(mlx5));
   for (int round = 0; round < 10; ++round) {

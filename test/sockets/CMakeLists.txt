@@ -4,7 +4,8 @@ rdmasio_test_cases(rdmasio_socket_cases
   closing.cpp
   delivery.cpp
   dispatching.cpp
-  handshakes.cpp)
+  handshakes.cpp
+  lossless.cpp)
 rdmasio_test_suite(sockets rdmasio_socket_cases PAIR)
 rdmasio_mark_repeats(sockets.pair.iwarp)
 

@@ -57,7 +57,9 @@ BOOST_AUTO_TEST_CASE(a_reply_that_asked_for_no_completion_counts_as_delivered) {
         co_await self.meet();
         co_await self.link.async_wait_disconnect();
         co_await self.link.async_flush();
-        co_await self.link.async_disconnect();
+        // On iWARP the flush shows only that TCP took the reply, and no read can follow it now.
+        const error_code left = co_await code_of(self.link.async_disconnect());
+        BOOST_TEST(is(left, is_iwarp(self) ? error::undelivered : error_code()));
 
         self.link.post_send(asio::buffer("too late"));
         const error_code flushed = co_await code_of(self.link.async_flush());

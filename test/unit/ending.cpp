@@ -37,7 +37,7 @@ BOOST_AUTO_TEST_CASE(the_cause_of_each_ending) {
       {"a disconnect", eof, {}, eof, {}},
       {"a disconnect before the sends had arrived",
        eof,
-       {.may_have_lost_sends = true},
+       {.has_unproven_sends = true},
        eof,
        undelivered},
       {"a fault", timed_out, {}, timed_out, timed_out},

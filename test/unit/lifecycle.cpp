@@ -7,6 +7,7 @@
 #include "support/test.hpp"
 #include "transport/event_queue.hpp"
 #include "transport/keepalive.hpp"
+#include "transport/stall_watch.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -322,6 +323,16 @@ BOOST_AUTO_TEST_CASE(keepalive_pings_twice_and_then_gives_up) {
   for (const step expected : {step::wait, step::ping, step::ping, step::give_up}) {
     BOOST_TEST((watch.on_tick() == expected));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_close_times_out_after_four_ticks_in_a_row_without_progress) {
+  detail::stall_watch watch(7);
+  for (const std::uint64_t progress : {7U, 7U, 7U, 8U, 8U, 8U, 8U}) {
+    BOOST_TEST(!watch.on_tick(progress));
+  }
+  BOOST_TEST(watch.on_tick(8));
+  BOOST_TEST((detail::stall_watch::tick_for(1ms) == 1ms));
+  BOOST_TEST((detail::stall_watch::tick_for(30s) == 7500ms));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
