@@ -26,11 +26,11 @@ struct socket_timeouts {
   /// The longest that a connect or accept takes before it is `timed_out`.
   std::chrono::milliseconds handshake{30'000};
 
-  /// The longest that closing takes, in the background or not.
+  /// The longest that closing goes on without progress, in the background or not.
   std::chrono::milliseconds close{30'000};
 
-  /// A peer that has gone silent is `timed_out` within this; zero turns that off. The peer's
-  /// context answers the keepalive, so it must not stop running for half this time.
+  /// A peer that has gone silent is `timed_out` within this; zero turns that off. As with TCP, an
+  /// answer shows that the peer's process lives, not that its handlers run.
   std::chrono::milliseconds keepalive{30'000};
 };
 
@@ -62,8 +62,8 @@ class connected_socket : public detail::io_object {
     return initiate_accept({}, std::forward<Token>(token));
   }
 
-  /// Sends what is left and closes, within `socket_timeouts::close`. It waits for a channel's
-  /// pending sends, and aborts a connect, reads, receives and a stream's pending writes.
+  /// Sends what is left and closes, unless that stalls for `socket_timeouts::close`. It waits for a
+  /// channel's pending sends, and aborts a connect, reads, receives and a stream's pending writes.
   /// Completes with `(error_code)`, clear only if the peer has it all: otherwise `undelivered`, or
   /// the fault that ended the connection. Terminal cancellation is an `abort`.
   template <token_for<> Token = default_token>
@@ -82,7 +82,7 @@ class connected_socket : public detail::io_object {
 
   /// Aborts pending operations and resets the object to its initial state, as destruction does.
   /// What was sent goes on to the peer in the background, and keeps `run()` alive until it is there
-  /// or `socket_timeouts::close` has passed.
+  /// or has stalled for `socket_timeouts::close`. A `channel` can block here; see docs/channels.md.
   void close() noexcept;
   void close(error_code& ec) noexcept;
 

@@ -28,7 +28,7 @@ struct connection_timeouts {
   /// The longest that one resolve, connect or accept takes before it is `timed_out`.
   std::chrono::milliseconds handshake{30'000};
 
-  /// The longest that `async_disconnect` takes.
+  /// The longest that `async_disconnect` goes on without progress.
   std::chrono::milliseconds disconnect{10'000};
 };
 
@@ -226,10 +226,11 @@ class connection : public detail::io_object {
     return initiate_simple(&connection::start_flush, std::forward<Token>(token));
   }
 
-  /// Finishes every transfer, then disconnects, all within `timeouts.disconnect`. Completes with
-  /// `(error_code)`: `undelivered`, `timed_out` if only the peer's answer is missing, or the fault
-  /// that had ended the connection. Messages that arrived can still be received. Terminal
-  /// cancellation ends the connection at once.
+  /// Finishes every transfer, then disconnects, unless that stalls for `timeouts.disconnect`.
+  /// Completes with
+  /// `(error_code)`: `undelivered` unless delivery is proven, `timed_out` if only the peer's answer
+  /// is missing, or the fault that had ended the connection. Messages that arrived can still be
+  /// received. Terminal cancellation ends the connection at once.
   template <token_for<> Token = default_token>
   auto async_disconnect(Token&& token = {}) {
     return initiate_simple(&connection::start_disconnect, std::forward<Token>(token));

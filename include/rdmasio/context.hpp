@@ -31,6 +31,12 @@ struct context_options {
   /// Gets connection events and failures, never single transfers. Its sinks run where the
   /// context's handlers do, one at a time, and may call rdmasio.
   std::shared_ptr<spdlog::logger> logger{};
+
+  /// While this context does not run, or its handlers block, one thread of the library does what
+  /// the kernel does for TCP: it sends what was written, answers keepalives and finishes closes. It
+  /// runs no handler, and touches no buffer of a pending operation. Without it, a context that
+  /// stands still for half of a peer's keepalive timeout can lose that connection.
+  bool background_progress = true;
 };
 
 /// Applies `options` to the executor's context. May be called at any time, from any thread.

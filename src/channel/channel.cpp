@@ -57,8 +57,9 @@ detail::socket_core* channel::make_core(detail::io_engine& engine) const {
   return channel_core::make_socket(engine, options_).release();
 }
 
-void channel::start_send(sized_operation& op, std::span<const const_buffer> buffers) {
-  detail::socket_core& self = core();
+[[gnu::flatten]] void channel::start_send(sized_operation& op,
+                                          std::span<const const_buffer> buffers) {
+  detail::socket_core& self = core_ ? static_cast<detail::socket_core&>(*core_) : core();
   self.start(op, [&] { as_channel(self).send(op, buffers); });
 }
 
@@ -67,8 +68,8 @@ void channel::start_send(sized_operation& op, std::span<const memory_slice> slic
   self.start(op, [&] { as_channel(self).send(op, slices); });
 }
 
-void channel::start_receive(detail::operation_for<message>& op) {
-  detail::socket_core& self = core();
+[[gnu::flatten]] void channel::start_receive(detail::operation_for<message>& op) {
+  detail::socket_core& self = core_ ? static_cast<detail::socket_core&>(*core_) : core();
   self.start(op, [&] { as_channel(self).receive(op); });
 }
 

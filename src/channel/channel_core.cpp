@@ -161,7 +161,7 @@ void channel_core::take_frame(received arrived) {
   frames_->give_back(std::move(arrived).slice());
 }
 
-void channel_core::serve() {
+[[gnu::noinline]] void channel_core::serve() {
   channel_link& link = state_->link;
   link.can_send = socket_.can_send();
   const auto send_control_messages = [&link](bool is_drained) {
@@ -183,6 +183,14 @@ void channel_core::serve() {
     link.send(*update);
   }
   link.work.post();
+  leave_operations_to_context();
+}
+
+void channel_core::leave_operations_to_context() {
+  if (socket_.engine().is_in_background() &&
+      (state_->in.has_waiting() || state_->out.has_waiting())) [[unlikely]] {
+    socket_.serve_in_context();
+  }
 }
 
 void channel_core::require_peer(std::string_view step) const {
@@ -306,8 +314,8 @@ memory_window channel_core::grant(const memory_slice& range, remote_access acces
 }
 
 void channel_core::stop_input() {
-  state_->in.cancel_all();
   state_->in.drop_all();
+  state_->in.cancel_all();
   if (socket_.ending()) {
     state_->in.serve();
   }
@@ -335,6 +343,7 @@ void channel_core::on_ended() {
   state_->out.fail_all(socket_.code_for_sends());
   state_->in.on_ended(socket_.ending());
   frames_.reset();
+  leave_operations_to_context();
 }
 
 bool channel_core::has_unsent() const noexcept { return state_->out.has_open_frame(); }

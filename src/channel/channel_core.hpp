@@ -74,6 +74,7 @@ class channel_core final : public socket_protocol {
   template <class Piece>
   void send_pieces(sized_operation& op, std::span<const Piece> pieces);
   void take_frame(received arrived);
+  void leave_operations_to_context();
   void after_taking();
   void after_waiting();
   void check_slice(const memory_slice& slice, std::string_view step) const;

@@ -45,6 +45,12 @@ void frame_pool::grow() {
                    std::min(present == 0 ? first_count : std::max(present, least_growth), most));
 }
 
+void frame_pool::grow_first_time() noexcept {
+  if (free_list_->buffer_count() <= first_count) {
+    attempt([this] { grow(); });
+  }
+}
+
 memory_slice frame_pool::take(waiter& otherwise) {
   memory_slice buffer = free_list_->take(false);
   if (buffer.size() == 0) [[unlikely]] {

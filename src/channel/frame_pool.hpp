@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "verbs/domain_state.hpp"
 #include "verbs/free_list.hpp"
@@ -31,7 +32,16 @@ class frame_pool {
   /// locked-memory limit allows no more.
   memory_slice take(waiter& otherwise);
 
+  /// A channel has filled a frame, and so may soon have many in flight. The pool grows for that
+  /// now, rather than at some later moment when the device falls behind.
+  void prepare_for_streaming() noexcept {
+    if (!std::exchange(is_prepared_, true)) [[unlikely]] {
+      grow_first_time();
+    }
+  }
+
  private:
+  void grow_first_time() noexcept;
   void grow();
   void wake_waiters();
 
@@ -40,6 +50,7 @@ class frame_pool {
   std::size_t frame_size_;
   std::shared_ptr<free_list> free_list_;
   tagged_list<waiter> waiters_;
+  bool is_prepared_ = false;
 };
 
 }  // namespace rdmasio::detail

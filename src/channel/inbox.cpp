@@ -70,6 +70,9 @@ void inbox::serve() {
 
 /// The `advance_` functions return whether they made progress.
 bool inbox::advance_rendezvous() {
+  if (must_leave_destination()) {
+    return false;
+  }
   if (link_.protocol.control().peer_has_closed()) {
     rendezvous_.on_withdrawal();  // A message that has fully arrived is still delivered.
   }
@@ -105,7 +108,8 @@ bool inbox::advance_first() {
   } else if (drops_) {
     link_.protocol.control().note_dropped();
     take();
-  } else if (!waiting_.empty()) {
+  } else if (!waiting_.empty() &&
+             !(waiting_.front().destination && link_.engine().is_in_background())) {
     serve_first_waiter();
   } else {
     return false;
@@ -145,7 +149,7 @@ void inbox::serve_first_waiter() {
 /// Returns false if a memory window is still open on the destination, or allocation fails.
 bool inbox::detach_rendezvous() {
   if (rendezvous_.is_exposed() ||
-      attempt([this] { rendezvous_.move_to(batches_.front().make_room()); }).code) {
+      attempt([this] { rendezvous_.move_to(batches_.front().make_room(), !drops_); }).code) {
     return false;
   }
   receives_in_place_ = false;

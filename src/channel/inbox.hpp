@@ -22,12 +22,15 @@ class inbox {
   ~inbox();
 
   void add(message_batch& arrived) noexcept;
-  void on_fragment(std::span<const std::byte> bytes) noexcept { rendezvous_.on_fragment(bytes); }
+  void on_fragment(std::span<const std::byte> bytes) {
+    must_leave_destination() ? rendezvous_.stage(bytes) : rendezvous_.on_fragment(bytes);
+  }
   void on_written() noexcept { rendezvous_.on_written(); }
   void on_withdrawal() noexcept;
 
   /// Whether `take` has a message, and no earlier receive is waiting for it.
   [[nodiscard]] bool has_next() const noexcept { return waiting_.empty() && is_ready(); }
+  [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty(); }
   [[nodiscard]] bool has_batches() const noexcept { return !batches_.empty(); }
   message take() noexcept {
     BOOST_ASSERT(is_ready());
@@ -69,6 +72,10 @@ class inbox {
   [[nodiscard]] bool is_ready() const noexcept {
     return !batches_.empty() && (batches_.front().what == message_batch::state::eager ||
                                  batches_.front().what == message_batch::state::transferred);
+  }
+
+  [[nodiscard]] bool must_leave_destination() const noexcept {
+    return receives_in_place_ && link_.engine().is_in_background();
   }
 
   bool advance_rendezvous();

@@ -41,6 +41,7 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
       return nullptr;
     }
     link_.work.post();
+    frame_pool_->prepare_for_streaming();
   }
   const std::size_t end = frame_overhead + size;
   if (is_alone && link_.work.goes_inline(end) && link_.may_send()) {
@@ -83,7 +84,7 @@ void outbox::send_frame(const memory_slice& buffer, std::size_t size) {
 }
 
 /// Sends the open frame if it can. Returns true if no frame is open afterwards.
-bool outbox::flush() {
+[[gnu::noinline]] bool outbox::flush() {
   if (has_open_frame() && link_.may_send() && can_post_zero_copy()) {
     const frame_header header = link_.protocol.messages(std::exchange(frame_count_, 0));
     std::memcpy(frame_.data(), &header, sizeof header);
@@ -100,7 +101,7 @@ bool outbox::settle_withdrawal() {
   return !owes_withdrawal_;
 }
 
-void outbox::serve_all() {
+[[gnu::noinline]] void outbox::serve_all() {
   while (!finishing_.empty() && link_.has_reached(finishing_.front().zero_copy_end)) {
     entry& done = finishing_.pop();
     finish(done, done.op->outcome);
@@ -110,7 +111,9 @@ void outbox::serve_all() {
       retire_first(asio::error::broken_pipe);
     }
   }
-  while (settle_withdrawal() && !waiting_.empty() && advance(waiting_.front())) {
+  const bool may_read_buffers = !link_.engine().is_in_background();
+  while (settle_withdrawal() && !waiting_.empty() && may_read_buffers &&
+         advance(waiting_.front())) {
   }
   flush();
 }

@@ -65,6 +65,7 @@ class outbox {
 
   /// Whether a frame holds messages whose sends have completed, but is not posted yet.
   [[nodiscard]] bool has_open_frame() const noexcept { return frame_count_ != 0; }
+  [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty(); }
   [[nodiscard]] bool is_drained() const noexcept { return !has_open_frame() && waiting_.empty(); }
   [[nodiscard]] bool has_lost_message() const noexcept { return has_lost_message_; }
 

@@ -27,6 +27,7 @@ void rendezvous_receive::begin(std::span<std::byte> destination, memory_slice re
 }
 
 void rendezvous_receive::advance() {
+  append_staged();
   if (window_use_ == window_use::open && (arrived_ == asked_ || is_withdrawn_) && link_.is_up()) {
     closing_mark_ = ++link_.last_mark;
     window_->invalidate(closing_mark_);
@@ -83,13 +84,24 @@ bool rendezvous_receive::open_window(std::span<std::byte> rest) {
 }
 
 void rendezvous_receive::on_fragment(std::span<const std::byte> bytes) noexcept {
+  append_staged();
+  append(bytes);
+}
+
+void rendezvous_receive::append_staged() noexcept {
+  if (!staged_.empty()) [[unlikely]] {
+    append(std::exchange(staged_, {}));
+  }
+}
+
+void rendezvous_receive::append(std::span<const std::byte> bytes) noexcept {
   std::copy_n(bytes.data(), bytes.size(), destination_.subspan(arrived_).data());
   arrived_ += bytes.size();
 }
 
-void rendezvous_receive::move_to(std::byte* destination) noexcept {
+void rendezvous_receive::move_to(std::byte* destination, bool keeps_bytes) noexcept {
   BOOST_ASSERT(!is_exposed());
-  std::copy_n(destination_.data(), arrived_, destination);
+  std::copy_n(destination_.data(), keeps_bytes ? arrived_ : 0, destination);
   destination_ = {destination, destination_.size()};
   registered_ = {};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "channel/channel_link.hpp"
 #include "verbs/window_state.hpp"
@@ -20,11 +21,18 @@ class rendezvous_receive {
   void advance();
 
   void on_fragment(std::span<const std::byte> bytes) noexcept;
+
+  /// Keeps a fragment for the next `advance`, while the destination must not be touched.
+  void stage(std::span<const std::byte> bytes) {
+    staged_.insert(staged_.end(), bytes.begin(), bytes.end());
+  }
+
   void on_written() noexcept { arrived_ = asked_; }
   void on_withdrawal() noexcept { is_withdrawn_ = true; }
 
-  /// Copies what has arrived to `destination`, and continues there. Requires `!is_exposed()`.
-  void move_to(std::byte* destination) noexcept;
+  /// Continues in `destination`, and with `keeps_bytes` copies there what has arrived. Requires
+  /// `!is_exposed()`.
+  void move_to(std::byte* destination, bool keeps_bytes) noexcept;
 
   /// Requires `!is_exposed()`.
   void finish() noexcept;
@@ -42,6 +50,8 @@ class rendezvous_receive {
  private:
   enum class window_use : std::uint8_t { closed, open, closing };
 
+  void append(std::span<const std::byte> bytes) noexcept;
+  void append_staged() noexcept;
   void ask();
   bool open_window(std::span<std::byte> rest);
 
@@ -49,6 +59,7 @@ class rendezvous_receive {
   window_state::pointer window_;
   std::span<std::byte> destination_;
   memory_slice registered_;
+  std::vector<std::byte> staged_;
   std::size_t asked_ = 0;
   std::size_t arrived_ = 0;
   std::uint64_t closing_mark_ = 0;

@@ -2,6 +2,8 @@ target_sources(rdmasio_objects PRIVATE
   active_engines.cpp
   address_text.cpp
   asio_configuration.cpp
+  background_driver.cpp
+  background_thread.cpp
   blocking_call.cpp
   cancel_link.cpp
   context.cpp
@@ -19,7 +21,9 @@ target_sources(rdmasio_objects PRIVATE
   helper_pool.cpp
   interruption.cpp
   io_engine.cpp
+  library_thread.cpp
   log_queue.cpp
   recycler.cpp
+  stop_flag.cpp
   timeout.cpp
 )

@@ -69,7 +69,7 @@ void blocking_call::run(job& state) {
   }
   work = nullptr;
   state.caller->job_ = nullptr;
-  std::exchange(state.then, nullptr)(outcome);
+  state.engine->run_in_background([&] { std::exchange(state.then, nullptr)(outcome); });
 }
 
 namespace {

@@ -15,7 +15,8 @@ cancel_link::~cancel_link() {
 }
 
 void cancel_link::operator()(asio::cancellation_type type) {
-  if (io_engine* const engine = engine_.load(std::memory_order_acquire)) {
+  if (io_engine* const engine = engine_.load(std::memory_order_acquire);
+      engine != nullptr && !engine->is_inherited()) {
     const auto held = engine->lock();
     if (engine_.load(std::memory_order_relaxed) != nullptr &&
         type != asio::cancellation_type::none) {

@@ -42,6 +42,7 @@ context_executor::context_executor(const asio::any_io_executor& of_object)
   }
   if (const auto* native = target_of<asio::io_context::executor_type>(executor_)) {
     io_context_ = &native->context();
+    stop_flag_ = stop_flag(*io_context_);
   } else if (const auto* of_pool = target_of<asio::thread_pool::executor_type>(executor_)) {
     thread_pool_ = &of_pool->context();
   }

@@ -9,6 +9,7 @@
 
 #include "core/failure.hpp"
 #include "core/handler_memory.hpp"
+#include "core/stop_flag.hpp"
 
 namespace rdmasio::detail {
 
@@ -25,6 +26,9 @@ class context_executor {
 
   /// The `io_context`, if the context is known to be one.
   [[nodiscard]] asio::io_context* io_context() const noexcept { return io_context_; }
+
+  /// Only an `io_context` can be asked.
+  [[nodiscard]] stop_flag may_be_stopped() const noexcept { return stop_flag_; }
 
   /// Whether this is the context's own executor, and not a wrapper of unknown type.
   [[nodiscard]] bool is_native() const noexcept {
@@ -56,6 +60,7 @@ class context_executor {
   asio::any_io_executor executor_;
   asio::io_context* io_context_ = nullptr;
   asio::thread_pool* thread_pool_ = nullptr;
+  stop_flag stop_flag_;
 };
 
 }  // namespace rdmasio::detail

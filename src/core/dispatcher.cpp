@@ -4,6 +4,7 @@
 #include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
+#include "core/captured_exception.hpp"
 #include "core/io_engine.hpp"
 #include "core/scope_exit.hpp"
 
@@ -36,7 +37,9 @@ void dispatcher::configure(const context_options& options) {
 void dispatcher::stop() noexcept {
   is_stopped_ = true;
   // At the exit of the process, another thread may be running handlers back to back.
-  drivers_ -= std::exchange(is_serial_exclusive_, false) ? 1U : 0U;
+  if (std::exchange(is_serial_exclusive_, false)) {
+    drivers_.remove();
+  }
 }
 
 bool dispatcher::discard_one(guard& held) {
@@ -78,18 +81,43 @@ void dispatcher::begin_work() noexcept {
 
 auto dispatcher::iteration_handler() {
   return [this] {
+    if (engine_.is_inherited()) [[unlikely]] {
+      return;
+    }
     guard held = engine_.lock();
-    --drivers_;
+    drivers_.remove();
     begin_iteration();
     run_iteration(held);
   };
 }
 
 [[gnu::noinline]] void dispatcher::post_iteration() {
-  BOOST_ASSERT(drivers_ == 0);
-  if (!is_stopped_) {
+  wake_background();
+  if (drivers_.is_zero() && !is_stopped_) {
     executor_.post(iteration_memory_, iteration_handler());
-    ++drivers_;
+    drivers_.add();
+  }
+}
+
+/// The context may never get to what is posted, or may block in a handler.
+inline void dispatcher::wake_background() noexcept {
+  if (drivers_.set_background_asleep(false) && engine_.has_connections()) [[unlikely]] {
+    attempt([this] { engine_.background().wake(); });
+  }
+}
+
+void dispatcher::begin_driving() {
+  wake_background();
+  drivers_.add();
+}
+
+/// Only an iteration may release the work: that stops a context, even one that is yet to be run.
+void dispatcher::end_driving() {
+  drivers_.remove();
+  const bool can_wait = executor_.io_context() != nullptr || pending_ != 0;
+  if (has_handlers() || engine_.has_deferred_tasks() || engine_.has_pollers() ||
+      (pending_ == 0 && work_) || (can_wait && !unstarted_waits_.empty())) {
+    request_iteration();
   }
 }
 
@@ -101,6 +129,9 @@ void dispatcher::start_wait_later(descriptor_watch& watch) {
 void dispatcher::on_wait_ended(descriptor_watch* const& watch, asio::io_context* discounted_from) {
   if (discounted_from != nullptr) {
     discounted_from->get_executor().on_work_started();  // Asio is about to count it as finished.
+  }
+  if (engine_.is_inherited()) [[unlikely]] {
+    return;
   }
   guard held = engine_.lock();
   begin_iteration();
@@ -121,13 +152,15 @@ void dispatcher::on_wait_ended(descriptor_watch* const& watch, asio::io_context*
 
 inline void dispatcher::begin_iteration() noexcept {
   ++iterations_;
-  ++drivers_;
+  drivers_.add();
+  engine_.background().note_iteration();
+  wake_background();
 }
 
 inline void dispatcher::leave_iteration() {
-  BOOST_ASSERT(iterations_ != 0 && drivers_ != 0);
+  BOOST_ASSERT(iterations_ != 0);
   --iterations_;
-  --drivers_;
+  drivers_.remove();
 }
 
 [[gnu::flatten]] void dispatcher::run_iteration(guard& held) {
@@ -149,7 +182,8 @@ bool dispatcher::serve(guard& held) {
   poll();
   for (bool has_run_handler = false;;) {
     if (fifo<operation>* const queue = runnable_queue()) {
-      if (has_run_handler && may_be_stopped()) {
+      // Unless the context is an `io_context`, each handler takes an iteration of its own.
+      if (has_run_handler && executor_.may_be_stopped().is_set()) {
         if (executor_.io_context() == nullptr && !slice.has_expired()) {
           unfinished_slice_ = slice;
         }
@@ -191,11 +225,11 @@ void dispatcher::end_iteration(bool runs_deferred) {
     throw;
   }
   leave_iteration();
-  if (drivers_ == 0 && !is_stopped_ &&
+  if (drivers_.is_zero() && !is_stopped_ &&
       (runnable_queue() != nullptr || engine_.has_pollers() || engine_.has_deferred_tasks())) {
     // Unlike `post`, this wakes no other thread for work that this one is about to be free for.
     executor_.defer(iteration_memory_, iteration_handler());
-    ++drivers_;
+    drivers_.add();
   }
   if (pending_ == 0) {
     work_.reset();
@@ -276,29 +310,25 @@ inline fifo<operation>* dispatcher::runnable_queue() noexcept {
                                                                                     : &ready_;
 }
 
-/// Only an `io_context` can be asked. With any other, each handler takes an iteration of its own.
-inline bool dispatcher::may_be_stopped() const {
-  const asio::io_context* const context = executor_.io_context();
-  return context == nullptr || context->stopped();
-}
-
 /// Stops being a driver, and posts an iteration for another thread if that leaves none.
 void dispatcher::hand_over() {
-  BOOST_ASSERT(drivers_ != 0);
-  --drivers_;
+  drivers_.remove();
   request_iteration();
 }
 
 /// While no parallel operation is pending, other threads have nothing to run. This one then stays
 /// the driver, and runs handlers back to back.
-void dispatcher::run_serial(fifo<operation>& queue, time_slice& slice) {
+[[gnu::noinline]] void dispatcher::run_serial(fifo<operation>& queue, time_slice& slice) {
   BOOST_ASSERT(!is_running_serial_);
   light_mutex& mutex = engine_.mutex();
   is_running_serial_ = true;
   is_serial_exclusive_ = parallel_pending_ == 0;
+  const stop_flag stop = executor_.may_be_stopped();
   const scope_exit resume([this] {
     is_running_serial_ = false;
-    drivers_ += std::exchange(is_serial_exclusive_, false) ? 0U : 1U;
+    if (!std::exchange(is_serial_exclusive_, false)) {
+      drivers_.add();
+    }
   });
   if (!is_serial_exclusive_) {
     hand_over();
@@ -310,8 +340,9 @@ void dispatcher::run_serial(fifo<operation>& queue, time_slice& slice) {
       --pending_;  // The iteration keeps the context running until the handler has returned.
       mutex.unlock();
       op.finish(operation::disposition::invoke);
+      rethrow_captured_exception();
       mutex.lock();
-    } while (!queue.empty() && is_serial_exclusive_ && !may_be_stopped() && slice.try_step());
+    } while (!queue.empty() && is_serial_exclusive_ && !stop.is_set() && slice.try_step());
   } catch (...) {
     mutex.lock();
     throw;
@@ -333,10 +364,11 @@ void dispatcher::run_parallel() {
     if (std::exchange(dispatching_here, nullptr) != nullptr) {
       is_dispatching_parallel_ = false;
     } else {
-      ++drivers_;
+      drivers_.add();
     }
   });
   op.finish(operation::disposition::invoke);
+  rethrow_captured_exception();
 }
 
 void enter_handler() noexcept {

@@ -8,6 +8,7 @@
 
 #include "core/context_executor.hpp"
 #include "core/descriptor_watch.hpp"
+#include "core/driver_count.hpp"
 #include "core/fifo.hpp"
 #include "core/handler_memory.hpp"
 #include "core/light_mutex.hpp"
@@ -30,15 +31,10 @@ class dispatcher {
 
   dispatcher(io_engine& engine, context_executor executor);
 
-  /// Counts an operation that is being started.
-  void admit(const operation& op) {
-    hold_work();
-    if (op.is_parallel) [[unlikely]] {
-      admit_parallel();
-    }
-  }
+  /// An operation that is being started takes `hold_work`, and if it `is_parallel`, this too.
+  void admit_parallel();
 
-  /// Undoes `admit`, for an operation whose handler does not go through `push`.
+  /// Undoes both, for an operation whose handler does not go through `push`.
   void dismiss(const operation& op) {
     parallel_pending_ -= op.is_parallel ? 1U : 0U;
     release_work();
@@ -65,10 +61,17 @@ class dispatcher {
 
   /// Makes sure that some iteration will look at the engine soon.
   void request_iteration() {
-    if (drivers_ == 0) [[unlikely]] {
+    if (!drivers_.is_attended()) [[unlikely]] {
       post_iteration();
     }
   }
+
+  /// These enclose `io_engine::drive`, which leaves the context only what it cannot do itself.
+  void begin_driving();
+  void end_driving();
+
+  /// While it is set, any new work or iteration wakes the background thread.
+  void set_background_asleep(bool is_asleep) noexcept { drivers_.set_background_asleep(is_asleep); }
 
   /// Starts an Asio wait for `watch` at the end of an iteration.
   void start_wait_later(descriptor_watch& watch);
@@ -100,9 +103,9 @@ class dispatcher {
  private:
   friend void enter_handler() noexcept;
 
-  void admit_parallel();
   void begin_work() noexcept;
   void post_iteration();
+  void wake_background() noexcept;
   [[nodiscard]] auto iteration_handler();
 
   void begin_iteration() noexcept;
@@ -115,7 +118,6 @@ class dispatcher {
   void start_waits();
 
   fifo<operation>* runnable_queue() noexcept;
-  [[nodiscard]] bool may_be_stopped() const;
   void run_serial(fifo<operation>& queue, time_slice& slice);
   void run_parallel();
   void hand_over();
@@ -129,9 +131,9 @@ class dispatcher {
   std::size_t parallel_pending_ = 0;
   std::optional<asio::any_io_executor> work_;
 
-  /// The iterations that will look at the engine soon: one that is posted, and those in progress
-  /// that have not handed over to other threads.
-  unsigned drivers_ = 0;
+  /// The iterations that will look at the engine soon: one that is posted, those in progress
+  /// that have not handed over to other threads, and `io_engine::drive`.
+  driver_count drivers_;
   unsigned iterations_ = 0;
   bool is_running_serial_ = false;
   bool is_serial_exclusive_ = false;  // The thread that runs serial handlers is still a driver.

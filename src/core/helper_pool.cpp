@@ -1,47 +1,22 @@
 #include "core/helper_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <system_error>
-#include <thread>
 #include <utility>
+
+#include "core/library_thread.hpp"
 
 namespace rdmasio::detail {
 namespace {
 
 /// Short, because every system call of a process costs more while it has a second thread.
 constexpr std::chrono::milliseconds idle_lifetime{100};
-
-/// A new thread inherits this mask, and so never takes one of the application's signals.
-class all_signals_blocked {
- public:
-  all_signals_blocked() noexcept {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  all_signals_blocked(const all_signals_blocked&) = delete;
-  all_signals_blocked& operator=(const all_signals_blocked&) = delete;
-  ~all_signals_blocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-/// A new thread would otherwise share the one processor of a pinned context, which may be spinning.
-void use_processors_of_main_thread() noexcept {
-  if (cpu_set_t allowed; sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0) {
-    sched_setaffinity(0, sizeof allowed, &allowed);
-  }
-}
 
 class helper_pool {
  public:
@@ -84,8 +59,7 @@ class helper_pool {
 
   void add_thread() {
     try {
-      const all_signals_blocked blocked;
-      std::thread([this] { work(); }).detach();
+      start_library_thread("rdmasio-helper", [this] { work(); });
       ++threads_;
       ++idle_threads_;
     } catch (const std::system_error&) {
@@ -96,8 +70,6 @@ class helper_pool {
   }
 
   void work() {
-    use_processors_of_main_thread();
-    pthread_setname_np(pthread_self(), "rdmasio-helper");
     std::unique_lock lock(mutex_);
     while (wakeup_.wait_for(lock, idle_lifetime, [this] { return !runnable_.empty(); })) {
       runnable next = std::move(runnable_.front());

@@ -5,6 +5,9 @@
 #include <tuple>
 #include <utility>
 
+#include "core/background_thread.hpp"
+#include "core/log.hpp"
+
 namespace rdmasio::detail {
 
 void io_engine::complete_all(operation_queue<>& waiting, const error_code& outcome) {
@@ -22,7 +25,16 @@ bool io_engine::abort_if_in(operation_queue<>& waiting, operation& op) {
   return true;
 }
 
-void io_engine::fail_to_start(operation& op) noexcept {
+[[gnu::noinline]] void io_engine::admit_special(operation& op) {
+  if (op.is_parallel) {
+    dispatcher_.admit_parallel();
+  }
+  if (op.has_immediate_executor) {
+    starting_ = &op;
+  }
+}
+
+[[gnu::noinline]] void io_engine::fail_to_start(operation& op) noexcept {
   const diagnostics cause = current_failure();
   op.owner->record(cause);
   complete(op, cause.code);
@@ -46,13 +58,24 @@ void io_engine::add_watch(descriptor_watch& watch) {
 void io_engine::add_connection() {
   if (++connections_ == 1 && !is_shut_down()) {
     add_active_engine(*this);
+    start_background_progress();
   }
+}
+
+void io_engine::start_background_progress() noexcept {
+  attempt([this] {
+    if (const diagnostics failure = attempt([this] { background_.wake(); }); failure.code) {
+      log(*this, log_level::warning,
+          "there is no background progress, because its thread could not start: {}", failure);
+    }
+  });
 }
 
 void io_engine::remove_connection() noexcept {
   BOOST_ASSERT(connections_ != 0);
   if (--connections_ == 0) {
     remove_active_engine(*this);
+    notify_background_thread();
   }
 }
 
@@ -77,6 +100,9 @@ bool io_engine::arm() {
 }
 
 void io_engine::run_deferred_tasks() {
+  if (!for_context_.empty() && !is_in_background_) [[unlikely]] {
+    deferred_.splice(deferred_.end(), for_context_);
+  }
   while (!deferred_.empty()) {
     deferred_task& task = deferred_.front();
     deferred_.pop_front();
@@ -92,15 +118,22 @@ void io_engine::cancel_waits() {
 }
 
 void io_engine::list_descriptors(std::vector<pollfd>& list) const {
-  list.clear();
   for (const descriptor_watch& watch : watches_) {
     list.push_back({.fd = watch.descriptor(), .events = POLLIN, .revents = 0});
   }
 }
 
-void io_engine::read_descriptors() {
+/// Returns whether any is readable.
+bool io_engine::poll_descriptors() {
+  descriptors_.clear();
   list_descriptors(descriptors_);
-  ::poll(descriptors_.data(), descriptors_.size(), 0);
+  return ::poll(descriptors_.data(), descriptors_.size(), 0) > 0;
+}
+
+bool io_engine::has_work() { return has_pollers() || !deferred_.empty() || poll_descriptors(); }
+
+void io_engine::read_descriptors() {
+  poll_descriptors();
   for (const pollfd& each : descriptors_) {
     if (each.revents == 0) {
       continue;
@@ -116,14 +149,18 @@ void io_engine::read_descriptors() {
 bool io_engine::drive() noexcept {
   constexpr int max_rounds = 64;  // Bounds the time for which the lock is held.
   bool is_done = false;
+  dispatcher_.begin_driving();
   attempt([&] {
-    read_descriptors();
-    for (int round = 0; round < max_rounds && !is_done; ++round) {
-      const bool any = poll();
-      run_deferred_tasks();
-      is_done = !any && arm() && !has_deferred_tasks();
-    }
+    run_in_background([&] {
+      read_descriptors();
+      for (int round = 0; round < max_rounds && !is_done; ++round) {
+        const bool any = poll();
+        run_deferred_tasks();
+        is_done = !any && arm() && deferred_.empty();
+      }
+    });
   });
+  attempt([this] { dispatcher_.end_driving(); });
   return is_done;
 }
 
@@ -164,6 +201,11 @@ void io_engine::configure(context_options options) {
   logs_.set_logger(std::move(options.logger));
   const guard held(mutex_);
   dispatcher_.configure(options);
+  background_.set_enabled(options.background_progress);
+  if (has_connections() && !is_shut_down()) {
+    start_background_progress();
+    notify_background_thread();
+  }
 }
 
 void io_engine::shut_down_objects() {
@@ -184,6 +226,7 @@ bool io_engine::begin_exit() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   const guard held(mutex_, std::adopt_lock);
+  is_exiting_ = true;
   dispatcher_.stop();
   shut_down_objects();
   return true;
@@ -197,6 +240,7 @@ void io_engine::shut_down() {
   guard held(mutex_);
   dispatcher_.stop();
   remove_active_engine(*this);
+  notify_background_thread();
   // Destroying a handler may destroy an I/O object, which aborts further operations.
   for (shut_down_objects(); dispatcher_.discard_one(held) || has_connections();
        shut_down_objects()) {
@@ -207,6 +251,8 @@ void io_engine::shut_down() {
   // Services that only hold memory stay, for objects that outlive the context.
   std::erase_if(services_, [](const auto& entry) { return entry.second.needs_context; });
   dispatcher_.release_context();
+  held.unlock();
+  logs_.set_logger(nullptr);  // Sinks are user code, and a library thread may be the last owner.
 }
 
 }  // namespace rdmasio::detail

@@ -13,11 +13,13 @@
 #include <vector>
 
 #include "core/active_engines.hpp"
+#include "core/background_driver.hpp"
 #include "core/dispatcher.hpp"
 #include "core/failure.hpp"
 #include "core/light_mutex.hpp"
 #include "core/log_queue.hpp"
 #include "core/operation_queue.hpp"
+#include "core/scope_exit.hpp"
 #include "core/tagged_list.hpp"
 
 namespace rdmasio::detail {
@@ -65,6 +67,7 @@ class deferred_task : public tagged_hook<deferred_task> {
 
 /// The RDMA state of one execution context. It polls, posts, and runs the protocols and their
 /// timers. It never runs user code: completed operations and log records go to its `dispatcher`.
+/// So any thread may drive it: normally one of the context's, and otherwise the background thread.
 ///
 /// One lock guards the engine and every object on it. Members need it unless they say otherwise.
 class io_engine : public std::enable_shared_from_this<io_engine> {
@@ -74,7 +77,9 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// The engine of the executor's context. Call it without the lock.
   static std::shared_ptr<io_engine> of(const asio::any_io_executor& executor);
 
-  explicit io_engine(context_executor executor) : dispatcher_(*this, std::move(executor)) {}
+  explicit io_engine(context_executor executor) : dispatcher_(*this, std::move(executor)) {
+    descriptors_.reserve(16);  // More than a few devices need, so no allocation comes once warm.
+  }
 
   [[nodiscard]] guard lock() { return guard(mutex_); }
   [[nodiscard]] light_mutex& mutex() noexcept { return mutex_; }
@@ -84,22 +89,21 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// Takes the lock and runs `body`, which queues `op` with `owner`, completes it, or throws.
   template <class Body>
   void start(operation& op, operation_owner& owner, Body&& body) {
-    const bool may_be_immediate = op.has_immediate_executor;
     mutex_.lock();
-    dispatcher_.admit(op);
+    dispatcher_.hold_work();
     op.owner = &owner;
     if (op.link != nullptr) {
       op.link->attach(*this);
     }
-    if (may_be_immediate) {
-      starting_ = &op;
+    if (op.has_immediate_executor || op.is_parallel) [[unlikely]] {
+      admit_special(op);
     }
     try {
       std::forward<Body>(body)();
     } catch (const std::exception&) {
       fail_to_start(op);
     }
-    if (may_be_immediate) [[unlikely]] {
+    if (starting_ != nullptr) [[unlikely]] {
       unlock_and_finish_if_immediate();
     } else {
       mutex_.unlock();
@@ -163,6 +167,25 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
     }
   }
 
+  /// For work on the buffer of a pending operation, which must wait while the engine
+  /// `is_in_background`. `task` runs in the context's next poll iteration.
+  void defer_to_context(deferred_task& task) {
+    BOOST_ASSERT(is_in_background_);
+    if (!task.is_linked()) {
+      for_context_.push_back(task);
+      dispatcher_.request_iteration();
+    }
+  }
+
+  /// Runs `step` for a thread that is not running the context.
+  template <class Step>
+  void run_in_background(Step&& step) {
+    BOOST_ASSERT(!is_in_background_);
+    is_in_background_ = true;
+    const scope_exit leave([this] { is_in_background_ = false; });
+    std::forward<Step>(step)();
+  }
+
   /// The one `Service` of this engine, made on first use. A service whose constructor takes the
   /// engine is destroyed when the context shuts down; the others last as long as the engine.
   template <class Service>
@@ -196,9 +219,17 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// The same, and then sleeps without the lock until more may be due, for 1 ms at most.
   void drive_and_wait() noexcept;
 
+  /// Whether `drive` has anything to do.
+  [[nodiscard]] bool has_work();
+
+  /// Appends the descriptors that show new work once `drive` has returned true.
+  void list_descriptors(std::vector<pollfd>& list) const;
+
   [[nodiscard]] bool has_pollers() const noexcept { return !pollers_.empty(); }
   [[nodiscard]] std::int64_t poller_count() const noexcept;
-  [[nodiscard]] bool has_deferred_tasks() const noexcept { return !deferred_.empty(); }
+  [[nodiscard]] bool has_deferred_tasks() const noexcept {
+    return !deferred_.empty() || !for_context_.empty();
+  }
 
   // ---- State ----
 
@@ -206,17 +237,24 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// back to back, and are worth batching.
   [[nodiscard]] std::uint64_t burst() const noexcept { return burst_; }
   [[nodiscard]] bool in_iteration() const noexcept { return dispatcher_.in_iteration(); }
+
+  /// Whether the application may have left its buffers behind. With TCP, a pending read into a
+  /// local array is harmless once the context has stopped running, and so it must be here.
+  [[nodiscard]] bool is_in_background() const noexcept { return is_in_background_; }
+
   [[nodiscard]] bool has_connections() const noexcept { return connections_ != 0; }
 
   /// Whether this process was forked from the one that made the engine. A thread that the child
   /// does not have may hold the lock, and the kernel objects are the parent's, so the child must
   /// leave it alone. Needs no lock.
   [[nodiscard]] bool is_inherited() const { return fork_generation_ != fork_generation(); }
+  [[nodiscard]] bool is_exiting() const noexcept { return is_exiting_; }
   [[nodiscard]] bool is_shut_down() const noexcept { return dispatcher_.is_stopped(); }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept {
     return dispatcher_.executor().get();
   }
   [[nodiscard]] dispatcher& handlers() noexcept { return dispatcher_; }
+  [[nodiscard]] background_driver& background() noexcept { return background_; }
   [[nodiscard]] log_queue& logs() noexcept { return logs_; }
   [[nodiscard]] context_counters& totals() noexcept { return totals_; }
   [[nodiscard]] context_counters current_totals() const;
@@ -243,27 +281,33 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
     bool needs_context = false;
   };
 
+  void admit_special(operation& op);
   void fail_to_start(operation& op) noexcept;
   void unlock_and_finish_if_immediate();
   void shut_down_objects();
-  void list_descriptors(std::vector<pollfd>& list) const;
+  bool poll_descriptors();
   void read_descriptors();
+  void start_background_progress() noexcept;
 
   light_mutex mutex_;
   operation* starting_ = nullptr;  // Being initiated, with an immediate executor.
   std::uint64_t burst_ = 1;
+  bool is_in_background_ = false;
   dispatcher dispatcher_;
 
   tagged_list<registered_object> objects_;
   tagged_list<poller> pollers_;
   tagged_list<deferred_task> deferred_;
+  tagged_list<deferred_task> for_context_;
   tagged_list<descriptor_watch> watches_;
   std::map<const void*, service_slot> services_;
 
   std::size_t connections_ = 0;
+  bool is_exiting_ = false;
   const unsigned fork_generation_ = fork_generation();
   std::vector<pollfd> descriptors_;  // Kept for its memory.
 
+  background_driver background_{*this};
   log_queue logs_{*this};
   context_counters totals_;
 };

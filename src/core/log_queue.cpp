@@ -34,7 +34,7 @@ void log_queue::add(log_level level, std::string text) {
   }
   records_.push_back({std::chrono::system_clock::now(), level, std::move(text)});
   if (!std::exchange(is_queued_, true)) {
-    engine_.handlers().admit(*this);
+    engine_.hold_work();
     engine_.handlers().push(*this);
   }
 }

@@ -10,6 +10,9 @@ constexpr std::uint32_t most_kept_of_a_size = 0;  // Recycling would hide a use 
 constexpr std::uint32_t most_kept_of_a_size = 16384;
 #endif
 
+/// A list starts with this many, so that a rare overlap of operations does not allocate later.
+constexpr std::uint32_t first_blocks = 4;
+
 }  // namespace
 
 constinit thread_local block_cache thread_blocks;
@@ -35,11 +38,17 @@ void* block_cache::take_new(std::size_t size) {
     const thread_local keeper until_thread_ends;
   }
   const std::size_t size_class = class_of(size);
+  const std::size_t block_size = (size_class + 1) * granule;
   if (size_class < size_classes && lists_[size_class].capacity < most_capacity_) {
-    ++lists_[size_class].capacity;
-    ++lists_[size_class].room;
+    free_list& list = lists_[size_class];
+    const std::uint32_t added = list.capacity == 0 ? first_blocks : 1;
+    list.capacity += added;
+    list.room += added;
+    for (std::uint32_t spare = 1; spare < added; ++spare) {
+      give_back(::operator new(block_size), size);
+    }
   }
-  return ::operator new((size_class + 1) * granule);
+  return ::operator new(block_size);
 }
 
 }  // namespace rdmasio::detail

@@ -47,16 +47,16 @@ detail::socket_core* stream::make_core(detail::io_engine& engine) const {
   return stream_core::make_socket(engine, options_).release();
 }
 
-[[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
-                                    std::span<const boost::asio::mutable_buffer> buffers) {
-  detail::socket_core& self = core();
-  self.start(op, [&] { as_stream(self).start_some(op, buffers); });
+void stream::start(detail::operation_for<std::size_t>& op,
+                   std::span<const boost::asio::mutable_buffer> buffers) {
+  stream_core& self = as_stream(core_ ? static_cast<detail::socket_core&>(*core_) : core());
+  buffers.size() == 1 ? self.start(op, buffers.front()) : self.start(op, buffers);
 }
 
-[[gnu::flatten]] void stream::start(detail::operation_for<std::size_t>& op,
-                                    std::span<const boost::asio::const_buffer> buffers) {
-  detail::socket_core& self = core();
-  self.start(op, [&] { as_stream(self).start_some(op, buffers); });
+void stream::start(detail::operation_for<std::size_t>& op,
+                   std::span<const boost::asio::const_buffer> buffers) {
+  stream_core& self = as_stream(core_ ? static_cast<detail::socket_core&>(*core_) : core());
+  buffers.size() == 1 ? self.start(op, buffers.front()) : self.start(op, buffers);
 }
 
 void stream::shutdown(shutdown_type what) {

@@ -39,7 +39,14 @@ bool stream_core::has_unsent() const noexcept {
   return protocol().unsent() != 0 || protocol().owes_shutdown();
 }
 
-bool stream_core::try_finish(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+bool stream_core::has_unconfirmed_writes() const noexcept {
+  const bool completions_prove_nothing = !socket_.queues().traits().completion_proves_delivery;
+  return !link_.has_finished_data() || (completions_prove_nothing && protocol().total_sent() != 0);
+}
+
+template <std::size_t Count>
+bool stream_core::try_finish(sized_operation& op,
+                             std::span<const asio::mutable_buffer, Count> buffers) {
   if (protocol().readable() != 0) {
     std::size_t total = 0;
     for (const asio::mutable_buffer& buffer : buffers) {
@@ -57,7 +64,9 @@ bool stream_core::try_finish(sized_operation& op, std::span<const asio::mutable_
   return true;
 }
 
-bool stream_core::try_finish(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+template <std::size_t Count>
+bool stream_core::try_finish(sized_operation& op,
+                             std::span<const asio::const_buffer, Count> buffers) {
   if (socket_.ending() || !protocol().accepts_writes()) {
     engine_.complete(op, socket_.code_for_sends());
     return true;
@@ -73,9 +82,9 @@ bool stream_core::try_finish(sized_operation& op, std::span<const asio::const_bu
   return total != 0;
 }
 
-template <class Buffer>
+template <class Buffer, std::size_t Count>
 bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
-                        std::span<const Buffer> buffers) {
+                        std::span<const Buffer, Count> buffers) {
   if (buffers.empty()) [[unlikely]] {
     engine_.complete(op);
     return false;
@@ -90,21 +99,31 @@ bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
   if (way.waiting.empty() && try_finish(op, buffers)) {
     return !socket_.ending();
   }
+  wait(way, op, std::span<const Buffer>(buffers));
+  return false;
+}
+
+template <class Buffer>
+void stream_core::wait(direction<Buffer>& way, sized_operation& op,
+                       std::span<const Buffer> buffers) {
   auto& entry = way.pool.take();
   entry.op = &op;
   entry.buffers.assign(buffers.begin(), buffers.end());
   way.waiting.push(entry);
   socket_.queues().expect_message();
-  return false;
 }
 
-void stream_core::start_some(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+template <std::size_t Count>
+void stream_core::start_some(sized_operation& op,
+                             std::span<const asio::mutable_buffer, Count> buffers) {
   if (begin(reads_, op, buffers) && protocol().has_free_buffer()) {
     socket_.or_abort([this] { serve(); });
   }
 }
 
-void stream_core::start_some(sized_operation& op, std::span<const asio::const_buffer> buffers) {
+template <std::size_t Count>
+void stream_core::start_some(sized_operation& op,
+                             std::span<const asio::const_buffer, Count> buffers) {
   if (!begin(writes_, op, buffers)) {
     return;
   }
@@ -116,10 +135,34 @@ void stream_core::start_some(sized_operation& op, std::span<const asio::const_bu
   }
 }
 
+[[gnu::flatten]] void stream_core::start(sized_operation& op, asio::mutable_buffer buffer) {
+  engine_.start(op, socket_,
+                [&] { start_some(op, std::span<const asio::mutable_buffer, 1>(&buffer, 1)); });
+}
+
+[[gnu::flatten]] void stream_core::start(sized_operation& op, asio::const_buffer buffer) {
+  engine_.start(op, socket_,
+                [&] { start_some(op, std::span<const asio::const_buffer, 1>(&buffer, 1)); });
+}
+
+[[gnu::noinline]] void stream_core::start(sized_operation& op,
+                                          std::span<const asio::mutable_buffer> buffers) {
+  engine_.start(op, socket_, [&] { start_some(op, buffers); });
+}
+
+[[gnu::noinline]] void stream_core::start(sized_operation& op,
+                                          std::span<const asio::const_buffer> buffers) {
+  engine_.start(op, socket_, [&] { start_some(op, buffers); });
+}
+
 template <class Buffer>
 bool stream_core::serve_waiting(direction<Buffer>& way) {
   bool any = false;
   while (!way.waiting.empty()) {
+    if (engine_.is_in_background()) [[unlikely]] {
+      socket_.serve_in_context();
+      break;
+    }
     const auto& first = way.waiting.front();
     if (!try_finish(*first.op,
                     std::span<const Buffer>(first.buffers.data(), first.buffers.size()))) {

@@ -20,8 +20,13 @@ class stream_core final : public socket_protocol {
 
   stream_core(socket_core& socket, const stream_options& options);
 
-  void start_some(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
-  void start_some(sized_operation& op, std::span<const asio::const_buffer> buffers);
+  /// These take the engine's lock. The usual single buffer has an overload of its own, which saves
+  /// a quarter of the instructions.
+  void start(sized_operation& op, asio::mutable_buffer buffer);
+  void start(sized_operation& op, asio::const_buffer buffer);
+  void start(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
+  void start(sized_operation& op, std::span<const asio::const_buffer> buffers);
+
   void shut_down(stream::shutdown_type what);
   void set_expiry(std::optional<deadline::clock::duration> limit);
   [[nodiscard]] std::size_t available();
@@ -60,17 +65,27 @@ class stream_core final : public socket_protocol {
   [[nodiscard]] std::uint64_t delivery_progress() const noexcept override {
     return protocol().delivery_progress();
   }
+  [[nodiscard]] bool has_unconfirmed_writes() const noexcept override;
   [[nodiscard]] bool has_finished_data() const noexcept override {
     return link_.has_finished_data();
   }
 
+  template <std::size_t Count>
+  void start_some(sized_operation& op, std::span<const asio::mutable_buffer, Count> buffers);
+  template <std::size_t Count>
+  void start_some(sized_operation& op, std::span<const asio::const_buffer, Count> buffers);
+
   /// These return false if the operation has to wait.
-  bool try_finish(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
-  bool try_finish(sized_operation& op, std::span<const asio::const_buffer> buffers);
+  template <std::size_t Count>
+  bool try_finish(sized_operation& op, std::span<const asio::mutable_buffer, Count> buffers);
+  template <std::size_t Count>
+  bool try_finish(sized_operation& op, std::span<const asio::const_buffer, Count> buffers);
 
   /// Returns whether it moved bytes.
+  template <class Buffer, std::size_t Count>
+  bool begin(direction<Buffer>& way, sized_operation& op, std::span<const Buffer, Count> buffers);
   template <class Buffer>
-  bool begin(direction<Buffer>& way, sized_operation& op, std::span<const Buffer> buffers);
+  void wait(direction<Buffer>& way, sized_operation& op, std::span<const Buffer> buffers);
   template <class Buffer>
   bool serve_waiting(direction<Buffer>& way);
   template <class Buffer>

@@ -128,9 +128,24 @@ void datagram_queue::on_route(const peer_access::route_key& key,
   post_sends();
 }
 
+/// If not, the sends and receives that are due are made in the context.
+bool datagram_queue::may_use_buffers() {
+  if (engine_.is_in_background()) [[unlikely]] {
+    engine_.defer_to_context(*this);
+  }
+  return !engine_.is_in_background();
+}
+
+void datagram_queue::run_deferred() {
+  post_sends();
+  if (!faulted_) {
+    deliver();
+  }
+}
+
 void datagram_queue::post_sends() {
   while (!faulted_ && !need_slot_.empty() &&
-         sends_posted_ - sends_finished_ < options_.send_depth) {
+         sends_posted_ - sends_finished_ < options_.send_depth && may_use_buffers()) {
     request& sending = need_slot_.pop();
     posted_.push(sending);
     const memory_slice slot =
@@ -170,7 +185,7 @@ void datagram_queue::receive(size_operation& op, std::span<const asio::mutable_b
 }
 
 void datagram_queue::deliver() {
-  for (; !receivers_.empty() && !arrived_.empty(); arrived_.pop_front()) {
+  for (; !receivers_.empty() && !arrived_.empty() && may_use_buffers(); arrived_.pop_front()) {
     const ibv_wc& completion = arrived_.front();
     const auto index = static_cast<std::uint32_t>(completion.wr_id & (receive_bit - 1));
     const memory_slice slot = slot_at(index);

@@ -17,7 +17,9 @@
 namespace rdmasio::detail {
 
 /// A UD QP, with a registered buffer slot for each work request.
-class datagram_queue final : private completion_sink, private device_listener {
+class datagram_queue final : private completion_sink,
+                             private device_listener,
+                             private deferred_task {
  public:
   using size_operation = operation_for<std::size_t>;
 
@@ -66,6 +68,8 @@ class datagram_queue final : private completion_sink, private device_listener {
   void on_notice(const device_notice& notice) override;
   void on_route(const peer_access::route_key& key, const std::shared_ptr<ibv_ah>& route,
                 const diagnostics& outcome);
+  void run_deferred() override;
+  bool may_use_buffers();
   void post_sends();
   int post_receive(std::uint32_t slot);
   void deliver();

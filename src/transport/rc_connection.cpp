@@ -257,7 +257,9 @@ void rc_connection::run_lifecycle() {
 }
 
 void rc_connection::update_count() {
-  const bool is_active = current() > state::request_lost && !is_over();
+  // Nothing would close a connection that another thread begins while the process exits.
+  const bool may_count = is_counted_ || !engine().is_shut_down();
+  const bool is_active = may_count && current() > state::request_lost && !is_over();
   if (std::exchange(is_counted_, is_active) == is_active) {
     return;
   }

@@ -16,6 +16,9 @@ constexpr auto longest_greeting_pause = 1000ms;
 /// An rsocket client sends nothing until its application does, so its server cannot wait for that.
 constexpr auto rsocket_client_wait = 100ms;
 
+/// How long the end of a context waits for a close that no data depends on.
+constexpr auto bare_close_limit = 250ms;
+
 connection_options with_socket_settings(connection_options options,
                                         const socket_timeouts& timeouts) {
   options.parameters.not_ready_retries = 7;  // Without limit.
@@ -189,7 +192,9 @@ void socket_core::greet(std::chrono::milliseconds pause) {
 void socket_core::on_open() {
   may_speak_ = true;
   serve_later();
-  schedule_keepalive();
+  if (!engine().is_shut_down()) {  // Otherwise the timer may hold the limit that `shut_down` set.
+    schedule_keepalive();
+  }
 }
 
 void socket_core::discard_attempt() {
@@ -198,6 +203,7 @@ void socket_core::discard_attempt() {
   queues().fail_sends(asio::error::operation_aborted, asio::error::operation_aborted);
   control_ = nullptr;
   protocol_->forget();
+  resumption_.unlink();
   ping_timer_.cancel();
   keepalive_ = {};
   ending_.clear();
@@ -221,6 +227,10 @@ void socket_core::run_deferred() {
       close();
     }
   }
+}
+
+void socket_core::resumption::run_deferred() {
+  socket.connection_.is_over() ? socket.protocol_->serve() : socket.serve_later();
 }
 
 void socket_core::take_arrivals() {
@@ -439,15 +449,17 @@ void socket_core::cancel_all() {
 }
 
 /// Aborts every operation, and begins an orderly close that needs no handle. Returns false if the
-/// connection is over, or can end at once without a loss.
-bool socket_core::close_in_background() {
-  or_abort([] {});
+/// connection is over, or can end at once without a loss. If it waits, it releases the lock.
+bool socket_core::close_in_background(bool may_wait) {
   if (!connection_.is_live()) {
     return false;
   }
+  // The operations go first, as their buffers may be gone already.
   connection_.abort_waits();
+  protocol_->stop_input();
   const bool device_holds_memory = protocol_->cancel_transfers();
-  if (device_holds_memory && !protocol_->has_unconfirmed_writes()) {
+  or_abort([] {});
+  if (!connection_.is_live() || (device_holds_memory && !protocol_->has_unconfirmed_writes())) {
     return false;
   }
   if (device_holds_memory || engine().is_shut_down()) {
@@ -457,7 +469,8 @@ bool socket_core::close_in_background() {
   begin_close();
   // The application may free its own memory as soon as this returns. Halting the QP would make that
   // safe, but lose the writes that have completed.
-  while (device_holds_memory && connection_.is_live() && protocol_->holds_borrowed_memory()) {
+  while (may_wait && device_holds_memory && connection_.is_live() &&
+         protocol_->holds_borrowed_memory()) {
     engine().drive_and_wait();
   }
   return connection_.is_live();
@@ -469,6 +482,9 @@ bool socket_core::outlive_handle() {
 }
 
 void socket_core::close() {
+  if (control_ != nullptr) {
+    protocol_->stop_input();
+  }
   protocol_->cancel_transfers();
   connection_.reset();
   update_work();
@@ -477,9 +493,17 @@ void socket_core::close() {
 
 void socket_core::shut_down() {
   const bool was_orphan = std::exchange(is_orphan_, false);  // Nothing may destroy it meanwhile.
-  const bool has_nothing_to_deliver =
-      connection_.is_live() && connection_.current() < state::open && !protocol_->has_unsent();
-  const bool is_still_closing = !has_nothing_to_deliver && close_in_background();
+  // At the exit of the process, another thread may still own this, and destroy it during a wait.
+  bool is_still_closing = close_in_background(!engine().is_exiting());
+  if (is_still_closing && !protocol_->has_unconfirmed_writes()) {
+    // Only the close itself is at stake, which is not worth a long wait for a peer that is gone.
+    is_still_closing = !attempt([this] {
+                          ping_timer_.set(engine(), bare_close_limit, [this] {
+                            abort(connection_.local_cause(asio::error::operation_aborted,
+                                                          "its context has ended"));
+                          });
+                        }).code;
+  }
   is_orphan_ = was_orphan;
   if (!is_still_closing) {
     is_orphan_ ? destroy() : close();

@@ -107,6 +107,10 @@ class socket_core final : public core, private connection_owner {
   /// Has the deferred task run, and with it the protocol's `serve`.
   void serve_later() { engine().defer(*this); }
 
+  /// For a protocol that has left pending operations alone, because the engine `is_in_background`:
+  /// its `serve` runs again in the context.
+  void serve_in_context() { engine().defer_to_context(resumption_); }
+
   [[nodiscard]] bool is_connecting() const noexcept {
     return connection_.has_handshake_operation();
   }
@@ -128,6 +132,13 @@ class socket_core final : public core, private connection_owner {
  private:
   using state = lifecycle::state;
   using event = lifecycle::event;
+
+  struct resumption final : deferred_task {
+    explicit resumption(socket_core& of) noexcept : socket(of) {}
+    void run_deferred() override;
+
+    socket_core& socket;
+  };
 
   // For the connection.
   [[nodiscard]] region_plans plan_regions() const override { return protocol_->plan_regions(); }
@@ -153,7 +164,7 @@ class socket_core final : public core, private connection_owner {
   void schedule_keepalive();
   void on_keepalive_tick();
   void abort_for_cancel();
-  bool close_in_background();
+  bool close_in_background(bool may_wait = true);
   void update_work();
 
   const handshake_codec& codec_;
@@ -163,6 +174,7 @@ class socket_core final : public core, private connection_owner {
   error_code ending_;
   std::uint64_t last_burst_ = 0;
   std::uint64_t finished_at_last_tick_ = 0;
+  resumption resumption_{*this};
   keepalive keepalive_;
   deadline ping_timer_;  // For the greeting, and then for keepalive.
   rejection rejection_;

@@ -32,9 +32,11 @@ class socket_protocol {
   virtual bool take_arrivals() = 0;
 
   /// Completes the operations that can complete, and sends what is due if the socket `can_send`.
+  /// In the background, this and `on_ended` must leave the operations' buffers alone.
   virtual void serve() = 0;
 
-  /// The application has closed: aborts its reads, and drops what it has not read.
+  /// The application has closed: aborts its reads without touching their buffers, and drops what it
+  /// has not read.
   virtual void stop_input() = 0;
 
   /// Aborts `op`, unless the device holds its memory. Then `op` stays pending.
@@ -53,10 +55,10 @@ class socket_protocol {
   /// A number that changes whenever written data moves on towards the peer's application.
   [[nodiscard]] virtual std::uint64_t delivery_progress() const noexcept = 0;
 
-  /// These are asked only while the device holds the memory of a cancelled transfer. The first is
-  /// false only if the peer is known to have every write that has completed. The second is for
-  /// memory that the library did not allocate.
-  [[nodiscard]] virtual bool has_unconfirmed_writes() const noexcept { return true; }
+  /// False only if the peer is known to have every write that has completed.
+  [[nodiscard]] virtual bool has_unconfirmed_writes() const noexcept = 0;
+
+  /// Whether the device holds memory of a cancelled transfer that the library did not allocate.
   [[nodiscard]] virtual bool holds_borrowed_memory() const noexcept { return false; }
 
   /// Whether the device has finished all the data. Asked only if the peer is an rsocket, which

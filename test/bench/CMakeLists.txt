@@ -35,13 +35,17 @@ add_executable(bench_rsocket peers/rsocket.cpp)
 target_link_libraries(bench_rsocket PRIVATE rdmasio_bench_harness RdmaCore::rdmacm)
 rdmasio_strict_warnings(bench_rsocket)
 
-add_executable(bench_own_cost library/own_cost.cpp)
-target_link_libraries(bench_own_cost PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
-rdmasio_strict_warnings(bench_own_cost)
+foreach(name own_cost cancellation)
+  add_executable(bench_${name} library/${name}.cpp library/still_clock.cpp)
+  target_link_libraries(bench_${name} PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
+  target_link_options(bench_${name} PRIVATE LINKER:--wrap=clock_gettime)
+  rdmasio_strict_warnings(bench_${name})
+endforeach()
 
 # Everything that `run` starts.
 add_custom_target(rdmasio_benchmarks)
-add_dependencies(rdmasio_benchmarks bench_raw bench_rdmasio bench_crowd bench_rsocket bench_own_cost)
+add_dependencies(rdmasio_benchmarks
+  bench_raw bench_rdmasio bench_crowd bench_rsocket bench_own_cost bench_cancellation)
 
 find_library(RDMASIO_LIBFABRIC fabric)
 if(RDMASIO_LIBFABRIC)

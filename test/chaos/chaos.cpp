@@ -8,6 +8,7 @@
 
 #include "chaos/actor.hpp"
 #include "core/helper_pool.hpp"
+#include "core/io_engine.hpp"
 #include "simulated/scenes.hpp"
 #include "support/watchdog.hpp"
 
@@ -50,7 +51,8 @@ class run {
 
   void play() {
     const auto work = asio::make_work_guard(stage_.io);
-    configure(stage_.io.get_executor(), {.waiting = wait_mode::event});
+    configure(stage_.io.get_executor(),
+              {.waiting = wait_mode::event, .background_progress = false});
     add_couple();
     for (std::size_t left = 30 + stage_.roll(200); left != 0; --left) {
       step();
@@ -104,6 +106,7 @@ class run {
         {"wait for the end", 4, 0, &actor::wait_disconnect},
         {"cancel gently", 20, 0, [](actor& self) { self.cancel_one(total); }},
         {"connect another", 6, 0, [this](actor&) { add_couple(); }},
+        {"drive in the background", 40, 0, [this](actor&) { drive_in_background(); }},
         {"hold the data path", 6, 0, [](actor&) { fabric::hold_data_path(); }},
         {"release the data path", 16, 0, [](actor&) { fabric::release_data_path(); }},
         {"hold events", 2, 0, [any](actor&) { fabric::hold_cm_events(any(holdable)); }},
@@ -165,11 +168,26 @@ class run {
 
   static void release_events() { std::ranges::for_each(holdable, fabric::release_cm_events); }
 
+  static void wait_for_helpers() {
+    while (!detail::helpers_are_idle()) {
+      std::this_thread::sleep_for(20us);
+    }
+  }
+
+  /// One step of the background thread, made here so that a seed replays.
+  void drive_in_background() {
+    const std::vector<int> calls_before(stage_.calls.begin(), stage_.calls.end());
+    wait_for_helpers();
+    const auto engine = detail::io_engine::of(stage_.io.get_executor());
+    const auto held = engine->lock();
+    engine->drive();
+    BOOST_REQUIRE_MESSAGE(std::ranges::equal(stage_.calls, calls_before),
+                          "a handler ran in the background");
+  }
+
   void run_handlers(std::size_t most) {
     for (; most != 0; --most) {
-      while (!detail::helpers_are_idle()) {
-        std::this_thread::sleep_for(20us);
-      }
+      wait_for_helpers();
       if (stage_.io.poll_one() == 0) {
         return;
       }

@@ -1,6 +1,7 @@
 # What `stream` and `channel` have in common.
 rdmasio_test_cases(rdmasio_socket_cases
   asio_rules.cpp
+  background.cpp
   closing.cpp
   delivery.cpp
   dispatching.cpp

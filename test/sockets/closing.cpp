@@ -87,6 +87,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_towards_a_peer_that_does_not_read_ends_at_
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_towards_a_stopped_context_ends_at_its_deadline, Socket,
                               socket_types) {
   asio::io_context stopped;
+  configure(stopped, {.background_progress = false});
   joined<Socket> awaited(io, stopped, {.timeouts = {.close = 50ms}});
   joined<Socket> dropped(io, stopped, {.timeouts = {.close = 50ms}});
   BOOST_TEST(is(wait_for(io, awaited.client.async_close()), error::undelivered));
@@ -201,9 +202,9 @@ BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(keepalive, with_context)
 
-BOOST_AUTO_TEST_CASE_TEMPLATE(a_peer_whose_context_stands_still_is_timed_out, Socket,
-                              socket_types) {
+BOOST_AUTO_TEST_CASE_TEMPLATE(a_peer_that_does_not_answer_is_timed_out, Socket, socket_types) {
   asio::io_context stopped;
+  configure(stopped, {.background_progress = false});
   joined<Socket> unwatched(io, stopped, {.timeouts = {.keepalive = 0s}});
   joined<Socket> ends(io, stopped, {.timeouts = {.keepalive = 200ms}});
   BOOST_TEST(yields(io, ends.client, "", asio::error::timed_out));

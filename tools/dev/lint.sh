@@ -8,6 +8,7 @@ source "$root/tools/dev/sources.sh"
 select_sources "$@"
 packages=() units=() failed=()
 if ((${#shell_files[@]})); then packages+=(shellcheck); fi
+if ((${#python_files[@]})); then packages+=(flake8); fi
 if ((${#cpp_files[@]})); then packages+=("${lint_packages[@]}"); fi
 install_missing "${packages[@]}"
 
@@ -19,10 +20,13 @@ done
 if ((${#shell_files[@]})); then
   shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
 fi
+if ((${#python_files[@]})); then
+  flake8 "${python_files[@]}" || failed+=(flake8)
+fi
 if ((${#cpp_files[@]})); then
   clang-format-19 --dry-run --Werror "${cpp_files[@]}" || failed+=("clang-format (run ./dev format)")
   bash tools/dev/floors.sh || failed+=(floors)
   bash tools/dev/tidy.sh "${units[@]}" || failed+=(clang-tidy)
 fi
 ((${#failed[@]} == 0)) || fail "lint failed: ${failed[*]}"
-say "lint passed: ${#cpp_files[@]} C++ files, ${#shell_files[@]} scripts"
+say "lint passed: ${#cpp_files[@]} C++ files, $((${#shell_files[@]} + ${#python_files[@]})) scripts"

@@ -10,7 +10,7 @@ list_project_files() {
     -exec test -e {}/CMakeCache.txt \; \) -prune -o -type f -print | sort
 }
 
-# Sorts the named files, or else the whole project, into cpp_files and shell_files.
+# Sorts the named files, or else the whole project, into cpp_files, shell_files and python_files.
 # Leaves the current folder at the project's root, to which the names are relative.
 select_sources() {
   local file files
@@ -18,14 +18,16 @@ select_sources() {
   if (($#)); then files=("$@"); else mapfile -t files < <(list_project_files); fi
   mapfile -t files < <(realpath --relative-base="$root" -- "${files[@]}")
   cd "$root" || exit
-  cpp_files=() shell_files=()
+  cpp_files=() shell_files=() python_files=()
   for file in "${files[@]}"; do
     if [[ $file =~ \.(cpp|hpp|ipp|h)$ ]]; then
       cpp_files+=("$file")
+    elif [[ $file == *.py ]]; then
+      python_files+=("$file")
     elif is_shell_script "$file"; then
       shell_files+=("$file")
     elif (($#)); then
-      fail "'$file' is neither C++ nor a shell script"
+      fail "'$file' is not C++, Python or a shell script"
     fi
   done
 }

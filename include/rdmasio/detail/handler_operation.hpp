@@ -139,10 +139,11 @@ class handler_operation final : public operation_for<Results...> {
     } else if constexpr (std::is_same_v<executor_type, native>) {
       return &boost::asio::get_associated_executor(handler_).context() == io.context;
     } else if constexpr (std::is_same_v<executor_type, boost::asio::any_io_executor>) {
-      // Cheaper than comparing erased executors. If it misses, the handler is merely dispatched.
+      // Cheaper than comparing erased executors, or than `target<native>()`, which checks the type
+      // again. If it misses, the handler is merely dispatched.
       const executor_type& named = boost::asio::get_associated_executor(handler_, io.executor);
       return &named.target_type() == &typeid(native) &&
-             &named.template target<native>()->context() == io.context;
+             &static_cast<const native*>(named.template target<void>())->context() == io.context;
     } else {
       return false;
     }
@@ -207,7 +208,7 @@ class handler_operation final : public operation_for<Results...> {
 
   Handler handler_;
   std::optional<work_guard> work_;
-  const boost::asio::any_io_executor* io_ = nullptr;  // Valid during initiation only.
+  const boost::asio::any_io_executor* io_;  // With an immediate executor, during initiation only.
 };
 
 }  // namespace rdmasio::detail

@@ -54,8 +54,9 @@ template <class Link>
 class pipeline {
  public:
   pipeline(wait_mode waiting, std::size_t count) : to_send_(count), to_receive_(count) {
-    // Spinning while it waits for the helpers would make each count of the set-up differ.
-    configure(io_, {.waiting = wait_mode::event});
+    // Spinning while it waits for the helpers would make each count of the set-up differ. Under
+    // callgrind an iteration is so slow that the background thread would take over.
+    configure(io_, {.waiting = wait_mode::event, .background_progress = false});
     acceptor listener(io_, make_endpoint("192.0.2.1:7471"));
     listener.async_next_request([this](error_code /*ec*/, connection_request request) {
       receiver_ = Link(std::move(request));
@@ -65,7 +66,7 @@ class pipeline {
     sender_.async_connect(listener.local_endpoint(), asio::detached);
     io_.run();
     io_.restart();
-    configure(io_, {.waiting = waiting});
+    configure(io_, {.waiting = waiting, .background_progress = false});
   }
 
   void run(bool with_coroutines) {
