@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include <boost/asio/write.hpp>
+#include <set>
 
 #include "output.hpp"
 
@@ -12,6 +13,11 @@ namespace {
 
 using namespace std::chrono_literals;
 using asio::ip::tcp;
+
+std::set<any_stream*>& open_sockets() {
+  static std::set<any_stream*> sockets;
+  return sockets;
+}
 
 /// Takes the error that the next read or write would report.
 error_code pending_error(tcp::socket& socket) {
@@ -41,6 +47,16 @@ socket_end::socket_end(any_stream connected)
   if (tcp::socket* const over_tcp = socket_.tcp()) {
     over_tcp->set_option(tcp::socket::linger(true, 0));
   }
+  open_sockets().insert(&socket_);
+}
+
+socket_end::~socket_end() {
+  open_sockets().erase(&socket_);
+  socket_.abort();
+}
+
+void socket_end::abort_all() noexcept {
+  for (any_stream* const socket : open_sockets()) socket->abort();
 }
 
 std::string socket_end::traffic() const {

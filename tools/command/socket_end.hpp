@@ -13,7 +13,10 @@ namespace rdmasio::command {
 class socket_end final : public relay_end {
  public:
   explicit socket_end(any_stream connected);
-  ~socket_end() override { socket_.abort(); }
+  ~socket_end() override;
+
+  /// For a command that stops. The end of its context would close each connection in order.
+  static void abort_all() noexcept;
 
   /// The peer, with the scheme.
   [[nodiscard]] const std::string& name() const { return name_; }

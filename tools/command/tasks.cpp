@@ -9,6 +9,7 @@
 
 #include "exit.hpp"
 #include "output.hpp"
+#include "socket_end.hpp"
 
 namespace rdmasio::command {
 namespace {
@@ -61,6 +62,7 @@ ending run(task work) {
     io.stop();
   });
   io.run();
+  socket_end::abort_all();
   return result;
 }
 
