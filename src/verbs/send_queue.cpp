@@ -95,7 +95,14 @@ void send_queue::flush(operation* op) {
 
 void send_queue::post_zero_length_write() { post_empty(IBV_WR_RDMA_WRITE); }
 
-void send_queue::post_delivery_read() { post_empty(IBV_WR_RDMA_READ); }
+void send_queue::post_delivery_read() {
+  // A Soft-iWARP peer that is still sending its reply may close instead of answering. The reply
+  // then has to do as the proof, or an exchange that succeeded would end in an error now and then.
+  if (link_.traits->garbles_empty_reads && link_.traffic.receives != receives_at_last_transfer_) {
+    answered_end_ = last_transfer_end_;
+  }
+  post_empty(IBV_WR_RDMA_READ);
+}
 
 bool send_queue::has_borrowed_memory_in_flight() const noexcept {
   return std::ranges::any_of(in_flight_, [](const send_request& request) {
@@ -215,6 +222,7 @@ send_queue::position send_queue::link_inlined(chain& next, position from) noexce
     BOOST_ASSERT(posted - posted_ <= waiting_transfers_);
     waiting_transfers_ -= posted - posted_;
     last_transfer_end_ = posted_ = posted;
+    receives_at_last_transfer_ = link_.traffic.receives;
   }
   return from;
 }
@@ -271,6 +279,7 @@ bool send_queue::link_other(chain& next, send_request& request) {
     BOOST_ASSERT(waiting_transfers_ != 0);
     --waiting_transfers_;
     last_transfer_end_ = request.end;
+    receives_at_last_transfer_ = link_.traffic.receives;
   }
   return true;
 }

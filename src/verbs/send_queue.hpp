@@ -195,6 +195,7 @@ class send_queue final : private deferred_task {
   std::uint64_t finished_ = 0;
   std::uint64_t last_signal_end_ = 0;
   std::uint64_t last_transfer_end_ = 0;
+  std::uint64_t receives_at_last_transfer_ = 0;
   std::uint64_t last_read_end_ = 0;
   std::uint64_t delivery_read_end_ = 0;
   std::uint64_t last_post_burst_ = 0;

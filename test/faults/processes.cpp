@@ -152,7 +152,9 @@ BOOST_AUTO_TEST_CASE(every_operation_ends_once_when_the_peer_is_killed) {
     queue_work(full.at(type), results);
     BOOST_TEST(tells_of_death(type, take(io, idle.at(type), 1).first));
     const error_code reset = asio::error::connection_reset;
-    BOOST_TEST(is(close(io, idle.at(type)), type == kind::connection ? error_code() : reset));
+    // On iWARP, no read can prove any more that its earlier sends arrived.
+    const error_code plain = is_iwarp() ? error::undelivered : error_code();
+    BOOST_TEST(is(close(io, idle.at(type)), type == kind::connection ? plain : reset));
     run_until(io, [&] { return results.back().calls != 0; });
     BOOST_TEST(tells_of_death(type, results.back().code));
     BOOST_TEST(close(io, full.at(type)).failed());
