@@ -55,7 +55,10 @@ channel_hello hello_for(const channel_options& options) {
 }  // namespace
 
 const handshake_codec& channel_codec() noexcept {
-  static const auto* const instance = new channel_hello_codec;  // A handshake may outlive main.
+  // Never destroyed, as a handshake may outlive main.
+  alignas(channel_hello_codec) static std::byte
+      storage[sizeof(channel_hello_codec)];  // NOLINT(*-avoid-c-arrays)
+  static const auto* const instance = new (&storage) channel_hello_codec;
   return *instance;
 }
 

@@ -17,6 +17,20 @@ constexpr int polls_per_spin = 16;
 /// Set while this thread passes a parallel handler to its executor, until that handler begins.
 thread_local constinit dispatcher* dispatching_here = nullptr;
 
+/// The slice that the next iteration goes on with, when this one must let the context stop.
+std::optional<time_slice> to_continue(time_slice slice, const context_executor& executor) {
+  if (executor.io_context() == nullptr && !slice.has_expired()) {
+    return slice;
+  }
+  return std::nullopt;
+}
+
+/// Arms the engine for a sleep, which is called off if that finds more work.
+bool ends_iteration(spin_policy::decision next, io_engine& engine) {
+  return next == spin_policy::decision::yield ||
+         (next == spin_policy::decision::sleep && engine.arm());
+}
+
 }  // namespace
 
 dispatcher::dispatcher(io_engine& engine, context_executor executor)
@@ -184,9 +198,7 @@ bool dispatcher::serve(guard& held) {
     if (fifo<operation>* const queue = runnable_queue()) {
       // Unless the context is an `io_context`, each handler takes an iteration of its own.
       if (has_run_handler && executor_.may_be_stopped().is_set()) {
-        if (executor_.io_context() == nullptr && !slice.has_expired()) {
-          unfinished_slice_ = slice;
-        }
+        unfinished_slice_ = to_continue(slice, executor_);
         return !unfinished_slice_;
       }
       if (is_stopped_ || !slice.try_step()) {
@@ -200,12 +212,8 @@ bool dispatcher::serve(guard& held) {
     if (runnable_queue() != nullptr) {
       continue;
     }
-    if (!poll()) {
-      const spin_policy::decision next = spin(held);
-      if (next == spin_policy::decision::yield ||
-          (next == spin_policy::decision::sleep && engine_.arm())) {
-        return true;
-      }
+    if (!poll() && ends_iteration(spin(held), engine_)) {
+      return true;
     }
     if (runnable_queue() == nullptr && !slice.try_step()) {
       return true;

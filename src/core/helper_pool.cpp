@@ -114,8 +114,8 @@ helper_pool& the_pool() {
 
 }  // namespace
 
-void run_on_helper(std::string key_state, std::function<void()> job) {
-  the_pool().submit(std::move(key_state), std::move(job));
+void run_on_helper(std::string concurrency_key, std::function<void()> job) {
+  the_pool().submit(std::move(concurrency_key), std::move(job));
 }
 
 bool helpers_are_idle() { return the_pool().is_idle(); }

@@ -6,6 +6,7 @@ namespace rdmasio::detail {
 
 using asio_scheduler = boost::asio::detail::scheduler;
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the friend below defines it.
 const bool& stopped_member_of(const asio_scheduler& scheduler);
 
 /// An explicit instantiation may name a private member.

@@ -51,7 +51,10 @@ constexpr std::size_t list_offset(std::size_t size) {
 }  // namespace
 
 const handshake_codec& stream_codec() noexcept {
-  static const auto* const instance = new rsocket_codec;  // A handshake may outlive main.
+  // Never destroyed, as a handshake may outlive main.
+  alignas(
+      rsocket_codec) static std::byte storage[sizeof(rsocket_codec)];  // NOLINT(*-avoid-c-arrays)
+  static const auto* const instance = new (&storage) rsocket_codec;
   return *instance;
 }
 

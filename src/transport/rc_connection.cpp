@@ -273,52 +273,74 @@ void rc_connection::update_count() {
 void rc_connection::perform(action what) {
   switch (what) {
     case action::start_handshake_timer:
-      return start_timer(options().timeouts.handshake);
+      start_timer(options().timeouts.handshake);
+      return;
     case action::start_close_timer:
       stop_timer();
       stall_ = stall_watch(owner_.close_progress());
-      return schedule_close_tick();
+      schedule_close_tick();
+      return;
     case action::stop_timer:
-      return stop_timer();
+      stop_timer();
+      return;
     case action::note_handshake_timeout:
-      return note_handshake_timeout();
+      note_handshake_timeout();
+      return;
     case action::note_close_timeout:
-      return note_close_timeout();
+      note_close_timeout();
+      return;
     case action::resolve:
-      return connector_.resolve(peer_);
+      connector_.resolve(peer_);
+      return;
     case action::create_queues:
-      return connector_.create_queues();
+      connector_.create_queues();
+      return;
     case action::send_request:
-      return send_request();
+      send_request();
+      return;
     case action::send_reply:
-      return send_reply();
+      send_reply();
+      return;
     case action::start_transfers:
-      return start_transfers();
+      start_transfers();
+      return;
     case action::complete_handshake:
-      return complete_handshake();
+      complete_handshake();
+      return;
     case action::refuse_data:
-      return refuse_data();
+      refuse_data();
+      return;
     case action::notify_open:
-      return owner_.on_open();
+      owner_.on_open();
+      return;
     case action::drop_native_objects:
-      return drop_native_objects();
+      drop_native_objects();
+      return;
     case action::discard_attempt:
-      return owner_.discard_attempt();
+      owner_.discard_attempt();
+      return;
     case action::fail_handshake:
-      return fail_handshake();
+      fail_handshake();
+      return;
     case action::drain_sends:
       wakeup_probe_.stop();
-      return queues_.drain();
+      queues_.drain();
+      return;
     case action::flush_sends:
-      return flush_sends();
+      flush_sends();
+      return;
     case action::disconnect:
-      return disconnect();
+      disconnect();
+      return;
     case action::report_ending:
-      return report_ending();
+      report_ending();
+      return;
     case action::report_missing_answer:
-      return report_missing_answer(asio::error::timed_out);
+      report_missing_answer(asio::error::timed_out);
+      return;
     case action::release_id:
-      return release_id();
+      release_id();
+      return;
     case action::forget:
       queues_.forget();
       connector_.id().forget_info();

@@ -28,9 +28,11 @@ transcript leaving_by(const std::string& how) {
   Socket reader(io);
   BOOST_REQUIRE(is(wait_for(io, listener.async_accept(reader, asio::deferred)), {}));
   std::string result;
-  wait_for(io, asio::async_read_until(said, asio::dynamic_buffer(result), '\n', asio::deferred));
+  BOOST_TEST(is(wait_for(io, asio::async_read_until(said, asio::dynamic_buffer(result), '\n',
+                                                    asio::deferred)),
+                {}));
   asio::steady_timer late(io, 2s);
-  wait_for(io, late.async_wait(asio::deferred));
+  BOOST_TEST(is(wait_for(io, late.async_wait(asio::deferred)), {}));
 
   transcript seen{"the write: " + result, read_to_end(io, reader, pattern(size))};
   int status = -1;

@@ -225,7 +225,7 @@ class program {
     if (roll(4) == 0) {
       io_->restart();
       io_->run_for(has_waiting_read ? 2ms : 1h);
-      general_.push_back(line("out of work", io_->stopped()));
+      general_.push_back(line("out of work", io_->stopped() ? 1U : 0U));
     }
     ends_[0].is_busy = ends_[1].is_busy = false;
   }

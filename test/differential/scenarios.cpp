@@ -122,7 +122,7 @@ transcript polling() {
   ends.first.async_write_some(asio::buffer(text), [&](error_code code, std::size_t size) {
     seen.push_back(line("write", code, size));
   });
-  seen.push_back("started the write");
+  seen.emplace_back("started the write");
   while (!io.stopped()) {
     io.poll();
   }
@@ -155,7 +155,7 @@ transcript running_for_a_time() {
   seen.push_back(line("stopped", io.stopped()));
   ends.first.async_write_some(asio::buffer("late", 4), asio::detached);
   std::this_thread::sleep_for(100ms);  // The context stands still, as after a return from `main`.
-  seen.push_back("the buffer is " + bytes);
+  seen.emplace_back("the buffer is " + bytes);
   io.run_for(1h);
   seen.push_back(line("stopped", io.stopped()));
   return seen;
@@ -228,7 +228,7 @@ transcript a_socket_goes_first() {
       seen.push_back(line("read", code, size));
     });
   }
-  seen.push_back("destroyed");
+  seen.emplace_back("destroyed");
   io.restart();
   io.run();
   seen.push_back(read_to_end(io, ends.second, sent));
@@ -252,18 +252,18 @@ transcript a_context_goes_first() {
           doomed,
           [](Socket owned, const std::string& text, transcript& out) -> task {
             const std::shared_ptr<void> on_destruction(
-                nullptr, [&out](void* /*none*/) { out.push_back("the frame was destroyed"); });
+                nullptr, [&out](void* /*none*/) { out.emplace_back("the frame was destroyed"); });
             co_await asio::async_write(owned, asio::buffer(text), asio::deferred);
             static_cast<asio::io_context&>(
                 asio::query(owned.get_executor(), asio::execution::context))
                 .stop();
             char byte = 0;
             co_await owned.async_read_some(asio::buffer(&byte, 1), checked);
-            out.push_back("the read completed");
+            out.emplace_back("the read completed");
           }(std::move(ends.second), sent, seen),
           asio::detached);
     }
-    seen.push_back("stopped");
+    seen.emplace_back("stopped");
   }
   seen.push_back(read_to_end(io, reader, sent));
   return seen;

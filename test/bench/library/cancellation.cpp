@@ -72,11 +72,12 @@ void end_pending(bool by_timeout, std::size_t count, Start start) {
   }
   std::vector<std::size_t> order(signals.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::shuffle(order, std::minstd_rand());  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed): runs must repeat.
+  std::ranges::shuffle(order, std::minstd_rand());
   for (const std::size_t each : order) {
     signals[each].emit(asio::cancellation_type::total);
   }
-  while (ended < count) {
+  while (ended < count) {  // NOLINT(bugprone-infinite-loop): the handlers count.
     ends.io.run_one();
   }
 }
