@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(a_disconnect_waits_for_a_receiver_that_is_slow_but_steady) 
   asio::steady_timer pause(io);
   for (int i = 0; i < count; ++i) {
     pause.expires_after(limit / 8);
-    wait_for(io, pause.async_wait(asio::deferred));
+    BOOST_TEST(is(wait_for(io, pause.async_wait(asio::deferred)), {}));
     post_receives(ends.server, 1);
   }
   BOOST_TEST(is(result_of(io, disconnected), {}));
