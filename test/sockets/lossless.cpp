@@ -128,7 +128,7 @@ BOOST_FIXTURE_TEST_CASE(closing_beside_a_one_sided_transfer_loses_no_message, wi
   ends.client.close();
 
   BOOST_TEST(yields(io, ends.server, sent, asio::error::eof));
-  result_of(io, written);
+  std::ignore = result_of(io, written);
   BOOST_TEST(std::ranges::all_of(sends, [](const outcome& each) { return !each.code; }));
 }
 
@@ -144,7 +144,7 @@ BOOST_FIXTURE_TEST_CASE(closing_beside_a_read_into_borrowed_memory_loses_no_mess
   std::ranges::fill(borrowed, 'x');  // It is the application's again.
 
   BOOST_TEST(yields(io, ends.server, sent, asio::error::eof));
-  result_of(io, read);
+  std::ignore = result_of(io, read);
   BOOST_TEST((borrowed == std::string(size, 'x')));
 }
 
@@ -159,7 +159,7 @@ BOOST_FIXTURE_TEST_CASE(closing_in_the_middle_of_a_large_receive_loses_no_messag
   ends.client.close();
 
   BOOST_TEST(yields(io, ends.server, sent, asio::error::eof));
-  result_of(io, received);
+  std::ignore = result_of(io, received);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
