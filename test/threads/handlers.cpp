@@ -241,7 +241,7 @@ BOOST_AUTO_TEST_CASE(a_server_serves_its_other_clients_while_one_handler_blocks)
     BOOST_TEST(result_of(io, ask(busy, "again")) == "again");
     BOOST_TEST(is(wait_for(io, newcomer.async_close()), {}));
     asio::steady_timer pause(io, 100ms);
-    wait_for(io, pause.async_wait(asio::deferred));
+    BOOST_TEST(is(wait_for(io, pause.async_wait(asio::deferred)), {}));
   }
   may_return.count_down();
   BOOST_TEST(result_of(io, hear(blocker, 5)) == "block");

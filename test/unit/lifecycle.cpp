@@ -13,9 +13,11 @@ namespace rdmasio::test {
 namespace {
 
 using detail::lifecycle;
+// NOLINTBEGIN(readability-identifier-naming): a row of the table must fit its line.
 using S = lifecycle::state;
 using E = lifecycle::event;
 using A = lifecycle::action;
+// NOLINTEND(readability-identifier-naming)
 
 constexpr int event_count = static_cast<int>(E::close_exchanged) + 1;
 
@@ -269,7 +271,8 @@ BOOST_AUTO_TEST_CASE(retries_are_counted_for_each_connect) {
 }
 
 BOOST_AUTO_TEST_CASE(whatever_happens_a_waiting_state_has_a_timer_and_a_connection_ends_once) {
-  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the walk must repeat.
+  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed): it must repeat.
+  std::minstd_rand random(1);
   std::size_t endings = 0;
   for (const bool has_protocol : {false, true}) {
     lifecycle life(has_protocol);
