@@ -56,9 +56,8 @@ channel_hello hello_for(const channel_options& options) {
 
 const handshake_codec& channel_codec() noexcept {
   // Never destroyed, as a handshake may outlive main.
-  alignas(channel_hello_codec) static std::byte
-      storage[sizeof(channel_hello_codec)];  // NOLINT(*-avoid-c-arrays)
-  static const auto* const instance = new (&storage) channel_hello_codec;
+  alignas(channel_hello_codec) static std::array<std::byte, sizeof(channel_hello_codec)> storage;
+  static const auto* const instance = new (storage.data()) channel_hello_codec;
   return *instance;
 }
 

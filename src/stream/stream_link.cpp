@@ -52,9 +52,8 @@ constexpr std::size_t list_offset(std::size_t size) {
 
 const handshake_codec& stream_codec() noexcept {
   // Never destroyed, as a handshake may outlive main.
-  alignas(
-      rsocket_codec) static std::byte storage[sizeof(rsocket_codec)];  // NOLINT(*-avoid-c-arrays)
-  static const auto* const instance = new (&storage) rsocket_codec;
+  alignas(rsocket_codec) static std::array<std::byte, sizeof(rsocket_codec)> storage;
+  static const auto* const instance = new (storage.data()) rsocket_codec;
   return *instance;
 }
 
