@@ -212,10 +212,12 @@ bool dispatcher::serve(guard& held) {
     if (runnable_queue() != nullptr) {
       continue;
     }
-    if (!poll() && ends_iteration(spin(held), engine_)) {
+    // Arming polls once more, so completions that leave nothing to do need no further round.
+    const bool has_found_work = poll() && (has_handlers() || engine_.has_deferred_tasks());
+    if (!has_found_work && ends_iteration(spin(held), engine_)) {
       return true;
     }
-    if (runnable_queue() == nullptr && !slice.try_step()) {
+    if (runnable_queue() == nullptr && !slice.try_poll()) {
       return true;
     }
   }
@@ -283,7 +285,7 @@ spin_policy::decision dispatcher::spin(guard& held) {
 
 /// These waits must not keep `run()` alive. On an `io_context`, each is discounted from the work,
 /// which is safe only inside a handler. Elsewhere they run only while there is other work.
-void dispatcher::start_waits() {
+[[gnu::noinline, gnu::flatten]] void dispatcher::start_waits() {
   asio::io_context* const context = executor_.io_context();
   if (context == nullptr && pending_ == 0) {
     engine_.cancel_waits();
@@ -359,7 +361,7 @@ void dispatcher::hand_over() {
 
 /// An idle strand runs the handler right here, with no change of thread. `enter_handler` then lets
 /// other threads go on with the next.
-void dispatcher::run_parallel() {
+[[gnu::noinline]] void dispatcher::run_parallel() {
   BOOST_ASSERT(!is_dispatching_parallel_ && parallel_pending_ != 0 && pending_ != 0);
   operation& op = ready_.pop();
   --parallel_pending_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 #include <ctime>
 
 namespace rdmasio::detail {
@@ -19,6 +20,10 @@ class time_slice {
 
   /// Returns whether one more step may run. After the first `false` it never returns `true`.
   bool try_step() noexcept { return --steps_before_check_ >= 0 || check(); }
+
+  /// The same for a poll. Most iterations need a few of them, which are too short to be worth
+  /// timing.
+  bool try_poll() noexcept { return --untimed_polls_ >= 0 || try_step(); }
 
   [[nodiscard]] bool has_expired() const noexcept { return has_expired_; }
 
@@ -46,6 +51,7 @@ class time_slice {
   std::chrono::nanoseconds end_{};
   unsigned steps_ = 0;  // Granted so far.
   int steps_before_check_ = 0;
+  std::int16_t untimed_polls_ = 4;
   bool has_expired_ = false;
 };
 

@@ -12,6 +12,9 @@ namespace {
 constexpr std::uint32_t first_queue_size = 1023;
 constexpr std::size_t most_doublings = 5;
 
+/// After a wakeup that brought only one event, this many more are expected to do the same.
+constexpr unsigned single_reads = 7;
+
 std::shared_ptr<ibv_comp_channel> create_channel(const device_state& device) {
   const std::shared_ptr<ibv_context> context = device.context();
   return own<ibv_destroy_comp_channel>(
@@ -50,12 +53,17 @@ void completion_channel::forget(const completion_queue& queue) {
 }
 
 void completion_channel::read() {
-  // A CQ has at most one event pending, so one read for each CQ is enough and saves the read that
-  // returns EAGAIN. If an event is left, the next wait ends at once.
-  for (std::size_t left = queues_.size(); left > 0; --left) {
+  // Both limits save a read that returns EAGAIN. If an event is left, the next wait ends at once.
+  std::size_t most = queues_.size();  // A CQ has at most one event pending.
+  if (single_reads_left_ != 0) {
+    --single_reads_left_;
+    most = 1;
+  }
+  for (std::size_t count = 0; count < most; ++count) {
     ibv_cq* woken = nullptr;
     void* context = nullptr;
     if (ibv_get_cq_event(native_.get(), &woken, &context) != 0) {
+      single_reads_left_ = count == 1 ? single_reads : single_reads_left_;
       return;
     }
     ++engine_.totals().wakeups;

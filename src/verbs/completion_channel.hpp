@@ -39,6 +39,7 @@ class completion_channel : public std::enable_shared_from_this<completion_channe
   std::shared_ptr<ibv_comp_channel> native_;
   int vector_;
   std::vector<entry> queues_;
+  unsigned single_reads_left_ = 0;
   descriptor_watch readable_;
 };
 

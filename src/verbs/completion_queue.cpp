@@ -130,7 +130,7 @@ inline bool completion_queue::dispatch(std::span<const ibv_wc> left) try {
   return false;
 }
 
-bool completion_queue::poll() { return poll_batch() > 0; }
+[[gnu::flatten]] bool completion_queue::poll() { return poll_batch() > 0; }
 
 void completion_queue::drain() {
   while (poll_batch() == poll_batch_size) {

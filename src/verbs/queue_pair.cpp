@@ -204,7 +204,7 @@ void queue_pair::forget() {
   link_.limits = {};
 }
 
-std::size_t queue_pair::on_completions(std::span<const ibv_wc> completions) {
+[[gnu::flatten]] std::size_t queue_pair::on_completions(std::span<const ibv_wc> completions) {
   const ibv_wc& first = completions.front();
   if (first.status != IBV_WC_SUCCESS) [[unlikely]] {
     on_failure(first);
@@ -237,7 +237,7 @@ inline void queue_pair::note_contact() {
   }
 }
 
-void queue_pair::on_failure(const ibv_wc& completion) {
+[[gnu::noinline]] void queue_pair::on_failure(const ibv_wc& completion) {
   const bool is_receive = (completion.wr_id & receive_bit) != 0;
   if (!is_receive && sends_.is_garbled_delivery_read(completion)) {
     sends_.on_completion(completion.wr_id);

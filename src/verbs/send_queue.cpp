@@ -205,7 +205,8 @@ bool send_queue::barrier_needs_write(chain& next) {
 
 /// Appends consecutive inline requests to `next`, as they need nothing but a send queue slot.
 /// Returns the first request that it did not append.
-send_queue::position send_queue::link_inlined(chain& next, position from) noexcept {
+[[gnu::always_inline]] inline send_queue::position send_queue::link_inlined(
+    chain& next, position from) noexcept {
   const std::uint64_t tag = link_.tag;
   const std::uint64_t full = read_needs_fence_ ? posted_ : finished_ + depth_;
   std::uint64_t posted = posted_;
@@ -294,7 +295,7 @@ void send_queue::stage(send_request& request) {
   request.element = element_for(bounce_buffer, bounce_buffer.size());
 }
 
-void send_queue::post(chain& next) {
+[[gnu::always_inline]] inline void send_queue::post(chain& next) {
   BOOST_ASSERT(!stopped_ && link_.qp != nullptr);
   // Only a signalled completion frees slots.
   if (next.needs_signal || signals_every_post_ || 2 * (posted_ - last_signal_end_) >= depth_) {

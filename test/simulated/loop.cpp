@@ -176,6 +176,28 @@ BOOST_AUTO_TEST_CASE(a_context_that_may_spin_sleeps_once_the_traffic_stops) {
   }
 }
 
+BOOST_FIXTURE_TEST_CASE(completion_queues_that_wake_together_are_all_served, with_context) {
+  std::deque<link> links;
+  for (const std::uint32_t depth : {800U, 1800U, 3800U}) {  // Each is too deep to share a CQ.
+    links.emplace_back(io, link_options{.server = {.queues = {.receive_depth = depth}},
+                                        .receives = 32,
+                                        .address = at(roce0.address)});
+  }
+  BOOST_REQUIRE(fabric::live_objects().cqs >= 3U);
+  for (int round = 0; round < 12; ++round) {
+    BOOST_TEST(carries_data(io, links.front()));  // After this, one event a wakeup is expected.
+    fabric::hold_data_path();
+    for (link& each : links) {
+      each.client.post_send(asio::buffer("ping", 4));
+    }
+    serve(io);
+    fabric::release_data_path();
+    for (link& each : links) {
+      BOOST_TEST(next_message(io, each.server) == "ping");
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_full_pipeline_posts_and_completes_in_batches) {
   constexpr std::size_t count = 2048;
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
