@@ -94,7 +94,9 @@ shared_receives::shared_receives(io_engine& engine, std::shared_ptr<domain_state
       reservation_(engine, domain_->device(), depth_, *this),
       free_list_(std::make_shared<free_list>(engine, wanted.sizes.buffer_size,
                                              [this] { engine_.defer(*this); })),
-      native_(create_native(*domain_, depth_)) {}
+      native_(create_native(*domain_, depth_)) {
+  make_slots(target());
+}
 
 shared_receives::~shared_receives() {
   for (leaving_pair& each : leaving_) {
@@ -108,6 +110,17 @@ void shared_receives::add_buffers(std::size_t count) {
   register_buffers(*free_list_, domain_, buffer_size(), count);
 }
 
+/// Slots are allocated ahead, so that posting and completing never have to.
+void shared_receives::make_slots(std::size_t count) {
+  if (free_slots_.capacity() < count) {
+    free_slots_.reserve(std::min<std::size_t>(2 * count, depth_));
+  }
+  while (slots_.size() < count) {
+    slots_.emplace_back();
+    free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
+  }
+}
+
 void shared_receives::join(std::uint32_t qp_number, member& joining) {
   const std::size_t needed = std::size_t{target()} + plan_.reserved_each;
   if (needed > depth_) {
@@ -115,14 +128,7 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
          fmt::format("on iWARP its depth of {} serves {} channels; raise it", depth_,
                      members_.size()));
   }
-  // Allocate the slots now, so that posting and completing never have to.
-  if (free_slots_.capacity() < needed) {
-    free_slots_.reserve(std::min<std::size_t>(2 * needed, depth_));
-  }
-  while (slots_.size() < needed) {
-    slots_.emplace_back();
-    free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
-  }
+  make_slots(needed);
   members_.insert({qp_number, {&joining, highest_completed_}});
   BOOST_ASSERT(target() <= slots_.size() && slots_.size() <= depth_);
   try {
@@ -207,11 +213,13 @@ std::uint8_t shared_receives::not_ready_timer(std::uint8_t wanted) const noexcep
 }
 
 bool shared_receives::post_free_buffers() {
-  while (posted_count_ < target()) {
+  const std::uint32_t wanted = target();
+  BOOST_ASSERT(wanted <= slots_.size());
+  while (posted_count_ < wanted) {
     std::array<ibv_recv_wr, post_batch> requests;
     std::array<ibv_sge, post_batch> elements;
     std::size_t count = 0;
-    for (; count < post_batch && posted_count_ < target(); ++count, ++posted_count_) {
+    for (; count < post_batch && posted_count_ < wanted; ++count, ++posted_count_) {
       memory_slice buffer = free_list_->take(true);
       if (buffer.size() == 0) {
         break;

@@ -116,6 +116,7 @@ class shared_receives final : private completion_sink, private deferred_task {
   void run_deferred() override;
   bool post_free_buffers();
   void add_buffers(std::size_t count);
+  void make_slots(std::size_t count);
   memory_slice release_slot(std::uint32_t index) noexcept;
   void recover_lost_buffers() noexcept;
   void dispose_of_flushed_pairs();
