@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <rdmasio/detail/recycler.hpp>
 #include <utility>
 
@@ -10,8 +11,11 @@ constexpr std::uint32_t most_kept_of_a_size = 0;  // Recycling would hide a use 
 constexpr std::uint32_t most_kept_of_a_size = 16384;
 #endif
 
-/// A list starts with this many, so that a rare overlap of operations does not allocate later.
-constexpr std::uint32_t first_blocks = 4;
+/// A list starts with a page's worth, so that a rare overlap of operations, or a burst that fills a
+/// channel's window of frames, does not allocate later.
+constexpr std::uint32_t first_blocks(std::size_t block_size) {
+  return static_cast<std::uint32_t>(std::max<std::size_t>(4096 / block_size, 4));
+}
 
 }  // namespace
 
@@ -41,7 +45,7 @@ void* block_cache::take_new(std::size_t size) {
   const std::size_t block_size = (size_class + 1) * granule;
   if (size_class < size_classes && lists_[size_class].capacity < most_capacity_) {
     free_list& list = lists_[size_class];
-    const std::uint32_t added = list.capacity == 0 ? first_blocks : 1;
+    const std::uint32_t added = list.capacity == 0 ? first_blocks(block_size) : 1;
     list.capacity += added;
     list.room += added;
     for (std::uint32_t spare = 1; spare < added; ++spare) {

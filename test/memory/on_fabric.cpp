@@ -3,6 +3,7 @@
 #include <optional>
 #include <thread>
 
+#include "channel/frame_receiver.hpp"
 #include "fabric/allocation_count.hpp"
 #include "memory/fixtures.hpp"
 #include "simulated/scenes.hpp"
@@ -177,6 +178,21 @@ BOOST_AUTO_TEST_CASE(a_warm_pool_does_not_allocate) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+#ifndef __SANITIZE_ADDRESS__  // Nothing is recycled then.
+BOOST_AUTO_TEST_CASE(a_thread_that_has_had_one_frame_has_memory_for_all_that_a_channel_holds) {
+  constexpr std::size_t size = sizeof(detail::message_batch);
+  const auto allocations_for_a_burst = [] {
+    std::array<void*, std::size_t{2} * detail::frame_receiver::full_window> blocks{};
+    detail::thread_blocks.give_back(detail::thread_blocks.take(size), size);
+    const std::size_t before = fabric::allocation_count();
+    std::ranges::generate(blocks, [] { return detail::thread_blocks.take(size); });
+    std::ranges::for_each(blocks, [](void* each) { detail::thread_blocks.give_back(each, size); });
+    return fabric::allocation_count() - before;
+  };
+  BOOST_TEST(std::async(std::launch::async, allocations_for_a_burst).get() == 0U);
+}
+#endif
 
 BOOST_FIXTURE_TEST_CASE(a_window_above_two_gibibytes_is_refused_and_harms_nothing, with_context) {
   constexpr std::size_t largest = std::size_t{1} << 31U;
