@@ -1,7 +1,8 @@
 #pragma once
 
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/version.hpp>
+
+#include "core/asio_internals.hpp"
 
 namespace rdmasio::detail {
 
@@ -11,7 +12,7 @@ namespace rdmasio::detail {
 ///
 /// Asio has no public function for this. Like `stop_flag`, it is limited to the known releases.
 inline void rethrow_captured_exception() {
-#if BOOST_ASIO_VERSION <= 103801
+#if RDMASIO_KNOWS_ASIO_INTERNALS
   if (auto* const thread = boost::asio::detail::thread_context::top_of_thread_call_stack()) {
     thread->rethrow_pending_exception();
   }

@@ -2,7 +2,7 @@
 
 namespace rdmasio::detail {
 
-#if BOOST_ASIO_VERSION <= 103801
+#if RDMASIO_KNOWS_ASIO_INTERNALS
 
 using asio_scheduler = boost::asio::detail::scheduler;
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/version.hpp>
+
+#include "core/asio_internals.hpp"
 
 namespace rdmasio::detail {
 
@@ -16,7 +17,7 @@ class stop_flag {
   stop_flag() = default;
   explicit stop_flag(boost::asio::io_context& context);
 
-#if BOOST_ASIO_VERSION <= 103801
+#if RDMASIO_KNOWS_ASIO_INTERNALS
   /// A `stop()` on another thread may show a moment late, which no caller can tell from a later
   /// one.
   [[nodiscard]] __attribute__((no_sanitize("thread"))) bool is_set() const noexcept {
