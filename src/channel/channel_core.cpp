@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "core/process_wide.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
@@ -54,12 +55,7 @@ channel_hello hello_for(const channel_options& options) {
 
 }  // namespace
 
-const handshake_codec& channel_codec() noexcept {
-  // Never destroyed, as a handshake may outlive main.
-  alignas(channel_hello_codec) static std::array<std::byte, sizeof(channel_hello_codec)> storage;
-  static const auto* const instance = new (storage.data()) channel_hello_codec;
-  return *instance;
-}
+const handshake_codec& channel_codec() noexcept { return never_destroyed<channel_hello_codec>(); }
 
 std::unique_ptr<socket_core> channel_core::make_socket(io_engine& engine,
                                                        const channel_options& options) {

@@ -15,7 +15,4 @@ void remove_active_engine(const io_engine& engine) noexcept;
 /// Replaces the contents of `copy`, whose memory is reused.
 void copy_active_engines(std::vector<std::shared_ptr<io_engine>>& copy);
 
-/// Differs in a forked child from what it was in the parent.
-unsigned fork_generation();
-
 }  // namespace rdmasio::detail

@@ -1,14 +1,15 @@
 #include "core/background_thread.hpp"
 
-#include <pthread.h>
 #include <sys/timerfd.h>
 
 #include <mutex>
 #include <optional>
 #include <tuple>
 
+#include "core/active_engines.hpp"
 #include "core/io_engine.hpp"
 #include "core/library_thread.hpp"
+#include "core/process_wide.hpp"
 #include "core/unique_descriptor.hpp"
 
 namespace rdmasio::detail {
@@ -124,21 +125,12 @@ class background_thread {
   bool is_tick_due_ = false;
 };
 
-background_thread& the_background_thread() {
-  // Never destroyed, as the thread may outlive main. A forked child does not have it.
-  static background_thread* thread = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&the_background_thread()) background_thread; });
-    return new background_thread;
-  }();
-  return *thread;
-}
-
 }  // namespace
 
-void start_background_ticks() { the_background_thread().request_tick(true); }
+void start_background_ticks() { renewed_by_fork<background_thread>().request_tick(true); }
 
 void notify_background_thread() noexcept {
-  attempt([] { the_background_thread().request_tick(false); });
+  attempt([] { renewed_by_fork<background_thread>().request_tick(false); });
 }
 
 }  // namespace rdmasio::detail

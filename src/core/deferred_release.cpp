@@ -5,6 +5,7 @@
 
 #include "core/failure.hpp"
 #include "core/helper_pool.hpp"
+#include "core/process_wide.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -15,10 +16,7 @@ struct release_queue {
   std::vector<std::shared_ptr<void>> objects;
 };
 
-release_queue& the_release_queue() {
-  static auto* const instance = new release_queue;  // Helper threads may outlive main.
-  return *instance;
-}
+release_queue& the_release_queue() { return never_destroyed<release_queue>(); }
 
 std::vector<std::shared_ptr<void>> take_queued_objects() {
   const std::scoped_lock lock(the_release_queue().mutex);

@@ -1,7 +1,5 @@
 #include "core/helper_pool.hpp"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "core/library_thread.hpp"
+#include "core/process_wide.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -103,21 +102,12 @@ class helper_pool {
   std::size_t idle_threads_ = 0;
 };
 
-helper_pool& the_pool() {
-  // Never destroyed, as its threads may outlive main. A forked child has none of them.
-  static helper_pool* pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&the_pool()) helper_pool; });
-    return new helper_pool;
-  }();
-  return *pool;
-}
-
 }  // namespace
 
 void run_on_helper(std::string concurrency_key, std::function<void()> job) {
-  the_pool().submit(std::move(concurrency_key), std::move(job));
+  renewed_by_fork<helper_pool>().submit(std::move(concurrency_key), std::move(job));
 }
 
-bool helpers_are_idle() { return the_pool().is_idle(); }
+bool helpers_are_idle() { return renewed_by_fork<helper_pool>().is_idle(); }
 
 }  // namespace rdmasio::detail

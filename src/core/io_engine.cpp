@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/active_engines.hpp"
 #include "core/background_thread.hpp"
 #include "core/log.hpp"
 

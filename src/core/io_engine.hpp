@@ -12,13 +12,13 @@
 #include <rdmasio/detail/operation.hpp>
 #include <vector>
 
-#include "core/active_engines.hpp"
 #include "core/background_driver.hpp"
 #include "core/dispatcher.hpp"
 #include "core/failure.hpp"
 #include "core/light_mutex.hpp"
 #include "core/log_queue.hpp"
 #include "core/operation_queue.hpp"
+#include "core/process_wide.hpp"
 #include "core/scope_exit.hpp"
 #include "core/tagged_list.hpp"
 
@@ -247,7 +247,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// Whether this process was forked from the one that made the engine. A thread that the child
   /// does not have may hold the lock, and the kernel objects are the parent's, so the child must
   /// leave it alone. Needs no lock.
-  [[nodiscard]] bool is_inherited() const { return fork_generation_ != fork_generation(); }
+  [[nodiscard]] bool is_inherited() const noexcept { return forks_.is_in_child(); }
   [[nodiscard]] bool is_exiting() const noexcept { return is_exiting_; }
   [[nodiscard]] bool is_shut_down() const noexcept { return dispatcher_.is_stopped(); }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept {
@@ -304,7 +304,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   std::size_t connections_ = 0;
   bool is_exiting_ = false;
-  const unsigned fork_generation_ = fork_generation();
+  fork_detector forks_;
   std::vector<pollfd> descriptors_;  // Kept for its memory.
 
   background_driver background_{*this};

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/process_wide.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
@@ -50,12 +51,7 @@ constexpr std::size_t list_offset(std::size_t size) {
 
 }  // namespace
 
-const handshake_codec& stream_codec() noexcept {
-  // Never destroyed, as a handshake may outlive main.
-  alignas(rsocket_codec) static std::array<std::byte, sizeof(rsocket_codec)> storage;
-  static const auto* const instance = new (storage.data()) rsocket_codec;
-  return *instance;
-}
+const handshake_codec& stream_codec() noexcept { return never_destroyed<rsocket_codec>(); }
 
 connection_options stream_link::connection_options_for(const stream_options& options) {
   connection_options below{

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "core/helper_pool.hpp"
+#include "core/process_wide.hpp"
 
 namespace rdmasio::detail::device_registry {
 namespace {
@@ -24,10 +25,7 @@ struct registry {
   std::map<const ibv_context*, diagnostics> skipped;
 };
 
-registry& the_registry() {
-  static auto* const instance = new registry;  // Helper threads may outlive main.
-  return *instance;
-}
+registry& the_registry() { return never_destroyed<registry>(); }
 
 device_states known() {
   const std::scoped_lock lock(the_registry().reading);

@@ -1,0 +1,49 @@
+// Objects of which the process has one.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <cstddef>
+#include <new>
+
+namespace rdmasio::detail {
+
+/// The one `T`, made on first use. It is never destroyed, because the library's threads and the
+/// closing of sockets at exit go on after `main`.
+template <class T>
+T& never_destroyed() {
+  alignas(T) static std::array<std::byte, sizeof(T)> storage;
+  static T* const instance = new (storage.data()) T;
+  return *instance;
+}
+
+/// The same for a `T` that has threads or locks. A forked child has none of the parent's threads,
+/// and one of them may have held a lock, so the child starts with a new `T`.
+template <class T>
+T& renewed_by_fork() {
+  static T* const instance = [] {
+    T* const first = &never_destroyed<T>();
+    pthread_atfork(nullptr, nullptr, [] { new (&never_destroyed<T>()) T; });
+    return first;
+  }();
+  return *instance;
+}
+
+/// Tells whether the process has been forked since this was made.
+class fork_detector {
+ public:
+  fork_detector() noexcept {
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  }
+
+  [[nodiscard]] bool is_in_child() const noexcept { return forks_at_start_ != forks; }
+
+ private:
+  static inline unsigned forks = 0;  // Changes only in a child, while that has one thread.
+
+  unsigned forks_at_start_ = forks;
+};
+
+}  // namespace rdmasio::detail
