@@ -1,11 +1,49 @@
 // The Asio service that owns the engine of an execution context.
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <rdmasio/detail/initiation.hpp>
+#include <tuple>
+#include <utility>
 
 #include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 namespace {
+
+/// A coroutine whose handler is destroyed unwinds in a handler that it posts, so each level of
+/// `co_spawn` takes a round or two of the context's queue. Asio does not tell when that is empty.
+constexpr int unwinding_rounds = 64;
+
+/// Finishes an engine's shutdown after the context has destroyed its other handlers, which may own
+/// sockets. Asio's scheduler shuts down last, and destroys its queue in order without running it.
+/// So this goes round that queue, and acts in its destructor.
+class shutdown_finisher {
+ public:
+  shutdown_finisher(io_engine& engine, int rounds) noexcept : engine_(&engine), rounds_(rounds) {}
+  shutdown_finisher(shutdown_finisher&& other) noexcept
+      : engine_(std::exchange(other.engine_, nullptr)), rounds_(other.rounds_) {}
+  shutdown_finisher& operator=(shutdown_finisher&&) = delete;
+
+  ~shutdown_finisher() {
+    if (engine_ == nullptr) {
+      return;
+    }
+    if (rounds_ == 0) {
+      engine_->finish_shutdown();
+      return;
+    }
+    // If the post fails, the next finisher is destroyed at once, and carries on.
+    attempt([this] {
+      const asio::any_io_executor executor = engine_->executor();
+      asio::post(executor, shutdown_finisher(*engine_, rounds_ - 1));
+    });
+  }
+
+  void operator()() const noexcept {}
+
+ private:
+  io_engine* engine_;
+  int rounds_;
+};
 
 class engine_service final : public asio::execution_context::service {
  public:
@@ -33,14 +71,21 @@ class engine_service final : public asio::execution_context::service {
 
  private:
   void shutdown() override {
-    if (engine_) {
-      engine_->shut_down();
+    if (!engine_ || std::exchange(is_shut_down_, true)) {
+      return;
     }
+    if (engine_->is_inherited()) {
+      std::ignore = new std::shared_ptr(engine_);  // So that no destructor runs.
+      return;
+    }
+    engine_->begin_shutdown();
+    const shutdown_finisher finisher(*engine_, has_native_executor_ ? unwinding_rounds : 0);
   }
 
   std::mutex mutex_;
   std::shared_ptr<io_engine> engine_;
   bool has_native_executor_ = false;
+  bool is_shut_down_ = false;  // Newer releases of Asio call `shutdown` twice.
 };
 
 }  // namespace

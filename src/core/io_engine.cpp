@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <thread>
-#include <tuple>
 #include <utility>
 
 #include "core/active_engines.hpp"
@@ -233,15 +232,24 @@ bool io_engine::begin_exit() {
   return true;
 }
 
-void io_engine::shut_down() {
-  if (is_inherited()) {
-    std::ignore = new std::shared_ptr(shared_from_this());  // So that no destructor runs.
-    return;
-  }
+void io_engine::begin_shutdown() {
   guard held(mutex_);
   dispatcher_.stop();
-  remove_active_engine(*this);
+  remove_active_engine(*this);  // Asio's services shut down without their locks.
   notify_background_thread();
+  tagged_list<registered_object> still_open;
+  while (!objects_.empty()) {
+    registered_object& newest = objects_.back();
+    objects_.pop_back();
+    newest.begin_shutdown() ? still_open.push_front(newest) : newest.shut_down();
+  }
+  objects_.swap(still_open);
+  while (dispatcher_.discard_one(held)) {
+  }
+}
+
+void io_engine::finish_shutdown() {
+  guard held(mutex_);
   // Destroying a handler may destroy an I/O object, which aborts further operations.
   for (shut_down_objects(); dispatcher_.discard_one(held) || has_connections();
        shut_down_objects()) {

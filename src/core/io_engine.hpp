@@ -29,6 +29,10 @@ class registered_object : public tagged_hook<registered_object> {
  public:
   virtual ~registered_object() = default;
 
+  /// The first step of the context's end. Returns true if the object has aborted its operations and
+  /// stays open for now, and false to be shut down at once.
+  virtual bool begin_shutdown() { return false; }
+
   /// Aborts its operations. A socket may go on closing; the engine waits for that.
   virtual void shut_down() = 0;
   virtual void add_traffic_to(counters& /*total*/) const {}
@@ -264,9 +268,13 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// Takes the lock.
   void configure(context_options options);
 
-  /// Closes every object, destroys the pending handlers, and waits for the sockets to deliver what
-  /// was written. Takes the lock.
-  void shut_down();
+  /// Stops the dispatcher, aborts every operation and destroys its handler. Connected sockets stay
+  /// open, because the destructor of an owner may still abort one. Takes the lock.
+  void begin_shutdown();
+
+  /// Closes every object, waits for the sockets to deliver what was written, and lets go of the
+  /// context. Takes the lock.
+  void finish_shutdown();
 
   /// Stops the dispatcher, and closes every object. Takes the lock, and returns false if it cannot.
   bool begin_exit();

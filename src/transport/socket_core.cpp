@@ -74,7 +74,7 @@ void socket_core::refuse_unusable(std::string_view step) const {
 
 void socket_core::require_queues(std::string_view step) {
   if (!connection_.can_post()) [[unlikely]] {
-    or_abort([] {});
+    process_events();
   }
   if (!connection_.can_post()) [[unlikely]] {
     fail(connection_.current() < state::greeting ? asio::error::not_connected : code_for_sends(),
@@ -320,7 +320,7 @@ void socket_core::on_keepalive_tick() {
 // ---- Closing ----
 
 void socket_core::wait_disconnect(operation& op) {
-  or_abort([] {});
+  process_events();
   if (connection_.current() == state::closed) {
     refuse_unusable("wait for a disconnect");
   }
@@ -328,7 +328,7 @@ void socket_core::wait_disconnect(operation& op) {
 }
 
 void socket_core::close_in_order(operation& op) {
-  or_abort([] {});
+  process_events();
   if (connection_.current() == state::closed) {
     refuse_unusable("close");
   }
@@ -448,6 +448,14 @@ void socket_core::cancel_all() {
   serve_later();
 }
 
+/// Leaves the connection open. Returns whether a transfer stays pending, because the device holds
+/// its memory.
+bool socket_core::abort_operations() {
+  connection_.abort_waits();
+  protocol_->stop_input();
+  return protocol_->cancel_transfers();
+}
+
 /// Aborts every operation, and begins an orderly close that needs no handle. Returns false if the
 /// connection is over, or can end at once without a loss. If it waits, it releases the lock.
 bool socket_core::close_in_background(bool may_wait) {
@@ -455,10 +463,8 @@ bool socket_core::close_in_background(bool may_wait) {
     return false;
   }
   // The operations go first, as their buffers may be gone already.
-  connection_.abort_waits();
-  protocol_->stop_input();
-  const bool device_holds_memory = protocol_->cancel_transfers();
-  or_abort([] {});
+  const bool device_holds_memory = abort_operations();
+  process_events();
   if (!connection_.is_live() || (device_holds_memory && !protocol_->has_unconfirmed_writes())) {
     return false;
   }
@@ -489,6 +495,15 @@ void socket_core::close() {
   connection_.reset();
   update_work();
   deferred_task::unlink();
+}
+
+bool socket_core::begin_shutdown() {
+  if (!connection_.is_live() || is_connecting()) {
+    return false;
+  }
+  abort_operations();
+  serve_later();
+  return true;
 }
 
 void socket_core::shut_down() {

@@ -55,6 +55,7 @@ class socket_core final : public core, private connection_owner {
   void cancel_all();
   void close() override;
   bool outlive_handle() override;
+  bool begin_shutdown() override;
   void shut_down() override;
   void add_traffic_to(counters& total) const override { total += queues().traffic(); }
 
@@ -125,8 +126,7 @@ class socket_core final : public core, private connection_owner {
     } catch (const std::exception&) {
       connection_.raise_abort(current_failure());
     }
-    connection_.process_events();
-    update_work();
+    process_events();
   }
 
  private:
@@ -164,8 +164,15 @@ class socket_core final : public core, private connection_owner {
   void schedule_keepalive();
   void on_keepalive_tick();
   void abort_for_cancel();
+  bool abort_operations();
   bool close_in_background(bool may_wait = true);
   void update_work();
+
+  /// Brings the state up to date with the events that the connection has queued.
+  void process_events() {
+    connection_.process_events();
+    update_work();
+  }
 
   const handshake_codec& codec_;
   std::chrono::milliseconds keepalive_timeout_;

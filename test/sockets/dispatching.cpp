@@ -190,6 +190,16 @@ BOOST_AUTO_TEST_CASE(records_reach_the_logger_though_the_context_never_runs_agai
   }
 }
 
+/// Otherwise the last owner of the engine, which may be a thread of the library, would destroy it.
+BOOST_AUTO_TEST_CASE(a_context_releases_its_logger_though_a_socket_outlives_it) {
+  const auto logger = std::make_shared<spdlog::logger>("test");
+  std::optional<asio::io_context> doomed(std::in_place);
+  configure(*doomed, {.logger = logger});
+  const joined<stream> ends(*doomed);
+  doomed.reset();
+  BOOST_TEST(logger.use_count() == 1);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

@@ -28,6 +28,17 @@ std::vector<std::function<void(asio::io_context&, Socket&)>> ways_to_leave() {
   };
 }
 
+/// Asio unwinds each level in a handler of its own, even while it shuts down.
+template <class Socket>
+task wait_in_coroutines(std::shared_ptr<Socket> socket, int levels) {
+  if (levels == 0) {
+    co_await socket->async_wait_disconnect(asio::use_awaitable);
+  } else {
+    co_await asio::co_spawn(socket->get_executor(), wait_in_coroutines(socket, levels - 1),
+                            asio::use_awaitable);
+  }
+}
+
 /// A `channel` whose peer has opened a mebibyte to it.
 struct with_grant : with_context {
   static constexpr std::size_t size = 1 << 20;
@@ -73,6 +84,72 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(the_end_of_a_context_waits_for_a_late_reader, Sock
     BOOST_TEST(yields(io, server, sent, asio::error::eof));
     run_until(io, [&] { return ended.wait_for(0s) == std::future_status::ready; });
   }
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(an_owner_that_ends_with_its_context_can_still_abort, Socket,
+                              socket_types) {
+  using owner = std::shared_ptr<Socket>;
+  const std::vector<std::function<void(const owner&)>> ways_to_wait{
+      [](const owner& held) { held->async_wait_disconnect([held](error_code /*never*/) {}); },
+      [](const owner& held) {
+        const auto timer = std::make_shared<asio::steady_timer>(held->get_executor(), 1h);
+        timer->async_wait([held, timer](error_code /*never*/) {});
+      },
+      [](const owner& held) {
+        asio::co_spawn(held->get_executor(), wait_in_coroutines(held, 3), asio::detached);
+      },
+  };
+  for (const auto& wait : ways_to_wait) {
+    Socket server(io);
+    {
+      asio::io_context brief;
+      const owner client(new Socket(brief), [](Socket* socket) {
+        socket->abort();
+        delete socket;
+      });
+      join(brief, *client, io, server);
+      wait(client);
+      serve(brief);
+    }
+    BOOST_TEST(yields(io, server, "", asio::error::connection_reset));
+  }
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(an_owner_that_ends_with_its_context_can_start_a_close, Socket,
+                              socket_types) {
+  Socket server(io);
+  {
+    asio::io_context brief;
+    const std::shared_ptr<Socket> client(new Socket(brief), [](Socket* socket) {
+      // The service of strands is younger than the library's, and so is destroyed first.
+      socket->async_close([strand = asio::make_strand(socket->get_executor())](error_code) {
+        BOOST_ERROR("a handler ran after its context");
+      });
+      delete socket;
+    });
+    join(brief, *client, io, server);
+    BOOST_TEST(is(give_all(brief, *client, "last"), {}));
+    asio::co_spawn(asio::make_strand(brief), wait_in_coroutines(client, 1), asio::detached);
+    serve(brief);
+  }
+  BOOST_TEST(yields(io, server, "last", asio::error::eof));
+}
+
+BOOST_AUTO_TEST_CASE(an_owner_that_ends_with_its_context_can_wait_for_the_reader) {
+  stream server(io);
+  std::string sent;
+  auto brief = std::make_unique<asio::io_context>();
+  {
+    const std::shared_ptr<stream> client(new stream(*brief), [&](stream* socket) {
+      delete socket;
+      BOOST_TEST(yields(io, server, sent, asio::error::eof));
+    });
+    join(*brief, *client, io, server);
+    sent = pattern(50'000);
+    BOOST_TEST(is(give_all(*brief, *client, sent), {}));
+    asio::post(*brief, [client] {});
+  }
+  brief.reset();
 }
 
 BOOST_AUTO_TEST_CASE(the_end_of_a_context_gives_up_at_the_close_timeout) {
@@ -146,6 +223,23 @@ BOOST_FIXTURE_TEST_CASE(closing_beside_a_read_into_borrowed_memory_loses_no_mess
   BOOST_TEST(yields(io, ends.server, sent, asio::error::eof));
   std::ignore = result_of(io, read);
   BOOST_TEST((borrowed == std::string(size, 'x')));
+}
+
+/// Its handler outlasts the first step of the context's end, and needs the service of strands.
+BOOST_AUTO_TEST_CASE(the_end_of_a_context_beside_a_one_sided_transfer_loses_no_message) {
+  channel server(io);
+  memory_region target;
+  {
+    asio::io_context brief;
+    channel client(brief);
+    join(brief, client, io, server);
+    target = server.domain().allocate(with_grant::size, remote_access::write);
+    client.async_write(client.domain().allocate(with_grant::size), target.remote(),
+                       asio::bind_executor(asio::make_strand(brief), asio::detached));
+    client.async_send(asio::buffer("last", 4), asio::detached);
+    asio::post(brief, [owned = std::move(client)] {});
+  }
+  BOOST_TEST(yields(io, server, "last", asio::error::eof));
 }
 
 BOOST_FIXTURE_TEST_CASE(closing_in_the_middle_of_a_large_receive_loses_no_message, with_grant) {

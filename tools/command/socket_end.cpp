@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 
 #include <boost/asio/write.hpp>
-#include <set>
 
 #include "output.hpp"
 
@@ -13,11 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using asio::ip::tcp;
-
-std::set<any_stream*>& open_sockets() {
-  static std::set<any_stream*> sockets;
-  return sockets;
-}
 
 /// Takes the error that the next read or write would report.
 error_code pending_error(tcp::socket& socket) {
@@ -47,17 +41,9 @@ socket_end::socket_end(any_stream connected)
   if (tcp::socket* const over_tcp = socket_.tcp()) {
     over_tcp->set_option(tcp::socket::linger(true, 0));
   }
-  open_sockets().insert(&socket_);
 }
 
-socket_end::~socket_end() {
-  open_sockets().erase(&socket_);
-  socket_.abort();
-}
-
-void socket_end::abort_all() noexcept {
-  for (any_stream* const socket : open_sockets()) socket->abort();
-}
+socket_end::~socket_end() { socket_.abort(); }
 
 std::string socket_end::traffic() const {
   return fmt::format("{} bytes from and {} to {}", received_, sent_, name_);

@@ -15,9 +15,6 @@ class socket_end final : public relay_end {
   explicit socket_end(any_stream connected);
   ~socket_end() override;
 
-  /// For a command that stops. The end of its context would close each connection in order.
-  static void abort_all() noexcept;
-
   /// The peer, with the scheme.
   [[nodiscard]] const std::string& name() const { return name_; }
 

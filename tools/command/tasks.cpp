@@ -9,7 +9,6 @@
 
 #include "exit.hpp"
 #include "output.hpp"
-#include "socket_end.hpp"
 
 namespace rdmasio::command {
 namespace {
@@ -62,7 +61,6 @@ ending run(task work) {
     io.stop();
   });
   io.run();
-  socket_end::abort_all();
   return result;
 }
 
