@@ -3,11 +3,19 @@
 // It writes SIZE bytes, prints a line, and leaves in the way that HOW names.
 #include <cstdlib>
 #include <iostream>
+#include <thread>
 
 #include "differential/sockets.hpp"
 
 namespace rdmasio::test {
 namespace {
+
+/// Has the context run the handlers of `socket` back to back, for ever.
+template <class Socket>
+void keep_busy(Socket& socket) {
+  socket.async_write_some(asio::const_buffer(),
+                          [&socket](error_code, std::size_t) { keep_busy(socket); });
+}
 
 template <class Socket>
 void write_and_leave(const decltype(socket_kind<Socket>::any_port())& server, std::size_t size,
@@ -21,6 +29,10 @@ void write_and_leave(const decltype(socket_kind<Socket>::any_port())& server, st
     std::cout << code.message() << std::endl;  // NOLINT(performance-avoid-endl): the test waits.
     if (how == "exit") {
       std::exit(0);  // NOLINT(concurrency-mt-unsafe): that is what is tested.
+    } else if (how == "other_thread") {
+      keep_busy(*socket);
+      std::thread([] { std::exit(0); }).detach();  // NOLINT(concurrency-mt-unsafe): likewise.
+      return;
     } else if (how == "handler" || how == "static") {
       static char byte = 0;
       socket->async_read_some(asio::buffer(&byte, 1), [socket](error_code, std::size_t) {});
@@ -31,6 +43,7 @@ void write_and_leave(const decltype(socket_kind<Socket>::any_port())& server, st
   };
   socket->async_connect(
       server, [&](error_code /*shows*/) { asio::async_write(*socket, asio::buffer(text), leave); });
+  const auto work = asio::make_work_guard(io);
   io.run();
 }
 
