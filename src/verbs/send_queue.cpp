@@ -44,6 +44,10 @@ bool must_end_post(const ibv_send_wr& request, bool is_first, const device_trait
          (!traits.chains_empty_requests && request.num_sge != 0 && next.num_sge == 0);
 }
 
+bool skips_fence(const send_request& request, const device_traits& traits) noexcept {
+  return request.may_pass_reads && traits.completes_in_order && traits.fence_is_honoured;
+}
+
 [[gnu::noinline]] int post_in_parts(const queue_link& link, ibv_send_wr* first,
                                     ibv_send_wr** refused) {
   int status = 0;
@@ -231,9 +235,8 @@ bool send_queue::barrier_needs_write(chain& next) {
 /// Without a fence, the peer may see a later request before an RDMA read has fetched its bytes. A
 /// device that also completed the later request first would break the in-order count `finished_`.
 bool send_queue::must_follow_reads(const send_request& request) const noexcept {
-  const device_traits& traits = *link_.traits;
   return read_needs_fence_ && request.native.opcode != IBV_WR_RDMA_READ &&
-         !(request.may_pass_reads && traits.completes_in_order && traits.fence_is_honoured);
+         !skips_fence(request, *link_.traits);
 }
 
 /// Returns false if the request has to wait.
@@ -267,7 +270,7 @@ bool send_queue::link_other(chain& next, send_request& request) {
   next.needs_signal |= !request.is_done_when_posted();
   request.end = ++posted_;
   if (request.native.opcode == IBV_WR_RDMA_READ) {
-    read_needs_fence_ = true;
+    read_needs_fence_ |= !skips_fence(request, traits);
     last_read_end_ = request.end;
     delivery_read_end_ = request.is_zero_copy() ? delivery_read_end_ : request.end;
   } else if (traits.keeps_unsignalled_pages && request.is_zero_copy()) {
@@ -355,7 +358,8 @@ void send_queue::advance(std::uint64_t finished) {
     }
     if (request.what == kind::marked) {
       reached_mark_ = request.mark;
-    } else if (request.what != kind::barrier && request.native.opcode == IBV_WR_RDMA_READ) {
+    }
+    if (request.what != kind::barrier && request.native.opcode == IBV_WR_RDMA_READ) {
       answered_end_ = request.end;
     }
     bounce_buffers_returned_ += request.uses_bounce_buffer() ? 1U : 0U;

@@ -35,6 +35,7 @@ struct send_request : queue_hook, wait_hook {
 
   kind what = kind::inlined;
   /// Whether it needs no fence, because it cannot affect the memory that an earlier read fetches.
+  /// For a read: whether nothing that follows needs a fence on its account.
   bool may_pass_reads = false;
   /// The request has finished once `send_queue::finished` reaches this.
   std::uint64_t end = 0;
