@@ -16,7 +16,7 @@ class socket_core;
 struct internals;
 
 /// On hardware, creating a server's queues is slow enough to be worth a helper thread.
-enum class queue_creation : bool { at_once, may_wait_for_accept };
+enum class queue_creation : std::uint8_t { at_once, unless_memory_is_short, may_wait_for_accept };
 }  // namespace detail
 
 template <class Socket>
@@ -142,7 +142,7 @@ class connected_socket : public detail::io_object {
 
   /// Consumes the request, unless this throws.
   void adopt(connection_request& request,
-             detail::queue_creation when = detail::queue_creation::at_once);
+             detail::queue_creation when = detail::queue_creation::unless_memory_is_short);
 
   [[nodiscard]] detail::socket_core& core() const;
 

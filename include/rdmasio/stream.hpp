@@ -23,7 +23,8 @@ bool is_read_to_end(const stream& socket);
 
 struct stream_options {
   /// The buffers for written bytes that are not sent yet, and for received bytes that are not read
-  /// yet. Each is locked memory, from 64 bytes to 256 MiB.
+  /// yet. Each is locked memory, from 64 bytes to 256 MiB. One that has its default size grows
+  /// while it limits the speed, and shrinks again. Any other size stays fixed.
   std::size_t send_buffer_size = std::size_t{64} * 1024;
   std::size_t receive_buffer_size = std::size_t{128} * 1024;
 
@@ -34,6 +35,10 @@ struct stream_options {
 
   /// Where to connect from. By default the routing table decides.
   std::optional<endpoint> local{};
+
+  /// What the buffers may grow to, 256 MiB at most. Zero keeps one from growing.
+  std::size_t max_send_buffer_size = std::size_t{8} << 20U;
+  std::size_t max_receive_buffer_size = std::size_t{8} << 20U;
 };
 
 /// A byte stream that behaves like a TCP socket: an AsyncReadStream and AsyncWriteStream. Its peer

@@ -18,10 +18,6 @@ constexpr std::size_t largest_synchronous_chunk = 256 << 10U;
 /// Without this pause, a pool that is short of memory would ask the kernel again at every acquire.
 constexpr std::chrono::milliseconds pause_after_shortage{100};
 
-bool is_shortage(const error_code& code) {
-  return code == error::locked_memory_limit || code == asio::error::no_memory;
-}
-
 struct chunk_request {
   /// Halves the number of buffers while memory is short. Adds buffers to fill the last huge page,
   /// up to `max_buffers`.

@@ -39,25 +39,6 @@ class byte_ring {
     return count;
   }
 
-  /// Copies out what there is, and returns how much.
-  std::size_t take(boost::asio::mutable_buffer bytes) noexcept {
-    const std::size_t count = std::min(bytes.size(), size_);
-    const std::size_t first = std::min(count, capacity() - start_);
-    auto* const to = static_cast<std::byte*>(bytes.data());
-    std::memcpy(to, memory_.data() + start_, first);
-    if (first != count) {
-      std::memcpy(to + first, memory_.data(), count - first);
-    }
-    drop(count);
-    return count;
-  }
-
-  /// Appends `count` bytes that the device has already written in place.
-  void grow(std::size_t count) noexcept {
-    BOOST_ASSERT(count <= room());
-    size_ += count;
-  }
-
   void drop(std::size_t count) noexcept {
     BOOST_ASSERT(count <= size_);
     start_ = wrap(start_ + count);

@@ -18,6 +18,13 @@ void check_options(const stream_options& options) {
         fmt::format("send_buffer_size is {} and receive_buffer_size {}; each can be {} to {}",
                     options.send_buffer_size, options.receive_buffer_size, least, most));
   }
+  if (std::max(options.max_send_buffer_size, options.max_receive_buffer_size) > most) {
+    detail::fail(
+        error::invalid_option, "make a stream", {},
+        fmt::format(
+            "max_send_buffer_size is {} and max_receive_buffer_size {}; each can be at most {}",
+            options.max_send_buffer_size, options.max_receive_buffer_size, most));
+  }
   detail::check_socket_options(options.timeouts, options.parameters);
 }
 

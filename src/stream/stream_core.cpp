@@ -14,7 +14,7 @@ std::unique_ptr<socket_core> stream_core::make_socket(io_engine& engine,
 stream_core::stream_core(socket_core& socket, const stream_options& options)
     : socket_(socket),
       engine_(socket.engine()),
-      link_(socket.queues(), options),
+      link_(socket.queues(), socket.task(), options),
       reads_(engine_),
       writes_(engine_) {}
 
@@ -78,6 +78,8 @@ bool stream_core::try_finish(sized_operation& op,
   if (total != 0) {
     op.results = {total};
     engine_.complete(op);
+  } else {
+    link_.note_full();
   }
   return total != 0;
 }
@@ -127,8 +129,8 @@ void stream_core::start_some(sized_operation& op,
   if (!begin(writes_, op, buffers)) {
     return;
   }
-  // A write that comes alone goes at once. Those that follow it gather, up to half the ring.
-  if (socket_.starts_burst() || 2 * protocol().unsent() >= link_.send_buffer_size()) {
+  // A write that comes alone goes at once. Those that follow it gather.
+  if (socket_.starts_burst() || protocol().unsent() >= link_.batch_size()) {
     socket_.or_abort([this] { transmit(); });
   } else {
     socket_.serve_later();
@@ -177,6 +179,7 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
 [[gnu::flatten, gnu::noinline]] void stream_core::serve() {
   serve_waiting(reads_);
   link_.release_finished();
+  link_.resize();
   serve_waiting(writes_);
   do {
     transmit();

@@ -16,7 +16,8 @@ constexpr std::uint8_t rsocket_version = 1;
 constexpr std::uint8_t big_endian_flag = 0x01;
 constexpr std::uint8_t extension_flag = 0x80;
 constexpr std::array<char, 2> extension_mark{'r', 'a'};
-constexpr std::uint8_t extension_version = 1;
+constexpr std::uint8_t first_extension = 1;
+constexpr std::uint8_t extension_with_recall = 2;
 
 struct wire_range {
   endian::big_uint64_t address;
@@ -66,21 +67,22 @@ std::array<std::byte, stream_hello::encoded_size> stream_hello::encode() const n
   if (is_extended) {
     wire.flags |= extension_flag;
     wire.mark = extension_mark;
-    wire.extension = extension_version;
+    wire.extension = gives_buffers_back ? extension_with_recall : first_extension;
   }
   return std::bit_cast<std::array<std::byte, encoded_size>>(wire);
 }
 
 stream_hello stream_hello::decode(boost::asio::const_buffer bytes) noexcept {
   const wire_hello wire = read(bytes);
+  // The side with the later version of the extension falls back to the earlier.
+  const bool has_mark = (wire.flags & extension_flag) != 0 && wire.mark == extension_mark;
   return {
       .byte_order = (wire.flags & big_endian_flag) != 0 ? std::endian::big : std::endian::little,
-      // A peer with a later version of the extension falls back to ours.
-      .is_extended = (wire.flags & extension_flag) != 0 && wire.mark == extension_mark &&
-                     wire.extension >= extension_version,
+      .is_extended = has_mark && wire.extension >= first_extension,
       .credits = wire.credits,
       .target_list = from_wire(wire.target_list),
-      .first_buffer = from_wire(wire.first_buffer)};
+      .first_buffer = from_wire(wire.first_buffer),
+      .gives_buffers_back = has_mark && wire.extension >= extension_with_recall};
 }
 
 std::string_view stream_hello::validate(boost::asio::const_buffer bytes, bool is_iwarp) noexcept {

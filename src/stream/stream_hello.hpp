@@ -29,6 +29,7 @@ struct stream_hello {
   std::uint16_t credits = 0;
   remote_buffer target_list{};  ///< Its size is a count of slots.
   remote_buffer first_buffer{};
+  bool gives_buffers_back = true;  ///< It has version 2 of the extension.
 };
 
 }  // namespace rdmasio::detail

@@ -62,10 +62,19 @@ connection_options stream_link::connection_options_for(const stream_options& opt
   return below;
 }
 
-stream_link::stream_link(queue_pair& queues, const stream_options& options) noexcept
+stream_link::stream_link(queue_pair& queues, deferred_task& owner,
+                         const stream_options& options) noexcept
     : queues_(queues),
+      owner_(owner),
       send_size_(options.send_buffer_size),
-      receive_size_(options.receive_buffer_size / 2 * 2) {}
+      receive_size_(options.receive_buffer_size / 2 * 2),
+      max_send_size_(options.send_buffer_size == stream_options().send_buffer_size
+                         ? options.max_send_buffer_size
+                         : 0),
+      max_receive_size_(options.receive_buffer_size == stream_options().receive_buffer_size
+                            ? options.max_receive_buffer_size
+                            : 0),
+      batch_size_(send_size_ / 2) {}
 
 region_plans stream_link::plan_regions() const {
   // The target list is read without a completion, so its region must keep the order of writes.
@@ -111,9 +120,62 @@ bool stream_link::negotiate(const connection_info& info) {
 }
 
 void stream_link::forget() noexcept {
+  send_growth_.reset();
+  receive_growth_.reset();
   protocol_.reset();
-  outgoing_ = incoming_ = {};
-  zero_copy_end_ = last_data_number_ = 0;
+  outgoing_ = incoming_ = grown_outgoing_ = grown_incoming_ = {};
+  zero_copy_end_ = last_data_number_ = first_ring_end_ = 0;
+  batch_size_ = send_size_ / 2;
+}
+
+void stream_link::note_full() noexcept {
+  if (protocol().is_send_ring_the_limit()) {
+    note_limited(send_growth_, protocol().total_sent(),
+                 {send_size_, 0, max_send_size_, with_relaxed_ordering});
+  }
+}
+
+void stream_link::note_receive_limit() noexcept {
+  note_limited(receive_growth_, protocol().total_read(),
+               {receive_size_, 0, max_receive_size_, {.access = remote_access::write}});
+}
+
+void stream_link::note_limited(std::unique_ptr<growing_buffer>& growth, const std::uint64_t& total,
+                               const growing_buffer::plan& sizes) noexcept {
+  if (!growth && sizes.most > sizes.starting_window && queues_.is_open()) {
+    attempt([&] {
+      growth = std::make_unique<growing_buffer>(queues_.engine(), queues_.domain(), owner_, total,
+                                                sizes);
+    });
+  }
+  if (growth) {
+    growth->note_limited();
+  }
+}
+
+void stream_link::follow_growth() {
+  if (send_growth_ && send_growth_->region().data() != grown_outgoing_.data()) {
+    use_send_ring(send_growth_->region());
+  }
+  if (receive_growth_ && receive_growth_->region().data() != grown_incoming_.data()) {
+    const memory_region& grown = grown_incoming_ = receive_growth_->region();
+    protocol().use_receive_memory(
+        grown.size() == 0
+            ? receive_buffers::memory()
+            : receive_buffers::memory{{grown.data(), grown.size()}, grown.remote(), grown});
+  }
+}
+
+/// The work requests in flight keep the old ring registered.
+void stream_link::use_send_ring(const memory_region& grown) noexcept {
+  const std::span<std::byte> ring = grown.size() != 0 ? std::span(grown.data(), grown.size())
+                                                      : std::span(outgoing_.data(), send_size_);
+  if ((grown.size() != 0 || queues_.reached_mark() >= first_ring_end_) &&
+      protocol().use_send_ring(ring)) {
+    first_ring_end_ = grown_outgoing_.size() == 0 ? zero_copy_end_ : first_ring_end_;
+    grown_outgoing_ = grown;
+    batch_size_ = std::min(ring.size() / 2, stream_protocol::largest_piece);
+  }
 }
 
 [[gnu::flatten]] bool stream_link::take_arrivals() {
@@ -151,7 +213,8 @@ void stream_link::forget() noexcept {
     const work_chain::destination to{next->target, !is_iwarp, next->word};
     if (next->is_data && !work.goes_inline(size)) {
       zero_copy_end_ = protocol().total_sent();
-      work.zero_copy(to, outgoing_, {next->payload.data(), size}, zero_copy_end_);
+      work.zero_copy(to, grown_outgoing_.size() != 0 ? grown_outgoing_ : outgoing_,
+                     {next->payload.data(), size}, zero_copy_end_);
     } else if (size != 0 || !is_iwarp) {
       // Not `ranges::copy`, which g++ 12 does byte by byte.
       std::copy_n(next->payload.data(), size, work.copied(to, size));
@@ -166,7 +229,10 @@ void stream_link::forget() noexcept {
 }
 
 void stream_link::release_rings() noexcept {
-  outgoing_ = {};
+  send_growth_.reset();
+  receive_growth_.reset();
+  outgoing_ = grown_outgoing_ = grown_incoming_ = {};
+  attempt([this] { protocol().on_disconnected(); });
   if (protocol().readable() == 0) {
     incoming_ = {};
   }

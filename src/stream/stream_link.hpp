@@ -7,6 +7,7 @@
 #include "cm/handshake_codec.hpp"
 #include "stream/stream_protocol.hpp"
 #include "transport/connection_resources.hpp"
+#include "transport/growing_buffer.hpp"
 #include "verbs/queue_pair.hpp"
 
 namespace rdmasio::detail {
@@ -19,7 +20,8 @@ class stream_link {
  public:
   static connection_options connection_options_for(const stream_options& options);
 
-  stream_link(queue_pair& queues, const stream_options& options) noexcept;
+  /// `owner` is deferred when a ring should change its size, which `resize` then does.
+  stream_link(queue_pair& queues, deferred_task& owner, const stream_options& options) noexcept;
 
   [[nodiscard]] region_plans plan_regions() const;
   void take_regions(connection_regions regions);
@@ -41,11 +43,27 @@ class stream_link {
     protocol().release(reached == zero_copy_end_ ? protocol().total_sent() : reached);
   }
 
+  /// A write has to wait.
+  void note_full() noexcept;
+
+  /// Grows the receive buffers if they are the limit, and moves to memory that has been grown or
+  /// away from memory that is to be given back.
+  void resize() {
+    if (protocol().take_receive_limit()) [[unlikely]] {
+      note_receive_limit();
+    }
+    if (send_growth_ || receive_growth_) [[unlikely]] {
+      follow_growth();
+    }
+  }
+
   /// Only once the QP is gone. The receive ring stays for as long as it holds unread bytes.
   void release_rings() noexcept;
 
   [[nodiscard]] bool has_finished_data() const noexcept;
-  [[nodiscard]] std::size_t send_buffer_size() const noexcept { return send_size_; }
+
+  /// Writes that follow each other are posted when this many bytes have gathered.
+  [[nodiscard]] std::size_t batch_size() const noexcept { return batch_size_; }
 
   /// Only after `negotiate`.
   [[nodiscard]] stream_protocol& protocol() const noexcept {
@@ -55,15 +73,30 @@ class stream_link {
 
  private:
   [[nodiscard]] stream_hello own_hello() const;
+  void note_receive_limit() noexcept;
+  void note_limited(std::unique_ptr<growing_buffer>& growth, const std::uint64_t& total,
+                    const growing_buffer::plan& sizes) noexcept;
+  void follow_growth();
+  void use_send_ring(const memory_region& grown) noexcept;
 
   queue_pair& queues_;
+  deferred_task& owner_;
   std::unique_ptr<stream_protocol> protocol_;
   std::size_t send_size_;
   std::size_t receive_size_;
+  std::size_t max_send_size_;
+  std::size_t max_receive_size_;
+  std::size_t batch_size_;
   memory_region outgoing_;              // The send ring, followed by the receive buffers for words.
   memory_region incoming_;              // The receive ring, followed by the target list.
   std::uint64_t zero_copy_end_ = 0;     // In the stream's bytes.
   std::uint64_t last_data_number_ = 0;  // In the send queue's requests.
+
+  std::unique_ptr<growing_buffer> send_growth_;
+  std::unique_ptr<growing_buffer> receive_growth_;
+  memory_region grown_outgoing_;  // The send ring, unless it is empty.
+  memory_region grown_incoming_;
+  std::uint64_t first_ring_end_ = 0;  // The mark until which the device uses `outgoing_`.
 
   // On iWARP the rsocket protocol sends each word as a message, in place of immediate data.
   bool sends_words_ = false;

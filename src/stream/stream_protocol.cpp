@@ -26,6 +26,11 @@ constexpr std::uint32_t reading_value = 0x102;
 constexpr std::uint32_t close_bit = 1U << 28U;
 constexpr std::uint32_t left_unread_bit = 1U << 16U;
 
+// Used only by version 2 of the extension.
+constexpr std::uint32_t ran_out_bit = 1U << 28U;
+constexpr std::uint32_t recall_value = 0x103;
+constexpr std::uint32_t returned_value = 0x104;
+
 /// A slot of a target list, in its owner's byte order.
 struct slot {
   std::uint64_t address;
@@ -46,21 +51,19 @@ stream_protocol::outgoing_word control_word(std::uint32_t value) {
 stream_protocol::stream_protocol(const memory& buffers, const stream_hello& own,
                                  const stream_hello& peer, bool is_iwarp)
     : outgoing_(buffers.outgoing),
+      first_ring_size_(buffers.outgoing.size()),
       targets_{peer.first_buffer},
       target_list_(buffers.target_list),
-      incoming_(buffers.incoming),
-      buffer_size_(own.first_buffer.size),
-      offered_(buffer_size_),
-      left_in_buffer_(buffer_size_),
-      own_ring_(own.first_buffer),
+      incoming_({.bytes = buffers.incoming, .remote = own.first_buffer}),
       peer_list_(peer.target_list),
       credits_(own.credits, peer.credits),
       // An rsocket peer posts no receives for the words that need no credit, and iWARP has no RNR
       // retry, so some credits stay unused.
       unused_credits_(is_iwarp ? std::min<std::uint16_t>(spare_receives, peer.credits / 2) : 0),
       is_extended_(own.is_extended && peer.is_extended),
+      has_recall_(is_extended_ && own.gives_buffers_back && peer.gives_buffers_back),
       swaps_slots_(peer.byte_order != std::endian::native) {
-  BOOST_ASSERT(incoming_.capacity() == 2 * buffer_size_);
+  BOOST_ASSERT(buffers.incoming.size() == 2 * own.first_buffer.size);
 }
 
 void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> written) {
@@ -83,16 +86,18 @@ void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> w
 }
 
 void stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> written) {
+  if ((size & ran_out_bit) != 0 && has_recall_) [[unlikely]] {
+    size &= ~ran_out_bit;
+    peer_ran_out_ = !drops_input_;
+  }
   if (peer_is_done_) {
     fail_protocol("the peer sent data after it had shut down");
   }
   // The write that carried the word may be the last of several, so `written` can be below `size`.
-  if (size == 0 || size > left_in_buffer_ || written.value_or(0) > size ||
-      consumed_ + incoming_.size() + size > offered_) {
+  if (size == 0 || size > incoming_.room() || written.value_or(0) > size) {
     fail_protocol("the peer announced data that is empty, or does not fit the buffer it was given");
   }
-  left_in_buffer_ = left_in_buffer_ == size ? buffer_size_ : left_in_buffer_ - size;
-  incoming_.grow(size);
+  incoming_.fill(size);
   control_.count_arrived();
   if (drops_input_) [[unlikely]] {
     drop_input();
@@ -134,13 +139,13 @@ bool stream_protocol::take_advertisement() {
 
 void stream_protocol::on_control(std::uint32_t value) {
   if (value == shutdown_value) {
-    peer_is_done_ = true;
+    note_peer_done();
     close_if_rsocket_is_done();
   } else if (value == disconnect_value) {
-    peer_is_done_ = true;
+    note_peer_done();
     control_.on_close(std::nullopt, unsent() != 0);
   } else if (is_extended_ && (value & close_bit) != 0) {
-    peer_is_done_ = true;
+    note_peer_done();
     control_.on_close(
         close_report{static_cast<std::uint16_t>(value), (value & left_unread_bit) != 0},
         unsent() != 0);
@@ -148,7 +153,71 @@ void stream_protocol::on_control(std::uint32_t value) {
     control_.on_ping();
   } else if (is_extended_ && value == reading_value) {
     ++reading_reports_;
+  } else if (has_recall_ && value == recall_value) {
+    if (std::exchange(owes_buffers_, true)) {
+      fail_protocol("the peer recalled its buffers twice");
+    }
+  } else if (has_recall_ && value == returned_value) {
+    if (std::exchange(recall_, recall::none) != recall::sent) {
+      fail_protocol("the peer gave back buffers that were not recalled");
+    }
+    incoming_.take_back();
   }
+}
+
+/// A peer that sends no more data has no use for its buffers, and need not be asked for them.
+void stream_protocol::note_peer_done() {
+  peer_is_done_ = true;
+  recall_ = recall_ == recall::due ? recall::none : recall_;
+  if (incoming_.wants_buffers_back()) {
+    incoming_.take_back();
+  }
+}
+
+void stream_protocol::use_receive_memory(receive_buffers::memory grown) {
+  BOOST_ASSERT(has_recall_ || grown.bytes.empty());
+  incoming_.use(std::move(grown));
+  if (peer_is_done_) {
+    note_peer_done();
+  } else if (recall_ == recall::none && incoming_.wants_buffers_back()) {
+    recall_ = recall::due;
+  }
+}
+
+void stream_protocol::on_disconnected() {
+  incoming_.use({});
+  if (incoming_.wants_buffers_back()) {
+    incoming_.take_back();
+  }
+}
+
+/// Beyond the first ring's size, a grown ring takes only bytes for which the peer has room. It can
+/// therefore always shrink without waiting for the peer's application.
+std::size_t stream_protocol::writable() const noexcept {
+  if (!has_grown_ring_) {
+    return outgoing_.room();
+  }
+  std::size_t most_unsent = first_ring_size_;
+  for (std::size_t i = 0; i < target_count_ && !owes_buffers_ && !waits_to_shrink_ring_; ++i) {
+    most_unsent += targets_.at(i).size;
+  }
+  return std::min({outgoing_.room(), most_unsent - std::min(most_unsent, unsent()), largest_piece});
+}
+
+bool stream_protocol::use_send_ring(std::span<std::byte> ring) noexcept {
+  waits_to_shrink_ring_ = unsent() > ring.size();
+  if (waits_to_shrink_ring_) {
+    return false;
+  }
+  release(sent_);
+  byte_ring next(ring);
+  while (next.size() != outgoing_.size()) {
+    const std::span<const std::byte> run = outgoing_.run_at(next.size());
+    next.put({run.data(), run.size()});
+  }
+  outgoing_ = next;
+  has_grown_ring_ = ring.size() > first_ring_size_;
+  return true;
 }
 
 void stream_protocol::shut_down_output() noexcept {
@@ -168,9 +237,9 @@ void stream_protocol::close_if_rsocket_is_done() noexcept {
 
 void stream_protocol::drop_input() noexcept {
   drops_input_ = true;
-  if (const std::size_t unread = incoming_.size(); unread != 0) {
+  if (const std::size_t unread = incoming_.unread(); unread != 0) {
     control_.note_dropped();
-    incoming_.drop(unread);
+    incoming_.drop_unread();
     consumed_ += unread;
   }
 }
@@ -208,6 +277,9 @@ std::optional<stream_protocol::outgoing_word> stream_protocol::next_extended_wor
   }
   if (take_shutdown()) {
     return control_word(shutdown_value);
+  }
+  if (const std::optional<std::uint32_t> value = take_recall_value()) [[unlikely]] {
+    return control_word(*value);
   }
   switch (control_.next(unsent() == 0)) {
     case control_protocol::control_message::ping:
@@ -254,6 +326,20 @@ bool stream_protocol::take_shutdown() noexcept {
   return true;
 }
 
+std::optional<std::uint32_t> stream_protocol::take_recall_value() noexcept {
+  if (recall_ == recall::due && !control_.has_sent_close()) {
+    recall_ = recall::sent;
+    return recall_value;
+  }
+  // The bytes that were taken on the strength of those buffers go first.
+  if (owes_buffers_ && unsent() <= first_ring_size_ && !control_.has_sent_close()) {
+    owes_buffers_ = false;
+    target_count_ = 0;
+    return returned_value;
+  }
+  return std::nullopt;
+}
+
 stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
   BOOST_ASSERT(!advertises || has_free_buffer());
   outgoing_word next{.word = make_word(word_type::credit, credits_.advertise())};
@@ -262,10 +348,9 @@ stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
   }
   // The slot is safe to overwrite: with two buffers, one becomes free only after the peer has taken
   // every advertisement but the last.
-  const std::uint64_t number = offered_ / buffer_size_;
-  offered_ += buffer_size_;
-  slot offer{own_ring_.address + (number % 2 * buffer_size_), own_ring_.key,
-             static_cast<std::uint32_t>(buffer_size_)};
+  const std::uint64_t number = incoming_.advertised();
+  const remote_buffer next_buffer = incoming_.advertise();
+  slot offer{next_buffer.address, next_buffer.key, static_cast<std::uint32_t>(next_buffer.size)};
   if (swaps_slots_) {
     boost::endian::endian_reverse_inplace(offer.address);
     boost::endian::endian_reverse_inplace(offer.key);
@@ -283,8 +368,8 @@ stream_protocol::outgoing_word stream_protocol::data_word() {
   BOOST_ASSERT(has_data_to_send());
   remote_buffer& target = targets_[0];
   std::span<const std::byte> bytes = outgoing_.run_at(in_flight());
-  bytes = bytes.first(std::min<std::size_t>(bytes.size(), target.size));
-  const outgoing_word next{
+  bytes = bytes.first(std::min<std::size_t>({bytes.size(), target.size, largest_piece}));
+  outgoing_word next{
       .word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
       .payload = bytes,
       .target = target,
@@ -295,7 +380,7 @@ stream_protocol::outgoing_word stream_protocol::data_word() {
   target.size -= bytes.size();
   if (target.size == 0) {
     target = targets_[1];
-    --target_count_;
+    next.word |= --target_count_ == 0 && has_recall_ ? ran_out_bit : 0;
   }
   return next;
 }

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "stream/byte_ring.hpp"
+#include "stream/receive_buffers.hpp"
 #include "stream/stream_hello.hpp"
 #include "transport/control_protocol.hpp"
 #include "transport/credit_window.hpp"
@@ -22,7 +24,11 @@ class stream_protocol {
   /// Receives posted beyond the credit window, for an rsocket peer's words that need no credit.
   static constexpr std::uint16_t spare_receives = 16;
 
-  /// The peer writes into `incoming` and `target_list`. Each half of `incoming` is one buffer.
+  /// The most bytes in one RDMA write, and in one `write` to a grown ring. The peer can so begin to
+  /// read, and the ring to refill, long before a large window has passed.
+  static constexpr std::size_t largest_piece = std::size_t{256} * 1024;
+
+  /// The memory to start with. The peer writes into `incoming` and `target_list`. Each half of `incoming` is one buffer.
   struct memory {
     std::span<std::byte> outgoing;
     std::span<std::byte> incoming;
@@ -51,14 +57,16 @@ class stream_protocol {
   /// A cheap check: if true, `next_word` has nothing to return.
   [[nodiscard]] bool is_idle() const noexcept {
     return unsent() == 0 && !has_free_buffer() && !credits_.is_update_due() && !owes_shutdown() &&
-           control_.is_idle();
+           control_.is_idle() && recall_ != recall::due && !owes_buffers_;
   }
 
   /// Frees the first `total` bytes of the stream, which the device has finished with. A total that
   /// was already released is ignored.
   void release(std::uint64_t total) noexcept;
 
-  std::size_t write(boost::asio::const_buffer bytes) noexcept { return outgoing_.put(bytes); }
+  std::size_t write(boost::asio::const_buffer bytes) noexcept {
+    return outgoing_.put(has_grown_ring_ ? boost::asio::buffer(bytes, writable()) : bytes);
+  }
   std::size_t read(boost::asio::mutable_buffer bytes) noexcept {
     const std::size_t count = incoming_.take(bytes);
     consumed_ += count;
@@ -68,10 +76,11 @@ class stream_protocol {
   void shut_down_output() noexcept;
   void drop_input() noexcept;
 
-  [[nodiscard]] std::size_t readable() const noexcept { return incoming_.size(); }
-  [[nodiscard]] std::size_t writable() const noexcept { return outgoing_.room(); }
+  [[nodiscard]] std::size_t readable() const noexcept { return incoming_.unread(); }
+  [[nodiscard]] std::size_t writable() const noexcept;
   [[nodiscard]] std::size_t unsent() const noexcept { return outgoing_.size() - in_flight(); }
-  [[nodiscard]] std::uint64_t total_sent() const noexcept { return sent_; }
+  [[nodiscard]] const std::uint64_t& total_sent() const noexcept { return sent_; }
+  [[nodiscard]] const std::uint64_t& total_read() const noexcept { return consumed_; }
 
   /// Grows when data is sent, when the device finishes it, and when the peer says that it reads.
   [[nodiscard]] std::uint64_t delivery_progress() const noexcept {
@@ -88,13 +97,39 @@ class stream_protocol {
 
   /// Whether reading has freed a buffer that should be advertised to the peer.
   [[nodiscard]] bool has_free_buffer() const noexcept {
-    return !peer_is_done_ && offered_ + buffer_size_ <= consumed_ + incoming_.capacity();
+    return incoming_.has_free() && !peer_is_done_ && recall_ == recall::none;
   }
+
+  // ---- Growing and shrinking ----
+
+  /// Whether the send ring is full of bytes in flight, and not of bytes that wait for the peer.
+  [[nodiscard]] bool is_send_ring_the_limit() const noexcept {
+    return outgoing_.room() == 0 && in_flight() >= unsent();
+  }
+
+  /// Goes on in `ring`, which the device must have finished with, and leaves the bytes in flight
+  /// where they are. If the unsent bytes do not fit, it returns false and limits writes until they
+  /// do.
+  bool use_send_ring(std::span<std::byte> ring) noexcept;
+
+  /// Whether the peer has used up its buffers, and the application has then read everything. It is
+  /// true once each time. Never with a peer that cannot give buffers back.
+  bool take_receive_limit() noexcept {
+    return peer_ran_out_ && readable() == 0 && std::exchange(peer_ran_out_, false);
+  }
+
+  /// Later advertisements come from `grown`. If that is empty they come from the first memory, and
+  /// the peer is asked to give back any other.
+  void use_receive_memory(receive_buffers::memory grown);
+
+  /// Lets go of grown receive memory, and keeps what is unread in it.
+  void on_disconnected();
 
   [[nodiscard]] control_protocol& control() noexcept { return control_; }
 
  private:
   enum class output : std::uint8_t { open, finishing, finished };
+  enum class recall : std::uint8_t { none, due, sent };
 
   [[nodiscard]] std::size_t in_flight() const noexcept { return sent_ - released_; }
 
@@ -112,8 +147,11 @@ class stream_protocol {
     return unsent() != 0 && target_count_ != 0 && !control_.peer_has_closed();
   }
   bool take_shutdown() noexcept;
+  std::optional<std::uint32_t> take_recall_value() noexcept;
+  void note_peer_done();
 
   byte_ring outgoing_;
+  std::size_t first_ring_size_;
   std::uint64_t sent_ = 0;
   std::uint64_t released_ = 0;
   std::array<remote_buffer, slot_count> targets_;  // What is left of the peer's buffers.
@@ -121,14 +159,10 @@ class stream_protocol {
   std::span<std::byte, target_list_size> target_list_;
   std::size_t next_own_slot_ = 1;
 
-  byte_ring incoming_;
-  std::size_t buffer_size_;
+  receive_buffers incoming_;
   std::uint64_t consumed_ = 0;
   std::uint64_t consumed_at_pong_ = 0;
   std::uint64_t reading_reports_ = 0;  // From the peer.
-  std::uint64_t offered_;
-  std::size_t left_in_buffer_;
-  remote_buffer own_ring_;
   remote_buffer peer_list_;
   std::array<std::byte, stream_hello::slot_size> advertisement_{};
 
@@ -136,10 +170,16 @@ class stream_protocol {
   control_protocol control_;
   std::uint16_t unused_credits_;
   output output_ = output::open;
+  recall recall_ = recall::none;
   bool is_extended_;
+  bool has_recall_;
   bool swaps_slots_;
   bool peer_is_done_ = false;
   bool drops_input_ = false;
+  bool has_grown_ring_ = false;
+  bool waits_to_shrink_ring_ = false;
+  bool owes_buffers_ = false;  // The peer has recalled them.
+  bool peer_ran_out_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -11,6 +11,7 @@ target_sources(rdmasio_objects PRIVATE
   datagram_queue.cpp
   datagram_socket.cpp
   ending.cpp
+  growing_buffer.cpp
   lifecycle.cpp
   multicast_groups.cpp
   rc_connection.cpp

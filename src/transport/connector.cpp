@@ -3,9 +3,18 @@
 #include <utility>
 
 #include "cm/transitions.hpp"
+#include "verbs/growth_budget.hpp"
+#include "verbs/locked_memory.hpp"
 #include "verbs/queue_pair_factory.hpp"
 
 namespace rdmasio::detail {
+namespace {
+
+// A recalled window has to drain, and its peer has to answer. That takes well under these 2 s.
+constexpr std::chrono::milliseconds pause_for_memory{10};
+constexpr std::uint8_t most_waits_for_memory = 200;
+
+}  // namespace
 
 connector::connector(queue_pair& queues, const connection_options& options, domain_choice choice,
                      region_user& regions, connector_observer& observer, id_observer& later_events)
@@ -90,17 +99,27 @@ void connector::create_queues_for(managed_id& request) {
 }
 
 void connector::create_queues() {
-  if (!id_->info().traits().commands_sleep) {
-    create_queues_for(*id_);
-    observer_.on_queues_ready();
-    return;
+  waits_for_memory_ = 0;
+  try_to_create_queues();
+}
+
+void connector::try_to_create_queues() {
+  had_growth_ = grown_bytes() != 0;
+  const diagnostics failure = attempt([this] {
+    if (!id_->info().traits().commands_sleep) {
+      create_queues_for(*id_);
+      return;
+    }
+    // Not under the host's concurrency key: jobs there may be waiting for that host, while an
+    // acceptor waits for this one.
+    const auto shared = std::make_shared<connection_resources>(reserve_queues(*id_));
+    helper_job_.start(
+        queues_.engine(), "create queues", [shared] { shared->create(); },
+        [this, shared](const diagnostics& outcome) { on_queues_created(*shared, outcome); });
+  });
+  if (failure.code || !helper_job_.is_running()) {
+    finish_creating_queues(failure);
   }
-  // Not under the host's concurrency key: jobs there may be waiting for that host, while an
-  // acceptor waits for this one.
-  const auto shared = std::make_shared<connection_resources>(reserve_queues(*id_));
-  helper_job_.start(
-      queues_.engine(), "create queues", [shared] { shared->create(); },
-      [this, shared](const diagnostics& outcome) { on_queues_created(*shared, outcome); });
 }
 
 void connector::on_queues_created(connection_resources& created, diagnostics outcome) {
@@ -110,7 +129,29 @@ void connector::on_queues_created(connection_resources& created, diagnostics out
   } else if (id_->info().offered && id_->native() && has_peer_left(*id_->native())) {
     outcome = peer_left("accept", outcome.device);
   }
-  outcome.code ? observer_.on_step_failed(outcome) : observer_.on_queues_ready();
+  finish_creating_queues(outcome);
+}
+
+void connector::finish_creating_queues(const diagnostics& outcome) {
+  if (!outcome.code) {
+    observer_.on_queues_ready();
+    return;
+  }
+  const auto wait = [this] {
+    memory_timer_.set(queues_.engine(), pause_for_memory, [this] { try_to_create_queues(); });
+  };
+  if (waits_for_memory_++ == most_waits_for_memory || !may_wait_for_memory(outcome, had_growth_) ||
+      attempt(wait).code) {
+    observer_.on_step_failed(outcome);
+  }
+}
+
+bool connector::may_wait_for_memory(const diagnostics& failure, bool had_growth) {
+  if (!is_shortage(failure.code) || queues_.is_open() || !(had_growth || grown_bytes() != 0)) {
+    return false;
+  }
+  queues_.release();
+  return true;
 }
 
 void connector::send_request(asio::const_buffer private_data) {
@@ -164,6 +205,7 @@ void connector::on_ready() {
 
 void connector::drop_native_objects() {
   helper_job_.abandon();
+  memory_timer_.cancel();
   queues_.halt();
   id_->close();
   queues_.release();

@@ -4,6 +4,7 @@
 #include <rdmasio/connection.hpp>
 
 #include "cm/managed_id.hpp"
+#include "core/deadline.hpp"
 #include "transport/connection_resources.hpp"
 #include "verbs/queue_pair.hpp"
 
@@ -41,7 +42,13 @@ class connector {
   void check_request(managed_id& request) const;
   void take_request(std::unique_ptr<managed_id>& request) noexcept;
 
+  /// If locked memory is short, this waits for other connections to give their growth back.
   void create_queues();
+
+  /// Whether creating the queues has failed for want of memory that is being recalled. If so, it
+  /// can be tried again. `had_growth` is as of before the failure.
+  bool may_wait_for_memory(const diagnostics& failure, bool had_growth);
+
   void send_request(asio::const_buffer private_data);
   void send_reply(private_bytes private_data);
 
@@ -63,7 +70,9 @@ class connector {
   void on_address_resolved();
   connection_resources reserve_queues(const managed_id& id);
   void open_queues(connection_resources& created, const managed_id& id);
+  void try_to_create_queues();
   void on_queues_created(connection_resources& created, diagnostics outcome);
+  void finish_creating_queues(const diagnostics& outcome);
   void on_response();
   void make_ready();
   void on_ready();
@@ -78,6 +87,9 @@ class connector {
   std::unique_ptr<managed_id> id_;
   private_bytes reply_;       // Until the QP is ready to send it.
   blocking_call helper_job_;  // Creates the queues, or makes the QP's transitions.
+  deadline memory_timer_;
+  std::uint8_t waits_for_memory_ = 0;
+  bool had_growth_ = false;
 };
 
 }  // namespace rdmasio::detail

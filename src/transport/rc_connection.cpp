@@ -6,6 +6,7 @@
 #include "core/core.hpp"
 #include "core/log.hpp"
 #include "core/scope_exit.hpp"
+#include "verbs/growth_budget.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -47,9 +48,15 @@ void rc_connection::connect(operation& op, const endpoint& server,
   dispatch(is_resolved ? event::connect_resolved : event::connect);
 }
 
-void rc_connection::adopt(std::unique_ptr<managed_id>& request) {
+void rc_connection::adopt(std::unique_ptr<managed_id>& request, if_short_of_memory policy) {
   connector_.check_request(*request);
+  const bool had_growth = grown_bytes() != 0;
   const diagnostics failure = attempt([&] { connector_.create_queues_for(*request); });
+  if (policy == if_short_of_memory::leave_to_accept &&
+      connector_.may_wait_for_memory(failure, had_growth)) {
+    adopt_without_queues(request);
+    return;
+  }
   if (failure.code && !has_peer_left(*request->native())) {
     throw diagnosed_error(failure);
   }

@@ -58,6 +58,9 @@ class rc_connection final : private connector_observer,
   using state = lifecycle::state;
   using event = lifecycle::event;
 
+  /// For memory that other connections have grown by, and will give back.
+  enum class if_short_of_memory : bool { fail, leave_to_accept };
+
   enum class kind : std::uint8_t { plain, with_protocol };
 
   rc_connection(io_engine& engine, connection_owner& owner, kind what,
@@ -73,7 +76,8 @@ class rc_connection final : private connector_observer,
   void connect(operation& op, const endpoint& server, asio::const_buffer private_data);
 
   /// Takes `request`, unless this throws. A client that has left is for the accept to report.
-  void adopt(std::unique_ptr<managed_id>& request);
+  void adopt(std::unique_ptr<managed_id>& request,
+             if_short_of_memory policy = if_short_of_memory::fail);
 
   /// Leaves creating the queues to the accept, which can use a helper thread.
   void adopt_without_queues(std::unique_ptr<managed_id>& request);

@@ -108,7 +108,9 @@ void socket_core::adopt(std::unique_ptr<managed_id>& request, queue_creation whe
              request->info().traits().commands_sleep) {
     connection_.adopt_without_queues(request);
   } else {
-    connection_.adopt(request);
+    using policy = rc_connection::if_short_of_memory;
+    connection_.adopt(request,
+                      when == queue_creation::at_once ? policy::fail : policy::leave_to_accept);
   }
 }
 

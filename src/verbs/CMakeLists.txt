@@ -8,7 +8,9 @@ target_sources(rdmasio_objects PRIVATE
   device_state.cpp
   device_traits.cpp
   device_watch.cpp
+  growth_budget.cpp
   locked_memory.cpp
+  locked_memory_limit.cpp
   memory_region.cpp
   protection_domain.cpp
   queue_link.cpp

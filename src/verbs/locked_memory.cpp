@@ -10,6 +10,7 @@
 #include <string>
 
 #include "core/failure.hpp"
+#include "verbs/growth_budget.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -72,6 +73,10 @@ std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_s
   return mapping;
 }
 
+bool is_shortage(const error_code& code) noexcept {
+  return code == error::locked_memory_limit || code == asio::error::no_memory;
+}
+
 void fail_to_pin(std::size_t size, std::string_view step, std::string_view device) {
   const error_code cause = system_error_from(-1);
   rlimit limit{};
@@ -79,6 +84,9 @@ void fail_to_pin(std::size_t size, std::string_view step, std::string_view devic
   // A limit of zero is EPERM.
   const bool refused = cause == asio::error::no_memory ||
                        (cause == asio::error::no_permission && limit.rlim_cur == 0);
+  if (refused) {
+    note_refused_lock(size);
+  }
   if (refused && limit.rlim_cur != RLIM_INFINITY) {
     fail(error::locked_memory_limit, step, device,
          fmt::format("{} more bytes are needed; the limit is {} bytes, and every registration "

@@ -37,6 +37,9 @@ auto pin(const device_state& device, Create create) {
   return created;
 }
 
+/// Whether `code` says that locked or ordinary memory has run out.
+bool is_shortage(const error_code& code) noexcept;
+
 /// Throws the `errno` of a call that pins about `size` bytes. The kernel reports the locked-memory
 /// limit as `ENOMEM`; where that limit applies, the error is `locked_memory_limit` with its
 /// figures.

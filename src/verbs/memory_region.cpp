@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
 #include <optional>
 #include <rdmasio/memory_region.hpp>
 
+#include "verbs/growth_budget.hpp"
 #include "verbs/internals.hpp"
 #include "verbs/locked_memory.hpp"
 #include "verbs/region_state.hpp"
@@ -101,7 +103,10 @@ struct region_state final : registration {
       : owner(std::move(in)),
         pages(memory.pages),
         native(owner->device(), registered),
-        flags(native_access) {
+        flags(native_access),
+        counted(memory.exported || (flags & IBV_ACCESS_ON_DEMAND) != 0
+                    ? 0
+                    : in_whole_pages(memory.size, page_kind::normal)) {
     domain = owner.get();
     local_key = registered->lkey;
     remote_key = registered->rkey;
@@ -117,6 +122,7 @@ struct region_state final : registration {
   std::shared_ptr<void> pages;
   revocable native;
   unsigned flags;
+  locked_bytes counted;
 };
 
 const region_state* state_of(const memory_slice& slice) {
@@ -161,8 +167,13 @@ memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::
 }
 
 memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
-                                         std::size_t size, memory_options options) {
+                                         std::size_t size, memory_options options,
+                                         std::shared_ptr<void> companion) {
   source memory = new_memory(*domain->device(), size, options);
+  if (companion) {
+    memory.pages = std::make_shared<std::array<std::shared_ptr<void>, 2>>(
+        std::array{std::move(companion), std::move(memory.pages)});
+  }
   memory.defers_release = domain->device()->traits().commands_sleep;
   return region_over(domain, memory, options);
 }

@@ -25,9 +25,11 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
                               memory_options options);
 
 /// New memory that lives as long as one connection, and that nothing can reach once its queue pair
-/// has stopped. Where deregistering sleeps, a helper thread does it.
+/// has stopped. Where deregistering sleeps, a helper thread does it. A `companion` is kept until the
+/// memory is deregistered.
 memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
-                                         std::size_t size, memory_options options);
+                                         std::size_t size, memory_options options,
+                                         std::shared_ptr<void> companion = nullptr);
 
 /// For buffers that are read only after a completion, so that the order of writes does not matter.
 inline constexpr memory_options with_relaxed_ordering{.relaxed_ordering = true};

@@ -14,6 +14,7 @@ add_library(rdmasio_fabric STATIC
   devices.cpp
   doorbell.cpp
   memory.cpp
+  memory_limit.cpp
   multicast.cpp
   names.cpp
   profiles.cpp
@@ -26,6 +27,7 @@ add_library(rdmasio_fabric STATIC
 target_compile_features(rdmasio_fabric PUBLIC cxx_std_20)
 target_include_directories(rdmasio_fabric PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
 target_link_libraries(rdmasio_fabric PUBLIC RdmaCore::headers Threads::Threads)
+target_link_options(rdmasio_fabric INTERFACE LINKER:--wrap=getrlimit LINKER:--wrap=capget)
 target_precompile_headers(rdmasio_fabric PRIVATE world.hpp)
 rdmasio_strict_warnings(rdmasio_fabric)
 

@@ -130,9 +130,13 @@ void unmark_loop_thread();
 
 // ---- The machine ----
 
+/// Whether `getrlimit` tells of a limit. It does not of one that the adapter's own queues use up.
+enum class limit_kind : std::uint8_t { stated, hidden };
+
 /// Registrations beyond `bytes` in all, counted in whole pages, fail with ENOMEM. On-demand and
 /// dma-buf regions do not count.
-void limit_locked_memory(std::size_t bytes);
+void limit_locked_memory(std::size_t bytes, limit_kind kind = limit_kind::stated);
+[[nodiscard]] std::size_t locked_memory();
 
 /// Unplugs a device: its ids get DEVICE_REMOVAL.
 void remove_device(std::string_view name);

@@ -181,11 +181,6 @@ std::vector<unsigned> access_flags_of_all_regions() {
   return flags;
 }
 
-void limit_locked_memory(std::size_t bytes) {
-  const std::scoped_lock lock(world().mutex);
-  world().locked_memory_limit = bytes;
-}
-
 extern "C" {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {

@@ -100,6 +100,7 @@ struct world_state {
   std::vector<host> silent_hosts;
   std::size_t blocked_calls = 0;
   std::size_t locked_memory_limit = std::numeric_limits<std::size_t>::max();
+  bool is_memory_limit_stated = true;
 };
 
 /// Never destroyed, since detached threads may call in while the process exits.

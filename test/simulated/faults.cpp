@@ -103,22 +103,6 @@ struct four_links : with_context {
   link other_device{other_io, ib0.options()};
 };
 
-class lowered_memory_limit {
- public:
-  explicit lowered_memory_limit(std::size_t bytes) {
-    BOOST_REQUIRE(getrlimit(RLIMIT_MEMLOCK, &before_) == 0);
-    const rlimit lowered{.rlim_cur = bytes, .rlim_max = before_.rlim_max};
-    BOOST_REQUIRE(setrlimit(RLIMIT_MEMLOCK, &lowered) == 0);
-    fabric::limit_locked_memory(bytes);
-  }
-  lowered_memory_limit(const lowered_memory_limit&) = delete;
-  lowered_memory_limit& operator=(const lowered_memory_limit&) = delete;
-  ~lowered_memory_limit() { setrlimit(RLIMIT_MEMLOCK, &before_); }
-
- private:
-  rlimit before_{};
-};
-
 BOOST_AUTO_TEST_SUITE(faults)
 
 BOOST_AUTO_TEST_CASE(failing_each_call_in_turn_ends_cleanly) {
@@ -342,7 +326,7 @@ BOOST_FIXTURE_TEST_CASE(a_machine_without_devices_says_so_until_it_has_one, with
 
 BOOST_FIXTURE_TEST_CASE(the_locked_memory_limit_is_quoted_and_not_fatal, with_context) {
   link ends(io, {.receives = 1});
-  const lowered_memory_limit limit(65536);
+  fabric::limit_locked_memory(65536);
   const protection_domain domain = ends.client.domain();
   memory_region held = domain.allocate(32768);
   const diagnostics failure = failure_of([&] { std::ignore = domain.allocate(40000); });

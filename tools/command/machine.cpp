@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
-#include <linux/capability.h>
 #include <net/if.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +16,7 @@
 #include "adapter_modules.hpp"
 #include "sysfs_devices.hpp"
 #include "verbs/device_traits.hpp"
+#include "verbs/locked_memory_limit.hpp"
 #include "verbs_probe.hpp"
 
 namespace rdmasio::command {
@@ -122,25 +121,6 @@ std::optional<ip::address> source_for(const ip::address& destination) {
   return no_route ? std::nullopt : std::optional(probe.local_endpoint().address());
 }
 
-// ---- limits
-
-/// The capability counts only outside a container's user namespace, which maps fewer users.
-bool may_lock_any_amount() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
-  std::array<__user_cap_data_struct, 2> sets{};
-  if (syscall(SYS_capget, &header, sets.data()) != 0) return false;
-  const std::string users = line_of("/proc/self/uid_map");
-  return (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0 &&
-         (users.empty() || users.ends_with(" 4294967295"));
-}
-
-std::optional<std::uint64_t> locked_memory_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_cur == RLIM_INFINITY || may_lock_any_amount()) return std::nullopt;
-  return limit.rlim_cur;
-}
-
 }  // namespace
 
 machine_facts examine_machine() {
@@ -150,7 +130,7 @@ machine_facts examine_machine() {
                         .interfaces = examine_interfaces(),
                         .rdma_core_version = detail::rdma_core_version(),
                         .missing_modules = missing_modules("/sys"),
-                        .locked_memory_limit = locked_memory_limit(),
+                        .locked_memory_limit = detail::locked_memory_limit(),
                         .page_size = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
                         .is_fork_safe = ibv_is_fork_initialized() != IBV_FORK_DISABLED};
   for (device_facts& each : machine.devices) examine_device(each, opened);
