@@ -13,6 +13,7 @@
 #include <rdmasio/detail/transfer.hpp>
 #include <rdmasio/memory_window.hpp>
 #include <rdmasio/message.hpp>
+#include <rdmasio/piece.hpp>
 #include <rdmasio/protection_domain.hpp>
 #include <rdmasio/shared_receive_queue.hpp>
 #include <span>
@@ -23,8 +24,8 @@ struct channel_options {
   /// The largest message that this side receives, below 4 GiB.
   std::size_t max_message_size = std::size_t{1} << 30U;
 
-  /// Messages up to this size, 1 MiB at most, are sent without waiting for the peer's application.
-  /// The lower of the two sides' limits holds for both. A channel locks about 24 times as much.
+  /// The size of the buffers that a channel starts with, 1 MiB at most. A message up to this size
+  /// arrives in one. The lower of the two sides' limits holds for both. A channel locks about 24 times as much.
   std::size_t eager_limit = 8192;
 
   /// Receive through a shared receive queue (SRQ). By default the channel has its own buffers.
@@ -37,17 +38,22 @@ struct channel_options {
 
   /// Where to connect from. By default the routing table decides.
   std::optional<endpoint> local{};
+
+  /// What the buffers of each direction may grow to while they limit the speed, or while the
+  /// application receives nothing. It is rounded down to a power of two, and is 256 MiB at most.
+  /// Zero keeps them from growing.
+  std::size_t max_buffer_size = std::size_t{8} << 20U;
 };
 
 /// Whole messages, by default up to 1 GiB, in order, with one-sided reads and writes beside them.
 /// Its peer is another `channel`. Any number of operations may be pending.
 ///
-/// **A send above `eager_limit()` completes only once the peer receives it**, and later sends wait
-/// behind it. So two peers must not both await such a send before they receive.
+/// As with TCP, a send completes without a receive for as long as the peer has room: up to its
+/// `max_buffer_size`.
 ///
-/// For a transfer, every type of cancellation loses nothing and leaves the channel usable, unless
-/// the device is using the operation's registered or supplied memory. Then only the terminal type
-/// is taken, and it ends the connection before the handler runs; so do `close` and destruction.
+/// Cancelling an operation leaves the channel usable, and loses no message. If a device is using
+/// the operation's registered memory, its handler waits until that has stopped, and may then report
+/// success. After terminal cancellation, a second without progress towards that ends the connection.
 class channel : public connected_socket {
  public:
   using acceptor = basic_acceptor<channel>;
@@ -137,10 +143,24 @@ class channel : public connected_socket {
   /// 2 GiB.
   [[nodiscard]] memory_window grant(const memory_slice& range, remote_access access);
 
+  /// Takes a grant back without harm to the connection. The peer stops the transfers that use it,
+  /// which end with `remote_access_denied`, and refuses later ones. Completes with `(error_code)`
+  /// when the range is closed and its memory can be reused, also if the connection has ended. It
+  /// refuses an empty window with `wrong_state`, and another connection's with `invalid_option`.
+  /// That, and any but total cancellation, closes the range at once, as `memory_window::revoke` does.
+  template <token_for<> Token = default_token>
+  auto async_revoke(memory_window window, Token&& token = {}) {
+    return detail::initiate<>(
+        io_, std::forward<Token>(token),
+        [this](detail::operation& op, memory_window held) { start_revoke(op, std::move(held)); },
+        std::move(window));
+  }
+
   /// As `connection::async_read` and `connection::async_write`, on a range that the peer has
-  /// granted. They complete with `(error_code, std::size_t)`. A message that is sent after a write
-  /// was started arrives after it. A bad key or range is `remote_access_denied`, and ends the
-  /// connection.
+  /// granted, with any size and number of slices. They complete with `(error_code, std::size_t)`. A
+  /// message that is sent after one was started arrives after it. A bad key or range is
+  /// `remote_access_denied`, and ends the connection. Total cancellation stops one that has not
+  /// begun; the other types stop it where it is.
   template <registered_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read(Buffers buffers, const remote_buffer& source, Token&& token = {}) {
     return initiate_transfer({verb::read, false, 0, source}, std::move(buffers),
@@ -150,6 +170,42 @@ class channel : public connected_socket {
   auto async_write(Buffers buffers, const remote_buffer& target, Token&& token = {}) {
     return initiate_transfer({verb::write, false, 0, target}, std::move(buffers),
                              std::forward<Token>(token));
+  }
+
+  /// Write or read every one of `pieces`, which are copied at launch, and may be in GPU memory. If
+  /// one is refused, none is transferred, and `diagnostics()` says which. Completes with
+  /// `(error_code, std::size_t)`: the number of pieces, from the first, that are done. Later ones
+  /// may be done in part. Cancelling is as for `async_write`.
+  ///
+  /// Batches go in order, and messages and other transfers pass them. The `notice` is a message
+  /// that the peer receives once every piece is in place, and only then. It and the pieces' memory
+  /// must stay valid until the operation completes.
+  template <token_for<std::size_t> Token = default_token>
+  auto async_write_batch(std::span<const piece> pieces, Token&& token = {}) {
+    return initiate_batch(verb::write, pieces, std::nullopt, std::forward<Token>(token));
+  }
+  template <token_for<std::size_t> Token = default_token>
+  auto async_write_batch(std::span<const piece> pieces, boost::asio::const_buffer notice,
+                         Token&& token = {}) {
+    return initiate_batch(verb::write, pieces, notice, std::forward<Token>(token));
+  }
+  template <token_for<std::size_t> Token = default_token>
+  auto async_read_batch(std::span<const piece> pieces, Token&& token = {}) {
+    return initiate_batch(verb::read, pieces, std::nullopt, std::forward<Token>(token));
+  }
+  template <token_for<std::size_t> Token = default_token>
+  auto async_read_batch(std::span<const piece> pieces, boost::asio::const_buffer notice,
+                        Token&& token = {}) {
+    return initiate_batch(verb::read, pieces, notice, std::forward<Token>(token));
+  }
+
+  /// Completes with `(error_code)` when the writes and batches that were started before it, and the
+  /// sends that have completed, are placed in the peer's memory. On iWARP a write's own completion
+  /// does not mean that. It fails as a send does. Any cancellation ends only the wait.
+  template <token_for<> Token = default_token>
+  auto async_flush(Token&& token = {}) {
+    return detail::initiate<>(io_, std::forward<Token>(token),
+                              [this](detail::operation& op) { start_flush(op); });
   }
 
   /// The device's default domain, and what it can do. These and the limits that the two sides have
@@ -189,6 +245,18 @@ class channel : public connected_socket {
         what, std::move(buffers));
   }
 
+  template <class Token>
+  auto initiate_batch(verb what, std::span<const piece> pieces,
+                      std::optional<boost::asio::const_buffer> notice, Token&& token) {
+    return detail::initiate<std::size_t>(
+        io_, std::forward<Token>(token),
+        [this, what](sized_operation& op, std::span<const piece> all,
+                     std::optional<boost::asio::const_buffer> last) {
+          start_batch(op, what, all, last);
+        },
+        pieces, notice);
+  }
+
   static const detail::handshake_codec& codec() noexcept;
   [[nodiscard]] detail::socket_core* make_core(detail::io_engine& engine) const override;
   void start_send(sized_operation& op, std::span<const boost::asio::const_buffer> buffers);
@@ -200,6 +268,10 @@ class channel : public connected_socket {
                       std::span<const memory_slice> slices);
   void start_transfer(sized_operation& op, const detail::transfer& what,
                       boost::asio::const_buffer unregistered);
+  void start_batch(sized_operation& op, verb what, std::span<const piece> pieces,
+                   std::optional<boost::asio::const_buffer> notice);
+  void start_flush(detail::operation& op);
+  void start_revoke(detail::operation& op, memory_window window);
 
   channel_options options_;
 };

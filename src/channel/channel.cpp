@@ -19,6 +19,11 @@ void check_options(const channel_options& options) {
                     options.max_message_size, options.eager_limit, largest_message,
                     detail::largest_eager_limit));
   }
+  if (constexpr std::size_t most = std::size_t{256} << 20U; options.max_buffer_size > most) {
+    detail::fail(error::invalid_option, "make a channel", {},
+                 fmt::format("max_buffer_size is {}; it can be at most {}", options.max_buffer_size,
+                             most));
+  }
   if (options.shared_receives) {
     detail::check_shared_queue(*options.shared_receives);
   }
@@ -89,6 +94,23 @@ void channel::start_transfer(sized_operation& op, const detail::transfer& what,
                              const_buffer unregistered) {
   detail::socket_core& self = core();
   self.start(op, [&] { as_channel(self).transfer(op, what, unregistered); });
+}
+
+void channel::start_batch(sized_operation& op, verb what, std::span<const piece> pieces,
+                          std::optional<const_buffer> notice) {
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).transfer_batch(op, what, pieces, notice); });
+}
+
+void channel::start_flush(detail::operation& op) {
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).flush(op); });
+}
+
+// Closing a window takes the lock, so one that is not taken over is closed only after `start`.
+void channel::start_revoke(detail::operation& op, memory_window window) {
+  detail::socket_core& self = core();
+  self.start(op, [&] { as_channel(self).revoke(op, window); });
 }
 
 std::optional<message> channel::try_receive() {

@@ -6,14 +6,17 @@
 
 #include "channel/frame_receiver.hpp"
 #include "channel/inbox.hpp"
+#include "channel/one_sided_work.hpp"
 #include "channel/outbox.hpp"
+#include "channel/receive_window.hpp"
 #include "transport/socket_core.hpp"
 
 namespace rdmasio::detail {
 
 const handshake_codec& channel_codec() noexcept;
 
-/// Joins the two halves of a `channel` to a QP, and to the channel's operations.
+/// Joins the parts of a `channel` to a QP. It hands each frame to the part that it is for, and
+/// decides in which order the parts may send.
 class channel_core final : public socket_protocol {
  public:
   using sized_operation = operation_for<std::size_t>;
@@ -29,16 +32,17 @@ class channel_core final : public socket_protocol {
   void receive(operation_for<message>& op);
   void receive(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice);
   std::optional<message> try_receive();
+
   memory_window grant(const memory_slice& range, remote_access access);
 
-  template <class Buffers>
-  void transfer(sized_operation& op, const detail::transfer& what, Buffers buffers) {
-    require_peer("transfer");
-    socket_.require_queues("transfer");
-    queues().transfer(&op, what, buffers);
-    socket_.note_one_sided_work();
-    has_written_ |= what.what == detail::transfer::verb::write;
-  }
+  /// Empties `window`, unless it throws or the window is closed already.
+  void revoke(operation& op, memory_window& window);
+  void transfer(sized_operation& op, const detail::transfer& what,
+                std::span<const memory_slice> slices);
+  void transfer(sized_operation& op, const detail::transfer& what, asio::const_buffer unregistered);
+  void transfer_batch(sized_operation& op, detail::transfer::verb what,
+                      std::span<const piece> pieces, std::optional<asio::const_buffer> notice);
+  void flush(operation& op);
 
   /// Throws while there is no peer.
   [[nodiscard]] const channel_protocol& agreement() const;
@@ -46,13 +50,24 @@ class channel_core final : public socket_protocol {
  private:
   /// All that exists once the peer's hello is known.
   struct protocol_state {
-    protocol_state(queue_pair& queues, const channel_hello& own, const channel_hello& peer,
-                   std::shared_ptr<frame_pool> frames, deferred_task& owner)
-        : link(queues, own, peer), out(link, std::move(frames), owner), in(link) {}
+    protocol_state(socket_core& socket, const channel_hello& own, const channel_hello& peer,
+                   std::uint32_t max_buffer_size, std::shared_ptr<frame_pool> frames)
+        : link(socket.queues(), socket.task(), own, peer, max_buffer_size),
+          out(link, std::move(frames)),
+          in(link) {}
 
     channel_link link;
     outbox out;
+    std::unique_ptr<one_sided_work> one_sided;
     inbox in;
+    std::unique_ptr<receive_window> window;
+  };
+
+  /// Ends the connection if a cancelled operation's memory is not let go of.
+  struct release_watch {
+    deadline timer;
+    std::uint64_t awaited_mark = 0;
+    std::uint64_t reached_mark = 0;
   };
 
   [[nodiscard]] region_plans plan_regions() const override;
@@ -63,8 +78,9 @@ class channel_core final : public socket_protocol {
   bool take_arrivals() override;
   void serve() override;
   void stop_input() override;
-  void cancel_transfer(operation& op) override;
+  void cancel_transfer(operation& op, asio::cancellation_type type) override;
   bool cancel_transfers() override;
+  void limit_cancellations() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
   [[nodiscard]] std::uint64_t delivery_progress() const noexcept override;
@@ -73,21 +89,36 @@ class channel_core final : public socket_protocol {
 
   template <class Piece>
   void send_pieces(sized_operation& op, std::span<const Piece> pieces);
-  void take_frame(received arrived);
+  template <class Buffers>
+  void start_transfer(sized_operation& op, const detail::transfer& what, Buffers buffers,
+                      std::size_t size);
+  void after_starting_transfer(detail::transfer::verb what);
+  void take_frame(received&& arrived);
+  void take_split_messages(frame_receiver::frame& frame, const channel_protocol::arrival& next);
+  void take_other(frame_receiver::frame& frame, const channel_protocol::arrival& next);
+  void serve_window();
+  void send_control_messages(bool is_drained);
   void leave_operations_to_context();
   void after_taking();
   void after_waiting();
+  void watch_release();
+  [[nodiscard]] bool has_cancelled() const noexcept;
   void check_slice(const memory_slice& slice, std::string_view step) const;
+  void check_size(std::size_t size, std::string_view step) const;
+  void check_not_revoked(const remote_buffer& range, std::string_view step) const;
   void require_peer(std::string_view step) const;
 
+  one_sided_work& one_sided();
   [[nodiscard]] queue_pair& queues() const noexcept { return socket_.queues(); }
 
   socket_core& socket_;
   channel_hello own_;
+  std::uint32_t max_buffer_size_;
   bool has_written_ = false;                // One-sidedly.
   std::shared_ptr<frame_pool> frame_pool_;  // Until the outbox takes it.
   std::unique_ptr<frame_receiver> frames_;
   std::unique_ptr<protocol_state> state_;
+  std::unique_ptr<release_watch> release_watch_;
 };
 
 }  // namespace rdmasio::detail

@@ -9,232 +9,253 @@ namespace rdmasio::detail {
 namespace {
 
 constexpr std::uint32_t left_unread_bit = 1U << 16U;
+constexpr unsigned power_shift = 16;
 
 constexpr bool has_body(frame_kind kind) {
-  return kind == frame_kind::messages || kind == frame_kind::pull || kind == frame_kind::fragment;
+  return kind >= frame_kind::messages && kind <= frame_kind::revoke;
+}
+
+void take_answer(channel_protocol::request_count& requests, std::uint32_t count) {
+  if (requests.is_answered(count)) {
+    fail_protocol("the peer answered a flush or a revocation that was not open");
+  }
+  requests.answered = count;
 }
 
 }  // namespace
 
 channel_protocol::channel_protocol(const channel_hello& own, const channel_hello& peer)
     : credits_(own.frames, peer.frames),
+      send_budget_(peer.budget),
+      receive_budget_(own.budget),
       eager_limit_(std::min(own.eager_limit, peer.eager_limit)),
       frame_size_(frame_size_for(eager_limit_)),
       own_max_size_(own.max_message_size),
-      peer_max_size_(peer.max_message_size),
-      peer_budget_(peer.budget),
-      budget_limit_(peer.budget),
-      own_budget_(own.budget),
-      advertised_budget_(own.budget) {}
+      peer_max_size_(peer.max_message_size) {}
 
-channel_protocol::arrival channel_protocol::on_frame(std::span<std::byte> frame, bool has_unsent) {
+channel_protocol::arrival channel_protocol::on_frame(std::span<const std::byte> header,
+                                                     std::span<std::byte> body) {
   credits_.count_arrival();
   frame_header head{};
-  if (frame.size() < sizeof head || frame.size() > frame_size_) {
+  if (header.size() != sizeof head ||
+      sizeof head + body.size() > own_large_.size_of(frames_received_++, frame_size_)) {
     fail_protocol("the peer sent a frame that is too short or too long");
   }
-  std::memcpy(&head, frame.data(), sizeof head);
-  const arrival next{head.kind, head.argument, frame.subspan(sizeof head)};
-  if (head.kind > frame_kind::close || next.body.empty() == has_body(head.kind)) {
+  std::memcpy(&head, header.data(), sizeof head);
+  if (head.kind > frame_kind::close || body.empty() == has_body(head.kind)) {
     fail_protocol("the peer sent a frame of an unknown kind, or of the wrong length for its kind");
   }
-  take_limits(head);
-  switch (head.kind) {
-    case frame_kind::credit:
-    case frame_kind::pong:
+  if (control_.peer_has_closed() && head.kind != frame_kind::credit &&
+      head.kind != frame_kind::close) {
+    fail_protocol("the peer went on after it had closed");
+  }
+  const unsigned budget_power = head.flags & frame_header::budget_power_mask;
+  if (budget_power > largest_budget_power) {
+    fail_protocol("the peer's budget is out of range");
+  }
+  credits_.raise_limit(head.frame_limit);
+  send_budget_.on_advertisement(head.released, 1U << budget_power);
+  peer_flags_ = head.flags;
+  peer_ran_out_ |= (head.flags & frame_header::ran_out_flag) != 0;
+
+  arrival next{head.kind, head.argument, body};
+  head.kind == frame_kind::messages ? on_messages(next) : on_other(next);
+  return next;
+}
+
+void channel_protocol::admit(std::size_t cost) {
+  if (cost > receive_budget_.left()) {
+    fail_protocol("the peer sent beyond its budget");
+  }
+  receive_budget_.charge(cost);
+}
+
+void channel_protocol::on_messages(arrival& frame) {
+  const std::span<std::byte> body = frame.body;
+  const std::size_t continued = std::min<std::size_t>(incoming_left_, body.size());
+  const std::size_t first = record::start_after(continued);
+  std::size_t start = first;
+  std::size_t last_start = first;
+  std::size_t end = continued;
+  std::size_t cost = continued;
+  for (std::uint32_t left = frame.argument; left != 0; --left) {
+    if (start + record::prefix_size > body.size()) {
+      fail_protocol("a frame holds fewer messages than it says");
+    }
+    const std::size_t length = record::length_at(body.data() + start);
+    if (length > own_max_size_) {
+      fail_protocol("the peer sent a message above max_message_size");
+    }
+    end = start + record::prefix_size + length;
+    last_start = std::exchange(start, start + record::stride(length));
+    cost += length + message_overhead;
+  }
+  if (end < body.size()) {
+    fail_protocol("a frame's messages do not add up to its length");
+  }
+  const std::size_t missing = end - body.size();
+  admit(cost - missing);
+  control_.count_arrived();
+  if (continued + missing == 0) [[likely]] {
+    return;
+  }
+  incoming_left_ = static_cast<std::uint32_t>(incoming_left_ - continued + missing);
+  frame.continued = body.first(continued);
+  frame.unfinished = body.subspan(missing != 0 ? last_start : body.size());
+  frame.argument -= missing != 0 ? 1U : 0U;
+  frame.body = frame.argument == 0 ? std::span<std::byte>()
+                                   : body.first(body.size() - frame.unfinished.size()).subspan(first);
+}
+
+[[gnu::noinline]] void channel_protocol::on_other(arrival& frame) {
+  switch (frame.kind) {
+    case frame_kind::fragment:
+      offers_.on_fragment(frame.argument, frame.body.size());
+      control_.count_arrived();
+      break;
+    case frame_kind::offer:
+      on_offer(frame);
+      break;
+    case frame_kind::revoke:
+      if (ranges_in(frame.body).size() != 1) {
+        fail_protocol("the peer revoked several ranges in one frame");
+      }
+      ++peer_revocations_.made;
+      break;
+    case frame_kind::abandon:
+      if (std::exchange(incoming_left_, 0) == 0) {
+        fail_protocol("the peer abandoned a message that it had not begun");
+      }
+      break;
+    case frame_kind::withdraw:
+      offers_.on_withdrawal(frame.argument);
+      break;
+    case frame_kind::taken:
+    case frame_kind::declined:
+    case frame_kind::pull:
+      offers_.on_answer(frame.kind, frame.argument);
+      break;
+    case frame_kind::grow:
+    case frame_kind::shrink:
+      on_resize(frame);
+      break;
+    case frame_kind::revoked:
+      take_answer(own_revocations_, frame.argument);
+      break;
+    case frame_kind::flush:
+      ++peer_flushes_.made;
+      break;
+    case frame_kind::flushed:
+      take_answer(own_flushes_, frame.argument);
       break;
     case frame_kind::ping:
       control_.on_ping();
       break;
-    case frame_kind::close:
-      control_.on_close(close_report{static_cast<std::uint16_t>(next.argument),
-                                     (next.argument & left_unread_bit) != 0},
-                        has_unsent);
-      break;
     default:
-      on_data(next);
-  }
-  return next;
-}
-
-void channel_protocol::take_limits(const frame_header& head) {
-  credits_.raise_limit(head.frame_limit);
-  const std::uint32_t available = head.budget_limit - charged_;
-  if (available < budget_limit_ - charged_ || available > peer_budget_) {
-    fail_protocol("the peer's budget went backwards, or beyond what it had announced");
-  }
-  budget_limit_ = head.budget_limit;
-}
-
-void channel_protocol::on_data(const arrival& frame) {
-  if (control_.peer_has_closed()) {
-    fail_protocol("the peer went on after it had closed");
-  }
-  if (frame.kind == frame_kind::messages) {
-    on_messages(frame);
-  } else if (frame.kind == frame_kind::offer) {
-    on_offer(frame.argument);
-  } else if (frame.kind == frame_kind::pull) {
-    on_pull(frame);
-  } else if (frame.kind == frame_kind::fragment) {
-    on_piece(frame.body.size(), false);
-  } else if (frame.kind == frame_kind::written) {
-    on_piece(frame.argument, true);
-  } else if (std::exchange(incoming_left_, 0) != 0) {
-    pulled_.reset();
-  } else {
-    fail_protocol("the peer withdrew a message that it had not offered");
+      break;
   }
 }
 
-void channel_protocol::admit(std::size_t cost) {
+void channel_protocol::on_close(const arrival& frame, bool has_unsent) {
+  control_.on_close(close_report{static_cast<std::uint16_t>(frame.argument),
+                                 (frame.argument & left_unread_bit) != 0},
+                    has_unsent);
+}
+
+offer_ranges channel_protocol::ranges_in(std::span<const std::byte> body) {
+  constexpr std::size_t each = remote_buffer::encoded_size;
+  offer_ranges ranges;
+  for (; !body.empty(); body = body.subspan(each)) {
+    error_code malformed;
+    const remote_buffer range = remote_buffer::decode({body.data(), body.size()}, malformed);
+    if (malformed || range.size == 0 || ranges.size() == ranges.capacity()) {
+      fail_protocol("the peer sent a malformed or empty range, or too many");
+    }
+    ranges.push_back(range);
+  }
+  return ranges;
+}
+
+void channel_protocol::on_offer(arrival& frame) {
+  std::uint64_t size = 0;
+  for (const remote_buffer& range : ranges_in(frame.body)) {
+    if (range.size > own_max_size_ - size) {
+      fail_protocol("the peer offered a message above max_message_size");
+    }
+    size += range.size;
+  }
   if (incoming_left_ != 0) {
     fail_protocol("the peer began a message before it had finished the last");
   }
-  if (cost > advertised_budget_ - admitted_) {
-    fail_protocol("the peer sent beyond its budget");
-  }
-  admitted_ += static_cast<std::uint32_t>(cost);
-}
-
-void channel_protocol::on_messages(const arrival& frame) {
-  const std::size_t largest = std::min<std::size_t>(eager_limit_, own_max_size_);
-  const std::size_t size = frame.body.size();
-  std::size_t start = 0;
-  std::size_t end = 0;
-  std::size_t bytes = 0;
-  for (std::uint32_t left = frame.argument; left != 0; --left) {
-    if (start + record::prefix_size > size) {
-      fail_protocol("a frame holds fewer messages than it says");
-    }
-    const std::size_t length = record::length_at(frame.body.data() + start);
-    if (length > largest) {
-      fail_protocol("the peer sent a message above the agreed limit");
-    }
-    end = start + record::prefix_size + length;
-    start += record::stride(length);
-    bytes += length;
-  }
-  if (end != size) {
-    fail_protocol("a frame's messages do not add up to its length");
-  }
-  admit(bytes + (std::size_t{frame.argument} * message_overhead));
-  control_.count_arrived();
-}
-
-void channel_protocol::on_offer(std::uint32_t size) {
-  if (size == 0 || size > own_max_size_) {
-    fail_protocol("the peer offered an empty message, or one above max_message_size");
-  }
   admit(message_overhead);
-  ++offers_received_;
-  incoming_left_ = size;
+  frame.argument = offers_.on_offer(static_cast<std::uint32_t>(size));
 }
 
-void channel_protocol::on_piece(std::size_t size, bool through_window) {
-  if (!pulled_ || pulled_->through_window != through_window ||
-      (through_window ? size != pulled_->left : size > pulled_->left)) {
-    fail_protocol("the peer sent a piece of a message that was not asked for");
+void channel_protocol::on_resize(const arrival& frame) {
+  const auto ahead = static_cast<std::uint16_t>(frame.argument - frames_sent_);
+  const auto power = static_cast<std::uint8_t>(frame.argument >> power_shift);
+  if (ahead > INT16_MAX || peers_large_.is_ending(frames_sent_)) {
+    fail_protocol("the peer changed the size of buffers that were used, or being given back");
   }
-  incoming_left_ -= static_cast<std::uint32_t>(size);
-  pulled_->left -= static_cast<std::uint32_t>(size);
-  if (pulled_->left == 0) {
-    pulled_.reset();
-  }
-  if (incoming_left_ == 0) {
-    control_.count_arrived();
-  }
-}
-
-void channel_protocol::on_pull(const arrival& frame) {
-  pull_body body{};
-  if (frame.body.size() != sizeof body ||
-      offers_sent_ - frame.argument > std::numeric_limits<std::int32_t>::max()) {
-    fail_protocol("the peer sent a malformed pull, or pulled a message that was never offered");
-  }
-  if (frame.argument != offers_sent_ || offer_left_ == 0) {
-    return;  // The pull was sent before the peer saw our withdrawal.
-  }
-  std::memcpy(&body, frame.body.data(), sizeof body);
-  if (asked_ || declined_ || body.length > offer_left_ ||
-      body.address > std::numeric_limits<std::uint64_t>::max() - body.length) {
-    fail_protocol("the peer pulled out of turn, or more than there is");
-  }
-  if (body.length == 0) {
-    declined_ = true;
-    return;
-  }
-  asked_length_ = body.length;
-  asked_ = {.length = body.length};
-  if (body.has_window != 0) {
-    asked_->window = {body.address, body.length, body.key};
+  if (frame.kind == frame_kind::shrink) {
+    peers_large_.end_at(frames_sent_ + ahead);
+  } else if (power < least_large_power || power > most_large_power ||
+             large_frame_size(power) < frame_size_ || peers_large_.end == large_run::endless) {
+    fail_protocol("the peer's large frames are out of range, or have begun already");
+  } else {
+    peers_large_ = {frames_sent_ + ahead, large_run::endless, large_frame_size(power)};
   }
 }
 
-control_frame channel_protocol::offer(std::uint32_t size) noexcept {
-  BOOST_ASSERT(size != 0 && !is_offering());
-  charge(0);
-  ++offers_sent_;
-  offer_left_ = size;
-  return make_control_frame(frame_kind::offer, size);
-}
-
-void channel_protocol::finish_request() noexcept {
-  asked_.reset();
-  offer_left_ -= asked_length_;
-  if (offer_left_ == 0) {
-    control_.count_sent();
-  }
-}
-
-frame_header channel_protocol::fragment(std::uint32_t size) noexcept {
-  BOOST_ASSERT(asked_ && !asked_->window && size <= asked_->length);
-  if (asked_) {
-    asked_->length -= size;
-    if (asked_->length == 0) {
-      finish_request();
-    }
-  }
-  return header(frame_kind::fragment, 0);
-}
-
-remote_buffer channel_protocol::write(std::uint32_t size) noexcept {
-  BOOST_ASSERT(asked_ && asked_->window && size <= asked_->length);
-  if (!asked_ || !asked_->window) {
-    return {};
-  }
-  asked_->length -= size;
-  remote_buffer& window = *asked_->window;
-  return {std::exchange(window.address, window.address + size), size, window.key};
-}
-
-control_frame channel_protocol::written() noexcept {
-  BOOST_ASSERT(asked_ && asked_->window && asked_->length == 0);
-  finish_request();
-  return make_control_frame(frame_kind::written, asked_length_);
-}
-
-control_frame channel_protocol::withdraw() noexcept {
-  offer_left_ = 0;
-  asked_.reset();
-  declined_ = false;
-  return make_control_frame(frame_kind::withdraw);
-}
-
-control_frame channel_protocol::pull(std::uint32_t length,
-                                     const std::optional<remote_buffer>& window) noexcept {
-  pulled_ = {length, window.has_value()};
-  control_frame frame = make_control_frame(frame_kind::pull, offers_received_);
-  frame.pull.length = length;
-  if (window) {
-    frame.pull.has_window = 1;
-    frame.pull.address = window->address;
-    frame.pull.key = window->key;
+control_frame channel_protocol::offer(const offer_ranges& ranges) noexcept {
+  send_budget_.charge(message_overhead);
+  control_frame frame = make_control_frame(frame_kind::offer);
+  for (const remote_buffer& range : ranges) {
+    frame.append(range);
   }
   return frame;
 }
 
+control_frame channel_protocol::grow(std::uint16_t posted, std::uint8_t power) noexcept {
+  BOOST_ASSERT(!is_shrinking() && posted >= credits_.outstanding());
+  own_large_ = {frames_received_ + posted, large_run::endless, large_frame_size(power)};
+  return make_control_frame(frame_kind::grow, (std::uint32_t{power} << power_shift) |
+                                                  static_cast<std::uint16_t>(own_large_.start));
+}
+
+control_frame channel_protocol::shrink(std::uint16_t posted) noexcept {
+  BOOST_ASSERT(!is_shrinking() && posted >= credits_.outstanding());
+  own_large_.end_at(frames_received_ + posted);
+  return make_control_frame(frame_kind::shrink, static_cast<std::uint16_t>(own_large_.end));
+}
+
+control_frame channel_protocol::revoke(const remote_buffer& range) noexcept {
+  ++own_revocations_.made;
+  control_frame frame = make_control_frame(frame_kind::revoke);
+  frame.append(range);
+  return frame;
+}
+
+control_frame channel_protocol::flush() noexcept {
+  ++own_flushes_.made;
+  return make_control_frame(frame_kind::flush);
+}
+
+control_frame channel_protocol::revoked(std::uint32_t count) noexcept {
+  BOOST_ASSERT(!peer_revocations_.is_answered(count));
+  peer_revocations_.answered = count;
+  return make_control_frame(frame_kind::revoked, count);
+}
+
 std::optional<control_frame> channel_protocol::next_control_message(bool is_drained) noexcept {
+  if (may_send()) {
+    if (const std::optional<offer_ledger::step> due = offers_.take_due_step()) {
+      return make_control_frame(due->kind, due->id);
+    }
+    if (std::exchange(peer_flushes_.answered, peer_flushes_.made) != peer_flushes_.made) {
+      return make_control_frame(frame_kind::flushed, peer_flushes_.made);
+    }
+  }
   switch (credits_.has_spare() ? control_.next(is_drained)
                                : control_protocol::control_message::none) {
     case control_protocol::control_message::ping:
@@ -250,13 +271,6 @@ std::optional<control_frame> channel_protocol::next_control_message(bool is_drai
       break;
   }
   return std::nullopt;
-}
-
-std::optional<control_frame> channel_protocol::next_credit_update() noexcept {
-  const bool is_due = credits_.is_update_due() ? credits_.available() != 0
-                                               : is_budget_due() && credits_.has_spare();
-  return is_due && !control_.is_over() ? std::optional(make_control_frame(frame_kind::credit))
-                                       : std::nullopt;
 }
 
 }  // namespace rdmasio::detail

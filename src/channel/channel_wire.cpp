@@ -11,8 +11,7 @@ namespace {
 
 /// The zeros are for native InfiniBand addresses, where the kernel reads the first two bytes.
 constexpr std::array<char, 4> mark{0, 0, 'c', 'h'};
-constexpr std::uint8_t version = 1;
-constexpr std::uint8_t largest_budget_power = 30;
+constexpr std::uint8_t version = 2;
 
 struct wire_hello {
   std::array<char, 4> mark;
@@ -58,10 +57,11 @@ std::string channel_hello::validate(boost::asio::const_buffer bytes) {
     return "this end is a channel, and the other is not";
   }
   const wire_hello wire = read(bytes);
-  // A peer with a later version falls back to ours.
+  // It is for a peer with a later version to fall back to ours, or to refuse.
   if (wire.version < version) {
-    return fmt::format("this end speaks version {} of the channel protocol, and the other does not",
-                       version);
+    return fmt::format(
+        "this end speaks version {} of the channel protocol, and the other version {}", version,
+        wire.version);
   }
   if (wire.application_size > bytes.size() - encoded_size) {
     return "the handshake is shorter than it says";

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <boost/asio/buffer.hpp>
+#include <boost/container/static_vector.hpp>
 #include <boost/endian/arithmetic.hpp>
 #include <boost/endian/conversion.hpp>
 #include <cstddef>
@@ -37,45 +38,66 @@ struct channel_hello {
   std::uint8_t frames = 0;  ///< The first credit limit.
   std::uint32_t max_message_size = 0;
   std::uint32_t eager_limit = 0;
-  /// Limits the bytes of messages that the application has not received yet. A power of two.
+  /// The first limit on the bytes that the application has not received yet. A power of two.
   std::uint32_t budget = 0;
 };
 
 enum class frame_kind : std::uint8_t {
   credit,
   messages,
-  offer,
-  pull,
   fragment,
-  written,
+  offer,
+  revoke,  // The kinds from `messages` to here have a body.
+  abandon,
   withdraw,
+  taken,
+  declined,
+  pull,
+  grow,
+  shrink,
+  revoked,
+  flush,
+  flushed,
   ping,
   pong,
   close,
 };
 
 struct frame_header {
+  static constexpr std::uint8_t budget_power_mask = 0x1F;
+  static constexpr std::uint8_t ran_out_flag = 0x20;
+  static constexpr std::uint8_t no_offers_flag = 0x40;
+
   frame_kind kind;
-  std::uint8_t reserved;
+  std::uint8_t flags;
   boost::endian::big_uint16_t frame_limit;
-  boost::endian::big_uint32_t budget_limit;
+  boost::endian::big_uint32_t released;
   boost::endian::big_uint32_t argument;
 };
 
-struct pull_body {
-  boost::endian::big_uint32_t length;
-  std::uint8_t has_window;
-  std::array<std::uint8_t, 3> reserved;
-  boost::endian::big_uint64_t address;
-  boost::endian::big_uint32_t key;
-};
+inline constexpr std::uint8_t largest_budget_power = 30;
+
+/// The most offers that one side may have open, and the most ranges in one.
+inline constexpr std::size_t most_offers = 16;
+inline constexpr std::size_t most_offer_ranges = 4;
+using offer_ranges = boost::container::static_vector<remote_buffer, most_offer_ranges>;
+
+/// A large frame is 4 bytes short of a power of two. It so fills whole packets, and its body is a
+/// multiple of 8 bytes.
+inline constexpr std::uint8_t least_large_power = 16;
+inline constexpr std::uint8_t most_large_power = 21;
+constexpr std::size_t large_frame_size(std::uint8_t power) noexcept {
+  return (std::size_t{1} << power) - 4;
+}
 
 /// One message in a frame: its length, then its bytes. Records start a multiple of 8 bytes apart.
 struct record {
   static constexpr std::size_t prefix_size = sizeof(std::uint32_t);
 
+  /// Where the next record starts, after `used` bytes of a frame's body.
+  static constexpr std::size_t start_after(std::size_t used) noexcept { return (used + 7) / 8 * 8; }
   static constexpr std::size_t stride(std::size_t length) noexcept {
-    return (prefix_size + length + 7) / 8 * 8;
+    return start_after(prefix_size + length);
   }
   static std::uint32_t length_at(const std::byte* start) noexcept {
     return boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(start));
@@ -90,7 +112,7 @@ struct record {
 };
 
 inline constexpr std::size_t frame_overhead = sizeof(frame_header) + record::prefix_size;
-static_assert(frame_overhead % 8 == 0 && sizeof(pull_body) == 20);
+static_assert(frame_overhead % 8 == 0);
 
 constexpr std::size_t frame_size_for(std::size_t eager_limit) noexcept {
   return frame_overhead + (eager_limit < least_frame_payload ? least_frame_payload : eager_limit);
@@ -98,12 +120,16 @@ constexpr std::size_t frame_size_for(std::size_t eager_limit) noexcept {
 
 /// A frame that carries no message bytes.
 struct control_frame {
-  [[nodiscard]] std::size_t size() const noexcept {
-    return header.kind == frame_kind::pull ? sizeof(control_frame) : sizeof header;
+  [[nodiscard]] std::size_t size() const noexcept { return sizeof header + body_size; }
+
+  void append(const remote_buffer& range) noexcept {
+    std::memcpy(body.data() + body_size, range.encode().data(), remote_buffer::encoded_size);
+    body_size += remote_buffer::encoded_size;
   }
 
   frame_header header;
-  pull_body pull;
+  std::array<std::byte, most_offer_ranges * remote_buffer::encoded_size> body;
+  std::size_t body_size;
 };
 
 }  // namespace rdmasio::detail

@@ -6,8 +6,11 @@
 namespace rdmasio::detail {
 namespace {
 
-/// The most receive buffers that one channel's messages may hold on to.
+/// The most small buffers that one channel's messages may hold on to.
 constexpr std::uint32_t spares = 12;
+
+/// Up to this size, copying costs less than holding the buffer and posting another.
+constexpr std::size_t most_copied = 256;
 
 }  // namespace
 
@@ -25,16 +28,11 @@ std::optional<shared_receives::plan> frame_receiver::plan_for(const shared_recei
 }
 
 std::size_t frame_receiver::memory_for(std::size_t frame_size) noexcept {
-  return (full_window + spares) * in_whole_cache_lines(frame_size);
+  return (first_window + spares) * in_whole_cache_lines(frame_size);
 }
 
 frame_receiver::frame_receiver(queue_pair& queues)
-    : queues_(queues),
-      shared_(queues.shared_queue()),
-      hold_token_(std::make_shared<char>()),
-      borrows_(!queues.traits().retries_when_not_ready) {
-  window_ = borrows_ ? credit_window::least_window : full_window;
-}
+    : queues_(queues), shared_(queues.shared_queue()) {}
 
 frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size,
                                const memory_region& memory)
@@ -42,7 +40,7 @@ frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size,
       own_buffers_(std::make_shared<free_list>(queues.engine(), frame_size, nullptr)) {
   try {
     own_buffers_->add_buffers(memory, in_whole_cache_lines(frame_size));
-    for (std::uint8_t i = 0; i < full_window; ++i) {
+    for (std::uint8_t i = 0; i < first_window; ++i) {
       queues.queue_receive(own_buffers_->take(false));
     }
   } catch (...) {
@@ -53,47 +51,129 @@ frame_receiver::frame_receiver(queue_pair& queues, std::size_t frame_size,
 }
 
 frame_receiver::~frame_receiver() {
+  if (large_ && large_->current) {
+    large_->current->retire();
+  }
   if (own_buffers_) {
     own_buffers_->close();
-  } else if (borrows_) {
-    shared_->give_back(window_ - credit_window::least_window);
+  } else {
+    narrow(0);
   }
 }
 
-message_batch& frame_receiver::keep(memory_slice frame, std::span<std::byte> body,
-                                    std::uint32_t count) {
-  if (shared_) {
-    if (hold_token_.use_count() <= spares && shared_->refill()) {
-      return message_batch::borrowing(body, count, std::move(frame), hold_token_);
+frame_receiver::frame frame_receiver::open(received&& arrived) noexcept {
+  const std::size_t size = arrived.is_write() ? 0 : arrived.size();
+  frame opened{.buffer = std::move(arrived).slice()};
+  const std::size_t header_size = std::min(size, sizeof(frame_header));
+  opened.header = {opened.buffer.data(), header_size};
+  if (large_) [[unlikely]] {
+    find_large(opened, size - header_size);
+  }
+  if (opened.area == nullptr) {
+    opened.body = {opened.buffer.data() + header_size, size - header_size};
+  }
+  return opened;
+}
+
+void frame_receiver::find_large(frame& arrived, std::size_t size) noexcept {
+  const auto look_in = [&](const std::shared_ptr<frame_area>& area) {
+    if (const auto index = area ? area->take_arrival(arrived.buffer) : std::nullopt) {
+      arrived.area = area.get();
+      arrived.index = *index;
+      arrived.body = area->body_of(*index).first(size);
     }
-  } else if (memory_slice spare = own_buffers_->take(false); spare.size() != 0) {
-    give_back(std::move(spare));
-    return message_batch::borrowing(body, count, std::move(frame), nullptr);
-  }
-  message_batch& copy = message_batch::copying(body, count);
-  give_back(std::move(frame));
-  return copy;
+  };
+  look_in(large_->current);
+  std::ranges::for_each(large_->retired, look_in);
 }
 
-void frame_receiver::give_back(memory_slice frame) {
-  if (!shared_ && queues_.is_open()) {
-    queues_.post_receive(std::move(frame));
+frame_part::pointer frame_receiver::keep(frame& from, std::span<std::byte> bytes,
+                                         std::uint32_t count) {
+  // The end of a long message must stay beside the rest of it, however short that end is.
+  if (from.area != nullptr) {
+    frame_part::pointer part = frame_part::in_area(bytes, count, *from.area, from.index);
+    large_->parts.push_back(*part);
+    return part;
+  }
+  if (bytes.size() <= most_copied || hold_token_.use_count() > spares ||
+      (shared_ && !shared_->refill())) {
+    return frame_part::copy_of(bytes, count);
+  }
+  from.is_kept = true;
+  return frame_part::in_buffer(bytes, count, from.buffer, hold_token_);
+}
+
+void frame_receiver::close(frame& done, credit_window& credits) {
+  if (shared_ || !queues_.is_open()) {
+    return;
+  }
+  if (large_) [[unlikely]] {
+    --window_;
+    done.buffer = {};
+    if (large_->current) {
+      credits.resize(window_);
+    } else {
+      refill();
+    }
+  } else {
+    queues_.post_receive(done.is_kept ? own_buffers_->take(false) : std::move(done.buffer));
   }
 }
 
-void frame_receiver::widen(credit_window& credits) noexcept {
-  if (borrows_ && credits.outstanding() <= 1) {
-    window_ += static_cast<std::uint8_t>(shared_->borrow(full_window - window_));
-    credits.resize(window_);
+void frame_receiver::use(const memory_region& memory, std::size_t frame_size) {
+  if (!large_) {
+    large_ = std::make_unique<large_buffers>();
+  }
+  auto next = memory.size() == 0
+                  ? nullptr
+                  : std::make_shared<frame_area>(memory, frame_size, queues_.limits().max_slices > 1,
+                                                 large_->lent);
+  if (large_->current) {
+    large_->retired.push_back(large_->current);
+    large_->current->retire();
+  }
+  large_->current = std::move(next);
+}
+
+void frame_receiver::refill() {
+  if (!large_ || !queues_.is_open()) {
+    return;
+  }
+  std::erase_if(large_->retired, [](const std::shared_ptr<frame_area>& area) {
+    if (area->posted() == 0 && area.use_count() > 1) {
+      area->release_free_pages();
+    }
+    return area->posted() == 0;
+  });
+  if (const std::shared_ptr<frame_area>& area = large_->current) {
+    while (window_ < widest_window &&
+           area->post_next(queues_, window_ < credit_window::least_window)) {
+      ++window_;
+      ++large_->refills;
+    }
+    return;
+  }
+  for (; window_ < first_window; ++window_) {
+    queues_.post_receive(own_buffers_->take(false));
   }
 }
 
-void frame_receiver::narrow(credit_window& credits) noexcept {
-  if (borrows_) {
-    const auto needed =
-        static_cast<std::uint8_t>(std::max(credits.outstanding(), credit_window::least_window));
+void frame_receiver::evict() {
+  while (large_ && !large_->parts.empty()) {
+    large_->parts.front().move_to_heap();
+  }
+}
+
+void frame_receiver::widen(std::uint16_t wanted) noexcept {
+  if (shared_ && wanted > window_) {
+    window_ += static_cast<std::uint16_t>(shared_->borrow(wanted - window_));
+  }
+}
+
+void frame_receiver::narrow(std::uint16_t outstanding) noexcept {
+  if (shared_) {
+    const std::uint16_t needed = std::max(outstanding, least_window());
     shared_->give_back(std::exchange(window_, needed) - needed);
-    credits.resize(window_);
   }
 }
 

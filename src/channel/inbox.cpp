@@ -3,210 +3,328 @@
 #include <utility>
 
 namespace rdmasio::detail {
+namespace {
 
-using state = message_batch::state;
+offered_message* as_offer(large_message& any) noexcept {
+  return any.is_offer() ? &static_cast<offered_message&>(any) : nullptr;
+}
+
+}  // namespace
 
 inbox::inbox(channel_link& link)
-    : link_(link), pool_(link.engine().service<node_pool<waiter>>()), rendezvous_(link) {}
+    : link_(link), pool_(link.engine().service<node_pool<receive_waiter>>()) {}
 
 inbox::~inbox() {
-  while (!batches_.empty()) {
-    batches_.pop().discard();
+  if (offers_) {
+    offers_->match(entries_, waiting_, true);
+  }
+  while (!entries_.empty()) {
+    if (inbox_entry& first = entries_.pop(); first.is_large) {
+      delete &static_cast<large_message&>(first);
+    } else {
+      frame_part::discarder()(&static_cast<frame_part&>(first));
+    }
   }
 }
 
-void inbox::add(message_batch& arrived) noexcept {
-  batches_.push(arrived);
-  if (arrived.what == state::offered) {
-    last_offer_ = &arrived;
+// ---- The peer's frames. The protocol has checked that each one is in its turn. ----
+
+void inbox::begin_message(std::size_t size) {
+  unfinished_ = new large_message(size, false);
+  entries_.push(*unfinished_);
+}
+
+void inbox::continue_message(frame_part::pointer part) noexcept {
+  unfinished_->add(std::move(part));
+  unfinished_ = unfinished_->has_arrived() ? nullptr : unfinished_;
+}
+
+void inbox::on_abandonment() noexcept { std::exchange(unfinished_, nullptr)->is_withdrawn = true; }
+
+void inbox::on_offer(std::uint32_t id, const offer_ranges& ranges, transfer_queue& transfers) {
+  if (!offers_) {
+    offers_ = std::make_unique<incoming_offers>(link_, transfers);
+  }
+  auto added = std::make_unique<offered_message>(id, ranges);
+  offers_->add(*added);
+  entries_.push(*added.release());
+}
+
+void inbox::on_fragment(std::uint32_t id, frame_part::pointer part) noexcept {
+  if (offered_message* const offer = offers_->find(id)) {
+    offer->add(std::move(part));
   }
 }
 
-/// The protocol allows a withdrawal only for the last offer, while that is unfinished.
-void inbox::on_withdrawal() noexcept {
-  if (rendezvous_.is_active() && &batches_.front() == last_offer_) {
-    rendezvous_.on_withdrawal();
-  } else {
-    last_offer_->what = state::withdrawn;
+void inbox::on_withdrawal(std::uint32_t id) noexcept {
+  if (offered_message* const offer = offers_ ? offers_->find(id) : nullptr) {
+    offer->is_withdrawn = true;
+    offer->drop_parts();
   }
 }
+
+// ---- The application ----
 
 void inbox::wait(message_operation& op) {
-  waiter& added = pool_.take();
+  receive_waiter& added = pool_.take();
   added.op = &op;
   added.destination.reset();
   waiting_.push(added);
 }
 
 void inbox::wait(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice) {
-  waiter& added = pool_.take();
+  receive_waiter& added = pool_.take();
   added.op = &op;
   added.destination = bytes;
   added.slice = slice;
   waiting_.push(added);
 }
 
-inline void inbox::hand_over_message() {
-  waiter& next = waiting_.pop();
-  auto& op = static_cast<message_operation&>(*next.op);
-  // The old `message` is empty, so it needs no destructor call.
-  std::construct_at(&std::get<0>(op.results), take());
-  link_.engine().complete(op);
-  pool_.give_back(next);
+std::optional<message> inbox::try_take() {
+  std::optional<message> next;
+  attempt([&] {
+    serve();  // It drops what was withdrawn.
+    if (entries_.empty() || !waiting_.empty()) {
+      return;
+    }
+    if (!entries_.front().is_large) {
+      static_cast<frame_part&>(entries_.front()).prepare_to_hand_over();
+      next = take();
+    } else if (auto& first = static_cast<large_message&>(entries_.front()); first.has_arrived()) {
+      next = first.take();
+      pop_large();
+    }
+  });
+  return next;
 }
 
-void inbox::serve() {
-  while (!waiting_.empty() && !waiting_.front().destination && is_ready() && !drops_) {
-    hand_over_message();
-  }
-  while (!batches_.empty() && (rendezvous_.is_active() ? advance_rendezvous() : advance_first())) {
-  }
-  if (batches_.empty() && (ending_ || link_.protocol.control().peer_has_closed())) [[unlikely]] {
-    while (!waiting_.empty()) {
-      finish_first_waiter(link_.protocol.control().peer_has_closed() ? asio::error::eof : ending_);
+[[gnu::noinline]] void inbox::serve_all() {
+  do {
+    if (offers_) [[unlikely]] {
+      offers_->match(entries_, waiting_, drops_);
     }
+    if (cancelled_ != 0) [[unlikely]] {
+      settle_cancellations();
+    }
+  } while (!entries_.empty() && advance());
+  while (entries_.empty() && is_over() && !waiting_.empty()) {
+    finish(waiting_.front(), link_.protocol.control().peer_has_closed() ? asio::error::eof : ending_);
   }
 }
 
-/// The `advance_` functions return whether they made progress.
-bool inbox::advance_rendezvous() {
-  if (must_leave_destination()) {
-    return false;
-  }
-  if (link_.protocol.control().peer_has_closed()) {
-    rendezvous_.on_withdrawal();  // A message that has fully arrived is still delivered.
-  }
-  rendezvous_.advance();
-  if (!rendezvous_.is_over()) {
-    return false;
-  }
-  message_batch& first = batches_.front();
-  const bool is_whole = rendezvous_.is_whole();
-  first.what = is_whole && !receives_in_place_ ? state::transferred : state::withdrawn;
-  rendezvous_.finish();
-  if (std::exchange(receives_in_place_, false)) {
-    if (const error_code cancelled = waiting_.front().op->outcome; is_whole || cancelled) {
-      finish_first_waiter(is_whole ? error_code() : cancelled, is_whole ? first.next_size() : 0);
+void inbox::settle_cancellations() {
+  waiting_.for_each([this](receive_waiter& each) {
+    if (each.is_cancelled) {
+      try_to_withdraw(each);
     }
+  });
+  if (offers_) {
+    offers_->match(entries_, waiting_, drops_);
   }
-  return true;
 }
 
-bool inbox::advance_first() {
-  const state what = batches_.front().what;
-  const bool will_not_come =
-      what == state::offered && (ending_ || link_.protocol.control().peer_has_closed());
-  if (what == state::withdrawn || will_not_come) {
-    link_.protocol.release(0);
-    batches_.pop().discard();
-  } else if (drops_ && what == state::offered) {
-    // Decline the offer: the sender may be closing too, and each side would wait for the other.
-    if (link_.protocol.can_pull() && link_.may_send()) {
-      link_.send(link_.protocol.pull(0, std::nullopt));
-    }
-    return false;
-  } else if (drops_) {
+/// The `advance` functions return whether the first entry, or the first receive, is done with.
+bool inbox::advance() {
+  inbox_entry& first = entries_.front();
+  return first.is_large ? advance_large(static_cast<large_message&>(first))
+                        : advance_records(static_cast<frame_part&>(first));
+}
+
+bool inbox::advance_records(frame_part& first) {
+  if (drops_) {
     link_.protocol.control().note_dropped();
     take();
-  } else if (!waiting_.empty() &&
-             !(waiting_.front().destination && link_.engine().is_in_background())) {
-    serve_first_waiter();
-  } else {
+    return true;
+  }
+  if (waiting_.empty() || waiting_.front().is_read_into) {
     return false;
   }
-  return true;
-}
-
-void inbox::serve_first_waiter() {
-  message_batch& first = batches_.front();
-  const waiter& next = waiting_.front();
-  const std::size_t size = first.next_size();
+  receive_waiter& next = waiting_.front();
   if (!next.destination) {
-    if (is_ready()) {
-      hand_over_message();
-    } else if (const diagnostics failure =
-                   attempt([&] { rendezvous_.begin({first.make_room(), size}, {}); });
-               failure.code) {
-      finish_first_waiter(failure.code);
-    }
-  } else if (size > next.destination->size()) {
-    attempt([&] {
-      next.op->owner->record(
-          {error::message_too_long, "receive", std::string(link_.queues.device_name()),
-           fmt::format("{} bytes do not fit a destination of {}", size, next.destination->size())});
-    });
-    finish_first_waiter(error::message_too_long, size);
-  } else if (is_ready()) {
-    asio::buffer_copy(*next.destination, take().data());
-    finish_first_waiter({}, size);
-  } else {
-    rendezvous_.begin({static_cast<std::byte*>(next.destination->data()), size}, next.slice);
-    receives_in_place_ = true;
-  }
-}
-
-/// Moves the rendezvous receive from the waiter's destination to memory that the batch owns.
-/// Returns false if a memory window is still open on the destination, or allocation fails.
-bool inbox::detach_rendezvous() {
-  if (rendezvous_.is_exposed() ||
-      attempt([this] { rendezvous_.move_to(batches_.front().make_room(), !drops_); }).code) {
+    const diagnostics failure = attempt([&first] { first.prepare_to_hand_over(); });
+    failure.code ? finish(next, failure.code) : hand_over(take());
+  } else if (link_.engine().is_in_background()) {
     return false;
+  } else if (const std::size_t size = first.next_size(); !refuse_if_too_long(size)) {
+    asio::buffer_copy(*next.destination, take().data());
+    finish(next, {}, size);
   }
-  receives_in_place_ = false;
   return true;
 }
 
-/// Aborts a receive, unless the device holds its destination. Returns whether it did.
-bool inbox::withdraw(waiter& cancelled) {
-  if (receives_in_place_ && &cancelled == &waiting_.front() && !detach_rendezvous()) {
+bool inbox::advance_large(large_message& first) {
+  if (offered_message* const offer = as_offer(first); offer != nullptr && offer->read != nullptr) {
+    receive_waiter& reader = *offer->reader;
+    if (!offers_->finish_read(*offer)) {
+      return false;
+    }
+    finish(reader, {}, first.size());
+    link_.protocol.want_offers(true);
+    pop_large();
+    return true;
+  }
+  if (first.is_withdrawn || (is_over() && !first.has_arrived()) ||
+      (drops_ && first.has_arrived())) {
+    if (first.has_arrived() && !first.is_withdrawn) {
+      link_.protocol.control().note_dropped();
+    }
+    pop_large();
+    return true;
+  }
+  if (drops_) {
+    first.drop_parts();
+    release_placed(first);
     return false;
   }
-  waiting_.erase(cancelled);
+  if (waiting_.empty() || waiting_.front().is_read_into) {
+    return false;
+  }
+  const bool was_registered = waiting_.front().slice.size() != 0;
+  const bool is_done = waiting_.front().destination ? fill_destination(first) : fill_message(first);
+  if (first.is_delivered) {
+    if (first.size() >= least_zero_copy_size) {
+      link_.protocol.want_offers(was_registered && link_.queues.limits().reads);
+    }
+    pop_large();
+  } else {
+    release_placed(first);
+  }
+  return is_done;
+}
+
+bool inbox::fill_destination(large_message& first) {
+  receive_waiter& next = waiting_.front();
+  if (link_.engine().is_in_background()) {
+    return false;
+  }
+  if (refuse_if_too_long(first.size())) {
+    return true;
+  }
+  if (first.is_assembled_here()) {
+    first.assemble();
+    if (first.has_arrived()) {
+      asio::buffer_copy(*next.destination, first.take().data());
+    }
+  } else {
+    first.place_in(static_cast<std::byte*>(next.destination->data()));
+  }
+  first.is_delivered = first.has_arrived();
+  if (first.is_delivered) {
+    finish(next, {}, first.size());
+  }
+  return first.is_delivered;
+}
+
+/// A message that stays in its buffers holds its budget until it is whole, so it must fit the half
+/// of the budget that the peer is sure to have.
+bool inbox::fill_message(large_message& first) {
+  const diagnostics failure = attempt([&] {
+    if (first.has_arrived()) {
+      hand_over(first.take());
+      first.is_delivered = true;
+    } else if (!first.can_stay() ||
+               first.size() + message_overhead > link_.protocol.receive_budget().size() / 2) {
+      first.assemble();
+    }
+  });
+  if (failure.code) {
+    finish(waiting_.front(), failure.code);
+  }
+  return first.is_delivered || failure.code;
+}
+
+bool inbox::refuse_if_too_long(std::size_t size) {
+  receive_waiter& next = waiting_.front();
+  const std::size_t room = next.destination.value_or(asio::mutable_buffer()).size();
+  if (size <= room) {
+    return false;
+  }
+  attempt([&] {
+    next.op->owner->record({error::message_too_long, "receive",
+                            std::string(link_.queues.device_name()),
+                            fmt::format("{} bytes do not fit a destination of {}", size, room)});
+  });
+  finish(next, error::message_too_long, size);
+  return true;
+}
+
+/// The bytes of an offer take no budget.
+void inbox::release_placed(const large_message& first) noexcept {
+  if (!first.is_offer()) {
+    const auto placed = static_cast<std::uint32_t>(first.placed());
+    link_.protocol.receive_budget().release(placed - std::exchange(released_of_first_, placed));
+  }
+}
+
+void inbox::pop_large() noexcept {
+  const std::unique_ptr<large_message> first(&static_cast<large_message&>(entries_.pop()));
+  first->drop_parts();
+  release_placed(*first);
+  link_.protocol.receive_budget().release(message_overhead);
+  released_of_first_ = 0;
+  unfinished_ = unfinished_ == first.get() ? nullptr : unfinished_;
+  if (offered_message* const offer = as_offer(*first)) {
+    offers_->remove(*offer);
+  }
+}
+
+// ---- Ending receives ----
+
+/// Aborts a receive, unless the device holds its destination, or there is no memory for the part of
+/// a message that is in it.
+bool inbox::try_to_withdraw(receive_waiter& cancelled) {
+  if (cancelled.is_read_into) {
+    return false;
+  }
+  if (&cancelled == &waiting_.front() && cancelled.destination && !drops_ && !entries_.empty() &&
+      entries_.front().is_large) {
+    auto& first = static_cast<large_message&>(entries_.front());
+    const auto* const earlier = static_cast<const std::byte*>(cancelled.destination->data());
+    if (first.placed() != 0 && !first.is_withdrawn && !first.is_assembled_here() &&
+        (link_.engine().is_in_background() || attempt([&] { first.assemble(earlier); }).code)) {
+      return false;
+    }
+  }
   finish(cancelled, asio::error::operation_aborted);
   return true;
 }
 
+void inbox::withdraw(receive_waiter& cancelled) {
+  cancelled_ += std::exchange(cancelled.is_cancelled, true) ? 0U : 1U;
+  if (cancelled.is_read_into) {
+    offers_->match(entries_, waiting_, drops_);
+  }
+  try_to_withdraw(cancelled);
+}
+
 bool inbox::cancel(operation& op) {
-  waiter* const found = waiting_.find(op);
+  receive_waiter* const found = waiting_.find(op);
   if (found != nullptr) {
     withdraw(*found);
   }
   return found != nullptr;
 }
 
-bool inbox::cancel_all() {
-  waiting_.for_each([this](waiter& each) {
-    if (!withdraw(each)) {
-      each.op->outcome = asio::error::operation_aborted;
-    }
-  });
-  return !waiting_.empty();
-}
-
-bool inbox::exposes_borrowed_memory() const noexcept {
-  if (!receives_in_place_ || !rendezvous_.is_exposed()) {
-    return false;
+void inbox::cancel_all() {
+  // All are marked first, so that no read is started for one that is about to go.
+  for (receive_waiter& each : waiting_) {
+    cancelled_ += std::exchange(each.is_cancelled, true) ? 0U : 1U;
   }
-  const memory_slice& destination = waiting_.front().slice;
-  return destination.size() == 0 || internals::region_of(destination)->is_borrowed;
+  waiting_.for_each([this](receive_waiter& each) { withdraw(each); });
 }
 
 void inbox::on_ended(const error_code& cause) {
   ending_ = cause;
-  rendezvous_.on_ended();
   serve();
 }
 
-void inbox::finish_first_waiter(const error_code& outcome, std::size_t size) {
-  waiter& done = waiting_.pop();
+void inbox::finish(receive_waiter& done, const error_code& outcome, std::size_t size) {
+  waiting_.erase(done);
   if (done.destination) {
     static_cast<sized_operation*>(done.op)->results = {size};
   }
-  finish(done, outcome);
-}
-
-void inbox::finish(waiter& done, const error_code& outcome) {
   link_.engine().complete(*done.op, outcome);
+  cancelled_ -= std::exchange(done.is_cancelled, false) ? 1U : 0U;
   done.slice = {};
   pool_.give_back(done);
 }

@@ -4,221 +4,267 @@
 #include <boost/assert.hpp>
 #include <utility>
 
+#include "verbs/region_state.hpp"
+
 namespace rdmasio::detail {
 namespace {
 
-/// The most zero-copy work requests in flight. It bounds the buffers that one channel takes from
-/// the frame pool, and the work that a ping has to wait behind.
-constexpr std::uint64_t max_zero_copy_requests = 16;
-constexpr std::uint32_t largest_write = 256 * 1024;
+/// A message is not cut into parts smaller than this because the budget or a frame is nearly full.
+constexpr std::size_t least_part = 256;
+
+/// In large frames, a message above this size is split in order to fill a frame.
+constexpr std::size_t most_kept_whole = 1024;
+
+bool was_taken(const outgoing_message& message) noexcept {
+  return message.now > outgoing_message::stage::offered && message.answer == frame_kind::taken;
+}
 
 }  // namespace
 
-outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> frames, deferred_task& owner)
+outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> frames)
     : link_(link),
-      frame_pool_(std::move(frames)),
-      pool_(link.engine().service<node_pool<entry>>()) {
-  waiter_.task = &owner;
-}
+      writer_(link, std::move(frames)),
+      pool_(link.engine().service<node_pool<outgoing_message>>()) {}
 
 std::byte* outbox::find_place(std::size_t size, bool is_alone) {
   channel_protocol& protocol = link_.protocol;
-  if (size > protocol.eager_limit() || !protocol.has_budget_for(size) || owes_withdrawal_) {
+  if (!waiting_.empty() || size + message_overhead > protocol.send_budget().left() ||
+      owes_abandonment_ || link_.ordered_posted != link_.ordered_started) {
     return nullptr;
   }
-  if (has_open_frame()) {
-    const std::size_t start =
-        sizeof(frame_header) + ((frame_end_ - sizeof(frame_header) + 7) / 8 * 8);
-    if (const std::size_t end = start + record::prefix_size + size; end <= protocol.frame_size()) {
-      // The padding would otherwise show the peer what another channel last had in this buffer.
-      std::fill(frame_.data() + frame_end_, frame_.data() + start, std::byte{0});
-      protocol.charge(size);
-      ++frame_count_;
-      frame_end_ = end;
-      return record::begin_at(frame_.data() + start, size);
-    }
-    if (!flush()) {
+  std::byte* place = nullptr;
+  if (writer_.is_open()) {
+    if (!writer_.is_open_for(frame_kind::messages) || !writer_.fits_record(size)) {
       return nullptr;
     }
-    link_.work.post();
-    frame_pool_->prepare_for_streaming();
-  }
-  const std::size_t end = frame_overhead + size;
-  if (is_alone && link_.work.goes_inline(end) && link_.may_send()) {
-    protocol.charge(size);
-    std::byte* const whole = link_.work.copied({}, end);
-    const frame_header header = protocol.messages(1);
-    std::memcpy(whole, &header, sizeof header);
-    return record::begin_at(whole + sizeof header, size);
-  }
-  frame_ = frame_pool_->take(waiter_);
-  if (frame_.size() == 0) {
+  } else if (is_alone && link_.work.goes_inline(frame_overhead + size) && link_.may_send()) {
+    place = link_.work.copied({}, frame_overhead + size);
+  } else if (size > protocol.eager_limit() ||
+             !writer_.open(frame_kind::messages, 0, is_alone ? size : frame_writer::unknown_size) ||
+             !writer_.fits_record(size)) {
     return nullptr;
   }
-  protocol.charge(size);
-  frame_count_ = 1;
-  frame_end_ = end;
-  return record::begin_at(frame_.data() + sizeof(frame_header), size);
-}
-
-bool outbox::can_post_zero_copy() const noexcept {
-  return link_.is_up() && link_.last_mark - link_.queues.reached_mark() < max_zero_copy_requests;
-}
-
-/// Posts the chain after every half of `max_zero_copy_requests`, so that the device is busy while
-/// the next half is copied.
-std::uint64_t outbox::next_mark() {
-  BOOST_ASSERT(can_post_zero_copy());
-  if (link_.last_mark % (max_zero_copy_requests / 2) == 0) {
-    link_.work.post();
+  protocol.send_budget().charge(size + message_overhead);
+  note_sent();
+  if (place == nullptr) {
+    writer_.begin_record(size);
+    return writer_.append(size);
   }
-  return ++link_.last_mark;
+  const frame_header header = protocol.data(frame_kind::messages, 1);
+  std::memcpy(place, &header, sizeof header);
+  return record::begin_at(place + sizeof header, size);
 }
 
-void outbox::send_frame(const memory_slice& buffer, std::size_t size) {
-  if (link_.work.goes_inline(size)) {
-    std::memcpy(link_.work.copied({}, size), buffer.data(), size);
-  } else {
-    link_.work.zero_copy({}, buffer, {buffer.data(), size}, next_mark());
-  }
-}
-
-/// Sends the open frame if it can. Returns true if no frame is open afterwards.
-[[gnu::noinline]] bool outbox::flush() {
-  if (has_open_frame() && link_.may_send() && can_post_zero_copy()) {
-    const frame_header header = link_.protocol.messages(std::exchange(frame_count_, 0));
-    std::memcpy(frame_.data(), &header, sizeof header);
-    send_frame(std::exchange(frame_, {}), frame_end_);
-  }
-  return !has_open_frame();
-}
-
-bool outbox::settle_withdrawal() {
-  if (owes_withdrawal_ && link_.may_send()) {
-    link_.send(link_.protocol.withdraw());
-    owes_withdrawal_ = false;
-  }
-  return !owes_withdrawal_;
+void outbox::enqueue(outgoing_message& added, send_operation& op, std::size_t size,
+                     bool is_registered) {
+  added.op = &op;
+  added.size = added.left = size;
+  added.after_transfers = link_.ordered_started;
+  added.may_offer = is_registered && size >= least_zero_copy_size &&
+                    added.sources.size() <= most_offer_ranges &&
+                    link_.queues.limits().memory_windows;
+  waiting_.push(added);
 }
 
 [[gnu::noinline]] void outbox::serve_all() {
-  while (!finishing_.empty() && link_.has_reached(finishing_.front().zero_copy_end)) {
-    entry& done = finishing_.pop();
-    finish(done, done.op->outcome);
-  }
   if (link_.protocol.control().peer_has_closed()) [[unlikely]] {
     while (!waiting_.empty()) {
-      retire_first(asio::error::broken_pipe);
+      retire(waiting_, waiting_.front(), asio::error::broken_pipe);
     }
   }
+  offered_.for_each([this](outgoing_message& each) { advance_offer(each); });
   const bool may_read_buffers = !link_.engine().is_in_background();
-  while (settle_withdrawal() && !waiting_.empty() && may_read_buffers &&
+  while (settle_abandonment() && !waiting_.empty() && may_read_buffers &&
          advance(waiting_.front())) {
   }
-  flush();
+  while (!finishing_.empty() && link_.has_reached(finishing_.front().zero_copy_end)) {
+    outgoing_message& done = finishing_.pop();
+    finish(done, done.op->outcome);
+  }
 }
 
-/// Returns whether it made progress.
-bool outbox::advance(entry& first) {
-  if (first.size > link_.protocol.eager_limit()) {
-    return advance_large(first);
+bool outbox::settle_abandonment() {
+  if (owes_abandonment_ && writer_.flush() && link_.may_send()) {
+    link_.send(link_.protocol.abandon());
+    owes_abandonment_ = false;
   }
-  std::byte* const place = find_place(first.size, false);
-  if (place != nullptr) {
-    copy_out(first, place, first.size);
-    retire_first({});
-  }
-  return place != nullptr;
+  return !owes_abandonment_;
 }
 
-bool outbox::advance_large(entry& first) {
-  channel_protocol& protocol = link_.protocol;
-  if (!first_is_offered_) {
-    first_is_offered_ = flush() && link_.may_send() && protocol.has_budget_for(0);
-    if (first_is_offered_) {
-      link_.send(protocol.offer(static_cast<std::uint32_t>(first.size)));
+/// Returns whether the message has left `waiting_`.
+bool outbox::advance(outgoing_message& first) {
+  if (first.now == stage::unsent) {
+    if (link_.ordered_posted < first.after_transfers) {
+      return false;
     }
-    return first_is_offered_;
+    if (first.may_offer && link_.protocol.peer_takes_offers()) {
+      if (const bool is_offered = offer(first); is_offered || first.may_offer) {
+        return is_offered;
+      }
+    }
+    if (!begin_record(first)) {
+      return false;
+    }
   }
-  if (protocol.offer_was_declined() || !protocol.is_offering()) {
-    retire_first(protocol.is_offering() ? asio::error::broken_pipe : error_code());
-    return true;
-  }
-  const std::optional<channel_protocol::request>& asked = protocol.asked();
-  if (!asked) {
+  if (!write_bytes(first, frame_kind::messages)) {
     return false;
   }
-  if (!asked->window) {
-    return push_fragment(first, asked->length);
-  }
-  if (asked->length != 0) {
-    return push_write(first, asked->length);
-  }
-  if (!link_.may_send()) {
-    return false;
-  }
-  link_.send(protocol.written());
+  note_sent();
+  retire(waiting_, first, {});
   return true;
 }
 
-bool outbox::push_fragment(entry& from, std::uint32_t most) {
-  if (!link_.may_send() || !can_post_zero_copy()) {
+/// Sends the open frame, and posts it at once, so that the device works while the next is copied.
+bool outbox::finish_frame() {
+  const bool is_sent = writer_.flush();
+  if (is_sent && link_.can_send) {
+    link_.work.post();
+  }
+  return is_sent;
+}
+
+bool outbox::begin_record(outgoing_message& first) {
+  byte_budget& budget = link_.protocol.send_budget();
+  const std::size_t eager_limit = link_.protocol.eager_limit();
+  const auto start_of = [&first](std::size_t most_whole) {
+    return first.size <= most_whole ? first.size : std::min(first.size, least_part);
+  };
+  if (start_of(eager_limit) + message_overhead > budget.left()) {
     return false;
   }
-  const memory_slice buffer = frame_pool_->take(waiter_);
-  if (buffer.size() == 0) {
-    return false;
+  const std::size_t needed = start_of(writer_.is_large() ? most_kept_whole : eager_limit);
+  if (!writer_.is_open_for(frame_kind::messages) ||
+      (!writer_.fits_record(needed) && !writer_.is_empty())) {
+    const std::size_t expected = first.size != 0 && first.next_slice(least_zero_copy_size).size() != 0 ? 0 : frame_writer::unknown_size;
+    if (!finish_frame() || !writer_.open(frame_kind::messages, 0, expected)) {
+      return false;
+    }
   }
-  const auto size = static_cast<std::uint32_t>(
-      std::min<std::size_t>(most, link_.protocol.frame_size() - sizeof(frame_header)));
-  const frame_header header = link_.protocol.fragment(size);
-  std::memcpy(buffer.data(), &header, sizeof header);
-  copy_out(from, buffer.data() + sizeof header, size);
-  send_frame(buffer, sizeof header + size);
+  budget.charge(message_overhead);
+  writer_.begin_record(first.size);
+  first.now = stage::begun;
   return true;
 }
 
-bool outbox::push_write(entry& from, std::uint32_t most) {
-  if (!can_post_zero_copy()) {
+/// Goes on with a record, or with the fragments of a pulled offer. Returns whether that is done.
+bool outbox::write_bytes(outgoing_message& from, frame_kind kind) {
+  byte_budget& budget = link_.protocol.send_budget();
+  const bool is_record = kind == frame_kind::messages;
+  const bool may_lend = from.size >= least_zero_copy_size;
+  if (!is_record && !finish_frame()) {
     return false;
   }
-  while (from.pieces[from.next_piece].bytes.size() == 0) {
-    ++from.next_piece;
+  while (from.left != 0) {
+    const std::size_t allowed = is_record ? std::min<std::size_t>(from.left, budget.left()) : from.left;
+    if (allowed < std::min(from.left, least_part)) {
+      return false;
+    }
+    if (!writer_.is_open_for(kind)) {
+      const bool lends = may_lend && link_.queues.limits().max_slices > 1 &&
+                         from.next_slice(link_.protocol.next_frame_size()).size() != 0;
+      if (!finish_frame() || !writer_.open(kind, is_record ? 0 : from.offer, lends ? 0 : frame_writer::unknown_size)) {
+        return false;
+      }
+    }
+    // Only bytes that fill the frame go without a copy. The peer then has the message in one piece.
+    std::size_t count = writer_.room_for_slice();
+    if (const memory_slice lent =
+            may_lend && count <= allowed && link_.may_send() ? from.next_slice(count) : memory_slice();
+        lent.size() != 0) {
+      is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
+      from.zero_copy_end = writer_.flush_with(lent);
+      from.skip(count);
+    } else {
+      count = std::min(allowed, writer_.room());
+      is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
+      from.copy_out(writer_.append(count), count);
+      if (writer_.room() == 0 && !finish_frame()) {
+        break;
+      }
+    }
   }
-  if (piece& next = from.pieces[from.next_piece]; next.region.size() != 0) {
-    const auto size =
-        static_cast<std::uint32_t>(std::min<std::size_t>({next.bytes.size(), most, largest_write}));
-    from.zero_copy_end = next_mark();
-    link_.work.zero_copy({link_.protocol.write(size)}, next.region, {next.bytes.data(), size},
-                         from.zero_copy_end);
-    next.bytes += size;
-    return true;
-  }
-  const memory_slice buffer = frame_pool_->take(waiter_);
-  if (buffer.size() == 0) {
+  return from.left == 0;
+}
+
+/// Returns false if it has to wait, or clears `may_offer` as well if windows or locked memory are
+/// short. That is no error, because a record always works.
+bool outbox::offer(outgoing_message& first) {
+  channel_protocol& protocol = link_.protocol;
+  if (!writer_.flush() || !link_.may_send() || !protocol.offers().can_open() ||
+      protocol.send_budget().left() < message_overhead) {
     return false;
   }
-  const auto size = static_cast<std::uint32_t>(std::min<std::size_t>(most, buffer.size()));
-  copy_out(from, buffer.data(), size);
-  link_.work.zero_copy({link_.protocol.write(size)}, buffer, {buffer.data(), size}, next_mark());
+  boost::container::static_vector<std::shared_ptr<ibv_mr>, most_offer_ranges> regions;
+  const diagnostics failure = attempt([&] {
+    for (const outgoing_message::source& each : first.sources) {
+      regions.push_back(each.region.size() <= window_state::largest ? bindable_region(each.region)
+                                                                    : nullptr);
+    }
+    first.may_offer = std::ranges::count(regions, nullptr) == 0;
+    spare_windows_.reserve(most_offers * most_offer_ranges);
+    while (first.may_offer && spare_windows_.size() < regions.size()) {
+      spare_windows_.push_back(window_state::allocate(link_.queues));
+    }
+    if (first.may_offer) {
+      first.offer = protocol.offers().open(static_cast<std::uint32_t>(first.size));
+    }
+  });
+  first.may_offer &= !failure.code;
+  if (!first.may_offer) {
+    return false;
+  }
+  offer_ranges ranges;
+  for (std::size_t i = 0; i < regions.size(); ++i) {
+    window_state& window = *first.windows.emplace_back(std::move(spare_windows_.back()));
+    spare_windows_.pop_back();
+    window.bind(first.sources[i].region, std::move(regions[i]), remote_access::read);
+    ranges.push_back(window.remote());
+  }
+  link_.send(protocol.offer(ranges));
+  first.now = stage::offered;
+  offered_.push(waiting_.pop());
   return true;
 }
 
-void outbox::copy_out(entry& from, std::byte* place, std::size_t size) noexcept {
-  for (asio::mutable_buffer left(place, size); left.size() != 0;) {
-    asio::const_buffer& next = from.pieces[from.next_piece].bytes;
-    const std::size_t count = asio::buffer_copy(left, next);
-    left += count;
-    next += count;
-    from.next_piece += next.size() == 0 ? 1U : 0U;
+void outbox::on_answer(frame_kind answer, std::uint32_t offer) noexcept {
+  const auto found = std::ranges::find(offered_, offer, &outgoing_message::offer);
+  if (found != offered_.end()) {
+    found->answer = answer;
+    found->now = stage::answered;
+    has_lost_message_ |= answer == frame_kind::declined && !found->is_cancelled;
   }
 }
 
-/// Completes the first send, as soon as the device has finished with its memory.
-void outbox::retire_first(const error_code& outcome) {
-  BOOST_ASSERT(!waiting_.empty());
-  entry& done = waiting_.pop();
-  owes_withdrawal_ |= std::exchange(first_is_offered_, false) && link_.protocol.is_offering();
+void outbox::advance_offer(outgoing_message& offered) {
+  if (offered.now == stage::answered && link_.is_up()) {
+    for (const window_state::pointer& each : offered.windows) {
+      each->invalidate(offered.zero_copy_end = ++link_.last_mark);
+    }
+    offered.now = stage::pulled;
+    if (offered.answer == frame_kind::taken) {
+      retire(offered_, offered, {});
+      return;
+    }
+    if (offered.answer == frame_kind::declined || offered.is_cancelled) {
+      retire(offered_, offered,
+             offered.is_cancelled ? asio::error::operation_aborted : asio::error::broken_pipe);
+      return;
+    }
+  }
+  if (offered.now == stage::pulled && !link_.engine().is_in_background() &&
+      write_bytes(offered, frame_kind::fragment)) {
+    note_sent();
+    retire(offered_, offered, {});
+  }
+}
+
+/// Completes a send as soon as the device has finished with its memory.
+void outbox::retire(queue& from, outgoing_message& done, const error_code& outcome) {
+  from.erase(done);
+  if (done.now == stage::begun) {
+    owes_abandonment_ = done.left != 0;
+    done.now = stage::unsent;
+  }
   has_lost_message_ |= outcome == asio::error::broken_pipe;
   if (link_.has_reached(done.zero_copy_end)) {
     finish(done, outcome);
@@ -228,79 +274,104 @@ void outbox::retire_first(const error_code& outcome) {
   }
 }
 
-/// Stops a send that is in `waiting_`. If the device still reads its memory, it moves to
-/// `finishing_`.
-void outbox::withdraw(entry& unsent) {
-  if (&unsent == &waiting_.front()) {
-    // Its last piece may have been posted since the last `serve`.
-    const bool has_left = first_is_offered_ && !link_.protocol.is_offering();
-    retire_first(has_left ? error_code() : asio::error::operation_aborted);
-  } else {
-    waiting_.erase(unsent);
-    finish(unsent, asio::error::operation_aborted);
-  }
-}
-
-bool outbox::cancel(operation& op) {
-  entry* const unsent = waiting_.find(op);
-  entry* const found = unsent != nullptr ? unsent : finishing_.find(op);
-  if (found == nullptr || !link_.has_reached(found->zero_copy_end)) {
-    return found != nullptr;
-  }
-  if (unsent != nullptr) {
-    withdraw(*unsent);
-  } else {
-    finishing_.erase(*found);
-    finish(*found, op.outcome);
-  }
-  return true;
-}
-
-bool outbox::cancel_all() {
-  while (!waiting_.empty()) {
-    withdraw(waiting_.front());
-  }
-  finishing_.for_each([this](entry& each) {
-    if (link_.has_reached(each.zero_copy_end)) {
-      finishing_.erase(each);
-      finish(each, each.op->outcome);
-    } else {
-      each.op->outcome = asio::error::operation_aborted;
+void outbox::withdraw(queue& from, outgoing_message& cancelled) {
+  cancelled_ += std::exchange(cancelled.is_cancelled, true) ? 0U : 1U;
+  if (&from == &finishing_) {
+    if (link_.has_reached(cancelled.zero_copy_end)) {
+      retire(from, cancelled, cancelled.op->outcome);
     }
-  });
-  return !finishing_.empty();
+    return;
+  }
+  if (&from == &offered_) {
+    link_.protocol.offers().withdraw(cancelled.offer);
+  }
+  // The peer may be reading an offer until it has answered.
+  if (&from == &waiting_ || cancelled.now == stage::pulled) {
+    retire(from, cancelled, asio::error::operation_aborted);
+  }
+}
+
+bool outbox::cancel(operation& op, asio::cancellation_type type) {
+  for (queue* const each : {&waiting_, &offered_, &finishing_}) {
+    if (outgoing_message* const found = each->find(op)) {
+      // The pieces of a batch cannot be undone.
+      if (!found->batch_size || type != asio::cancellation_type::total) {
+        withdraw(*each, *found);
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+void outbox::cancel_all() {
+  for (queue* const each : {&finishing_, &offered_, &waiting_}) {
+    each->for_each([this, each](outgoing_message& message) { withdraw(*each, message); });
+  }
+}
+
+bool outbox::has_undelivered() const noexcept {
+  return has_lost_message_ || has_open_frame() || !waiting_.empty() ||
+         std::ranges::any_of(offered_, [](const outgoing_message& message) {
+           return !message.is_cancelled && !was_taken(message);
+         });
+}
+
+bool outbox::exposes_borrowed_memory() const noexcept {
+  const auto is_exposed = [](const outgoing_message& message) {
+    return !message.windows.empty() && std::ranges::any_of(message.sources, [](const auto& each) {
+      return internals::region_of(each.region)->is_borrowed;
+    });
+  };
+  return std::ranges::any_of(offered_, is_exposed) || std::ranges::any_of(finishing_, is_exposed);
 }
 
 void outbox::fail_all(const error_code& cause) {
+  const auto failure_of = [&cause](const outgoing_message& message) {
+    return message.is_cancelled ? error_code(asio::error::operation_aborted) : cause;
+  };
   // A fully posted send has succeeded if the device completed it, or if the peer's close report
   // counts everything that we sent.
   const bool peer_has_all = link_.protocol.control().peer_has_all();
   while (!finishing_.empty()) {
-    entry& done = finishing_.pop();
-    const bool is_settled =
-        done.op->outcome || peer_has_all || link_.has_reached(done.zero_copy_end);
-    finish(done, is_settled ? done.op->outcome : cause);
+    outgoing_message& done = finishing_.pop();
+    const bool is_settled = done.op->outcome || peer_has_all || was_taken(done) ||
+                            link_.has_reached(done.zero_copy_end);
+    finish(done, is_settled ? done.op->outcome : failure_of(done));
   }
-  while (!waiting_.empty()) {
-    entry& unsent = waiting_.pop();
-    finish(unsent, unsent.op->outcome ? unsent.op->outcome : cause);
+  for (queue* const each : {&offered_, &waiting_}) {
+    while (!each->empty()) {
+      outgoing_message& unsent = each->pop();
+      finish(unsent, was_taken(unsent) ? error_code() : failure_of(unsent));
+    }
   }
-  frame_ = {};
-  frame_count_ = 0;
-  waiter_.unlink();
-  frame_pool_.reset();
+  spare_windows_.clear();
+  writer_.release_memory();
 }
 
-void outbox::finish(entry& done, const error_code& outcome) {
-  done.op->results = {outcome ? 0 : done.size};
+void outbox::finish(outgoing_message& done, const error_code& outcome) {
+  const bool has_all_pieces = !outcome || link_.has_reached(done.zero_copy_end);
+  done.op->results = {done.batch_size ? (has_all_pieces ? *done.batch_size : done.pieces_done)
+                                      : (outcome ? 0 : done.size)};
   link_.engine().complete(*done.op, outcome);
+  cancelled_ -= done.is_cancelled ? 1U : 0U;
+  for (window_state::pointer& each : done.windows) {
+    each->forget_range();
+    if (spare_windows_.size() < spare_windows_.capacity()) {
+      spare_windows_.push_back(std::move(each));
+    }
+  }
   recycle(done);
 }
 
-void outbox::recycle(entry& unused) noexcept {
-  unused.pieces.clear();
-  unused.next_piece = 0;
+void outbox::recycle(outgoing_message& unused) noexcept {
+  unused.sources.clear();
+  unused.windows.clear();
+  unused.next_source = 0;
   unused.zero_copy_end = 0;
+  unused.batch_size.reset();
+  unused.now = stage::unsent;
+  unused.is_cancelled = false;
   pool_.give_back(unused);
 }
 

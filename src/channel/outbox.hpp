@@ -1,10 +1,11 @@
 #pragma once
 
-#include <boost/container/small_vector.hpp>
 #include <span>
+#include <vector>
 
 #include "channel/channel_link.hpp"
-#include "channel/frame_pool.hpp"
+#include "channel/frame_writer.hpp"
+#include "channel/outgoing_message.hpp"
 #include "verbs/node_pool.hpp"
 
 namespace rdmasio::detail {
@@ -12,120 +13,128 @@ namespace rdmasio::detail {
 inline asio::const_buffer bytes_of(asio::const_buffer buffer) noexcept { return buffer; }
 inline asio::const_buffer bytes_of(const memory_slice& slice) noexcept { return slice.buffer(); }
 
-/// The sending half of a channel. Eager messages are batched in one open frame. A large message is
-/// offered, and blocks later ones until the peer has pulled it.
+/// The sending half of a channel. Messages go in order, as records in frames: small ones share a
+/// frame, and large ones span several. A large one in registered memory may instead be offered for
+/// the peer to read, and later messages do not wait for that.
 class outbox {
  public:
   using send_operation = operation_for<std::size_t>;
 
-  outbox(channel_link& link, std::shared_ptr<frame_pool> frames, deferred_task& owner);
+  outbox(channel_link& link, std::shared_ptr<frame_pool> frames);
   outbox(const outbox&) = delete;
   outbox& operator=(const outbox&) = delete;
   ~outbox() = default;
 
-  /// `Piece` is a buffer or a slice. `is_alone` means that the caller flushes right after this
-  /// message, so it need not wait for others to share its frame.
+  /// Sends a small message at once if it can. `Piece` is a buffer or a slice. `is_alone` means that
+  /// the caller flushes right after this message, so it need not wait for others to share its frame.
   template <class Piece>
-  void send(send_operation& op, std::span<const Piece> pieces, std::size_t size, bool is_alone) {
-    std::byte* const place = waiting_.empty() ? find_place(size, is_alone) : nullptr;
-    if (place != nullptr) {
-      gather(place, pieces);
-      op.results = {size};
-      link_.engine().complete(op);
-      return;
+  bool try_send(send_operation& op, std::span<const Piece> pieces, std::size_t size,
+                bool is_alone) {
+    std::byte* place = find_place(size, is_alone);
+    if (place == nullptr) {
+      return false;
     }
-    entry& added = pool_.take();
+    for (const Piece& each : pieces) {
+      const asio::const_buffer bytes = bytes_of(each);
+      place = std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), place);
+    }
+    op.results = {size};
+    link_.engine().complete(op);
+    return true;
+  }
+
+  /// Queues a message of any size.
+  template <class Piece>
+  outgoing_message& add(send_operation& op, std::span<const Piece> pieces, std::size_t size) {
+    outgoing_message& added = pool_.take();
     try {
       for (const Piece& each : pieces) {
-        added.pieces.emplace_back(each);
+        if (each.size() != 0) {
+          added.sources.emplace_back(each);
+        }
       }
     } catch (...) {
       recycle(added);
       throw;
     }
-    added.op = &op;
-    added.size = size;
-    waiting_.push(added);
+    enqueue(added, op, size, std::is_same_v<Piece, memory_slice>);
+    return added;
   }
 
-  /// Appends what can be sent to the link's work chain, and completes the finished sends.
+  /// Appends what can be sent to the link's work chain, and completes the finished sends. The last
+  /// frame stays open.
   void serve() {
-    if (!is_drained() || !finishing_.empty() || owes_withdrawal_) {
+    if (has_waiting() || !finishing_.empty() || owes_abandonment_) {
       serve_all();
     }
   }
 
+  /// Returns true if no frame is open afterwards.
+  bool flush() { return writer_.flush(); }
+
+  /// `answer` is `taken`, `declined` or `pull`.
+  void on_answer(frame_kind answer, std::uint32_t offer) noexcept;
+
   /// These are for `socket_protocol`'s cancelling. The first returns whether `op` is here. A send
-  /// stays pending while the device reads its memory.
-  bool cancel(operation& op);
-  bool cancel_all();
+  /// stays pending while a device may read its memory.
+  bool cancel(operation& op, asio::cancellation_type type);
+  void cancel_all();
+  [[nodiscard]] bool has_cancelled() const noexcept { return cancelled_ != 0; }
+
+  /// Whether a window is open on memory that the library did not allocate.
+  [[nodiscard]] bool exposes_borrowed_memory() const noexcept;
 
   /// Completes every send. Call when the QP is gone.
   void fail_all(const error_code& cause);
 
   /// Whether a frame holds messages whose sends have completed, but is not posted yet.
-  [[nodiscard]] bool has_open_frame() const noexcept { return frame_count_ != 0; }
-  [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty(); }
-  [[nodiscard]] bool is_drained() const noexcept { return !has_open_frame() && waiting_.empty(); }
-  [[nodiscard]] bool has_lost_message() const noexcept { return has_lost_message_; }
+  [[nodiscard]] bool has_open_frame() const noexcept { return writer_.is_open(); }
+  [[nodiscard]] bool is_busy() const noexcept { return writer_.is_busy(); }
+  [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty() || !offered_.empty(); }
+  [[nodiscard]] bool is_drained() const noexcept { return !has_open_frame() && !has_waiting(); }
 
- private:
-  struct piece {
-    explicit piece(asio::const_buffer unregistered) : bytes(unregistered) {}
-    explicit piece(const memory_slice& slice) : bytes(slice.buffer()), region(slice) {}
+  /// Whether a message would be lost, or has been, if the peer took no more.
+  [[nodiscard]] bool has_undelivered() const noexcept;
 
-    asio::const_buffer bytes;
-    memory_slice region;
-  };
-
-  struct entry : queue_hook, wait_hook {
-    send_operation* op = nullptr;
-    boost::container::small_vector<piece, 2> pieces;
-    std::size_t size = 0;
-    // Earlier pieces are sent, and this one is trimmed to its unsent bytes.
-    std::size_t next_piece = 0;
-    std::uint64_t zero_copy_end = 0;  // The mark until which the device uses the caller's memory.
-  };
-
-  template <class Piece>
-  static void gather(std::byte* place, std::span<const Piece> pieces) noexcept {
-    for (const Piece& each : pieces) {
-      const asio::const_buffer bytes = bytes_of(each);
-      place = std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), place);
-    }
+  /// Whether the peer has yet to say that its application took a send that has completed.
+  [[nodiscard]] bool has_unconfirmed() const noexcept {
+    const byte_budget& budget = link_.protocol.send_budget();
+    return confirmed_at_ - budget.released() - 1 < budget.held();
   }
 
-  /// Where an eager message's bytes go, or null if it has to wait or is large.
+ private:
+  using queue = operation_queue<outgoing_message>;
+  using stage = outgoing_message::stage;
+
+  /// Where all of a message's bytes go, or null if it has to wait or be split.
   std::byte* find_place(std::size_t size, bool is_alone);
+  void enqueue(outgoing_message& added, send_operation& op, std::size_t size, bool is_registered);
+  void note_sent() noexcept { confirmed_at_ = link_.protocol.send_budget().charged(); }
   void serve_all();
-  bool flush();
-  bool settle_withdrawal();
-  bool advance(entry& first);
-  bool advance_large(entry& first);
-  bool push_fragment(entry& from, std::uint32_t most);
-  bool push_write(entry& from, std::uint32_t most);
-  void send_frame(const memory_slice& buffer, std::size_t size);
-  std::uint64_t next_mark();
-  [[nodiscard]] bool can_post_zero_copy() const noexcept;
-  static void copy_out(entry& from, std::byte* place, std::size_t size) noexcept;
-  void withdraw(entry& unsent);
-  void retire_first(const error_code& outcome);
-  void finish(entry& done, const error_code& outcome);
-  void recycle(entry& unused) noexcept;
+  bool settle_abandonment();
+  bool advance(outgoing_message& first);
+  bool begin_record(outgoing_message& first);
+  bool write_bytes(outgoing_message& from, frame_kind kind);
+  bool finish_frame();
+  bool offer(outgoing_message& first);
+  void advance_offer(outgoing_message& offered);
+  void withdraw(queue& from, outgoing_message& cancelled);
+  void retire(queue& from, outgoing_message& done, const error_code& outcome);
+  void finish(outgoing_message& done, const error_code& outcome);
+  void recycle(outgoing_message& unused) noexcept;
 
   channel_link& link_;
-  std::shared_ptr<frame_pool> frame_pool_;
-  frame_pool::waiter waiter_;
-  node_pool<entry>& pool_;
-  operation_queue<entry> waiting_;
+  frame_writer writer_;
+  node_pool<outgoing_message>& pool_;
+  queue waiting_;
+  queue offered_;
   // Sends that are fully posted or have failed, while the device still uses their memory.
-  operation_queue<entry> finishing_;
+  queue finishing_;
+  std::vector<window_state::pointer> spare_windows_;
 
-  memory_slice frame_;
-  std::size_t frame_end_ = 0;
-  std::uint32_t frame_count_ = 0;
-  bool first_is_offered_ = false;
-  bool owes_withdrawal_ = false;
+  std::uint32_t confirmed_at_ = 0;  // The peer releases this much by taking every completed send.
+  std::uint32_t cancelled_ = 0;
+  bool owes_abandonment_ = false;
   bool has_lost_message_ = false;
 };
 

@@ -206,7 +206,7 @@ bool stream_core::cancel_waiting(direction<Buffer>& way, operation& op) {
   return entry != nullptr;
 }
 
-void stream_core::cancel_transfer(operation& op) {
+void stream_core::cancel_transfer(operation& op, asio::cancellation_type /*type*/) {
   if (!cancel_waiting(reads_, op)) {
     cancel_waiting(writes_, op);
   }

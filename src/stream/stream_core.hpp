@@ -58,7 +58,7 @@ class stream_core final : public socket_protocol {
   bool take_arrivals() override { return link_.take_arrivals(); }
   void serve() override;
   void stop_input() override;
-  void cancel_transfer(operation& op) override;
+  void cancel_transfer(operation& op, asio::cancellation_type type) override;
   bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;

@@ -62,10 +62,9 @@ class credit_window {
   }
 
   [[nodiscard]] std::uint16_t window() const noexcept { return window_; }
-  void resize(std::uint16_t window) noexcept {
-    BOOST_ASSERT(window >= outstanding());
-    window_ = window;
-  }
+
+  /// A smaller window takes effect as the peer uses the credits that it has.
+  void resize(std::uint16_t window) noexcept { window_ = window; }
 
  private:
   static std::uint16_t difference(std::uint16_t a, std::uint16_t b) noexcept {

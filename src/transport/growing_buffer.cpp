@@ -53,7 +53,7 @@ void growing_buffer::grow(std::size_t wanted) {
 
 void growing_buffer::watch() {
   total_at_tick_ = total_;
-  tick_.set(engine_, idle_limit, [this] { on_tick(); });
+  tick_.set(engine_, growth_idle_limit, [this] { on_tick(); });
 }
 
 void growing_buffer::on_tick() noexcept {

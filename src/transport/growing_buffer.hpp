@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <rdmasio/memory_region.hpp>
@@ -21,9 +20,6 @@ namespace rdmasio::detail {
 /// with the last slice of it.
 class growing_buffer final : private growth_holder {
  public:
-  /// A window that has not been filled once in this time is given back.
-  static constexpr std::chrono::milliseconds idle_limit{500};
-
   struct plan {
     std::size_t starting_window = 0;
     std::size_t least_region = 0;

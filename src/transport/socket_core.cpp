@@ -72,16 +72,6 @@ void socket_core::refuse_unusable(std::string_view step) const {
        is_open() ? "" : "it is closed");
 }
 
-void socket_core::require_queues(std::string_view step) {
-  if (!connection_.can_post()) [[unlikely]] {
-    process_events();
-  }
-  if (!connection_.can_post()) [[unlikely]] {
-    fail(connection_.current() < state::greeting ? asio::error::not_connected : code_for_sends(),
-         step, queues().device_name());
-  }
-}
-
 // ---- The handshake ----
 
 void socket_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
@@ -432,10 +422,9 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
   // An acceptor's cancellation must lose no client, and that accept waits only for our own device.
   const bool is_acceptors = accepts_in_background_ && connection_.is_handshake_operation(op);
   if (!is_acceptors && !connection_.cancel(op, type)) {
-    protocol_->cancel_transfer(op);
+    protocol_->cancel_transfer(op, type);
     if (op.owner != nullptr && is_terminal(type)) {
-      op.outcome = asio::error::operation_aborted;
-      abort_for_cancel();
+      or_abort([this] { protocol_->limit_cancellations(); });
     }
   }
   serve_later();
@@ -444,8 +433,11 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
 void socket_core::cancel_all() {
   const bool was_closing = connection_.abort_waits();
   connection_.cancel_handshake();
-  if (protocol_->cancel_transfers() || was_closing) {
+  const bool device_holds_memory = protocol_->cancel_transfers();
+  if (was_closing) {
     abort_for_cancel();
+  } else if (device_holds_memory) {
+    or_abort([this] { protocol_->limit_cancellations(); });
   }
   serve_later();
 }

@@ -88,9 +88,6 @@ class socket_core final : public core, private connection_owner {
   [[nodiscard]] error_code code_for_sends() const noexcept { return connection_.code_for_sends(); }
   [[noreturn]] void refuse_unusable(std::string_view step) const;
 
-  /// Throws unless the application can post one-sided work now.
-  void require_queues(std::string_view step);
-
   /// An rsocket peer answers neither pings nor a close.
   void note_rsocket_peer() noexcept { peer_is_rsocket_ = true; }
 
@@ -116,6 +113,7 @@ class socket_core final : public core, private connection_owner {
     return connection_.has_handshake_operation();
   }
   void abort(diagnostics cause);
+  void abort_for_cancel();
 
   /// Runs `step`, and ends the connection if it throws. This is for work that follows an
   /// operation's completion, and so has no operation to fail.
@@ -163,7 +161,6 @@ class socket_core final : public core, private connection_owner {
   void greet(std::chrono::milliseconds pause);
   void schedule_keepalive();
   void on_keepalive_tick();
-  void abort_for_cancel();
   bool abort_operations();
   bool close_in_background(bool may_wait = true);
   void update_work();

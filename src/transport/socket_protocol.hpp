@@ -39,12 +39,15 @@ class socket_protocol {
   /// has not read.
   virtual void stop_input() = 0;
 
-  /// Aborts `op`, unless the device holds its memory. Then `op` stays pending.
-  virtual void cancel_transfer(operation& op) = 0;
+  /// Aborts `op`, unless a device holds its memory. Then `op` stays pending until that lets go.
+  virtual void cancel_transfer(operation& op, asio::cancellation_type type) = 0;
 
   /// Aborts every transfer. Returns whether the device holds the memory of some, which end as
   /// aborted when it lets go.
   virtual bool cancel_transfers() = 0;
+
+  /// A cancelled transfer has stayed pending. The protocol ends the connection if that lasts.
+  virtual void limit_cancellations() {}
 
   /// The QP is gone: completes every operation, and releases what is of no more use.
   virtual void on_ended() = 0;

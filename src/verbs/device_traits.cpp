@@ -48,6 +48,7 @@ void apply_siw(device_traits& traits) {
   traits.keeps_unsignalled_pages = traits.garbles_empty_reads = true;
   traits.close_fails_current_send = traits.needs_mapping_guard = true;
   traits.early_data_fails_connect = true;
+  traits.ignores_iova = true;  // siw_reg_user_mr
   traits.depths_in_reply = reply_depths::swapped;
 }
 

@@ -86,6 +86,8 @@ struct device_traits {
   bool retries_on_processor = false;
   /// A memory window exposes its whole MR, whatever range it was bound to.
   bool window_opens_region = false;
+  /// Peers reach an MR at its virtual address, whatever address it was registered with.
+  bool ignores_iova = false;
 
   // ---- Polling and flushing ----
 

@@ -67,11 +67,11 @@ void subtract(std::size_t& total, std::size_t size) noexcept { total -= std::min
 
 }  // namespace
 
-locked_bytes::locked_bytes(std::size_t size) noexcept : size_(size) {
+locked_bytes::locked_bytes(std::size_t size, bool is_growth) noexcept : size_(size) {
   memory_account& books = account();
   const std::scoped_lock held(books.mutex);
   books.locked += size;
-  if (books.locked > books.high_water()) {
+  if (!is_growth && books.locked > books.high_water()) {
     begin_recall(books);
   }
 }
@@ -85,14 +85,15 @@ locked_bytes::~locked_bytes() {
   }
 }
 
-growth_share::growth_share(std::size_t least, std::size_t wanted) {
+growth_share::growth_share(std::size_t least, std::size_t wanted, reach how_far) {
   const std::size_t stated = locked_memory_limit().value_or(no_limit);
   memory_account& books = account();
   const std::scoped_lock held(books.mutex);
   const bool is_refusal_recent = std::chrono::steady_clock::now() < books.refusal_expiry;
   books.limit = std::min(stated, is_refusal_recent ? books.refused_at : no_limit);
+  const std::size_t ceiling = how_far == reach::up_to_limit ? books.limit : books.high_water();
   while (wanted >= least && (books.grown + wanted > std::min(books.limit / 4, most_growth) ||
-                             books.locked + wanted > books.high_water())) {
+                             books.locked + wanted > ceiling)) {
     wanted /= 2;
   }
   size_ = wanted >= least ? wanted : 0;
@@ -108,7 +109,7 @@ void note_refused_lock(std::size_t size) noexcept {
   memory_account& books = account();
   const std::scoped_lock held(books.mutex);
   if (books.locked != 0) {
-    books.refused_at = books.locked + std::min(size, no_limit - books.locked);
+    books.refused_at = books.locked - 1 + std::min(size, no_limit - books.locked);
     books.refusal_expiry = std::chrono::steady_clock::now() + refusal_lifetime;
   }
   begin_recall(books);

@@ -1,16 +1,21 @@
 // The process's account of locked memory, and the share of it that growing windows may take.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 
 #include "core/io_engine.hpp"
 
 namespace rdmasio::detail {
 
-/// Counts a registration while it exists. One that leaves little of the limit recalls the growth.
+/// Growth that has not been filled once in this time is given back.
+inline constexpr std::chrono::milliseconds growth_idle_limit{500};
+
+/// Counts a registration while it exists. One that leaves little of the limit recalls the growth,
+/// unless it `is_growth` itself.
 class locked_bytes {
  public:
-  explicit locked_bytes(std::size_t size) noexcept;
+  locked_bytes(std::size_t size, bool is_growth) noexcept;
   locked_bytes(const locked_bytes&) = delete;
   locked_bytes& operator=(const locked_bytes&) = delete;
   ~locked_bytes();
@@ -22,8 +27,12 @@ class locked_bytes {
 /// A part of the budget for growth, which is a quarter of the limit and at most 256 MiB.
 class growth_share {
  public:
+  /// Only memory that is free again once the device has sent it may come from the last quarter of
+  /// the limit. Other growth takes a peer's answer to recall.
+  enum class reach : bool { below_high_water, up_to_limit };
+
   /// Takes `wanted`, halved as often as it must be. The size is zero if that is below `least`.
-  growth_share(std::size_t least, std::size_t wanted);
+  growth_share(std::size_t least, std::size_t wanted, reach how_far = reach::below_high_water);
   growth_share(const growth_share&) = delete;
   growth_share& operator=(const growth_share&) = delete;
   ~growth_share();

@@ -1,10 +1,13 @@
+#include <fcntl.h>
+#include <sys/random.h>
+
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <optional>
 #include <rdmasio/memory_region.hpp>
 
+#include "core/unique_descriptor.hpp"
 #include "verbs/growth_budget.hpp"
 #include "verbs/internals.hpp"
 #include "verbs/locked_memory.hpp"
@@ -25,6 +28,8 @@ struct source {
   std::optional<dma_buf> exported{};
   std::shared_ptr<void> pages{};  // Null for the caller's own memory.
   bool defers_release = false;
+  std::shared_ptr<growth_share> growth{};
+  std::optional<std::uint64_t> iova{};  // The address for peers, if it is not that of `data`.
 };
 
 source source_of(asio::mutable_buffer memory) {
@@ -74,7 +79,7 @@ unsigned native_flags(const device_state& device, const source& memory, memory_o
 ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
                         const device_state& owner) {
   const std::string_view device = owner.name();
-  const auto address = std::bit_cast<std::uintptr_t>(memory.data);
+  const std::uint64_t address = memory.iova.value_or(std::bit_cast<std::uintptr_t>(memory.data));
   if (const std::optional<dma_buf>& range = memory.exported) {
     if (ibv_mr* const native = ibv_reg_dmabuf_mr(&domain, range->offset, range->size, address,
                                                  range->fd, static_cast<int>(flags))) {
@@ -97,6 +102,23 @@ ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
   return check(native, registering_memory, device);
 }
 
+/// What it takes to register a part of a dma-buf again, once the caller has closed its descriptor.
+struct kept_dma_buf {
+  kept_dma_buf(const dma_buf& range, const std::byte* first)
+      : descriptor(fcntl(range.fd, F_DUPFD_CLOEXEC, 0), "keep the descriptor of a dma-buf"),
+        offset(range.offset),
+        data(first) {}
+
+  [[nodiscard]] dma_buf part(const memory_slice& slice) const noexcept {
+    return {descriptor.get(), offset + static_cast<std::uint64_t>(slice.data() - data),
+            slice.size()};
+  }
+
+  unique_descriptor descriptor;
+  std::uint64_t offset;
+  const std::byte* data;
+};
+
 struct region_state final : registration {
   region_state(std::shared_ptr<domain_state> in, const source& memory,
                const std::shared_ptr<ibv_mr>& registered, unsigned native_access)
@@ -106,13 +128,17 @@ struct region_state final : registration {
         flags(native_access),
         counted(memory.exported || (flags & IBV_ACCESS_ON_DEMAND) != 0
                     ? 0
-                    : in_whole_pages(memory.size, page_kind::normal)) {
+                    : in_whole_pages(memory.size, page_kind::normal),
+                memory.growth != nullptr) {
     domain = owner.get();
     local_key = registered->lkey;
     remote_key = registered->rkey;
     is_host_memory = memory.is_host_memory;
     is_writable = memory.is_writable;
     is_borrowed = memory.pages == nullptr;
+    if (memory.exported && !memory.iova) {
+      exported.emplace(*memory.exported, memory.data);
+    }
   }
 
   void retire() const noexcept override { delete this; }
@@ -123,6 +149,7 @@ struct region_state final : registration {
   revocable native;
   unsigned flags;
   locked_bytes counted;
+  std::optional<kept_dma_buf> exported;
 };
 
 const region_state* state_of(const memory_slice& slice) {
@@ -135,8 +162,8 @@ memory_region region_over(const std::shared_ptr<domain_state>& domain, const sou
   const device_state& device = *domain->device();
   const std::shared_ptr<ibv_pd> parent = domain->native();
   const unsigned flags = native_flags(device, memory, options);
-  std::shared_ptr<ibv_mr> registered =
-      own<ibv_dereg_mr>(register_native(*parent, memory, flags, device), parent, memory.pages);
+  std::shared_ptr<ibv_mr> registered = own<ibv_dereg_mr>(
+      register_native(*parent, memory, flags, device), parent, memory.pages, memory.growth);
   if (memory.defers_release) {
     registered = with_deferred_release(std::move(registered));
   }
@@ -159,6 +186,15 @@ source new_memory(const device_state& device, std::size_t size, memory_options o
   return memory;
 }
 
+/// One of 2^41 addresses. It keeps the offset of `data` in a huge page, so that the device can go
+/// on using large pages.
+std::uint64_t unguessable_address_for(const std::byte* data) {
+  constexpr std::uint64_t offset_bits = (std::uint64_t{1} << 21U) - 1;
+  std::uint64_t random = 0;
+  check(getentropy(&random, sizeof random), "choose an address");
+  return ((random >> 2U) & ~offset_bits) | (std::bit_cast<std::uintptr_t>(data) & offset_bits);
+}
+
 }  // namespace
 
 memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::size_t size,
@@ -168,12 +204,9 @@ memory_region allocate_region(const std::shared_ptr<domain_state>& domain, std::
 
 memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
                                          std::size_t size, memory_options options,
-                                         std::shared_ptr<void> companion) {
+                                         std::shared_ptr<growth_share> growth) {
   source memory = new_memory(*domain->device(), size, options);
-  if (companion) {
-    memory.pages = std::make_shared<std::array<std::shared_ptr<void>, 2>>(
-        std::array{std::move(companion), std::move(memory.pages)});
-  }
+  memory.growth = std::move(growth);
   memory.defers_release = domain->device()->traits().commands_sleep;
   return region_over(domain, memory, options);
 }
@@ -200,6 +233,27 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
   }
   return region_over(domain, own, options);
 }
+
+granted_region register_grant(const memory_slice& range, remote_access access) {
+  const region_state& whole = *state_of(range);
+  const device_state& device = *whole.owner->device();
+  source part{.data = range.data(),
+              .size = range.size(),
+              .is_writable = whole.is_writable,
+              .is_host_memory = whole.is_host_memory};
+  if (whole.exported) {
+    part.exported = whole.exported->part(range);
+  }
+  part.iova = device.traits().ignores_iova ? std::bit_cast<std::uintptr_t>(part.data)
+                                           : unguessable_address_for(part.data);
+  const memory_options options{.access = access};
+  check_request(device, part, options);
+  memory_region region = region_over(whole.owner, part, options);
+  const remote_buffer remote{*part.iova, part.size, internals::region_of(region)->remote_key};
+  return {std::move(region), remote};
+}
+
+std::shared_ptr<void> pages_of(const memory_slice& slice) { return state_of(slice)->pages; }
 
 std::shared_ptr<ibv_mr> bindable_region(const memory_slice& slice) {
   const region_state* const state = state_of(slice);

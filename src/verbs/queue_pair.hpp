@@ -81,9 +81,24 @@ class queue_pair final : private completion_sink,
   void atomic(atomic_operation& op, const atomic_transfer& what) {
     submit_atomic(link_, sends_, op, what);
   }
-  memory_window grant(const memory_slice& range, remote_access access) {
-    return window_state::grant(*this, range, access);
+  memory_window grant(const memory_slice& range, remote_access access,
+                      const window_state::key_filter& is_spent = nullptr) {
+    return window_state::grant(*this, range, access, is_spent);
   }
+
+  /// While this is set, a grant's requests wait for the protocol to post its next chain.
+  void hold_posts(bool holds) noexcept { holds_posts_ = holds; }
+
+  /// Throws unless the transfer can be made, whatever its size and the number of its slices.
+  /// Returns its size.
+  [[nodiscard]] std::size_t check(const detail::transfer& what,
+                                  std::span<const memory_slice> slices) const {
+    return check_in_segments(link_, what, slices);
+  }
+  void check(const detail::transfer& what, asio::const_buffer unregistered) const {
+    check_unregistered(link_, what, unregistered.size());
+  }
+
   void flush(operation& op) { sends_.flush(&op); }
   [[nodiscard]] work_chain chain() noexcept { return {link_, sends_}; }
   void post_zero_length_write() { sends_.post_zero_length_write(); }
@@ -196,6 +211,7 @@ class queue_pair final : private completion_sink,
   shared_planner planner_ = nullptr;
   object_serial serial_ = object_serial::none;
   diagnostics failed_request_;
+  bool holds_posts_ = false;
   bool halted_ = false;
   bool halt_failed_ = false;
   bool has_taken_last_receive_ = false;

@@ -9,6 +9,8 @@
 
 namespace rdmasio::detail {
 
+class growth_share;
+
 constexpr bool allows(remote_access access, remote_access wanted) noexcept {
   return (access & wanted) != remote_access::none;
 }
@@ -25,11 +27,23 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
                               memory_options options);
 
 /// New memory that lives as long as one connection, and that nothing can reach once its queue pair
-/// has stopped. Where deregistering sleeps, a helper thread does it. A `companion` is kept until the
-/// memory is deregistered.
+/// has stopped. Where deregistering sleeps, a helper thread does it. Any `growth` is given back then.
 memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
                                          std::size_t size, memory_options options,
-                                         std::shared_ptr<void> companion = nullptr);
+                                         std::shared_ptr<growth_share> growth = nullptr);
+
+/// A registration that only peers use, and the address at which they reach it.
+struct granted_region {
+  memory_region region;
+  remote_buffer remote;
+};
+
+/// Registers `range` again, for peers. Every peer in the domain can use its key, and keys are easy
+/// to guess, so it gets a random address.
+granted_region register_grant(const memory_slice& range, remote_access access);
+
+/// Keeps memory that the library has allocated, without keeping it registered.
+std::shared_ptr<void> pages_of(const memory_slice& slice);
 
 /// For buffers that are read only after a completion, so that the order of writes does not matter.
 inline constexpr memory_options with_relaxed_ordering{.relaxed_ordering = true};

@@ -43,8 +43,8 @@ struct send_request : queue_hook, wait_hook {
   operation* op = nullptr;
   ibv_send_wr native{};
   ibv_sge element{};
-  boost::container::small_vector<ibv_sge, 1> elements;
-  boost::container::small_vector<boost::intrusive_ptr<const registration>, 1> regions;
+  boost::container::small_vector<ibv_sge, 2> elements;
+  boost::container::small_vector<boost::intrusive_ptr<const registration>, 2> regions;
   std::array<std::byte, max_unregistered_size> payload{};
 };
 

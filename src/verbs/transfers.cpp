@@ -135,13 +135,35 @@ void use_slices(send_request& request, std::span<const memory_slice> slices, std
   sends.submit(request);
 }
 
-void submit_unregistered(queue_link& link, send_queue& sends, transfer_operation* op,
-                         const transfer& what, asio::const_buffer unregistered) {
-  const std::size_t size = unregistered.size();
+std::size_t check_in_segments(const queue_link& link, const transfer& what,
+                              std::span<const memory_slice> slices) {
+  std::size_t size = 0;
+  for (const memory_slice& slice : slices) {
+    if (slice.size() != 0 && internals::region_of(slice)->domain != link.domain.get()) {
+      link.refuse_foreign(slice, name_of(what.what));
+    }
+    size += slice.size();
+  }
+  if (what.what == verb::read) {
+    require_reads(link, "read");
+    link.require_writable(slices, "read");
+    return std::min<std::size_t>(size, what.target.size);
+  }
+  check_outgoing(link, what, size);
+  return size;
+}
+
+void check_unregistered(const queue_link& link, const transfer& what, std::size_t size) {
   if (size > max_unregistered_size) {
     refuse_unregistered(link, name_of(what.what), size);
   }
   check_outgoing(link, what, size);
+}
+
+void submit_unregistered(queue_link& link, send_queue& sends, transfer_operation* op,
+                         const transfer& what, asio::const_buffer unregistered) {
+  const std::size_t size = unregistered.size();
+  check_unregistered(link, what, size);
   const bool goes_inline = size <= sends.inline_size();
   if (!goes_inline) {
     sends.register_bounce_buffers();

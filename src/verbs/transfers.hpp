@@ -20,6 +20,12 @@ void submit_unregistered(queue_link& link, send_queue& sends, transfer_operation
 void submit_atomic(queue_link& link, send_queue& sends, atomic_operation& op,
                    const atomic_transfer& what);
 
+/// The checks alone. The first is for a transfer that will be cut into work requests of one slice
+/// each, and returns its size.
+std::size_t check_in_segments(const queue_link& link, const transfer& what,
+                              std::span<const memory_slice> slices);
+void check_unregistered(const queue_link& link, const transfer& what, std::size_t size);
+
 inline void use_payload(send_request& request, std::size_t size) noexcept {
   request.element.addr = std::bit_cast<std::uintptr_t>(request.payload.data());
   request.element.length = static_cast<std::uint32_t>(size);

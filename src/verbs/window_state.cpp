@@ -20,11 +20,6 @@ void check_grant(const queue_link& link, const memory_slice& range, remote_acces
   if (internals::region_of(range)->domain != link.domain.get()) {
     link.refuse_foreign(range, granting);
   }
-  if (!is_host_memory(range)) {
-    fail(error::not_supported, granting, link.device_name(),
-         "device memory, such as a dma-buf, takes no window; register it with remote access "
-         "instead");
-  }
   if (allows(access, remote_access::atomic) && !link.traits->atomics) {
     fail(error::not_supported, granting, link.device_name(),
          std::string(link.traits->why_no_atomics));
@@ -49,7 +44,7 @@ window_state::pointer window_state::allocate(queue_pair& queues) {
 }
 
 memory_window window_state::grant(queue_pair& queues, const memory_slice& range,
-                                  remote_access access) {
+                                  remote_access access, const key_filter& is_spent) {
   check_grant(queues.link_, range, access);
   pointer made;
   if (std::shared_ptr<ibv_mr> region = bindable_region(range)) {
@@ -59,22 +54,23 @@ memory_window window_state::grant(queue_pair& queues, const memory_slice& range,
                        largest));
     }
     made = allocate(queues);
-    made->bind(range, std::move(region), access);
-    queues.sends_.post_appended();
+    made->bind(range, std::move(region), access, is_spent);
+    made->post();
   } else {
-    const user_memory bytes = internals::region_of(range)->is_writable
-                                  ? user_memory(range.buffer())
-                                  : user_memory(asio::const_buffer(range.buffer()));
+    granted_region own = register_grant(range, access);
+    while (is_spent && is_spent(own.remote)) {
+      own = register_grant(range, access);
+    }
     made = new window_state(queues);
     made->range_ = range;
-    made->own_region_ = register_region(queues.link_.domain, bytes, {.access = access});
-    made->remote_ = made->own_region_.remote();
+    made->own_region_ = std::move(own.region);
+    made->remote_ = own.remote;
   }
   return internals::make<memory_window>(made.detach());
 }
 
 void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> region,
-                        remote_access access) {
+                        remote_access access, const key_filter& is_spent) {
   BOOST_ASSERT(queues_ != nullptr && native_ && region);
   BOOST_ASSERT(range.size() <= largest);
   range_ = range;
@@ -82,6 +78,9 @@ void window_state::bind(const memory_slice& range, std::shared_ptr<ibv_mr> regio
   // Providers identify the window by `rkey`, but leave it to the caller to update that field.
   native_->rkey = remote_.key;
   remote_ = {std::bit_cast<std::uintptr_t>(range.data()), range.size(), ibv_inc_rkey(remote_.key)};
+  while (is_spent && is_spent(remote_)) {
+    remote_.key = ibv_inc_rkey(remote_.key);
+  }
 
   send_request& request = queues_->sends_.new_request(send_request::kind::zero_copy, nullptr);
   request.native = {};
@@ -108,6 +107,12 @@ void window_state::invalidate(std::optional<std::uint64_t> mark) {
   queues_->sends_.append(request);
 }
 
+void window_state::post() {
+  if (!queues_->holds_posts_) {
+    queues_->sends_.post_appended();
+  }
+}
+
 void window_state::forget_range() noexcept {
   region_.reset();
   own_region_ = {};
@@ -127,7 +132,16 @@ void window_state::release_handle(window_state& self) noexcept {
   }
   const std::shared_ptr<io_engine> engine = self.engine_;
   const auto held = engine->lock();
-  const pointer last(&self, false);
+  release(pointer(&self, false));
+}
+
+window_state::pointer window_state::take_from(memory_window& handle) noexcept {
+  return {internals::state_of(handle).release(), false};
+}
+
+void window_state::release(pointer&& handle) noexcept {
+  const pointer last = std::move(handle);
+  window_state& self = *last;
   // Deallocating a window whose bind has not completed would fail that work request, and the
   // connection with it.
   const auto is_binding = [&self] { return self.queues_ != nullptr && self.references > 1; };
@@ -137,7 +151,7 @@ void window_state::release_handle(window_state& self) noexcept {
   if (is_binding()) {
     attempt([&self] {
       self.invalidate(std::nullopt);
-      self.queues_->sends_.post_appended();
+      self.post();
     });
   }
 }

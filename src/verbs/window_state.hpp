@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/intrusive_ptr.hpp>
+#include <functional>
 #include <memory>
 #include <rdmasio/memory_region.hpp>
 #include <rdmasio/memory_window.hpp>
@@ -23,8 +24,13 @@ class window_state final : public registration, public tagged_hook<window_state>
   /// mlx5 refuses to post a longer bind, which would end the connection.
   static constexpr std::size_t largest = std::size_t{1} << 31U;
 
+  /// Says whether the peer would take a grant for one that has been revoked. It may say so of at
+  /// most 255 keys of one window.
+  using key_filter = std::function<bool(const remote_buffer&)>;
+
   /// See `memory_window`. Throws for refused input.
-  static memory_window grant(queue_pair& queues, const memory_slice& range, remote_access access);
+  static memory_window grant(queue_pair& queues, const memory_slice& range, remote_access access,
+                             const key_filter& is_spent);
 
   /// A type 2 window that is not bound.
   static pointer allocate(queue_pair& queues);
@@ -32,7 +38,8 @@ class window_state final : public registration, public tagged_hook<window_state>
   explicit window_state(queue_pair& queues);
 
   /// These append a request to the send queue. `region` is the `bindable_region` of `range`.
-  void bind(const memory_slice& range, std::shared_ptr<ibv_mr> region, remote_access access);
+  void bind(const memory_slice& range, std::shared_ptr<ibv_mr> region, remote_access access,
+            const key_filter& is_spent = nullptr);
   void invalidate(std::optional<std::uint64_t> mark);
 
   /// Releases the range and its MR. Called once an invalidation has completed.
@@ -44,9 +51,21 @@ class window_state final : public registration, public tagged_hook<window_state>
   /// Drops the reference of a handle. Takes the lock.
   static void release_handle(window_state& self) noexcept;
 
+  /// For a caller that holds the lock: these empty a handle, and later drop its reference.
+  static pointer take_from(memory_window& handle) noexcept;
+  static void release(pointer&& handle) noexcept;
+
   [[nodiscard]] const remote_buffer& remote() const noexcept { return remote_; }
 
+  /// Whether it is open to the peer of `queues`.
+  [[nodiscard]] bool is_of(const queue_pair& queues) const noexcept { return queues_ == &queues; }
+  [[nodiscard]] bool is_of(const io_engine& engine) const noexcept {
+    return engine_.get() == &engine;
+  }
+  [[nodiscard]] bool is_closed() const noexcept { return queues_ == nullptr; }
+
  private:
+  void post();
   void retire() const noexcept override { delete this; }
   [[nodiscard]] const registration& whole() const noexcept override { return *this; }
 

@@ -14,12 +14,13 @@ namespace rdmasio::detail {
 /// They are posted together by `post`.
 class work_chain {
  public:
-  /// A send, or with a `target` a write.
+  /// A send, or with a `target` a write or a read.
   struct destination {
     std::optional<remote_buffer> target{};
     bool has_immediate = false;
     std::uint32_t immediate = 0;
     bool may_pass_reads = false;
+    bool is_read = false;
   };
 
   work_chain(queue_link& link, send_queue& sends) : link_(link), sends_(sends) {}
@@ -44,32 +45,49 @@ class work_chain {
   /// The device uses `bytes`, which lie in `region`, until `send_queue::reached_mark` is `mark`.
   void zero_copy(const destination& to, const memory_slice& region, asio::const_buffer bytes,
                  std::uint64_t mark) {
+    marked(to, region, bytes, mark);
+  }
+
+  /// The same for a send of `head` and then `tail`. It needs a QP that takes two slices.
+  void zero_copy(const memory_slice& head, const memory_slice& tail, std::uint64_t mark) {
+    send_request& request = marked({}, head, head.buffer(), mark);
+    request.elements.assign({request.element, element_for(tail, tail.size())});
+    request.regions.push_back(internals::region_of(tail));
+    request.native.sg_list = request.elements.data();
+    request.native.num_sge = 2;
+    link_.traffic.bytes_sent += tail.size();
+  }
+
+  void post() { sends_.post_appended(); }
+
+ private:
+  send_request& marked(const destination& to, const memory_slice& region, asio::const_buffer bytes,
+                       std::uint64_t mark) {
     send_request& request = begin(send_request::kind::marked, to, bytes.size());
     request.native.send_flags = 0;
     request.element.addr = std::bit_cast<std::uintptr_t>(bytes.data());
     request.element.lkey = internals::region_of(region)->local_key;
     request.mark = mark;
     request.regions.push_back(internals::region_of(region));
+    return request;
   }
 
-  void post() { sends_.post_appended(); }
-
- private:
   send_request& begin(send_request::kind how, const destination& to, std::size_t size) {
     send_request& request = sends_.new_request(how, nullptr);
     request.may_pass_reads = to.may_pass_reads;
     ibv_send_wr& native = request.native;
     if (to.target) {
-      native.opcode = to.has_immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+      const auto write = to.has_immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+      native.opcode = to.is_read ? IBV_WR_RDMA_READ : write;
       native.imm_data = htobe32(to.immediate);
       native.wr.rdma.remote_addr = to.target->address;
       native.wr.rdma.rkey = to.target->key;
-      ++link_.traffic.writes;
+      ++(to.is_read ? link_.traffic.reads : link_.traffic.writes);
     } else {
       native.opcode = IBV_WR_SEND;
       ++link_.traffic.sends;
     }
-    link_.traffic.bytes_sent += size;
+    (to.is_read ? link_.traffic.bytes_received : link_.traffic.bytes_sent) += size;
     use_payload(request, size);
     sends_.append(request);
     return request;

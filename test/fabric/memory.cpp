@@ -81,6 +81,9 @@ ibv_mr* register_memory(ibv_pd* handle, void* start, std::size_t length, std::ui
   if (!(access & IBV_ACCESS_ON_DEMAND)) {
     if (const int error = check_pinning(start, length, locked)) return null_with(error);
   }
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  if (iova % page_size() != address % page_size()) return null_with(EINVAL);
+  if (pd->dev->rules.soft && pd->dev->is(transport::iwarp)) iova = address;  // siw_reg_user_mr
   memory_region& mr = add_region(*pd, {static_cast<std::byte*>(start), length}, iova, access);
   mr.addr = start;
   mr.locked = locked;
