@@ -7,7 +7,8 @@ add_library(rdmasio_bench_harness STATIC
   harness/command_line.cpp
   harness/meter.cpp
   harness/payload.cpp
-  harness/start_up.cpp)
+  harness/start_up.cpp
+  harness/workload.cpp)
 target_include_directories(rdmasio_bench_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(rdmasio_bench_harness PUBLIC cxx_std_20)
 rdmasio_strict_warnings(rdmasio_bench_harness)
@@ -35,6 +36,10 @@ add_executable(bench_rsocket peers/rsocket.cpp)
 target_link_libraries(bench_rsocket PRIVATE rdmasio_bench_harness RdmaCore::rdmacm)
 rdmasio_strict_warnings(bench_rsocket)
 
+add_executable(bench_describe peers/describe.cpp)
+target_link_libraries(bench_describe PRIVATE rdmasio_bench_harness)
+rdmasio_strict_warnings(bench_describe)
+
 foreach(name own_cost cancellation)
   add_executable(bench_${name} library/${name}.cpp library/still_clock.cpp)
   target_link_libraries(bench_${name} PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
@@ -45,7 +50,7 @@ endforeach()
 # Everything that `run` starts.
 add_custom_target(rdmasio_benchmarks)
 add_dependencies(rdmasio_benchmarks
-  bench_raw bench_rdmasio bench_crowd bench_rsocket bench_own_cost bench_cancellation)
+  bench_raw bench_rdmasio bench_crowd bench_rsocket bench_describe bench_own_cost bench_cancellation)
 
 find_library(RDMASIO_LIBFABRIC fabric)
 if(RDMASIO_LIBFABRIC)

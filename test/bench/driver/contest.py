@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .contestants import CONTESTANTS, CROWDS, DEVICES
+from .contestants import CONTESTANTS, CROWDS, DEVICES, SWEEP
 
 _BENCH = Path(__file__).resolve().parents[1]
 # Each match has its own port: one that Soft-iWARP has just used is still held by TCP.
@@ -30,6 +30,7 @@ class Venue:
     address: str | None = None  # of a real server
     launcher: str = ""  # starts a command on its host
     scale: int = 1
+    repeats: int = 7  # unless the command line says otherwise
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Score:
         return statistics.median(run[end][figure] for run in self.runs)
 
 
-def hold(programs, venue, scores, repeats):
+def hold(programs, venue, scores, repeats=None):
     """Fills in the scores, and returns them."""
     for score in scores:
         contestant = CONTESTANTS[score.contestant]
@@ -61,7 +62,9 @@ def hold(programs, venue, scores, repeats):
 
     # Whole rounds, so that contestants alternate and any drift reaches them all.
     present = [score for score in scores if not score.failures and not score.absence]
-    matches = present + [score for score in present if score.workload != CROWDS[-1]] * (repeats - 1)
+    runs = [(score, _runs(venue, score, repeats)) for score in present]
+    rounds = max((count for _, count in runs), default=0)
+    matches = [score for played in range(rounds) for score, count in runs if played < count]
     if matches:
         transcripts = _play(programs, venue, matches)
         for number, score in enumerate(matches):
@@ -73,17 +76,24 @@ def hold(programs, venue, scores, repeats):
     return scores
 
 
+def _runs(venue: Venue, score: Score, repeats: int | None) -> int:
+    if score.workload == CROWDS[-1]:
+        return 1
+    return repeats or (1 if venue.counts and score.workload in SWEEP else venue.repeats)
+
+
 def _processor_seconds(venue, score):
     if not venue.counts:
         return 60
-    return int(score.workload) // 100 if score.workload in CROWDS else 3
+    return int(score.workload) // 100 if score.workload in CROWDS else 5
 
 
 def _plan_line(programs, venue, number, score):
     contestant = CONTESTANTS[score.contestant]
     address = venue.address or DEVICES[score.device]
     fields = [number, _processor_seconds(venue, score), address, programs / contestant.program]
-    fields += [*contestant.options, "@SIDE", "@ADDRESS", _FIRST_PORT + number, score.workload]
+    fields += [option.format(programs=programs) for option in contestant.options]
+    fields += ["@SIDE", "@ADDRESS", _FIRST_PORT + number, score.workload]
     if score.workload not in CROWDS:
         fields += [score.waiting, venue.scale]
     return "\t".join(map(str, fields))

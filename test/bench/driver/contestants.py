@@ -10,9 +10,16 @@ DEVICES = {"soft-roce": "ROCE_ADDR", "soft-iwarp": "IWARP_ADDR"}
 
 VERBS = ("ping-pong", "send", "write", "read")
 SOCKETS = ("ping-pong", "64B", "64KiB", "1MiB")
-NEAR_EAGER_LIMIT = ("2KiB", "8KiB", "32KiB")
+FLOWS = (
+    *(f"{1 << power}B" for power in range(6, 10)),
+    *(f"{1 << power}KiB" for power in range(10)),
+    *(f"{1 << power}MiB" for power in range(5)),
+)
+# The sizes that only complete the sweep. To save time they are played on Soft-RoCE alone, and once.
+SWEEP = tuple(size for size in FLOWS if size not in SOCKETS)
+LARGE = ("64KiB", "1MiB")
 CROWDS = ("500", "5000")
-WORKLOADS = tuple(dict.fromkeys(VERBS + SOCKETS + NEAR_EAGER_LIMIT + CROWDS))
+WORKLOADS = tuple(dict.fromkeys(VERBS + FLOWS + CROWDS))
 
 _PEERS = Path(__file__).resolve().parents[1] / "peers"
 
@@ -20,7 +27,7 @@ _PEERS = Path(__file__).resolve().parents[1] / "peers"
 @dataclass(frozen=True)
 class Contestant:
     program: str | Path  # in the build folder, unless it is absolute
-    options: tuple[str, ...]
+    options: tuple[str, ...]  # in which {programs} stands for the build folder
     workloads: tuple[str, ...]
     spins: tuple[str, ...] = ()  # its ways of waiting, other than sleeping
     needs_roce: bool = False
@@ -37,12 +44,12 @@ CONTESTANTS = {
     "raw": Contestant("bench_raw", (), VERBS),
     "raw-asio": Contestant("bench_raw", ("--asio",), VERBS),
     "connection": Contestant("bench_rdmasio", ("connection",), VERBS, _BOTH),
-    "rsocket": Contestant("bench_rsocket", (), SOCKETS, ("busy",)),
+    "rsocket": Contestant("bench_rsocket", (), SOCKETS + SWEEP, ("busy",)),
     "stream": Contestant("bench_rdmasio", ("stream",), SOCKETS, _BOTH),
     "ucx": Contestant(
         _PEERS / "ucx",
-        (),
-        SOCKETS,
+        ("{programs}/bench_describe",),
+        SOCKETS + SWEEP,
         ("busy",),
         needs_roce=True,
         optional="put ucx_perftest on the PATH, or name it in RDMASIO_UCX_PERFTEST",
@@ -50,9 +57,8 @@ CONTESTANTS = {
     "libfabric": Contestant(
         "bench_libfabric", (), SOCKETS, ("busy",), needs_roce=True, optional="install libfabric-dev"
     ),
-    "channel": Contestant("bench_rdmasio", ("channel",), SOCKETS, _BOTH),
-    "eager": Contestant("bench_rdmasio", ("eager",), NEAR_EAGER_LIMIT, needs_roce=True),
-    "offered": Contestant("bench_rdmasio", ("offered",), NEAR_EAGER_LIMIT, needs_roce=True),
+    "channel": Contestant("bench_rdmasio", ("channel",), SOCKETS + SWEEP, _BOTH),
+    "slices": Contestant("bench_rdmasio", ("slices",), LARGE),
     "cmtime": Contestant(_PEERS / "cmtime", (), CROWDS, needs_roce=True),
     "connections": Contestant("bench_crowd", ("connection",), CROWDS[:1]),
     "channels": Contestant("bench_crowd", ("channel",), CROWDS),

@@ -1,8 +1,10 @@
 """Turns scores into the rows of the table, each with its target if it has one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .contestants import CROWDS, LIBRARY, NEAR_EAGER_LIMIT
+from .contest import Score
+from .contestants import CROWDS, FLOWS, LARGE, LIBRARY
 
 # (workload, contestant, against): the most that the ratio of their costs may be on Soft-RoCE.
 _COUNTED = {
@@ -23,9 +25,10 @@ _COUNTED = {
     ("64B", "channel", "libfabric"): None,
     ("64KiB", "channel", "libfabric"): None,
     ("1MiB", "channel", "libfabric"): None,
-    **{(size, "eager", "offered"): None for size in NEAR_EAGER_LIMIT},
+    **{(size, "slices", peer): None for size in LARGE for peer in ("ucx", "libfabric")},
     ("500", "connections", "cmtime"): 1.10,
 }
+EVERY_SIZE = "Instructions per message at every size, against the cheaper of rsocket and UCX"
 _SPINNING = (("stream", "rsocket"), ("channel", "ucx"), ("channel", "libfabric"))
 _MOST_ADAPTIVE = 1.2
 _MOST_OWN_COST = {
@@ -79,7 +82,21 @@ def counted(scores):
         if allocations:
             limit = 0 if device == "soft-roce" else None
             yield Row(section, device, "heap allocations", "once warm", max(allocations), most=limit)
+    yield from _every_size(found)
     yield from _crowds(found)
+
+
+def _every_size(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:
+    for size in FLOWS:
+        ours, *peers = (found.get(("soft-roce", size, n)) for n in ("channel", "rsocket", "ucx"))
+        if not ours or not ours.cost:
+            continue
+        played = [peer for peer in peers if peer and peer.cost]
+        cheaper = min(played, key=lambda peer: peer.cost, default=None)
+        row = _compare(EVERY_SIZE, ours, cheaper, cheaper.contestant if cheaper else "a peer", 1)
+        if len(played) == 1:
+            row.remark = "the other did not play"
+        yield row
 
 
 def _pairings(found, device):

@@ -15,7 +15,7 @@ namespace {
   std::string text = reason +
                      "\narguments: server|client ADDRESS PORT WORKLOAD "
                      "[event|adaptive|busy [SCALE]]\nworkloads:";
-  for (const workload& work : workloads) {
+  for (const workload& work : all_workloads()) {
     text.append(" ").append(work.name);
   }
   throw std::invalid_argument(text);
@@ -39,7 +39,7 @@ std::uint16_t parse_number(const std::string& text) {
 }
 
 workload parse_workload(const std::string& text) {
-  for (const workload& work : workloads) {
+  for (const workload& work : all_workloads()) {
     if (work.name == text) {
       return work;
     }

@@ -15,6 +15,8 @@
 //   Each end runs the exchange for `workload::warm_up`, constructs a `meter`, runs the exchange for
 //   `workload::measured`, and stops the meter. In each phase an end numbers its messages from 0;
 //   stamp_message() writes a message and check_message() checks every one that arrives.
+//   A `stream` or `channel` warms up for `workload::growth` more messages, 32 MiB in all, so that
+//   its windows have finished growing. The peers' windows are fixed.
 //
 // Exchanges, for a phase of N = `phase::count`
 //   ping-pong  N times: the client sends message i, and the server answers with message i.
@@ -27,6 +29,7 @@
 //   read       The same, with the client reading.
 //   flow       The client sends N messages of `workload::size`, one after the other, and the server
 //              takes them one by one. It answers the last with message 0, of `message_size`.
+//              There is a flow for each power of two from `64B` to `16MiB`.
 //
 // Contestants that bring their own flow control play only ping-pong and flow, and set up as they
 // please; blocking.hpp is their main program.

@@ -1,8 +1,8 @@
 // The library as a contestant: coroutines, and default options but for the waiting.
 //
-//   bench_rdmasio connection|stream|channel|eager|offered server|client ADDRESS PORT WORKLOAD
+//   bench_rdmasio connection|stream|channel|slices server|client ADDRESS PORT WORKLOAD
 //
-// The last two are channels whose eager limit is above, or below, the workload's size.
+// The last is a channel between registered slices. Streams and channels use ordinary memory.
 #include <rdmasio/rdmasio.hpp>
 
 #include "library/exchanges.hpp"
@@ -88,12 +88,11 @@ void run(std::span<char* const> arguments) {
   } else if (layer == "channel") {
     channel link(io);
     run_explained(io, link, compete(link, command));
-  } else if (layer == "eager" || layer == "offered") {
-    channel link(io, {.eager_limit = layer == "eager" ? command.work.size : message_size});
-    run_explained(io, link, compete(link, command));
+  } else if (layer == "slices") {
+    channel link(io);
+    run_explained(io, link, compete_between_slices(link, command));
   } else {
-    throw std::invalid_argument(
-        "the first argument is connection, stream, channel, eager or offered");
+    throw std::invalid_argument("the first argument is connection, stream, channel or slices");
   }
 }
 

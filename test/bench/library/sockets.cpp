@@ -38,7 +38,17 @@ struct over_channel {
   std::vector<std::byte> bytes;
 };
 
-/// Large messages use registered memory, as the peers' do.
+struct over_channel_into_buffer {
+  auto async_put(std::size_t size) { return link.async_send(asio::buffer(bytes, size)); }
+  auto async_get(std::size_t /*size*/) { return link.async_receive(asio::buffer(bytes)); }
+  [[nodiscard]] std::span<const std::byte> arrived(std::size_t size) const {
+    return {bytes.data(), size};
+  }
+
+  channel& link;
+  std::vector<std::byte> bytes;
+};
+
 struct over_channel_registered {
   auto async_put(std::size_t size) { return link.async_send(bytes.slice(0, size)); }
   auto async_get(std::size_t /*size*/) { return link.async_receive(bytes); }
@@ -78,7 +88,7 @@ task play_server(Way& way, const workload& work, std::size_t count) {
 template <class Way>
 task play(Way& way, const command_line& command) {
   const auto run_phase = command.side == role::server ? play_server<Way> : play_client<Way>;
-  co_await run_phase(way, command.work, command.work.warm_up.count);
+  co_await run_phase(way, command.work, command.work.warm_up.count + command.work.growth);
   task measured = run_phase(way, command.work, command.work.measured.count);
   const meter running;
   co_await std::move(measured);
@@ -114,13 +124,20 @@ task compete(stream& link, const command_line& command) {
 
 task compete(channel& link, const command_line& command) {
   co_await establish(link, command);
-  if (command.work.size <= link.eager_limit()) {
+  constexpr std::size_t largest_small_message = 8 * kibibyte;
+  if (command.work.size <= largest_small_message) {
     over_channel way{link, std::vector<std::byte>(command.work.size)};
     co_await play(way, command);
   } else {
-    over_channel_registered way{link, link.domain().allocate(command.work.size)};
+    over_channel_into_buffer way{link, std::vector<std::byte>(command.work.size)};
     co_await play(way, command);
   }
+}
+
+task compete_between_slices(channel& link, const command_line& command) {
+  co_await establish(link, command);
+  over_channel_registered way{link, link.domain().allocate(command.work.size)};
+  co_await play(way, command);
 }
 
 }  // namespace rdmasio::bench
