@@ -14,6 +14,7 @@ _BENCH = Path(__file__).resolve().parents[1]
 # Each match has its own port: one that Soft-iWARP has just used is still held by TCP.
 _FIRST_PORT = 20000
 _SECONDS_TO_START = 120
+_SECOND_GUEST = "192.0.2.2"  # on Soft-RoCE
 _ENDINGS = {
     "none": "was not started",
     "124": "ran out of time",
@@ -29,6 +30,9 @@ class Venue:
     counts: bool = False  # one processor, whose clock advances a nanosecond per instruction
     address: str | None = None  # of a real server
     launcher: str = ""  # starts a command on its host
+    pair: bool = False  # two guests with a processor each
+    delay: str = ""  # of their link, each way
+    cold: bool = False  # a flow's warm-up is one message
     scale: int = 1
     repeats: int = 7  # unless the command line says otherwise
 
@@ -90,10 +94,11 @@ def _processor_seconds(venue, score):
 
 def _plan_line(programs, venue, number, score):
     contestant = CONTESTANTS[score.contestant]
-    address = venue.address or DEVICES[score.device]
+    address = venue.address or (_SECOND_GUEST if venue.pair else DEVICES[score.device])
     fields = [number, _processor_seconds(venue, score), address, programs / contestant.program]
     fields += [option.format(programs=programs) for option in contestant.options]
-    fields += ["@SIDE", "@ADDRESS", _FIRST_PORT + number, score.workload]
+    fields += ["@SIDE", "@ADDRESS", _FIRST_PORT + number]
+    fields += [score.workload + ("-cold" if venue.cold else "")]
     if score.workload not in CROWDS:
         fields += [score.waiting, venue.scale]
     return "\t".join(map(str, fields))
@@ -105,7 +110,11 @@ def _play(programs, venue, matches):
     slowdown = 10 if venue.counts else 1
     limit = _SECONDS_TO_START + slowdown * sum(_processor_seconds(venue, each) for each in matches)
     rig = [_BENCH.parent / "vm" / "run", *(["--count"] if venue.counts else [])]
-    with tempfile.NamedTemporaryFile("w", dir=programs, prefix="plan-") as plan:
+    rig += ["--pair"] if venue.pair else []
+    with (
+        tempfile.NamedTemporaryFile("w", dir=programs, prefix="plan-") as plan,
+        tempfile.TemporaryDirectory(dir=programs, prefix="meeting-") as meeting,
+    ):
         for number, score in enumerate(matches):
             print(_plan_line(programs, venue, number, score), file=plan, flush=True)
         with subprocess.Popen(
@@ -116,6 +125,8 @@ def _play(programs, venue, matches):
                 **os.environ,
                 "RDMASIO_BENCH_COUNTS": "yes" if venue.counts else "",
                 "RDMASIO_BENCH_LAUNCHER": venue.launcher,
+                "RDMASIO_BENCH_MEETING": meeting if venue.pair else "",
+                "RDMASIO_BENCH_DELAY": venue.delay,
             },
             stdout=subprocess.PIPE,
             errors="replace",
@@ -126,7 +137,7 @@ def _play(programs, venue, matches):
 def _follow(output, matches):
     transcripts = {}
     lines = before_first_match = []
-    for line in filter(None, (each.rstrip("\r\n") for each in output)):
+    for line in filter(None, (each.rstrip("\r\n").removeprefix("[1] ") for each in output)):
         word, _, number = line.partition(" ")
         if word == "match" and number.isdecimal():
             lines = transcripts[int(number)] = []

@@ -28,6 +28,7 @@ _COUNTED = {
     **{(size, "slices", peer): None for size in LARGE for peer in ("ucx", "libfabric")},
     ("500", "connections", "cmtime"): 1.10,
 }
+COUNTED = "Instructions per operation, both ends and the kernel"
 EVERY_SIZE = "Instructions per message at every size, against the cheaper of rsocket and UCX"
 _SPINNING = (("stream", "rsocket"), ("channel", "ucx"), ("channel", "libfabric"))
 _MOST_ADAPTIVE = 1.2
@@ -67,11 +68,11 @@ class Row:
 
 
 def counted(scores):
-    section = "Instructions per operation, both ends and the kernel"
+    section = COUNTED
     found = {(s.device, s.workload, s.contestant): s for s in scores}
     for device in dict.fromkeys(score.device for score in scores):
         for ours, theirs, against, most in _pairings(found, device):
-            yield _compare(section, ours, theirs, against, most if device == "soft-roce" else None)
+            yield compare(section, ours, theirs, against, most if device == "soft-roce" else None)
         allocations = [
             run[end]["allocations"]
             for score in scores
@@ -93,7 +94,7 @@ def _every_size(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:
             continue
         played = [peer for peer in peers if peer and peer.cost]
         cheaper = min(played, key=lambda peer: peer.cost, default=None)
-        row = _compare(EVERY_SIZE, ours, cheaper, cheaper.contestant if cheaper else "a peer", 1)
+        row = compare(EVERY_SIZE, ours, cheaper, cheaper.contestant if cheaper else "a peer", 1)
         if len(played) == 1:
             row.remark = "the other did not play"
         yield row
@@ -106,7 +107,7 @@ def _pairings(found, device):
             yield ours, theirs, against, most
 
 
-def _compare(section, ours, theirs, against, most):
+def compare(section, ours, theirs, against, most):
     row = Row(section, ours.device, ours.workload, ours.contestant, ours.cost, against, most=most)
     row.theirs = theirs.cost if theirs else None
     row.remark = f"{against} is missing: {theirs.absence}" if theirs and theirs.absence else ""
@@ -147,7 +148,7 @@ def timed(scores):
     yield from _spinning(scores)
 
 
-def _with_spreads(row, *both):
+def with_spreads(row, *both):
     spreads = [f"({s.spread[0]:,.0f} to {s.spread[1]:,.0f})" for s in both if s and s.cost]
     row.remark = row.remark or " against ".join(spreads)
     return row
@@ -159,7 +160,7 @@ def _sleeping(scores):
     found = {(s.device, s.workload, s.contestant): s for s in scores}
     for device in dict.fromkeys(score.device for score in scores):
         for ours, theirs, against, _ in _pairings(found, device):
-            yield _with_spreads(_compare(section, ours, theirs, against, None), ours, theirs)
+            yield with_spreads(compare(section, ours, theirs, against, None), ours, theirs)
 
 
 def _spinning(scores):
@@ -170,12 +171,12 @@ def _spinning(scores):
             continue
         if waiting == "adaptive":
             busy = found.get((device, workload, subject, "busy"))
-            row = _compare(section, ours, busy, "busy", _MOST_ADAPTIVE)
+            row = compare(section, ours, busy, "busy", _MOST_ADAPTIVE)
             row.subject += ", adaptive"
-            yield _with_spreads(row, ours, busy)
+            yield with_spreads(row, ours, busy)
         for against in (peer for name, peer in _SPINNING if (name, "busy") == (subject, waiting)):
             if theirs := found.get((device, workload, against, "busy")):
-                yield _with_spreads(_compare(section, ours, theirs, against, 1), ours, theirs)
+                yield with_spreads(compare(section, ours, theirs, against, 1), ours, theirs)
 
 
 def own(costs):

@@ -39,8 +39,13 @@ std::uint16_t parse_number(const std::string& text) {
 }
 
 workload parse_workload(const std::string& text) {
-  for (const workload& work : all_workloads()) {
+  for (workload& work : all_workloads()) {
     if (work.name == text) {
+      return work;
+    }
+    if (work.kind == exchange::flow && work.name + "-cold" == text) {
+      work.warm_up.count = 1;
+      work.growth = 0;
       return work;
     }
   }

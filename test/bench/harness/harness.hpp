@@ -29,7 +29,8 @@
 //   read       The same, with the client reading.
 //   flow       The client sends N messages of `workload::size`, one after the other, and the server
 //              takes them one by one. It answers the last with message 0, of `message_size`.
-//              There is a flow for each power of two from `64B` to `16MiB`.
+//              There is a flow for each power of two from `64B` to `16MiB`. With `-cold` after
+//              its name, every contestant's warm-up is one message.
 //
 // Contestants that bring their own flow control play only ping-pong and flow, and set up as they
 // please; blocking.hpp is their main program.
