@@ -27,8 +27,9 @@ target_link_libraries(bench_raw PRIVATE
 rdmasio_strict_warnings(bench_raw)
 
 rdmasio_add_program(bench_rdmasio library/exchanges.cpp library/main.cpp library/sockets.cpp)
+rdmasio_add_program(bench_batches library/batches.cpp)
 rdmasio_add_program(bench_crowd library/crowd.cpp)
-foreach(program bench_rdmasio bench_crowd)
+foreach(program bench_rdmasio bench_batches bench_crowd)
   target_link_libraries(${program} PRIVATE rdmasio_bench_harness)
 endforeach()
 
@@ -47,10 +48,16 @@ foreach(name own_cost cancellation)
   rdmasio_strict_warnings(bench_${name})
 endforeach()
 
+add_executable(bench_in_flight library/in_flight.cpp)
+target_include_directories(bench_in_flight PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench_in_flight PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
+rdmasio_strict_warnings(bench_in_flight)
+
 # Everything that `run` starts.
 add_custom_target(rdmasio_benchmarks)
 add_dependencies(rdmasio_benchmarks
-  bench_raw bench_rdmasio bench_crowd bench_rsocket bench_describe bench_own_cost bench_cancellation)
+  bench_raw bench_rdmasio bench_crowd bench_rsocket bench_describe bench_own_cost bench_cancellation
+  bench_batches bench_in_flight)
 
 find_library(RDMASIO_LIBFABRIC fabric)
 if(RDMASIO_LIBFABRIC)

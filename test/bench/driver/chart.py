@@ -5,7 +5,7 @@ from .targets import COUNTED, EVERY_SIZE, Row
 
 _SMALL = {"ping-pong": "64 B ping-pong", "send": "64 B sends", "64B": "64 B back to back"}
 _SIZES = {"16KiB": "16 KiB", "64KiB": "64 KiB", "1MiB": "1 MiB", "16MiB": "16 MiB"}
-_LARGE = {"write": "64 KiB writes", **_SIZES}
+_LARGE = {"write": "64 KiB writes", "write-pages": "512 pages of 32 KiB", **_SIZES}
 _PEERS = {"raw-asio": "raw verbs in Asio", "raw": "raw verbs", "rsocket": "rsocket", "ucx": "UCX"}
 _LEFT, _UNIT, _TOP, _STEP = 380, 280, 52, 24
 

@@ -18,8 +18,10 @@ FLOWS = (
 # The sizes that only complete the sweep. To save time they are played on Soft-RoCE alone, and once.
 SWEEP = tuple(size for size in FLOWS if size not in SOCKETS)
 LARGE = ("64KiB", "1MiB")
+PAGES = ("write-pages", "read-pages")
+BESIDE = ("beside-4MiB", "beside-1GiB")
 CROWDS = ("500", "5000")
-WORKLOADS = tuple(dict.fromkeys(VERBS + FLOWS + CROWDS))
+WORKLOADS = tuple(dict.fromkeys(VERBS + FLOWS + PAGES + BESIDE + CROWDS))
 
 _PEERS = Path(__file__).resolve().parents[1] / "peers"
 
@@ -41,7 +43,7 @@ class Contestant:
 
 _BOTH = ("busy", "adaptive")
 CONTESTANTS = {
-    "raw": Contestant("bench_raw", (), VERBS),
+    "raw": Contestant("bench_raw", (), VERBS + PAGES),
     "raw-asio": Contestant("bench_raw", ("--asio",), VERBS),
     "connection": Contestant("bench_rdmasio", ("connection",), VERBS, _BOTH),
     "rsocket": Contestant("bench_rsocket", (), SOCKETS + SWEEP, ("busy",)),
@@ -59,6 +61,7 @@ CONTESTANTS = {
     ),
     "channel": Contestant("bench_rdmasio", ("channel",), SOCKETS + SWEEP, _BOTH),
     "slices": Contestant("bench_rdmasio", ("slices",), LARGE),
+    "batches": Contestant("bench_batches", (), PAGES + BESIDE),
     "cmtime": Contestant(_PEERS / "cmtime", (), CROWDS, needs_roce=True),
     "connections": Contestant("bench_crowd", ("connection",), CROWDS[:1]),
     "channels": Contestant("bench_crowd", ("channel",), CROWDS),

@@ -2,12 +2,14 @@
 
 import itertools
 
+from .targets import Row
+
 _MARKS = {True: "met", False: "MISSED", None: ""}
-_LINE = "{:<11} {:<23} {:<20} {:>14}  {:<10} {:>14} {:>7} {:>8}  {:<6} {}"
+_LINE = "{:<11} {:<23} {:<20} {:>14}  {:<10} {:>14} {:>7} {:>12}  {:<6} {}"
 
 
 def render(rows, failures):
-    lines = [_LINE.format("device", "work", "ours", "", "against", "", "ratio", "at most", "", "")]
+    lines = [_LINE.format("device", "work", "ours", "", "against", "", "ratio", "target", "", "")]
     for section, members in itertools.groupby(rows, lambda row: row.section):
         lines += ["", section, *map(_line, members)]
     lines += [f"\nFAILED {failure}" for failure in failures]
@@ -20,6 +22,12 @@ def _number(value):
     return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3f}"
 
 
+def _target(row: Row) -> str:
+    if row.least is not None:
+        return f">= {_number(row.least)}"
+    return "" if row.most is None else f"<= {_number(row.most)}"
+
+
 def _line(row):
     return _LINE.format(
         row.device,
@@ -29,7 +37,7 @@ def _line(row):
         row.against,
         _number(row.theirs),
         _number(row.ratio),
-        _number(row.most),
+        _target(row),
         _MARKS[row.is_met],
         row.remark,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .contest import Score
-from .contestants import CROWDS, FLOWS, LARGE, LIBRARY
+from .contestants import BESIDE, CROWDS, FLOWS, LARGE, LIBRARY
 
 # (workload, contestant, against): the most that the ratio of their costs may be on Soft-RoCE.
 _COUNTED = {
@@ -26,12 +26,15 @@ _COUNTED = {
     ("64KiB", "channel", "libfabric"): None,
     ("1MiB", "channel", "libfabric"): None,
     **{(size, "slices", peer): None for size in LARGE for peer in ("ucx", "libfabric")},
+    ("write-pages", "batches", "raw"): 1.03,
+    ("read-pages", "batches", "raw"): None,
     ("500", "connections", "cmtime"): 1.10,
 }
 COUNTED = "Instructions per operation, both ends and the kernel"
 EVERY_SIZE = "Instructions per message at every size, against the cheaper of rsocket and UCX"
 _SPINNING = (("stream", "rsocket"), ("channel", "ucx"), ("channel", "libfabric"))
 _MOST_ADAPTIVE = 1.2
+_MOST_BESIDE = 1.5
 _MOST_OWN_COST = {
     ("connection", "callback"): 400,
     ("connection", "coroutine"): 700,
@@ -44,7 +47,7 @@ _MOST_OWN_COST = {
 
 @dataclass
 class Row:
-    """A figure of ours, alone or against another. `most` bounds the ratio, or else the figure."""
+    """A figure of ours, alone or against another. A bound is on the ratio, if there is one."""
 
     section: str
     device: str
@@ -55,6 +58,7 @@ class Row:
     theirs: float | None = None
     most: float | None = None
     remark: str = ""
+    least: float | None = None
 
     @property
     def ratio(self):
@@ -64,7 +68,9 @@ class Row:
     def is_met(self):
         """None without a target, or without the figure to compare with."""
         judged = self.ratio if self.against else self.figure
-        return None if self.most is None or judged is None else judged <= self.most
+        if judged is None or (self.most is None and self.least is None):
+            return None
+        return judged <= self.most if self.least is None else judged >= self.least
 
 
 def counted(scores):
@@ -74,16 +80,20 @@ def counted(scores):
         for ours, theirs, against, most in _pairings(found, device):
             yield compare(section, ours, theirs, against, most if device == "soft-roce" else None)
         allocations = [
-            run[end]["allocations"]
+            (run[end]["allocations"], f"{score.contestant}, {score.workload}")
             for score in scores
             if score.device == device and score.contestant in LIBRARY
             for run in score.runs
             for end in run
         ]
         if allocations:
+            worst, where = max(allocations)
             limit = 0 if device == "soft-roce" else None
-            yield Row(section, device, "heap allocations", "once warm", max(allocations), most=limit)
+            row = Row(section, device, "heap allocations", "once warm", worst, most=limit)
+            row.remark = where if worst else ""
+            yield row
     yield from _every_size(found)
+    yield from _beside(found)
     yield from _crowds(found)
 
 
@@ -98,6 +108,18 @@ def _every_size(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:
         if len(played) == 1:
             row.remark = "the other did not play"
         yield row
+
+
+def _beside(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:
+    section = "Instructions that pass in a 64-byte round trip beside queued write batches"
+    little, much = BESIDE
+    for (device, workload, name), ours in found.items():
+        theirs = found.get((device, little, name))
+        if workload == much and ours.cost:
+            most = _MOST_BESIDE if device == "soft-roce" else None
+            yield compare(section, ours, theirs, little.removeprefix("beside-"), most)
+        elif workload == little and ours.cost and (device, much, name) not in found:
+            yield Row(section, device, workload, name, ours.cost)
 
 
 def _pairings(found, device):

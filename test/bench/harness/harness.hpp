@@ -7,8 +7,9 @@
 //   1. The server listens, calls announce_listening() and accepts one reliable connection.
 //   2. Before it connects or accepts, each end posts `receive_depth` buffers of `message_size`.
 //      It posts each again after use, and may put that off for up to `receive_depth / 2` of them.
-//   3. For `write` and `read`, each end registers `bulk_memory_size` bytes, and the source of the
-//      data calls fill_bulk(). The server names its memory in the private data of its accept.
+//   3. For blocks and pages, each end registers `workload::memory_size()` bytes, and the source of
+//      the data calls fill_bulk(). The server names its memory in the private data of its accept,
+//      or on a `channel` in a message.
 //   4. Once connected, the client calls let_accept_finish(). It always sends first.
 //
 // Phases
@@ -31,9 +32,18 @@
 //              takes them one by one. It answers the last with message 0, of `message_size`.
 //              There is a flow for each power of two from `64B` to `16MiB`. With `-cold` after
 //              its name, every contestant's warm-up is one message.
+//   write-pages, read-pages
+//              N times: the client writes or reads `pages_per_batch` pages of `page_length`, with
+//              message i behind them, and the server answers with message i. Page p lies at
+//              page_offset(phase, p) on both ends.
+//   beside     A ping-pong, while the client keeps `workload::queued` bytes of write batches
+//   queued.
+//              Before the warm-up it writes the pages of both phases, so that its window has grown.
+//              After the measured phase it cancels what is queued. Only a `channel` plays this.
+//              Each round trip starts when a batch has just been replaced; that wait is not timed.
 //
-// Contestants that bring their own flow control play only ping-pong and flow, and set up as they
-// please; blocking.hpp is their main program.
+// Contestants that bring their own flow control set up as they please. The peers among them play
+// only ping-pong and flow; blocking.hpp is their main program.
 //
 // Ending
 //   The client disconnects, and the server waits for that: the two may share a processor, where

@@ -13,9 +13,8 @@ constexpr std::uint64_t word_at(std::size_t offset) {
 }
 
 void require_bulk_size(std::size_t size) {
-  if (size != bulk_memory_size) {
-    throw std::runtime_error("bulk memory has " + std::to_string(size) + " bytes instead of " +
-                             std::to_string(bulk_memory_size));
+  if (size != bulk_memory_size && size != paged_memory_size) {
+    throw std::runtime_error("no workload has " + std::to_string(size) + " bytes of bulk memory");
   }
 }
 

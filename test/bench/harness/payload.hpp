@@ -33,7 +33,7 @@ inline void check_message(std::span<const std::byte> message, std::uint64_t numb
   }
 }
 
-// Both cover every one of the `bulk_memory_size` bytes, and belong outside the measured phase.
+// Both cover every byte of `workload::memory_size()`, and belong outside the measured phase.
 void fill_bulk(std::span<std::byte> memory);
 void check_bulk(std::span<const std::byte> memory);
 

@@ -28,6 +28,14 @@ workload flow_of(std::size_t size) {
           .growth = (volume / size) - warm_up};
 }
 
+workload round_trips_beside(std::size_t queued, const char* name) {
+  return {.name = name,
+          .kind = exchange::beside,
+          .warm_up = {4, false},
+          .measured = {12, true},
+          .queued = queued};
+}
+
 }  // namespace
 
 // Each warm-up is long enough to fill the pipeline twice or go round the receive buffers.
@@ -37,6 +45,10 @@ std::vector<workload> all_workloads() {
       {"send", exchange::send, {16 * credit_interval, false}, {128 * credit_interval, true}},
       {"write", exchange::write, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
       {"read", exchange::read, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
+      {"write-pages", exchange::write_pages, {2, false}, {2, true}},
+      {"read-pages", exchange::read_pages, {2, false}, {2, true}},
+      round_trips_beside(4 * mebibyte, "beside-4MiB"),
+      round_trips_beside(kibibyte * mebibyte, "beside-1GiB"),
   };
   for (std::size_t size = message_size; size <= largest_flow; size *= 2) {
     all.push_back(flow_of(size));

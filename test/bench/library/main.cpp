@@ -56,6 +56,9 @@ asio::awaitable<void> compete(contestant& self, const command_line& command) {
   if (command.work.kind == exchange::flow) {
     throw std::invalid_argument("a connection has no flow control");
   }
+  if (command.work.is_paged()) {
+    throw std::invalid_argument("a connection has no batches");
+  }
   co_await establish(self, command);
   co_await run_phase(self, command, command.work.warm_up);
   auto measured = run_phase(self, command, command.work.measured);

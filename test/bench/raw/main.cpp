@@ -17,14 +17,16 @@ void run(std::span<char* const> arguments) {
   const bool in_asio = !arguments.empty() && std::string_view(arguments.front()) == "--asio";
   const command_line command = parse_command_line(arguments.subspan(in_asio ? 1 : 0));
   const workload& work = command.work;
-  if (work.kind == exchange::flow || command.mode != waiting::event) {
-    throw std::invalid_argument("this contestant plays no flow, and always sleeps");
+  if (work.kind == exchange::flow || work.kind == exchange::beside ||
+      command.mode != waiting::event) {
+    throw std::invalid_argument(
+        "this contestant plays neither a flow nor beside one, and always sleeps");
   }
-  const bool is_source = (work.kind == exchange::write) == (command.side == role::client);
+  const bool is_source = work.is_read() == (command.side == role::server);
 
   handshake connection(command);
   queue_pair pair(connection.id(), work);
-  if (work.is_bulk() && is_source) {
+  if (work.memory_size() != 0 && is_source) {
     fill_bulk(pair.bulk().bytes());
   }
   const remote_memory server_memory = connection.establish(pair.bulk().for_peer());
@@ -35,7 +37,7 @@ void run(std::span<char* const> arguments) {
                                      : run_blocking(pair.channel(), warm_up, measured);
 
   connection.finish();
-  if (work.is_bulk() && !is_source) {
+  if (work.memory_size() != 0 && !is_source) {
     check_bulk(pair.bulk().bytes());
   }
   report(command, result);

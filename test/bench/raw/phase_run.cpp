@@ -11,7 +11,7 @@ phase_run::phase_run(queue_pair& pair, const command_line& command,
       side_(command.side),
       kind_(command.work.kind),
       phase_(current),
-      route_{.opcode = kind_ == exchange::read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+      route_{.opcode = command.work.is_read() ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
              .local = &pair.bulk(),
              .remote = server_memory} {}
 
@@ -34,6 +34,9 @@ completion_queue* phase_run::step() {
   }
   if (kind_ == exchange::send) {
     return is_client ? send_on_credit() : answer(phase_.count, credit_interval);
+  }
+  if (kind_ == exchange::write_pages || kind_ == exchange::read_pages) {
+    return is_client ? move_pages() : answer(phase_.count, 1);
   }
   return is_client ? move_blocks() : answer(1, 1);
 }
@@ -98,6 +101,22 @@ completion_queue* phase_run::move_blocks() {
     blocks_ += count;
   }
   return ask(1);
+}
+
+// The answer to a notice shows that its pages have moved, so nothing waits for their completion.
+completion_queue* phase_run::move_pages() {
+  while (received_ < phase_.count) {
+    if (sent_ == received_) {
+      if (!sends_->try_transfer_pages(route_, phase_, sent_)) {
+        return &sends_->completions();
+      }
+      ++sent_;
+    }
+    if (!receive_up_to(sent_)) {
+      return &receives_->completions();
+    }
+  }
+  return nullptr;
 }
 
 bool phase_run::receive_up_to(std::size_t total) {

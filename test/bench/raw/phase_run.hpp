@@ -24,6 +24,7 @@ class phase_run {
   completion_queue* answer(std::size_t count, std::size_t interval);
   completion_queue* send_on_credit();
   completion_queue* move_blocks();
+  completion_queue* move_pages();
 
   bool receive_up_to(std::size_t total);
 

@@ -1,18 +1,21 @@
 #include "raw/queue_pair.hpp"
 
+#include <algorithm>
+
 namespace rdmasio::bench::raw {
 
 queue_pair::queue_pair(rdma_cm_id* id, const workload& work)
     : domain_(require_object(ibv_alloc_pd(id->verbs), "ibv_alloc_pd")),
       channel_(id->verbs),
-      bulk_(domain_.get(), work.is_bulk() ? bulk_memory_size : 1,
+      bulk_(domain_.get(), std::max<std::size_t>(work.memory_size(), 1),
             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ),
       sends_(channel_),
       receives_(domain_.get(), channel_) {
   ibv_qp_init_attr attributes{};
   attributes.send_cq = sends_.completions().get();
   attributes.recv_cq = receives_.completions().get();
-  attributes.cap = {.max_send_wr = send_queue::slots,
+  const std::uint32_t slots = work.is_paged() ? send_queue::slots_for_pages : send_queue::slots;
+  attributes.cap = {.max_send_wr = slots,
                     .max_recv_wr = receive_depth,
                     .max_send_sge = 1,
                     .max_recv_sge = 1,

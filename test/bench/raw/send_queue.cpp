@@ -28,12 +28,15 @@ send_queue::send_queue(const completion_channel& channel)
       message_elements_(send_depth),
       message_chain_(make_chain(message_elements_, IBV_SEND_INLINE)),
       block_elements_(bulk_depth),
-      block_chain_(make_chain(block_elements_, 0)) {
+      block_chain_(make_chain(block_elements_, 0)),
+      page_elements_(pages_per_batch + 1),
+      page_chain_(make_chain(page_elements_, 0)) {
   // Inline data is copied by the post, so it needs no key and its buffer is free at once.
   for (std::size_t i = 0; i < send_depth; ++i) {
     message_elements_[i].addr = std::bit_cast<std::uintptr_t>(messages_[i].data());
     message_elements_[i].length = message_size;
   }
+  page_elements_.back() = message_elements_.front();
 }
 
 bool send_queue::try_send(std::size_t first, std::size_t count) {
@@ -61,6 +64,27 @@ void send_queue::transfer(const block_route& route, const phase& current, std::s
                                .rkey = route.remote.key};
   }
   post(block_chain_, count, true);
+}
+
+bool send_queue::try_transfer_pages(const block_route& route, const phase& current,
+                                    std::size_t number) {
+  reap();
+  if (posted_ + page_chain_.size() - completed_ > slots_for_pages) {
+    return false;
+  }
+  for (std::size_t i = 0; i < pages_per_batch; ++i) {
+    const std::size_t offset = page_offset(current, i);
+    page_elements_[i] = route.local->element(offset, page_length);
+    page_chain_[i].opcode = route.opcode;
+    page_chain_[i].wr.rdma = {.remote_addr = route.remote.address + offset,
+                              .rkey = route.remote.key};
+  }
+  stamp_message(messages_.front(), number);
+  // Without a fence, a send may pass the reads before it.
+  page_chain_.back().send_flags =
+      route.opcode == IBV_WR_RDMA_READ ? IBV_SEND_INLINE | IBV_SEND_FENCE : IBV_SEND_INLINE;
+  post(page_chain_, page_chain_.size(), true);
+  return true;
 }
 
 bool send_queue::all_completed() {

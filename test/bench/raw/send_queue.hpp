@@ -17,6 +17,8 @@ namespace rdmasio::bench::raw {
 class send_queue {
  public:
   static constexpr std::size_t slots = 4 * send_depth;
+  // Two batches with their notices, so that one can be posted before the last has been reaped.
+  static constexpr std::size_t slots_for_pages = 2 * (pages_per_batch + 1);
 
   explicit send_queue(const completion_channel& channel);
 
@@ -37,6 +39,11 @@ class send_queue {
   void transfer(const block_route& route, const phase& current, std::size_t first,
                 std::size_t count);
 
+  // Reads or writes a batch of pages and sends message `number` behind them, in one post; or does
+  // nothing, for lack of slots.
+  [[nodiscard]] bool try_transfer_pages(const block_route& route, const phase& current,
+                                        std::size_t number);
+
   // Polls. Meaningful after transfer(), whose last request is always signalled.
   bool all_completed();
 
@@ -55,6 +62,8 @@ class send_queue {
   std::vector<ibv_send_wr> message_chain_;
   std::vector<ibv_sge> block_elements_;
   std::vector<ibv_send_wr> block_chain_;
+  std::vector<ibv_sge> page_elements_;  // The last is the notice.
+  std::vector<ibv_send_wr> page_chain_;
   ibv_qp* pair_ = nullptr;
 
   // Positions in the sequence of all requests. A signalled request carries its own as wr_id.
