@@ -1,5 +1,5 @@
 rdmasio_test_cases(rdmasio_channel_cases
-  ends.cpp flow.cpp keys.cpp manual_example.cpp messages.cpp)
+  batches.cpp ends.cpp flow.cpp keys.cpp manual_example.cpp messages.cpp offers.cpp)
 target_include_directories(rdmasio_channel_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_suite(channel rdmasio_channel_cases PAIR)
 
@@ -8,7 +8,7 @@ rdmasio_add_guest_test(NAME channel.guest.usual_limit TIMEOUT 300
   COMMAND prlimit --memlock=8388608 setpriv --bounding-set=-ipc_lock
     sh -c "RDMASIO_TEST_ADDRESS=$ROCE_ADDR exec \"$0\" -t usual_limit" $<TARGET_FILE:channel_real>)
 
-rdmasio_test_cases(rdmasio_channel_protocol_cases protocol.cpp)
+rdmasio_test_cases(rdmasio_channel_protocol_cases protocol.cpp schedules.cpp)
 target_include_directories(rdmasio_channel_protocol_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_program(channel_protocol simulated rdmasio_channel_protocol_cases)
 rdmasio_add_host_test(channel.protocol channel_protocol)

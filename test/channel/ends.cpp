@@ -71,6 +71,17 @@ void round_trip(asio::io_context& io, channel& one, channel& other) {
   BOOST_TEST(next_text(io, one) == "back");
 }
 
+remote_buffer hand_over(asio::io_context& io, channel_ends& ends, const memory_window& window) {
+  const auto encoded = window.remote().encode();
+  ends.server.async_send(asio::buffer(encoded), asio::detached);
+  return remote_buffer::decode(asio::buffer(next_text(io, ends.client)));
+}
+
+void settle(asio::io_context& io, channel_ends& bystanders) {
+  round_trip(io, bystanders.client, bystanders.server);
+  round_trip(io, bystanders.client, bystanders.server);
+}
+
 error_code result_of(asio::io_context& io, std::span<const outcome> pending) {
   error_code first;
   for (const outcome& each : pending) {
@@ -117,7 +128,7 @@ raw_peer::frame raw_peer::await(detail::frame_kind kind) {
     std::optional<frame> next;
     link_.async_receive([&](error_code code, const received& arrived) {
       BOOST_REQUIRE(is(code, {}));
-      protocol_->on_frame({arrived.slice().data(), arrived.size()}, false);
+      take_frame(*protocol_, {arrived.slice().data(), arrived.size()});
       next.emplace().body = text_of(arrived.data() + sizeof(detail::frame_header));
       std::memcpy(&next->header, arrived.slice().data(), sizeof next->header);
       link_.post_receive(arrived.slice());
@@ -129,10 +140,19 @@ raw_peer::frame raw_peer::await(detail::frame_kind kind) {
   }
 }
 
-error_code raw_peer::write(std::string_view bytes, const remote_buffer& window) {
-  const memory_region memory = link_.domain().allocate(bytes.size());
-  link_.post_write(put(memory, bytes), window);
-  return wait_for(io_, link_.async_flush());
+error_code raw_peer::read(const remote_buffer& source) {
+  return wait_for(io_, link_.async_read(link_.domain().allocate(source.size), source));
+}
+
+void raw_peer::offer(std::uint32_t size, const remote_buffer& where) {
+  protocol_->offers().open(size);
+  send(protocol_->offer({remote_buffer{where.address, size, where.key}}));
+}
+
+void raw_peer::ping() {
+  protocol_->control().request_ping();
+  send(protocol_->next_control_message(false).value_or(detail::control_frame()));
+  await(detail::frame_kind::pong);
 }
 
 }  // namespace rdmasio::test

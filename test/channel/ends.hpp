@@ -4,13 +4,16 @@
 #include <optional>
 #include <span>
 
-#include "channel/channel_protocol.hpp"
+#include "channel/frames.hpp"
 #include "support/duet.hpp"
 
 namespace rdmasio::test {
 
 inline constexpr std::size_t mebibyte = 1 << 20;
 inline const channel_options sharing{.shared_receives = shared_receive_queue()};
+
+/// Its peer may send 64 KiB that the application has not received, and never more.
+inline const channel_options fixed{.max_buffer_size = 0};
 
 /// Connects `client` to a new `server` with `options`.
 task join(channel& client, channel& server, channel_options options);
@@ -39,6 +42,12 @@ std::string next_text(asio::io_context& io, channel& from);
 /// Returns once a message has gone each way, so that all that was due before has happened.
 void round_trip(asio::io_context& io, channel& one, channel& other);
 
+/// Passes the server's grant to the client as a user does: in a message.
+remote_buffer hand_over(asio::io_context& io, channel_ends& ends, const memory_window& window);
+
+/// Gives what is due on other channels the time of two round trips.
+void settle(asio::io_context& io, channel_ends& bystanders);
+
 error_code result_of(asio::io_context& io, std::span<const outcome> pending);
 
 /// A plain `connection` that has shaken hands with a `channel` server.
@@ -57,8 +66,13 @@ class raw_peer {
   /// Skips frames of other kinds.
   frame await(detail::frame_kind kind);
 
-  /// Writes through `window`, and returns what the peer's device made of it.
-  error_code write(std::string_view bytes, const remote_buffer& window);
+  /// Returns what the peer's device made of it.
+  error_code read(const remote_buffer& source);
+
+  void offer(std::uint32_t size, const remote_buffer& where = {});
+
+  /// Returns when the peer has taken all that was sent before.
+  void ping();
 
   detail::channel_protocol& protocol() { return *protocol_; }
 

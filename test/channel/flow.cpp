@@ -7,16 +7,11 @@
 namespace rdmasio::test {
 namespace {
 
-/// Gives what is due on other channels the time of two round trips.
-void settle(asio::io_context& io, channel_ends& bystanders) {
-  round_trip(io, bystanders.client, bystanders.server);
-  round_trip(io, bystanders.client, bystanders.server);
-}
-
 BOOST_FIXTURE_TEST_SUITE(flow, with_context)
 
 BOOST_AUTO_TEST_CASE(a_receiver_that_does_not_receive_slows_only_its_own_sender) {
-  for (const channel_options& options : {channel_options(), sharing}) {
+  for (channel_options options : {channel_options(), sharing}) {
+    options.max_buffer_size = 131'072;
     channel_ends slow(io, options, options);
     channel_ends bystanders(io, options, options);
     const std::string text = pattern(1000);
@@ -24,9 +19,9 @@ BOOST_AUTO_TEST_CASE(a_receiver_that_does_not_receive_slows_only_its_own_sender)
     for (outcome& each : sends) {
       slow.client.async_send(asio::buffer(text), each.handler());
     }
-    run_until(io, [&] { return slow.server.counters().bytes_received > 55'000; });
+    run_until(io, [&] { return slow.server.counters().bytes_received > 115'000; });
     settle(io, bystanders);
-    BOOST_TEST(slow.server.counters().bytes_received < 70'000U);
+    BOOST_TEST(slow.server.counters().bytes_received < 140'000U);
     BOOST_TEST(sends.back().calls == 0);
 
     slow.server.async_send(asio::buffer("other way", 9), asio::detached);
@@ -57,11 +52,38 @@ BOOST_AUTO_TEST_CASE(messages_that_are_held_on_to_stop_nobody) {
   }
 }
 
-struct large_send : with_channel {
-  large_send() {
+// TCP's send buffer grows to 4 MiB by default.
+BOOST_AUTO_TEST_CASE(two_that_each_send_before_they_receive_do_not_wait_for_each_other) {
+  for (const channel_options& options : {channel_options(), sharing}) {
+    channel_ends ends(io, options, options);
+    for (const std::size_t size : {std::size_t{48} * 1024, 4 * mebibyte}) {
+      const std::string text = pattern(size);
+      const memory_region registered = ends.server.domain().allocate(size);
+      std::array<outcome, 2> sends;
+      ends.client.async_send(asio::buffer(text), sends[0].handler());
+      ends.server.async_send(put(registered, text), sends[1].handler());
+      BOOST_TEST(is(result_of(io, sends), {}));
+      BOOST_TEST((next_text(io, ends.client) == text));
+      BOOST_TEST((next_text(io, ends.server) == text));
+    }
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_large_message_can_be_polled_for, with_channel) {
+  const std::string text = pattern(300'000);
+  client.async_send(asio::buffer(text), asio::detached);
+  std::optional<message> next;
+  run_until(io, [&] { return next || (next = server.try_receive()); });
+  BOOST_TEST((next && text_of(next->data()) == text));
+}
+
+/// A message that is half way, because it is larger than the budget of its receiver.
+struct large_send : with_context, channel_ends {
+  large_send() : channel_ends(io, fixed, fixed) {
     client.async_send(asio::buffer(text),
                       asio::bind_cancellation_slot(stop.slot(), sent.handler()));
     client.async_send(asio::buffer("behind", 6), behind.handler());
+    run_until(io, [this] { return server.counters().bytes_received > 65'000; });
     settle(io, bystanders);
   }
 
@@ -72,10 +94,10 @@ struct large_send : with_channel {
   outcome behind;
 };
 
-BOOST_FIXTURE_TEST_CASE(a_large_send_waits_for_the_receive, large_send) {
+BOOST_FIXTURE_TEST_CASE(a_send_beyond_the_budget_waits_for_the_receive, large_send) {
   BOOST_TEST(sent.calls + behind.calls == 0);
   BOOST_TEST(!server.try_receive().has_value());
-  BOOST_TEST(server.counters().bytes_received < 1000U);
+  BOOST_TEST(server.counters().bytes_received < 70'000U);
   BOOST_TEST((next_text(io, server) == text));
   BOOST_TEST(next_text(io, server) == "behind");
   BOOST_TEST(is(result_of(io, {&sent, 1}), {}));
@@ -88,11 +110,9 @@ BOOST_FIXTURE_TEST_CASE(a_cancelled_large_send_is_never_seen, large_send) {
   round_trip(io, client, server);
 }
 
-BOOST_FIXTURE_TEST_CASE(a_send_cancelled_half_way_is_never_seen, large_send) {
+BOOST_FIXTURE_TEST_CASE(a_send_cancelled_while_it_is_received_is_never_seen, large_send) {
   std::string arrived;
   server.async_receive([&](error_code, message next) { arrived = text_of(next.data()); });
-  const counters before = client.counters();
-  run_until(io, [&] { return client.counters().bytes_sent > before.bytes_sent + 8000; });
   stop.emit(asio::cancellation_type::terminal);
   const error_code outcome = result_of(io, {&sent, 1});
   run_until(io, [&] { return !arrived.empty(); });
@@ -103,7 +123,7 @@ BOOST_FIXTURE_TEST_CASE(a_receive_cancelled_half_way_loses_nothing, large_send) 
   outcome first;
   asio::cancellation_signal stop_receive;
   server.async_receive(asio::bind_cancellation_slot(stop_receive.slot(), first.handler()));
-  stop_receive.emit(asio::cancellation_type::total);  // It has asked for the bytes already.
+  stop_receive.emit(asio::cancellation_type::total);  // It has taken the first bytes already.
   BOOST_TEST(is(result_of(io, {&first, 1}), asio::error::operation_aborted));
   BOOST_TEST((next_text(io, server) == text));
   BOOST_TEST(next_text(io, server) == "behind");
@@ -118,13 +138,7 @@ BOOST_FIXTURE_TEST_CASE(a_cancelled_receive_leaves_its_destination_alone, large_
   });
   server.cancel();
   BOOST_TEST(is(result_of(io, {&first, 1}), asio::error::operation_aborted));
-  if (server.capabilities().memory_windows) {
-    BOOST_TEST(mentions(server.diagnostics(), "the device held its memory"));
-    BOOST_TEST(result_of(io, {&sent, 1}).failed());
-  } else {
-    BOOST_TEST((next_text(io, server) == text));
-  }
-  settle(io, bystanders);
+  BOOST_TEST((next_text(io, server) == text));
   BOOST_TEST((text_of(destination.buffer()) == std::string(text.size(), 'x')));
 }
 
@@ -149,7 +163,6 @@ BOOST_FIXTURE_TEST_CASE(two_that_close_with_large_sends_do_not_wait_for_each_oth
   server.async_close(results[1].handler());
   client.async_close(results[2].handler());
   std::ignore = result_of(io, results);
-  BOOST_TEST(is(results[0].code, asio::error::broken_pipe));
   BOOST_TEST(is(results[1].code, error::undelivered));
   BOOST_TEST(is(results[2].code, error::undelivered));
   BOOST_TEST(!mentions(client.diagnostics(), "timeout"));

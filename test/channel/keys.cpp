@@ -10,13 +10,6 @@ namespace {
 
 using detail::frame_kind;
 
-/// Grants as a user does: the key goes in a message.
-remote_buffer hand_over(asio::io_context& io, channel_ends& ends, const memory_window& window) {
-  const auto encoded = window.remote().encode();
-  ends.server.async_send(asio::buffer(encoded), asio::detached);
-  return remote_buffer::decode(asio::buffer(next_text(io, ends.client)));
-}
-
 struct with_memory : with_channel {
   /// Returns how the read ended, once the server's device has had its say.
   error_code read_by(channel& reader, const remote_buffer& source) {
@@ -96,14 +89,29 @@ BOOST_AUTO_TEST_CASE(a_grant_opens_only_for_its_access) {
 }
 
 BOOST_AUTO_TEST_CASE(a_window_opens_nothing_to_another_connection) {
+  if (!server.capabilities().memory_windows) return;
   const memory_window open = server.grant(middle, remote_access::read);
   const remote_buffer key = hand_over(io, *this, open);
   channel_ends other(io);
-  // Without windows a grant is a registration, which the whole domain shares.
-  const bool has_windows = server.capabilities().memory_windows;
-  BOOST_TEST(read_by(other.client, key).failed() == has_windows);
-  BOOST_TEST(has_leaked() != has_windows);
+  BOOST_TEST(read_by(other.client, key).failed());
+  BOOST_TEST(!has_leaked());
   BOOST_TEST(is(read_by(client, key), {}));
+}
+
+// Constant memory takes no window on any device.
+BOOST_AUTO_TEST_CASE(another_connection_that_guesses_the_key_and_the_address_gets_nothing) {
+  const memory_region constant = server.domain().register_memory(asio::const_buffer(secret.buffer()));
+  for (const memory_slice& range : {middle, constant.slice(4096, 4096)}) {
+    const memory_window open = server.grant(range, remote_access::read);
+    const remote_buffer key = hand_over(io, *this, open);
+    channel_ends other(io);
+    const remote_buffer guess{std::bit_cast<std::uintptr_t>(range.data()), key.size, key.key};
+    BOOST_TEST(read_by(other.client, guess).failed());
+    BOOST_TEST(!has_leaked());
+    BOOST_TEST(is(read_by(client, key), {}));
+    BOOST_TEST((text_of(landing.slice(0, 4096).buffer()) == text_of(middle.buffer())));
+    std::ranges::fill_n(landing.data(), 4096, std::byte{});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_grant_ends_with_its_connection) {
@@ -146,13 +154,6 @@ BOOST_FIXTURE_TEST_CASE(a_plain_connection_grants_too, linked) {
 BOOST_AUTO_TEST_SUITE_END()
 
 struct with_raw_peer : with_context {
-  /// Offers `size` bytes, and returns the window that the server opens for them, if any.
-  std::optional<remote_buffer> offer(std::size_t size) {
-    peer.send(peer.protocol().offer(static_cast<std::uint32_t>(size)));
-    peer.await(frame_kind::pull);
-    return peer.protocol().asked().value_or(detail::channel_protocol::request()).window;
-  }
-
   channel server{io};
   raw_peer peer{io, server};
 };
@@ -165,48 +166,53 @@ std::size_t mapped_bytes() {
 
 BOOST_FIXTURE_TEST_SUITE(bad_peers, with_raw_peer)
 
-BOOST_AUTO_TEST_CASE(the_key_of_a_finished_transfer_opens_nothing) {
-  const std::string text = pattern(20'000);
-  const memory_region destination = server.domain().allocate(text.size());
-  outcome received;
-  server.async_receive(destination, received.handler());
-  const std::optional<remote_buffer> window = offer(text.size());
-  BOOST_TEST(window.has_value() == server.capabilities().memory_windows);
-  if (window) {
-    BOOST_TEST(is(peer.write(text, peer.protocol().write(20'000)), {}));
-    peer.send(peer.protocol().written());
-    BOOST_TEST(is(result_of(io, {&received, 1}), {}));
-    BOOST_TEST(is(peer.write("too late", window->slice(0, 8)), error::remote_access_denied));
-    BOOST_TEST((text_of(destination.buffer()) == text));
+BOOST_AUTO_TEST_CASE(the_key_of_a_finished_offer_opens_nothing) {
+  if (server.capabilities().memory_windows) {
+    outcome sent;
+    server.async_send(server.domain().allocate(mebibyte), sent.handler());
+    const remote_buffer source = remote_buffer::decode(asio::buffer(peer.await(frame_kind::offer).body));
+    BOOST_TEST(is(peer.read(source.slice(0, 8)), {}));
+    peer.protocol().offers().answer(frame_kind::taken, 1);
+    peer.send(peer.protocol().next_control_message(false).value_or(detail::control_frame()));
+    BOOST_TEST(is(result_of(io, {&sent, 1}), {}));
+    BOOST_TEST(is(peer.read(source.slice(0, 8)), error::remote_access_denied));
   }
   server.abort();
-  std::ignore = result_of(io, {&received, 1});
 }
 
-BOOST_AUTO_TEST_CASE(bytes_that_were_never_written_show_nothing_of_the_heap) {
-  constexpr std::uint32_t size = 300'000;
-  for (int i = 0; i < 3; ++i) {  // The first would go back to the system.
-    const std::string freed(size + 1000, 's');
-    BOOST_TEST(freed.back() == 's');
-  }
-  std::optional<std::string> arrived;
-  server.async_receive([&](error_code, message next) { arrived = text_of(next.data()); });
-  if (offer(size)) {
-    peer.protocol().write(size);
-    peer.send(peer.protocol().written());
-    run_until(io, [&] { return arrived.has_value(); });
-    BOOST_TEST((arrived == std::string(size, '\0')));
-  }
+// No frame says that bytes are in place: they come in frames, or the receiver reads them itself.
+BOOST_AUTO_TEST_CASE(a_reused_destination_never_passes_for_a_message_that_was_not_sent) {
+  const memory_region destination = server.domain().allocate(300'000);
+  put(destination, pattern(destination.size()));
+  outcome received;
+  server.async_receive(destination, received.handler());
+  peer.offer(300'000, {4096, 0, 12345});
+  BOOST_TEST(result_of(io, {&received, 1}).failed());
+}
+
+BOOST_AUTO_TEST_CASE(a_message_that_is_left_unfinished_is_never_delivered) {
+  const memory_region destination = server.domain().allocate(1000);
+  std::size_t size = 0;
+  server.async_receive(destination, [&size](error_code, std::size_t got) { size = got; });
+  const auto send = [this](const std::string& body) {
+    peer.send(asio::buffer(bytes_of(peer.protocol().data(frame_kind::messages, 1)) + body));
+  };
+  peer.protocol().send_budget().charge(100);
+  send(prefix_for(1000) + "only this");
+  peer.send(peer.protocol().abandon());
+  send(prefix_for(4) + "next");
+  run_until(io, [&size] { return size != 0; });
+  BOOST_TEST(text_of(destination.slice(0, size).buffer()) == "next");
   server.abort();
-  run_until(io, [&] { return arrived.has_value(); });
 }
 
 BOOST_AUTO_TEST_CASE(an_announcement_commits_no_memory) {
   const std::size_t before = mapped_bytes();
-  peer.send(peer.protocol().offer(1U << 30U));
-  peer.protocol().control().request_ping();
-  peer.send(peer.protocol().next_control_message(false).value_or(detail::control_frame()));
-  peer.await(frame_kind::pong);
+  peer.offer(1U << 30U);
+  peer.protocol().send_budget().charge(detail::message_overhead);
+  peer.send(asio::buffer(bytes_of(peer.protocol().data(frame_kind::messages, 1)) +
+                         prefix_for(1U << 30U)));
+  peer.ping();
   BOOST_TEST(mapped_bytes() < before + (500 * mebibyte));
   server.abort();
 }
@@ -225,6 +231,33 @@ BOOST_AUTO_TEST_CASE(a_broken_rule_ends_that_channel_alone) {
     round_trip(io, bystanders.client, bystanders.server);
   }
   server.abort();
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(version_1, with_context)
+
+constexpr std::string_view old_hello{"\0\0ch\x01\0\x0C\x10\x40\0\0\0\0\0\x20\0", 16};
+constexpr std::string_view both = "version 2 of the channel protocol, and the other version 1";
+
+BOOST_AUTO_TEST_CASE(an_old_client_is_told_both_versions) {
+  channel::acceptor listener(io, site::here().local);
+  listener.async_accept(asio::detached);
+  connection old(io);
+  BOOST_TEST(is(wait_for(io, old.async_connect(listener.local_endpoint(), asio::buffer(old_hello))),
+                error::rejected));
+  BOOST_TEST(text_of(old.rejection().data()).find(both) != std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(an_old_server_is_a_protocol_error_that_names_both) {
+  acceptor listener(io, site::here().local);
+  channel client(io);
+  outcome connected;
+  client.async_connect(listener.local_endpoint(), connected.handler());
+  connection old(next_request(io, listener));
+  old.async_accept(asio::buffer(old_hello), asio::detached);
+  BOOST_TEST(is(result_of(io, {&connected, 1}), error::protocol_error));
+  BOOST_TEST(mentions(client.diagnostics(), both));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

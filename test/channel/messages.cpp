@@ -6,7 +6,7 @@
 namespace rdmasio::test {
 namespace {
 
-/// Around the inline, frame, eager and registration limits.
+/// Around the inline, frame, eager and zero-copy limits.
 const std::vector<std::size_t> sizes{0,    1,    63,   64,    65,      240,     257,      4096,
                                      8191, 8192, 8193, 40000, 262'143, 262'144, 1'100'000};
 
@@ -104,7 +104,7 @@ BOOST_AUTO_TEST_CASE(the_sides_agree_on_their_limits) {
   BOOST_TEST((next_text(io, ends.client) == text.substr(0, 100)));
 }
 
-BOOST_AUTO_TEST_CASE(without_an_eager_limit_every_byte_is_pulled) {
+BOOST_AUTO_TEST_CASE(an_eager_limit_of_zero_works) {
   channel_ends ends(io, {.eager_limit = 0});
   round_trip(io, ends.client, ends.server);
   BOOST_TEST(is(wait_for(io, ends.client.async_send(asio::const_buffer())), {}));
@@ -115,6 +115,7 @@ BOOST_AUTO_TEST_CASE(impossible_options_are_refused_at_once) {
   for (const channel_options& options :
        {channel_options{.max_message_size = std::size_t{1} << 32U},
         channel_options{.eager_limit = mebibyte + 1},
+        channel_options{.max_buffer_size = (256 * mebibyte) + 1},
         channel_options{.shared_receives = shared_receive_queue{.buffers = 0}}}) {
     BOOST_TEST(
         is(failure_of([&] { const channel refused(io, options); }).code, error::invalid_option));
@@ -169,19 +170,6 @@ BOOST_FIXTURE_TEST_CASE(small_messages_share_work_requests, with_channel) {
   }
   BOOST_TEST(client.counters().sends - before < count / 20);
   BOOST_TEST(neighbours > count * 9 / 10, "they lie as they did on the wire");
-}
-
-BOOST_FIXTURE_TEST_CASE(a_large_registered_message_is_written_straight_across, with_channel) {
-  const memory_region source = client.domain().allocate(mebibyte);
-  const memory_region destination = server.domain().allocate(mebibyte);
-  std::array<outcome, 2> results;
-  client.async_send(put(source, pattern(mebibyte)), results[0].handler());
-  server.async_receive(destination, results[1].handler());
-  BOOST_TEST(is(result_of(io, results), {}));
-  BOOST_TEST((text_of(destination.buffer()) == pattern(mebibyte)));
-  const bool has_windows = server.capabilities().memory_windows;
-  BOOST_TEST((client.counters().writes != 0) == has_windows);
-  BOOST_TEST((server.counters().bytes_received < 1000) == has_windows);
 }
 
 BOOST_AUTO_TEST_CASE(a_message_outlives_its_channel_and_context) {

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "stream/words.hpp"
+
 namespace rdmasio::test {
 namespace {
 
@@ -55,6 +57,8 @@ bool model_end::post(std::size_t queue_depth, std::size_t inline_size) {
   request& queued = requests_.emplace_back(request{*next, {}, {}});
   if (next->is_data && next->payload.size() > inline_size) {
     queued.mark = last_mark_ = protocol.total_sent();
+    queued.grown_ring = grown_ring_;
+    first_ring_mark_ = grown_ring_ ? first_ring_mark_ : last_mark_;
   } else {
     queued.copy.assign(next->payload.begin(), next->payload.end());
     queued.what.payload = queued.copy;
@@ -79,6 +83,10 @@ bool model_end::deliver(model_end& peer) {
   const std::size_t spare = style_.is_extended ? 0 : stream_protocol::spare_receives;
   require(peer.arrivals_.size() < peer.hello_.credits + spare, "a word finds a receive");
   peer.arrivals_.push_back({next.what.word, style_.is_iwarp ? std::nullopt : std::optional(size)});
+  if (next.what.word == word::returned) {
+    peer.offers_.clear();
+    ++peer.returns;
+  }
   reached_mark_ = next.mark.value_or(reached_mark_);
   requests_.pop_front();
   return true;
@@ -88,7 +96,7 @@ void model_end::place(const request& next, model_end& peer) {
   const stream_protocol::outgoing_word& what = next.what;
   require(what.target.key == peer.hello_.first_buffer.key, "a write has the peer's key");
   if (what.word >> 29U == 0) {
-    require(what.word == what.payload.size(), "a DATA word gives the size of its write");
+    require((what.word & ~word::ran_out) == what.payload.size(), "a DATA word gives the size of its write");
     peer.take_data(what.target, what.payload);
   } else {
     peer.take_advertisement(what.target, what.payload);
@@ -100,10 +108,14 @@ void model_end::take_data(const remote_buffer& target, std::span<const std::byte
   require(!offers_.empty() && target.address == offers_.front().address &&
               bytes.size() <= offers_.front().size,
           "data goes where the offered buffer continues, and fits it");
-  const std::uint64_t offset = target.address - hello_.first_buffer.address;
-  require(offset < incoming.size() && bytes.size() <= incoming.size() - offset,
+  const auto after = grown_incoming_.upper_bound(target.address);
+  const bool is_grown = after != grown_incoming_.begin();
+  std::vector<std::byte>& memory = is_grown ? std::prev(after)->second : incoming;
+  const std::uint64_t offset =
+      target.address - (is_grown ? std::prev(after)->first : hello_.first_buffer.address);
+  require(offset < memory.size() && bytes.size() <= memory.size() - offset,
           "an offered buffer lies in the ring");
-  std::ranges::copy(bytes, incoming.data() + offset);
+  std::ranges::copy(bytes, memory.data() + offset);
   offers_.front() = offers_.front().slice(bytes.size(), offers_.front().size - bytes.size());
   if (offers_.front().size == 0) {
     offers_.pop_front();
@@ -125,9 +137,35 @@ bool model_end::poll() {
   }
   const std::uint32_t word = arrivals_.front().word;
   protocol.on_word(word, arrivals_.front().written);
-  bytes_arrived += word >> 29U == 0 ? word : 0;
+  bytes_arrived += word >> 29U == 0 ? word & ~word::ran_out : 0;
   arrivals_.pop_front();
   return true;
+}
+
+bool model_end::resize_send_ring(std::size_t size) {
+  const auto next = size != 0 ? std::make_shared<std::vector<std::byte>>(size) : nullptr;
+  if ((!next && (!grown_ring_ || reached_mark_ < first_ring_mark_)) ||
+      !protocol.use_send_ring(next ? *next : outgoing)) {
+    return false;
+  }
+  grown_ring_ = next;
+  return true;
+}
+
+void model_end::resize_receive_buffers(std::size_t size) {
+  if (size == 0) {
+    protocol.use_receive_memory({});
+    return;
+  }
+  const std::uint64_t address = hello_.first_buffer.address + ((grown_incoming_.size() + 1) << 20U);
+  std::vector<std::byte>& memory = grown_incoming_[address] = std::vector<std::byte>(size);
+  protocol.use_receive_memory({memory, {address, size, hello_.first_buffer.key}, {}});
+}
+
+bool model_end::exposes_grown_memory() const noexcept {
+  return std::ranges::any_of(offers_, [this](const remote_buffer& each) {
+    return each.address >= hello_.first_buffer.address + incoming.size();
+  });
 }
 
 bool model_end::release() {

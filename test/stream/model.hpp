@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,6 +51,13 @@ class model_end {
   /// Tells the protocol which bytes the device has finished with.
   bool release();
 
+  /// These move to new memory of `size` bytes, or with 0 back to the first.
+  bool resize_send_ring(std::size_t size);
+  void resize_receive_buffers(std::size_t size);
+
+  /// Whether the peer has been told of grown memory that it has not filled or given back.
+  [[nodiscard]] bool exposes_grown_memory() const noexcept;
+
   [[nodiscard]] bool is_quiet() const noexcept { return requests_.empty() && arrivals_.empty(); }
 
   std::vector<std::byte> outgoing;
@@ -57,12 +66,14 @@ class model_end {
   detail::stream_protocol protocol;
   std::uint64_t data_words = 0;
   std::uint64_t bytes_arrived = 0;
+  std::uint64_t returns = 0;  ///< How often the peer gave its buffers back.
 
  private:
   struct request {
     detail::stream_protocol::outgoing_word what;
     std::vector<std::byte> copy;
     std::optional<std::uint64_t> mark;  // If the device reads it from the ring.
+    std::shared_ptr<std::vector<std::byte>> grown_ring{};
     bool is_placed = false;
   };
   struct arrival {
@@ -79,6 +90,9 @@ class model_end {
   std::deque<request> requests_;
   std::deque<arrival> arrivals_;
   std::deque<remote_buffer> offers_;  // What the peer has been told that it may write.
+  std::map<std::uint64_t, std::vector<std::byte>> grown_incoming_;  // By their addresses.
+  std::shared_ptr<std::vector<std::byte>> grown_ring_;
+  std::uint64_t first_ring_mark_ = 0;
   std::uint64_t next_slot_ = 1;
   std::uint64_t last_mark_ = 0;
   std::uint64_t reached_mark_ = 0;

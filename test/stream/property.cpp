@@ -35,8 +35,8 @@ std::byte byte_at(std::uint64_t position, std::uint32_t key) {
   return static_cast<std::byte>(((position + key) * 0x9E3779B97F4A7C15U) >> 56U);
 }
 
-enum class step : std::uint8_t { write, read, post, deliver, poll, release, ping, finish };
-constexpr std::size_t step_count = 8;
+enum class step : std::uint8_t { write, read, resize, post, deliver, poll, release, ping, finish };
+constexpr std::size_t step_count = 9;
 
 /// What an application does once it has written everything.
 enum class ending : std::uint8_t { close, half_close, await_eof };
@@ -56,6 +56,8 @@ struct plan {
     queue_depth = random.one_of({1, 4, 118});
     inline_size = random.one_of({0, 4, 64});
     pings = style.is_extended ? random.one_of({0, 3, 40}) : 0;
+    resizes = random.one_of({0, 4, 30});
+    may_recall = style.is_extended;
     last = static_cast<ending>(random.between(0, 2));
     drops_input_after = random.between(0, 9) == 0 ? random.between(0, 300) : SIZE_MAX;
     // A rare step is a slow device, a late reader or a busy loop.
@@ -65,6 +67,7 @@ struct plan {
     }
     if (is_long) {
       shape.send_size = 1;
+      resizes = 0;
       total = 70'000;
       last = ending::half_close;
       drops_input_after = SIZE_MAX;
@@ -78,6 +81,8 @@ struct plan {
   std::size_t queue_depth;
   std::size_t inline_size;
   std::size_t pings;
+  std::size_t resizes;
+  bool may_recall;
   std::size_t drops_input_after;
   ending last;
   std::vector<step> steps;
@@ -100,6 +105,8 @@ class party {
         return write();
       case step::read:
         return read(peer);
+      case step::resize:
+        return resize();
       case step::post:
         return post();
       case step::deliver:
@@ -114,6 +121,17 @@ class party {
         return finish();
     }
     return false;
+  }
+
+  /// For when the wire is quiet: nothing that is to be given back waits for an application.
+  void check_shrunk() {
+    const detail::control_protocol& control = end.protocol.control();
+    if (control.is_ending() || end.protocol.input_has_ended()) {
+      return;
+    }
+    require(!wants_first_buffers_ || !end.exposes_grown_memory(), "recalled buffers come back");
+    require(!wants_first_ring_ || end.resize_send_ring(0), "a send ring can shrink");
+    wants_first_ring_ = false;
   }
 
   bool has_closed = false;
@@ -154,6 +172,28 @@ class party {
     }
     require(!is_at_eof() || consumed == peer.written, "end-of-file comes after the last byte");
     return count != 0;
+  }
+
+  bool resize() {
+    if (wants_first_ring_) {
+      wants_first_ring_ = !end.resize_send_ring(0);
+      return !wants_first_ring_;
+    }
+    if (resizes_ == plan_.resizes) {
+      return false;
+    }
+    ++resizes_;
+    const bool grows = random_.between(0, 1) == 0;
+    if (plan_.may_recall && random_.between(0, 1) == 0) {
+      end.resize_receive_buffers(grows ? 2 * (plan_.shape.buffer_size + random_.between(1, 900)) : 0);
+      wants_first_buffers_ = !grows;
+    } else if (grows) {
+      ring_size_ = std::max(ring_size_, plan_.shape.send_size) + random_.between(1, 900);
+      require(end.resize_send_ring(ring_size_), "a send ring can grow");
+    } else {
+      wants_first_ring_ = std::exchange(ring_size_, 0) != 0;
+    }
+    return true;
   }
 
   bool post() {
@@ -203,12 +243,17 @@ class party {
   dice& random_;
   std::vector<std::byte> scratch_;
   std::size_t pings_ = 0;
+  std::size_t resizes_ = 0;
+  std::size_t ring_size_ = 0;
+  bool wants_first_ring_ = false;
+  bool wants_first_buffers_ = false;
   bool has_shut_down_ = false;
   bool drops_input_ = false;
 };
 
 struct tally {
   std::size_t wrapped = 0;
+  std::size_t returns = 0;
   std::size_t delivered = 0;
   std::size_t undelivered = 0;
 };
@@ -233,10 +278,12 @@ void talk(party& one, party& other, dice& random, std::size_t most_steps) {
     } else if (++idle % 16 == 0 && sweep(one, other, step::write, step::finish) == 0) {
       return;
     }
-    if (random.between(0, 999) == 0) {
+    if (random.between(0, 299) == 0) {
       for (std::size_t rounds = 0; sweep(one, other, step::post, step::release) != 0; ++rounds) {
         require(rounds < 100'000, "the wire goes quiet while the applications do nothing");
       }
+      one.check_shrunk();
+      other.check_shrunk();
     }
   }
   require(false, "the conversation ends");
@@ -245,6 +292,7 @@ void talk(party& one, party& other, dice& random, std::size_t most_steps) {
 void judge(party& self, const party& peer, wire_style style, tally& seen) {
   const detail::control_protocol& control = self.end.protocol.control();
   require(self.has_closed && self.end.is_quiet(), "nobody waits for ever");
+  seen.returns += self.end.returns;
   seen.wrapped += self.end.data_words > UINT16_MAX ? 1U : 0U;
   if (!style.is_extended) {
     require(control.has_sent_close() || control.peer_has_closed(), "somebody disconnects");
@@ -265,7 +313,7 @@ void converse(std::uint64_t seed, tally& seen) {
   }
   party one(first, second, style, random);
   party other(second, first, style, random);
-  talk(one, other, random, 100 * (first.total + second.total + 100));
+  talk(one, other, random, 100 * (first.total + second.total + 200));
   judge(one, other, style, seen);
   judge(other, one, style, seen);
 }
@@ -292,6 +340,7 @@ BOOST_AUTO_TEST_CASE(random_conversations_keep_every_rule) {
     BOOST_REQUIRE(passes(seed, seen));
   }
   BOOST_TEST(seen.wrapped == 2 * long_seeds);
+  BOOST_TEST(seen.returns > seed_count / 10);
   BOOST_TEST(seen.delivered > seed_count / 10);
   BOOST_TEST(seen.undelivered > seed_count / 10);
 }

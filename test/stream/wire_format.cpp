@@ -88,7 +88,7 @@ BOOST_AUTO_TEST_CASE(our_hello_has_these_bytes) {
                            .target_list = {0x0102030405060708, 2, 0x0A0B0C0D},
                            .first_buffer = {0x1112131415161718, 65536, 0x1A1B1C1D}};
   BOOST_TEST(hex_of(hello.encode()) ==
-             "018000F072610100"
+             "018000F072610200"
              "01020304050607080A0B0C0D00000002"
              "11121314151617181A1B1C1D00010000");
 }
@@ -110,8 +110,43 @@ BOOST_AUTO_TEST_CASE(a_stock_hello_is_read_whatever_its_unknown_parts_hold) {
 
 BOOST_AUTO_TEST_CASE(a_later_version_of_the_extension_counts_as_ours) {
   auto bytes = end_shape().hello(true).encode();
-  bytes[6] = std::byte{2};
+  bytes[6] = std::byte{3};
   BOOST_TEST(stream_hello::decode(buffer(bytes)).is_extended);
+  BOOST_TEST(stream_hello::decode(buffer(bytes)).gives_buffers_back);
+}
+
+BOOST_AUTO_TEST_CASE(a_peer_with_version_1_of_the_extension_hears_nothing_of_growth) {
+  auto bytes = end_shape{.address = 0x9000, .key = 2}.hello(true).encode();
+  bytes[6] = std::byte{1};
+  model_end end({}, stream_hello::decode(buffer(bytes)), extended);
+  end.protocol.write(buffer(std::string(40, 'x')));
+  words said;
+  while (const auto next = end.protocol.next_word(true)) {
+    said.push_back(next->word);
+  }
+  BOOST_TEST(said == (words{advertising | 8, 32}));
+}
+
+BOOST_AUTO_TEST_CASE(growing_and_giving_back_have_these_words) {
+  subject sender(extended);
+  sender.protocol.write(buffer(std::string(32, 'x')));
+  BOOST_TEST(sender.words() == (words{advertising | 8, word::ran_out | 32}));
+  BOOST_TEST(sender.hear({word::recall}).empty());
+  BOOST_TEST(sender.words() == (words{word::returned}));
+
+  subject receiver(extended);
+  std::array<char, 32> bytes{};
+  BOOST_TEST(receiver.hear({word::ran_out | 32}).empty());
+  BOOST_TEST(!receiver.protocol.take_receive_limit(), "the reader is the limit so far");
+  receiver.protocol.read(buffer(bytes));
+  BOOST_TEST(receiver.protocol.take_receive_limit());
+  receiver.resize_receive_buffers(1000);
+  BOOST_TEST(receiver.words() == (words{advertising | 9, advertising | 9}));
+  receiver.resize_receive_buffers(0);
+  BOOST_TEST(receiver.words() == (words{word::recall}));
+  BOOST_TEST(receiver.hear({400, word::returned}).empty());
+  BOOST_TEST(receiver.words() == (words{advertising | 11, advertising | 11}));
+  BOOST_TEST(receiver.protocol.readable() == 400U);
 }
 
 BOOST_AUTO_TEST_CASE(a_bad_hello_is_refused_for_its_fault) {
@@ -238,6 +273,9 @@ BOOST_AUTO_TEST_CASE(other_bad_words_are_refused) {
     BOOST_TEST(has(subject(stock).hear({type << 29U}), "unknown type"));
   }
   BOOST_TEST(has(subject(extended).hear({close, close}), "twice"));
+  BOOST_TEST(has(subject(extended).hear({word::recall, word::recall}), "twice"));
+  BOOST_TEST(has(subject(extended).hear({word::returned}), "not recalled"));
+  BOOST_TEST(has(subject(stock).hear({word::ran_out | 32}), "does not fit"));
   BOOST_TEST(has(subject(extended).hear({ping, ping, ping, ping, ping, ping, ping, ping, ping}),
                  "beyond its credit"));
 }

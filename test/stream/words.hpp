@@ -11,6 +11,9 @@ inline constexpr std::uint32_t disconnect = 0xE000'0000;
 inline constexpr std::uint32_t shutdown = 0xE000'0002;
 inline constexpr std::uint32_t ping = 0xE000'0100;
 inline constexpr std::uint32_t pong = 0xE000'0101;
+inline constexpr std::uint32_t recall = 0xE000'0103;
+inline constexpr std::uint32_t returned = 0xE000'0104;
+inline constexpr std::uint32_t ran_out = 0x1000'0000;
 inline constexpr std::uint32_t close = 0xF000'0000;
 
 }  // namespace rdmasio::test::word

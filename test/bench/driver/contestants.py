@@ -60,6 +60,7 @@ CONTESTANTS = {
         "bench_libfabric", (), SOCKETS, ("busy",), needs_roce=True, optional="install libfabric-dev"
     ),
     "channel": Contestant("bench_rdmasio", ("channel",), SOCKETS + SWEEP, _BOTH),
+    "buffers": Contestant("bench_rdmasio", ("buffers",), LARGE),
     "slices": Contestant("bench_rdmasio", ("slices",), LARGE),
     "batches": Contestant("bench_batches", (), PAGES + BESIDE),
     "cmtime": Contestant(_PEERS / "cmtime", (), CROWDS, needs_roce=True),

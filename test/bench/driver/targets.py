@@ -25,6 +25,7 @@ _COUNTED = {
     ("64B", "channel", "libfabric"): None,
     ("64KiB", "channel", "libfabric"): None,
     ("1MiB", "channel", "libfabric"): None,
+    **{(size, "buffers", "rsocket"): None for size in LARGE},
     **{(size, "slices", peer): None for size in LARGE for peer in ("ucx", "libfabric")},
     ("write-pages", "batches", "raw"): 1.03,
     ("read-pages", "batches", "raw"): None,

@@ -1,8 +1,9 @@
 // The library as a contestant: coroutines, and default options but for the waiting.
 //
-//   bench_rdmasio connection|stream|channel|slices server|client ADDRESS PORT WORKLOAD
+//   bench_rdmasio connection|stream|channel|buffers|slices server|client ADDRESS PORT WORKLOAD
 //
-// The last is a channel between registered slices. Streams and channels use ordinary memory.
+// A `channel` sends from ordinary memory and receives a `message`. With `buffers` it receives into
+// ordinary memory, and with `slices` both ends use registered memory.
 #include <rdmasio/rdmasio.hpp>
 
 #include "library/exchanges.hpp"
@@ -91,11 +92,14 @@ void run(std::span<char* const> arguments) {
   } else if (layer == "channel") {
     channel link(io);
     run_explained(io, link, compete(link, command));
+  } else if (layer == "buffers") {
+    channel link(io);
+    run_explained(io, link, compete_between_buffers(link, command));
   } else if (layer == "slices") {
     channel link(io);
     run_explained(io, link, compete_between_slices(link, command));
   } else {
-    throw std::invalid_argument("the first argument is connection, stream, channel or slices");
+    throw std::invalid_argument("the first argument is connection, stream, channel, buffers or slices");
   }
 }
 

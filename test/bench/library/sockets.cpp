@@ -124,14 +124,14 @@ task compete(stream& link, const command_line& command) {
 
 task compete(channel& link, const command_line& command) {
   co_await establish(link, command);
-  constexpr std::size_t largest_small_message = 8 * kibibyte;
-  if (command.work.size <= largest_small_message) {
-    over_channel way{link, std::vector<std::byte>(command.work.size)};
-    co_await play(way, command);
-  } else {
-    over_channel_into_buffer way{link, std::vector<std::byte>(command.work.size)};
-    co_await play(way, command);
-  }
+  over_channel way{link, std::vector<std::byte>(command.work.size)};
+  co_await play(way, command);
+}
+
+task compete_between_buffers(channel& link, const command_line& command) {
+  co_await establish(link, command);
+  over_channel_into_buffer way{link, std::vector<std::byte>(command.work.size)};
+  co_await play(way, command);
 }
 
 task compete_between_slices(channel& link, const command_line& command) {

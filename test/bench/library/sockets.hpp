@@ -11,6 +11,7 @@ namespace rdmasio::bench {
 /// These connect or accept, play a ping-pong or a flow, and report.
 boost::asio::awaitable<void> compete(stream& link, const command_line& command);
 boost::asio::awaitable<void> compete(channel& link, const command_line& command);
+boost::asio::awaitable<void> compete_between_buffers(channel& link, const command_line& command);
 boost::asio::awaitable<void> compete_between_slices(channel& link, const command_line& command);
 
 }  // namespace rdmasio::bench
