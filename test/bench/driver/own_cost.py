@@ -9,11 +9,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .targets import Row
+
 _WAYS = (("callback", "event"), ("coroutine", "event"), ("coroutine", "busy"))
+
+# Instructions for one send and one receive.
+_MOST_FOR_LONE_MESSAGE = {"connection": 1100, "stream": 1400, "channel": 1500}
 
 # Set-up and warm-up are the same at both counts, and cancel in the difference.
 _COUNTS = (4096, 20480)
-_OPERATIONS_PER_COUNT = 2  # a send and a receive
+_OPERATIONS_PER_MESSAGE = 2  # a send and a receive
 _SECONDS_PER_RUN = 120
 _PROFILE_LENGTH = 25
 
@@ -57,6 +62,21 @@ def measure_all(programs, layers):
     return [_measure(programs, OwnCost(layer, *way)) for layer in layers for way in _WAYS]
 
 
+def measure_lone(programs, layers):
+    """Measures a ping-pong in busy mode, where no message shares its cost with another."""
+    return [_measure(programs, OwnCost(layer, "ping-pong", "busy")) for layer in layers]
+
+
+def lone_rows(costs):
+    """Yields the table's rows for the results of `measure_lone`."""
+    section = "The library's own work for a lone 64-byte message, on the simulated fabric"
+    for cost in costs:
+        if not cost.failures:
+            figure = _OPERATIONS_PER_MESSAGE * cost.instructions
+            most = _MOST_FOR_LONE_MESSAGE[cost.layer]
+            yield Row(section, "", "instructions, ping-pong", cost.layer, figure, most=most)
+
+
 def _measure(programs, cost):
     arguments = [cost.layer, cost.style, cost.waiting]
     try:
@@ -68,7 +88,7 @@ def _measure(programs, cost):
         return cost
 
     messages = _COUNTS[1] - _COUNTS[0]
-    operations = _OPERATIONS_PER_COUNT * messages
+    operations = _OPERATIONS_PER_MESSAGE * messages
     cost.instructions = (many.own.total() - few.own.total()) / operations
     cost.fabric_instructions = (many.fabric - few.fabric) / operations
     for figure in ("system_calls", "posts", "completions"):

@@ -1,9 +1,11 @@
 // Both ends on the simulated fabric, for callgrind to count what the library and Asio execute.
 //
-//   bench_own_cost connection|stream|channel callback|coroutine event|busy COUNT
+//   bench_own_cost connection|stream|channel callback|coroutine|ping-pong event|busy COUNT
 //
-// It makes COUNT sends of 64 bytes and COUNT receives, `depth` of each at a time, and prints the
-// sender's posts and completions. Posting each receive again is part of the count.
+// It makes COUNT sends of 64 bytes and COUNT receives, and prints the senders' posts and
+// completions. Posting each receive again is part of the count. With `callback` or `coroutine`,
+// `depth` of each are pending at a time. With `ping-pong`, two coroutines answer each other, so
+// that every message is alone.
 #include <array>
 #include <boost/asio/detached.hpp>
 #include <iostream>
@@ -50,42 +52,60 @@ std::size_t consume(connection& receiver, received&& next) {
 std::size_t consume(stream& /*receiver*/, std::size_t size) { return size; }
 std::size_t consume(channel& /*receiver*/, const message& next) { return next.size(); }
 
+/// Two connected ends on one context.
+template <class Link>
+struct linked_pair {
+  explicit linked_pair(wait_mode waiting) {
+    // Spinning while it waits for the helpers would make each count of the set-up differ. Under
+    // callgrind an iteration is so slow that the background thread would take over.
+    configure(io, {.waiting = wait_mode::event, .background_progress = false});
+    acceptor listener(io, make_endpoint("192.0.2.1:7471"));
+    listener.async_next_request([this](error_code /*ec*/, connection_request request) {
+      server = Link(std::move(request));
+      prepare(server);
+      server.async_accept(asio::detached);
+    });
+    client.async_connect(listener.local_endpoint(), asio::detached);
+    io.run();
+    io.restart();
+    configure(io, {.waiting = waiting, .background_progress = false});
+  }
+
+  asio::io_context io{1};
+  Link client{io};
+  Link server{io};
+};
+
+void require_all(std::size_t arrived_bytes, std::size_t messages) {
+  if (arrived_bytes != messages * message_size) {
+    throw std::runtime_error("not every message arrived");
+  }
+}
+
+void print(const counters& senders) {
+  std::cout << senders.send_posts << ' ' << senders.send_completions << '\n';
+}
+
 template <class Link>
 class pipeline {
  public:
-  pipeline(wait_mode waiting, std::size_t count) : to_send_(count), to_receive_(count) {
-    // Spinning while it waits for the helpers would make each count of the set-up differ. Under
-    // callgrind an iteration is so slow that the background thread would take over.
-    configure(io_, {.waiting = wait_mode::event, .background_progress = false});
-    acceptor listener(io_, make_endpoint("192.0.2.1:7471"));
-    listener.async_next_request([this](error_code /*ec*/, connection_request request) {
-      receiver_ = Link(std::move(request));
-      prepare(receiver_);
-      receiver_.async_accept(asio::detached);
-    });
-    sender_.async_connect(listener.local_endpoint(), asio::detached);
-    io_.run();
-    io_.restart();
-    configure(io_, {.waiting = waiting, .background_progress = false});
-  }
+  pipeline(wait_mode waiting, std::size_t count)
+      : ends_(waiting), to_send_(count), to_receive_(count) {}
 
   void run(bool with_coroutines) {
-    const std::size_t expected = to_send_ * message_size;
+    const std::size_t count = to_send_;
     for (std::size_t i = 0; i < depth; ++i) {
       if (with_coroutines) {
-        asio::co_spawn(io_, keep_sending(), rethrow);
-        asio::co_spawn(io_, keep_receiving(), rethrow);
+        asio::co_spawn(ends_.io, keep_sending(), rethrow);
+        asio::co_spawn(ends_.io, keep_receiving(), rethrow);
       } else {
         send_next();
         receive_next();
       }
     }
-    io_.run();
-    if (arrived_ != expected) {
-      throw std::runtime_error("not every message arrived");
-    }
-    std::cout << sender_.counters().send_posts << ' ' << sender_.counters().send_completions
-              << '\n';
+    ends_.io.run();
+    require_all(arrived_, count);
+    print(ends_.client.counters());
   }
 
  private:
@@ -97,7 +117,7 @@ class pipeline {
 
   void send_next() {
     if (take_one(to_send_)) {
-      async_put(sender_, source_, [this](error_code ec, std::size_t /*sent*/) {
+      async_put(ends_.client, source_, [this](error_code ec, std::size_t /*sent*/) {
         if (!ec) {
           send_next();
         }
@@ -107,9 +127,9 @@ class pipeline {
 
   void receive_next() {
     if (take_one(to_receive_)) {
-      async_get(receiver_, destination_, [this](error_code ec, auto next) {
+      async_get(ends_.server, destination_, [this](error_code ec, auto next) {
         if (!ec) {
-          arrived_ += consume(receiver_, std::move(next));
+          arrived_ += consume(ends_.server, std::move(next));
           receive_next();
         }
       });
@@ -118,21 +138,19 @@ class pipeline {
 
   asio::awaitable<void> keep_sending() {
     while (take_one(to_send_)) {
-      co_await async_put(sender_, source_, asio::deferred);
+      co_await async_put(ends_.client, source_, asio::deferred);
     }
   }
 
   asio::awaitable<void> keep_receiving() {
     while (take_one(to_receive_)) {
       const std::size_t size =
-          consume(receiver_, co_await async_get(receiver_, destination_, asio::deferred));
+          consume(ends_.server, co_await async_get(ends_.server, destination_, asio::deferred));
       arrived_ += size;
     }
   }
 
-  asio::io_context io_{1};
-  Link sender_{io_};
-  Link receiver_{io_};
+  linked_pair<Link> ends_;
   bytes source_{};
   bytes destination_{};
   std::size_t to_send_;
@@ -140,21 +158,70 @@ class pipeline {
   std::size_t arrived_ = 0;
 };
 
+template <class Link>
+class ping_pong {
+ public:
+  ping_pong(wait_mode waiting, std::size_t count) : ends_(waiting), round_trips_(count / 2) {
+    prepare(ends_.client);
+  }
+
+  void run() {
+    asio::co_spawn(ends_.io, answer(ends_.server), rethrow);
+    asio::co_spawn(ends_.io, ask(ends_.client), rethrow);
+    ends_.io.run();
+    require_all(arrived_, 2 * round_trips_);
+    counters both = ends_.client.counters();
+    both += ends_.server.counters();
+    print(both);
+  }
+
+ private:
+  asio::awaitable<void> ask(Link& link) {
+    bytes data{};
+    for (std::size_t left = round_trips_; left != 0; --left) {
+      co_await async_put(link, data, asio::deferred);
+      const std::size_t size = consume(link, co_await async_get(link, data, asio::deferred));
+      arrived_ += size;
+    }
+  }
+
+  asio::awaitable<void> answer(Link& link) {
+    bytes data{};
+    for (std::size_t left = round_trips_; left != 0; --left) {
+      const std::size_t size = consume(link, co_await async_get(link, data, asio::deferred));
+      arrived_ += size;
+      co_await async_put(link, data, asio::deferred);
+    }
+  }
+
+  linked_pair<Link> ends_;
+  std::size_t round_trips_;
+  std::size_t arrived_ = 0;
+};
+
+template <class Link>
+void exchange(const std::string& style, wait_mode waiting, std::size_t count) {
+  if (style == "ping-pong") {
+    ping_pong<Link>(waiting, count).run();
+  } else {
+    pipeline<Link>(waiting, count).run(style == "coroutine");
+  }
+}
+
 void run(std::span<char* const> arguments) {
   const std::vector<std::string> words(arguments.begin(), arguments.end());
   if (words.size() != 4) {
     throw std::invalid_argument(
-        "arguments: connection|stream|channel callback|coroutine event|busy COUNT");
+        "arguments: connection|stream|channel callback|coroutine|ping-pong event|busy COUNT");
   }
-  const bool with_coroutines = words[1] == "coroutine";
   const wait_mode waiting = words[2] == "busy" ? wait_mode::busy : wait_mode::event;
   const std::size_t count = std::stoul(words[3]);
   if (words[0] == "connection") {
-    pipeline<connection>(waiting, count).run(with_coroutines);
+    exchange<connection>(words[1], waiting, count);
   } else if (words[0] == "stream") {
-    pipeline<stream>(waiting, count).run(with_coroutines);
+    exchange<stream>(words[1], waiting, count);
   } else {
-    pipeline<channel>(waiting, count).run(with_coroutines);
+    exchange<channel>(words[1], waiting, count);
   }
 }
 
