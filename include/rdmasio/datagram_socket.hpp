@@ -77,7 +77,8 @@ class datagram_socket : public detail::io_object {
   /// Completes with `(error_code, std::size_t)` when the device has sent the datagram, or with
   /// `message_size` if it is above `max_datagram_size()`, `wrong_state` unless the socket is bound,
   /// or `invalid_option` for a peer that is empty or of another device. Those to one peer leave in
-  /// order. The memory must stay valid until it completes.
+  /// order, and those that are started back to back are posted together. The memory must stay valid
+  /// until it completes.
   template <class ConstBuffers, token_for<std::size_t> Token = default_token>
     requires boost::asio::is_const_buffer_sequence<ConstBuffers>::value
   auto async_send_to(ConstBuffers buffers, const datagram_peer& peer, Token&& token = {}) {

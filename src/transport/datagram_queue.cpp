@@ -18,6 +18,9 @@ constexpr std::size_t slot_size = datagram_header_size + 4096;
 constexpr std::uint32_t length_bits = 0x3fff;
 static_assert(slot_size <= length_bits);
 
+/// The part of a `wr_id` that holds a receive's slot, or the low bits of a send's number.
+constexpr std::uint64_t number_bits = receive_bit - 1;
+
 queue_options queue_options_for(const datagram_options& options) {
   return {.send_depth = options.send_depth,
           .receive_depth = options.receive_depth,
@@ -94,7 +97,8 @@ int datagram_queue::post_receive(std::uint32_t slot) {
 void datagram_queue::send(size_operation& op, std::span<const asio::const_buffer> buffers,
                           const datagram_peer& peer, std::optional<immediate> data) {
   constexpr std::string_view step = "send a datagram";
-  if (const std::size_t size = asio::buffer_size(buffers); size > max_size_) {
+  const std::size_t size = asio::buffer_size(buffers);
+  if (size > max_size_) {
     fail(asio::error::message_size, step, device_name(),
          fmt::format("{} bytes; the link's MTU allows {}", size, max_size_));
   }
@@ -109,8 +113,20 @@ void datagram_queue::send(size_operation& op, std::span<const asio::const_buffer
   sending.peer = peer;
   sending.data = data;
   sending.route = std::move(route);
-  (sending.route ? need_slot_ : need_route_).push(sending);
-  post_sends();
+  op.results = {size};
+  if (!sending.route) {
+    need_route_.push(sending);
+    return;
+  }
+  // A send that comes alone goes at once. Those that follow it gather, up to half the depth: a
+  // chain of that size keeps the device busy while the other half is filled.
+  const bool is_alone = need_slot_.empty() && last_post_burst_ != engine_.burst();
+  need_slot_.push(sending);
+  if (is_alone || ++sends_gathered_ >= half_depth()) {
+    post_sends();
+  } else {
+    engine_.defer(*this);
+  }
 }
 
 void datagram_queue::on_route(const peer_access::route_key& key,
@@ -143,33 +159,73 @@ void datagram_queue::run_deferred() {
   }
 }
 
+bool datagram_queue::can_post_next() const noexcept {
+  return !faulted_ && !need_slot_.empty() && sends_posted_ - sends_finished_ < options_.send_depth;
+}
+
 void datagram_queue::post_sends() {
-  while (!faulted_ && !need_slot_.empty() &&
-         sends_posted_ - sends_finished_ < options_.send_depth && may_use_buffers()) {
-    request& sending = need_slot_.pop();
-    posted_.push(sending);
-    const memory_slice slot =
-        slot_at(options_.receive_depth + (sends_posted_++ % options_.send_depth));
-    const std::size_t size = asio::buffer_copy(slot.buffer(), sending.source);
-    sending.op->results = {size};
-    ibv_sge element = element_for(slot, size);
-    ibv_send_wr native{};
-    native.wr_id = reservation_.tag();
-    native.sg_list = &element;
-    native.num_sge = size != 0 ? 1 : 0;
-    native.opcode = sending.data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
-    native.imm_data = htobe32(sending.data.value_or(immediate()).value);
-    native.send_flags = IBV_SEND_SIGNALED;
-    native.wr.ud = {sending.route.get(), sending.peer.queue_pair_number(),
-                    peer_access::queue_key_of(sending.peer)};
-    ibv_send_wr* refused = nullptr;
-    if (const int status = ibv_post_send(native_.get(), &native, &refused); status != 0) {
-      report_fault({system_error_from(status), "send a datagram", device_name()});
+  while (can_post_next() && may_use_buffers()) {
+    post_chain();
+  }
+}
+
+/// Copies the first waiting send to the next slot, and returns its work request.
+ibv_send_wr& datagram_queue::stage_next() {
+  request& sending = need_slot_.pop();
+  posted_.push(sending);
+  const memory_slice slot = slot_at(options_.receive_depth + (sends_posted_ % options_.send_depth));
+  const std::size_t size = asio::buffer_copy(slot.buffer(), sending.source);
+  sending.element = element_for(slot, size);
+  ibv_send_wr& native = sending.native = {};
+  native.wr_id = reservation_.tag() | (++sends_posted_ & number_bits);
+  native.sg_list = &sending.element;
+  native.num_sge = size != 0 ? 1 : 0;
+  native.opcode = sending.data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
+  native.imm_data = htobe32(sending.data.value_or(immediate()).value);
+  native.wr.ud = {sending.route.get(), sending.peer.queue_pair_number(),
+                  peer_access::queue_key_of(sending.peer)};
+  ++traffic_.sends;
+  traffic_.bytes_sent += size;
+  return native;
+}
+
+/// Each send's handler waits for a completion, so the last one is signalled. So is the one at half
+/// the depth, which frees slots while the device still has work.
+void datagram_queue::post_chain() {
+  const bool chains_empty = domain_->device()->traits().chains_empty_requests;
+  ibv_send_wr& first = stage_next();
+  ibv_send_wr* last = &first;
+  for (std::uint32_t length = 1; can_post_next(); ++length) {
+    if (!chains_empty && last->num_sge != 0 && need_slot_.front().size() == 0) {
+      break;
     }
-    ++traffic_.sends;
-    ++traffic_.send_posts;
-    traffic_.bytes_sent += size;
-    engine_.expect(reservation_.queue());
+    if (length == half_depth()) {
+      last->send_flags = IBV_SEND_SIGNALED;
+    }
+    last = last->next = &stage_next();
+  }
+  last->send_flags = IBV_SEND_SIGNALED;
+  sends_gathered_ = 0;
+  last_post_burst_ = engine_.burst();
+  ++traffic_.send_posts;
+  ibv_send_wr* refused = nullptr;
+  if (const int status = ibv_post_send(native_.get(), &first, &refused);
+      status != 0 || refused != nullptr) {
+    report_fault({status != 0 ? system_error_from(status) : error::device_failure,
+                  "send a datagram", device_name()});
+  }
+  engine_.expect(reservation_.queue());
+}
+
+/// The number of sends that were posted after the last one that finished, and before this one.
+std::uint64_t datagram_queue::sends_before(const ibv_wc& completion) const noexcept {
+  return (completion.wr_id - sends_finished_ - 1) & number_bits;
+}
+
+void datagram_queue::finish_sends(std::uint64_t count) {
+  for (; count != 0 && !posted_.empty(); --count, ++sends_finished_) {
+    request& sent = posted_.pop();
+    finish(sent, {}, sent.size());
   }
 }
 
@@ -187,7 +243,7 @@ void datagram_queue::receive(size_operation& op, std::span<const asio::mutable_b
 void datagram_queue::deliver() {
   for (; !receivers_.empty() && !arrived_.empty() && may_use_buffers(); arrived_.pop_front()) {
     const ibv_wc& completion = arrived_.front();
-    const auto index = static_cast<std::uint32_t>(completion.wr_id & (receive_bit - 1));
+    const auto index = static_cast<std::uint32_t>(completion.wr_id & number_bits);
     const memory_slice slot = slot_at(index);
     const asio::const_buffer payload =
         asio::buffer(slot.buffer(), completion.byte_len) + datagram_header_size;
@@ -215,6 +271,9 @@ std::size_t datagram_queue::on_completions(std::span<const ibv_wc> completions) 
     return 1;
   }
   if (completion.status != IBV_WC_SUCCESS) {
+    if (!is_receive && domain_->device()->traits().flush_is_exact) {
+      finish_sends(sends_before(completion));
+    }
     report_fault({completion.status == IBV_WC_WR_FLUSH_ERR
                       ? error_code(asio::error::network_down)
                       : code_for(completion.status, is_receive),
@@ -228,10 +287,10 @@ std::size_t datagram_queue::on_completions(std::span<const ibv_wc> completions) 
     deliver();
   } else {
     ++traffic_.send_completions;
-    ++sends_finished_;
-    request& sent = posted_.pop();
-    finish(sent, {}, std::get<0>(sent.op->results));
-    post_sends();
+    finish_sends(sends_before(completion) + 1);
+    if (!need_slot_.empty()) {
+      engine_.defer(*this);
+    }
   }
   return 1;
 }

@@ -16,7 +16,8 @@
 
 namespace rdmasio::detail {
 
-/// A UD QP, with a registered buffer slot for each work request.
+/// A UD QP, with a registered buffer slot for each work request. Sends finish in the order that
+/// they were posted, so one completion stands for the unsignalled sends before it.
 class datagram_queue final : private completion_sink,
                              private device_listener,
                              private deferred_task {
@@ -55,11 +56,16 @@ class datagram_queue final : private completion_sink,
 
  private:
   struct request : queue_hook, wait_hook {
+    /// Of a send.
+    [[nodiscard]] std::size_t size() const noexcept { return std::get<0>(op->results); }
+
     size_operation* op = nullptr;
     std::vector<asio::const_buffer> source;
     datagram_peer peer;
     std::optional<immediate> data;
-    std::shared_ptr<ibv_ah> route;
+    std::shared_ptr<ibv_ah> route;  // The device may read it until the send has finished.
+    ibv_send_wr native{};
+    ibv_sge element{};
     std::vector<asio::mutable_buffer> destination;
     datagram_peer* sender = nullptr;
   };
@@ -70,11 +76,17 @@ class datagram_queue final : private completion_sink,
                 const diagnostics& outcome);
   void run_deferred() override;
   bool may_use_buffers();
+  [[nodiscard]] bool can_post_next() const noexcept;
   void post_sends();
+  ibv_send_wr& stage_next();
+  void post_chain();
+  [[nodiscard]] std::uint64_t sends_before(const ibv_wc& completion) const noexcept;
+  void finish_sends(std::uint64_t count);
   int post_receive(std::uint32_t slot);
   void deliver();
   void finish(request& done, const error_code& outcome, std::size_t size = 0);
   void report_fault(const diagnostics& fault);
+  [[nodiscard]] std::uint32_t half_depth() const noexcept { return (options_.send_depth + 1) / 2; }
   [[nodiscard]] memory_slice slot_at(std::size_t index) const;
   [[nodiscard]] const std::string& device_name() const { return domain_->device()->name(); }
 
@@ -97,6 +109,8 @@ class datagram_queue final : private completion_sink,
   operation_queue<request> posted_;
   std::uint64_t sends_posted_ = 0;
   std::uint64_t sends_finished_ = 0;
+  std::uint64_t sends_gathered_ = 0;  // Started since the last post.
+  std::uint64_t last_post_burst_ = 0;
   operation_queue<request> receivers_;
   boost::circular_buffer<ibv_wc> arrived_;
   bool faulted_ = false;

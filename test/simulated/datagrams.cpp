@@ -1,4 +1,5 @@
 #include <array>
+#include <numeric>
 
 #include "simulated/scenes.hpp"
 
@@ -47,6 +48,87 @@ error_code use_datagrams(asio::io_context& io) {
   });
   note(thrown.code);
   return first;
+}
+
+/// A client that knows the way to a server on the same device, and has nothing in flight.
+struct datagram_pair {
+  datagram_pair(asio::io_context& context, const simulated_device& on,
+                const datagram_options& options = {})
+      : io(context), server(io, at(on.address)), client(io, at(on.address), options) {
+    acceptor listener(io, at(on.address), {.space = port_space::datagram});
+    client.async_lookup(listener.local_endpoint(), {},
+                        [this](error_code /*ec*/, lookup_result found) { peer = found.peer; });
+    server.accept(next_request(io, listener));
+    run_until(io, [this] { return peer.queue_pair_number() != 0; });
+    BOOST_REQUIRE(is(wait_for(io, client.async_send_to(asio::const_buffer(), peer)), {}));
+    BOOST_REQUIRE(next_size() == 0U);
+    posts_before = fabric::call_count("ibv_post_send");
+    signals_before = fabric::traffic().signalled_sends;
+  }
+
+  /// Starts a send of `size` bytes, which is how the server tells them apart.
+  void send(std::size_t size, asio::cancellation_slot slot = {}) {
+    client.async_send_to(
+        asio::buffer(bytes, size), peer,
+        asio::bind_cancellation_slot(slot, [this, size](error_code ec, std::size_t sent) {
+          BOOST_TEST(sent == (ec ? 0 : size));
+          ec ? failures.push_back(ec) : completed.push_back(size);
+        }));
+    ++started;
+  }
+  void send_each(const std::vector<std::size_t>& sizes) {
+    for (const std::size_t size : sizes) {
+      send(size);
+    }
+  }
+  void finish_sends() {
+    run_until(io, [this] { return completed.size() + failures.size() == started; });
+  }
+
+  std::size_t next_size() {
+    std::string arrived(bytes.size(), '\0');
+    datagram_peer sender;
+    std::optional<std::size_t> size;
+    server.async_receive_from(asio::buffer(arrived), sender,
+                              [&](error_code /*ec*/, std::size_t taken) { size = taken; });
+    run_until(io, [&] { return size.has_value(); });
+    arrived.resize(size.value_or(0));
+    BOOST_TEST(bytes.starts_with(arrived));
+    return arrived.size();
+  }
+
+  /// Checks that just these sends succeed and arrive, in this order.
+  void expect_only(const std::vector<std::size_t>& sizes) {
+    finish_sends();
+    BOOST_TEST(completed == sizes, boost::test_tools::per_element());
+    for (const std::size_t size : sizes) {
+      BOOST_TEST(next_size() == size);
+    }
+    BOOST_TEST(server.counters().receives == 1 + sizes.size());
+  }
+
+  std::size_t posts() const { return fabric::call_count("ibv_post_send") - posts_before; }
+  std::uint64_t signals() const { return fabric::traffic().signalled_sends - signals_before; }
+
+  asio::io_context& io;
+  const std::string bytes = pattern(64);
+  datagram_socket server;
+  datagram_socket client;
+  datagram_peer peer;
+  std::size_t started = 0;
+  std::vector<std::size_t> completed;
+  std::vector<error_code> failures;
+  std::size_t posts_before = 0;
+  std::uint64_t signals_before = 0;
+};
+
+constexpr std::array datagram_devices{roce0,   roce1,      ib0, ib1,     mlx5, mlx5_without_ece,
+                                      bnxt_re, irdma_roce, hns, unlisted};
+
+std::vector<std::size_t> sizes_up_to(std::size_t last) {
+  std::vector<std::size_t> sizes(last);
+  std::iota(sizes.begin(), sizes.end(), 1);
+  return sizes;
 }
 
 }  // namespace
@@ -179,6 +261,145 @@ BOOST_AUTO_TEST_CASE(what_an_adapter_lacks_is_not_supported) {
   datagram_socket socket(io, at(bnxt_re.address));
   BOOST_TEST(!socket.device().capabilities().multicast);
   BOOST_TEST(is(wait_for(io, socket.async_join(group())), error::not_supported));
+}
+
+BOOST_AUTO_TEST_CASE(a_lone_send_is_posted_before_its_call_returns) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    ends.send_each(sizes_up_to(8));
+    ends.finish_sends();
+    for (int round = 0; round < 3; ++round) {
+      const std::size_t before = ends.posts();
+      ends.send(1);
+      BOOST_TEST(ends.posts() == before + 1);
+      ends.finish_sends();
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(sends_that_follow_it_share_a_post_and_a_completion) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    ends.send_each(sizes_up_to(8));
+    BOOST_TEST(ends.posts() == 1U);
+    ends.expect_only(sizes_up_to(8));
+    BOOST_TEST(ends.posts() == 2U);
+    BOOST_TEST(ends.signals() == 2U);
+    BOOST_TEST(ends.client.counters().sends == 9U);
+    BOOST_TEST(ends.client.counters().send_posts == 3U);
+    BOOST_TEST(ends.client.counters().send_completions == 3U);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_burst_beyond_the_depth_goes_in_chains_and_in_order) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    ends.send_each(sizes_up_to(48));
+    // The first goes alone, then half the depth, then what the slots have room for.
+    BOOST_TEST(ends.posts() == 3U);
+    ends.expect_only(sizes_up_to(48));
+    BOOST_TEST(ends.posts() == 5U);
+    BOOST_TEST(ends.signals() == 7U);
+
+    for (const std::uint32_t depth : {1U, 2U, 3U}) {
+      datagram_pair narrow(io, on, {.send_depth = depth});
+      narrow.send_each(sizes_up_to(10));
+      narrow.expect_only(sizes_up_to(10));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_empty_datagram_begins_a_post_where_the_provider_needs_that) {
+  const std::vector<std::size_t> sizes{1, 0, 0, 2, 3, 0, 4};
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    ends.send_each(sizes);
+    ends.expect_only(sizes);
+    BOOST_TEST(ends.posts() == (on.name == bnxt_re.name ? 3U : 2U));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_send_can_be_cancelled_until_its_chain_is_posted) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    std::array<asio::cancellation_signal, 4> signals;
+    fabric::hold_data_path();
+    for (std::size_t i = 0; i < signals.size(); ++i) {
+      ends.send(i + 1, signals.at(i).slot());
+    }
+    signals[3].emit(asio::cancellation_type::total);
+    run_until(io, [&] { return ends.posts() == 2; });
+    signals[1].emit(asio::cancellation_type::terminal);
+    serve(io);
+    BOOST_TEST(ends.completed.empty());
+    fabric::release_data_path();
+    ends.expect_only({1, 2, 3});
+    BOOST_TEST((ends.failures == std::vector<error_code>{asio::error::operation_aborted}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(closing_aborts_the_sends_of_a_chain_and_those_that_gather) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    fabric::hold_data_path();
+    ends.send_each(sizes_up_to(12));
+    BOOST_TEST(ends.posts() == 2U);
+    ends.client.close();
+    fabric::release_data_path();
+    ends.expect_only({});
+    BOOST_TEST((ends.failures == std::vector<error_code>(12, asio::error::operation_aborted)));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_refused_chain_fails_each_of_its_sends) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    fabric::fail_call("ibv_post_send", 2, EIO);
+    ends.send_each(sizes_up_to(5));
+    ends.expect_only({1});
+    BOOST_TEST(ends.failures.size() == 4U);
+    BOOST_TEST(std::ranges::count(ends.failures, ends.client.diagnostics().code) == 4);
+    BOOST_TEST(mentions(ends.client.diagnostics(), "send a datagram"));
+    BOOST_TEST(!ends.client.is_open());
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_flushed_chain_fails_each_of_its_sends) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    fabric::hold_data_path();
+    ends.send_each(sizes_up_to(20));
+    serve(io);
+    fabric::inject_async_event(ends.client.native_queue_pair(), IBV_EVENT_QP_FATAL);
+    ends.expect_only({});
+    fabric::release_data_path();
+    BOOST_TEST(std::ranges::count(ends.failures, ends.client.diagnostics().code) == 20);
+    BOOST_TEST(!ends.client.is_open());
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_address_handle_lasts_until_the_chain_that_uses_it_has_finished) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    fabric::hold_data_path();
+    ends.send_each(sizes_up_to(5));
+    fabric::inject_async_event(on.name, IBV_EVENT_GID_CHANGE);  // This empties the cache.
+    run_until(io, [&] { return ends.posts() == 2; });
+    serve(io);
+    BOOST_TEST(fabric::live_objects().ahs == 1U);
+    fabric::release_data_path();
+    ends.expect_only(sizes_up_to(5));
+    run_until(io, [] { return fabric::live_objects().ahs == 0; });
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
