@@ -3,6 +3,7 @@
 #include <boost/assert.hpp>
 #include <boost/intrusive/list.hpp>
 #include <cstddef>
+#include <iterator>
 #include <rdmasio/detail/operation.hpp>
 #include <type_traits>
 
@@ -25,7 +26,8 @@ class operation_queue {
   operation_queue& operator=(const operation_queue&) = delete;
   ~operation_queue() = default;
 
-  [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
+  [[nodiscard]] bool empty() const noexcept { return begin() == end(); }
+  [[nodiscard]] bool has_one() const noexcept { return !empty() && std::next(begin()) == end(); }
   [[nodiscard]] Entry& front() noexcept { return entries_.front(); }
   [[nodiscard]] const Entry& front() const noexcept { return entries_.front(); }
   [[nodiscard]] iterator begin() noexcept { return entries_.begin(); }

@@ -17,6 +17,11 @@ void connection_core::refuse(std::string_view step, const error_code& code) cons
        queues().device_name());
 }
 
+bool connection_core::can_post_after_events() {
+  connection_.process_events();
+  return connection_.can_post();
+}
+
 void connection_core::require_unconnected(const step_name& step) {
   // A failure of a resolved connection stays queued, so that the new operation reports it.
   if (connection_.current() != state::resolved) {

@@ -87,15 +87,11 @@ class connection_core final : public core, private connection_owner {
   [[nodiscard]] queue_pair& queues() noexcept { return connection_.queues(); }
 
   /// If not, the queued events are processed first, so that a refusal names the true cause.
-  bool can_transfer() {
-    if (!connection_.can_post()) [[unlikely]] {
-      connection_.process_events();
-    }
-    return connection_.can_post();
-  }
+  bool can_transfer() { return connection_.can_post() || can_post_after_events(); }
+  [[gnu::cold, gnu::noinline]] bool can_post_after_events();
 
   /// Throws `not_connected`, or for a connection that was established, `code`.
-  [[noreturn]] void refuse(std::string_view step, const error_code& code) const;
+  [[noreturn, gnu::noinline]] void refuse(std::string_view step, const error_code& code) const;
   void require_unconnected(const step_name& step);
   void require_established(std::string_view step);
   void require_device() const;

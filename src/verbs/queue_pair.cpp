@@ -232,7 +232,8 @@ void queue_pair::on_shared_completion(const ibv_wc& completion, memory_slice buf
 }
 
 inline void queue_pair::note_contact() {
-  if (!std::exchange(heard_from_peer_, true)) [[unlikely]] {
+  if (!heard_from_peer_) [[unlikely]] {
+    heard_from_peer_ = true;
     link_.observer.on_first_contact();
   }
 }

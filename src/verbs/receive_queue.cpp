@@ -86,15 +86,28 @@ void receive_queue::describe(entry& queued) const {
   queued.request.sg_list = queued.elements.data();
 }
 
+inline void receive_queue::post(ibv_recv_wr* chain) {
+  ibv_recv_wr* refused = nullptr;
+  if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
+    was_refused_ = true;
+    link_.report_refused_post(status, posting);
+  }
+}
+
+void receive_queue::post_alone(entry& queued) {
+  ++posted_count_;
+  posted_.push(queued);
+  queued.request.wr_id = link_.tag | receive_bit;
+  queued.request.next = nullptr;
+  post(&queued.request);
+}
+
 void receive_queue::post_chain() {
   BOOST_ASSERT(queued_.empty() == (queued_count_ == 0));
-  if (link_.qp == nullptr || was_refused_) {
+  if (queued_.empty() || !can_post()) {
     return;
   }
   const std::size_t due = std::min<std::size_t>(queued_count_, depth_ - posted_count_);
-  if (due == 0) {
-    return;
-  }
   const std::size_t count = std::min(due, longest_chain);
   queued_count_ -= count;
   posted_count_ += static_cast<std::uint32_t>(count);
@@ -108,11 +121,8 @@ void receive_queue::post_chain() {
     *std::exchange(end, &queued.request.next) = &queued.request;
   }
   *end = nullptr;
-  ibv_recv_wr* refused = nullptr;
-  if (const int status = ibv_post_recv(link_.qp, chain, &refused); status != 0) [[unlikely]] {
-    was_refused_ = true;
-    link_.report_refused_post(status, posting);
-  } else if (count != due) [[unlikely]] {
+  post(chain);
+  if (count != due) [[unlikely]] {
     post_chain();
   }
 }
@@ -146,15 +156,20 @@ std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
       break;
     }
     entry& arrived = posted_.pop();
-    filled_.push(arrived);
     describe_message(arrived.message, completion);
+    if (!waiting_.empty() && delivering_) {
+      BOOST_ASSERT(filled_.empty());
+      deliver(static_cast<receive_operation&>(waiting_.pop()), arrived);
+    } else {
+      filled_.push(arrived);
+    }
     bytes += completion.byte_len;
     ++count;
   }
   posted_count_ -= count;
   link_.traffic.receives += count;
   link_.traffic.bytes_received += bytes;
-  deliver_to_waiting();
+  came_alone_ = count == 1;
   link_.notify_watcher();
   if (!queued_.empty()) {
     link_.engine.defer(*this);
@@ -179,7 +194,7 @@ void receive_queue::start_delivering() {
 
 void receive_queue::deliver_to_waiting() {
   while (!waiting_.empty() && can_deliver()) {
-    deliver(static_cast<receive_operation&>(waiting_.pop()));
+    deliver(static_cast<receive_operation&>(waiting_.pop()), filled_.pop());
   }
 }
 

@@ -58,7 +58,7 @@ class receive_queue final : private deferred_task {
     if (!can_deliver()) {
       return false;
     }
-    deliver(op);
+    deliver(op, filled_.pop());
     return true;
   }
 
@@ -136,7 +136,19 @@ class receive_queue final : private deferred_task {
     return queued;
   }
 
+  [[nodiscard]] bool can_post() const noexcept {
+    return posted_count_ < depth_ && link_.qp != nullptr && !was_refused_;
+  }
+
   void queue(entry& queued) {
+    // After a message that came alone, no other buffer is likely to come back and share the post.
+    if (came_alone_) {
+      came_alone_ = false;
+      if (queued_.empty() && can_post()) {
+        post_alone(queued);
+        return;
+      }
+    }
     queued_.push(queued);
     if (++queued_count_ < repost_batch && posted_count_ >= repost_batch &&
         link_.engine.in_iteration()) {
@@ -161,9 +173,9 @@ class receive_queue final : private deferred_task {
 
   [[nodiscard]] bool can_deliver() const noexcept { return !filled_.empty() && delivering_; }
 
-  void deliver(receive_operation& op) {
-    BOOST_ASSERT(can_deliver() && !internals::region_of(std::get<0>(op.results).slice_));
-    const spent_entry arrived{*this, filled_.pop()};
+  void deliver(receive_operation& op, entry& filled) {
+    BOOST_ASSERT(delivering_ && !internals::region_of(std::get<0>(op.results).slice_));
+    const spent_entry arrived{*this, filled};
     // Skips the destructor, as the old result is empty.
     std::construct_at(&std::get<0>(op.results), std::move(arrived.spent.message));
     link_.engine.complete(op);
@@ -174,7 +186,9 @@ class receive_queue final : private deferred_task {
   void run_deferred() override { post_queued(); }
   void check_usable(const memory_slice& first, std::span<const memory_slice> rest) const;
   void describe(entry& queued) const;
+  void post_alone(entry& queued);
   void post_chain();
+  void post(ibv_recv_wr* chain);
   void deliver_to_waiting();
   void recycle(entry& unused) noexcept;
   void recycle(fifo<entry>& entries) noexcept;
@@ -190,6 +204,7 @@ class receive_queue final : private deferred_task {
   std::uint32_t posted_count_ = 0;
   std::uint32_t depth_ = 0;
   bool delivering_ = false;
+  bool came_alone_ = false;  // The last poll brought one message, and no buffer is back yet.
   // A post failed. Completions are matched by order, so no receive may be posted after that.
   bool was_refused_ = false;
 };

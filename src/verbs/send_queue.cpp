@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/scope_exit.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
@@ -146,13 +147,13 @@ void send_queue::run_deferred() {
   update_work();
 }
 
-/// Keeps the execution context running while requests wait to be posted, as they may have no
-/// pending operation to do that.
-void send_queue::update_work() {
-  const bool needed = !waiting_.empty();
-  if (needed != std::exchange(holds_work_, needed)) {
-    needed ? link_.engine.hold_work() : link_.engine.release_work();
-  }
+void send_queue::post_alone(send_request& request) {
+  const scope_exit reuse([&] { pool_.give_back(request); });
+  last_transfer_end_ = ++posted_;
+  receives_at_last_transfer_ = link_.traffic.receives;
+  request.native.wr_id = link_.tag | (posted_ & sequence_mask);
+  chain only{&request.native, &request.native};
+  post(only);
 }
 
 void send_queue::post_waiting() {

@@ -35,6 +35,13 @@ class send_queue final : private deferred_task {
 
   void submit(send_request& request) {
     BOOST_ASSERT(request.is_transfer());
+    if (waiting_.empty() && is_idle() && can_post_alone(request)) {
+      if (request.op != nullptr) {
+        link_.engine.complete(*request.op);
+      }
+      post_alone(request);
+      return;
+    }
     const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
     if (!has_room) {
       ++link_.traffic.full_queue_waits;
@@ -62,10 +69,16 @@ class send_queue final : private deferred_task {
     ++waiting_transfers_;
   }
   void post_appended() {
-    if (!waiting_.empty()) {
-      post_waiting();
-      update_work();
+    if (waiting_.empty()) {
+      return;
     }
+    if (waiting_.has_one() && waiting_.front().op == nullptr && can_post_alone(waiting_.front())) {
+      waiting_transfers_ = 0;
+      post_alone(waiting_.pop());
+    } else {
+      post_waiting();
+    }
+    update_work();
   }
 
   /// Counts of requests. One that waits for a slot counts as submitted.
@@ -165,7 +178,24 @@ class send_queue final : private deferred_task {
            !(comes_in_bursts_ && link_.engine.in_iteration());
   }
 
+  /// Whether `request`, with no other before it, needs only to be posted. A lone small message
+  /// does, and is spared the work of making a chain.
+  [[nodiscard]] bool can_post_alone(const send_request& request) const noexcept {
+    return request.is_done_when_posted() && !stopped_ && !read_needs_fence_ &&
+           posted_ - finished_ < depth_;
+  }
+
+  /// Keeps the execution context running while requests wait to be posted, as they may have no
+  /// pending operation to do that.
+  void update_work() {
+    if (const bool needed = !waiting_.empty(); needed != holds_work_) {
+      holds_work_ = needed;
+      needed ? link_.engine.hold_work() : link_.engine.release_work();
+    }
+  }
+
   void run_deferred() override;
+  void post_alone(send_request& request);
   position link_inlined(chain& next, position from) noexcept;
   bool link_other(chain& next, send_request& request);
   void keep_until_finished(send_request& request);
@@ -174,7 +204,6 @@ class send_queue final : private deferred_task {
   void stage(send_request& request);
   void post_empty(ibv_wr_opcode opcode);
   void post(chain& next);
-  void update_work();
   void advance(std::uint64_t finished);
   void check_settled();
   void withdraw(send_request& unposted);
