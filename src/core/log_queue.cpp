@@ -47,12 +47,13 @@ void log_queue::set_logger(std::shared_ptr<spdlog::logger> logger) {
 }
 
 /// The records are written even when the context is being destroyed.
-void log_queue::finish(disposition /*how*/) {
+void log_queue::write_records(operation& erased, disposition /*how*/) {
+  auto& self = static_cast<log_queue&>(erased);
   {
-    const auto held = engine_.lock();
-    is_queued_ = false;
+    const auto held = self.engine_.lock();
+    self.is_queued_ = false;
   }
-  flush();
+  self.flush();
 }
 
 void log_queue::flush() {

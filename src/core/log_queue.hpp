@@ -22,10 +22,10 @@ class log_queue final : private operation {
   /// Bounds the memory while the context does not run. Further records are only counted.
   static constexpr std::size_t max_records = 4096;
 
-  explicit log_queue(io_engine& engine) noexcept : engine_(engine) {}
+  explicit log_queue(io_engine& engine) noexcept : operation(write_records), engine_(engine) {}
   log_queue(const log_queue&) = delete;
   log_queue& operator=(const log_queue&) = delete;
-  virtual ~log_queue() = default;
+  ~log_queue() = default;
 
   [[nodiscard]] bool wants(log_level level) const noexcept {
     return logger_ != nullptr && logger_wants(level);
@@ -43,7 +43,7 @@ class log_queue final : private operation {
   };
 
   [[nodiscard]] bool logger_wants(log_level level) const noexcept;
-  void finish(disposition how) override;
+  static void write_records(operation& erased, disposition how);
   void flush();
 
   io_engine& engine_;

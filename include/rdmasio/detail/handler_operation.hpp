@@ -61,7 +61,8 @@ class handler_operation final : public operation_for<Results...> {
 
  public:
   template <class From>
-  static operation_for<Results...>& create(From&& handler, const bound_executor& io) {
+  [[gnu::always_inline]] static operation_for<Results...>& create(From&& handler,
+                                                                  const bound_executor& io) {
     allocator_type allocator = allocator_of(handler);
     auto release = [&allocator](handler_operation* block) {
       allocator_traits::deallocate(allocator, block, 1);
@@ -72,19 +73,20 @@ class handler_operation final : public operation_for<Results...> {
     return *block.release();
   }
 
-  void finish(operation::disposition how) override {
-    if (work_ || how != operation::disposition::invoke) [[unlikely]] {
-      finish_indirectly(how);
+ private:
+  static void finish_erased(operation& erased, operation::disposition how) {
+    auto& self = static_cast<handler_operation&>(erased);
+    if (self.work_ || how != operation::disposition::invoke) [[unlikely]] {
+      self.finish_indirectly(how);
       return;
     }
-    Handler handler(std::move(handler_));
-    const error_code outcome = this->outcome;
-    std::tuple<Results...> results(std::move(this->results));
-    destroy(handler);
+    Handler handler(std::move(self.handler_));
+    const error_code outcome = self.outcome;
+    std::tuple<Results...> results(std::move(self.results));
+    self.destroy(handler);
     call(handler, outcome, results);
   }
 
- private:
   [[gnu::always_inline]] static void call(Handler& handler, const error_code& outcome,
                                           std::tuple<Results...>& results) {
     if constexpr (sizeof...(Results) == 0) {
@@ -108,7 +110,7 @@ class handler_operation final : public operation_for<Results...> {
 
   template <class From>
   handler_operation(From&& handler, const bound_executor& io)
-      : handler_(std::forward<From>(handler)) {
+      : operation_for<Results...>(finish_erased), handler_(std::forward<From>(handler)) {
     if (!is_direct(io)) [[unlikely]] {
       track_work(io);
     }

@@ -31,7 +31,7 @@ class operation : public queue_hook, public wait_hook {
   operation& operator=(const operation&) = delete;
 
   /// Frees the operation, then invokes or destroys its handler.
-  virtual void finish(disposition how) = 0;
+  void finish(disposition how) { finish_(*this, how); }
 
   error_code outcome;
   operation_owner* owner = nullptr;  ///< Null once the operation has completed.
@@ -45,8 +45,14 @@ class operation : public queue_hook, public wait_hook {
   bool is_parallel = false;  ///< Its handler may run while other handlers do.
 
  protected:
-  operation() = default;
+  /// Cheaper than a virtual function, whose table each constructor and destructor would set.
+  using finisher = void (*)(operation& self, disposition how);
+
+  explicit operation(finisher finish_derived) noexcept : finish_(finish_derived) {}
   ~operation() = default;
+
+ private:
+  finisher finish_;
 };
 
 /// An operation whose handler takes `(error_code, Results...)`.
@@ -56,6 +62,7 @@ class operation_for : public operation {
   std::tuple<Results...> results;
 
  protected:
+  explicit operation_for(finisher finish_derived) : operation(finish_derived) {}
   ~operation_for() = default;
 };
 
