@@ -4,7 +4,6 @@
 #include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
-#include "core/captured_exception.hpp"
 #include "core/io_engine.hpp"
 #include "core/scope_exit.hpp"
 
@@ -23,12 +22,6 @@ std::optional<time_slice> to_continue(time_slice slice, const context_executor& 
     return slice;
   }
   return std::nullopt;
-}
-
-/// Arms the engine for a sleep, which is called off if that finds more work.
-bool ends_iteration(spin_policy::decision next, io_engine& engine) {
-  return next == spin_policy::decision::yield ||
-         (next == spin_policy::decision::sleep && engine.arm());
 }
 
 }  // namespace
@@ -177,7 +170,7 @@ inline void dispatcher::leave_iteration() {
   drivers_.remove();
 }
 
-[[gnu::flatten]] void dispatcher::run_iteration(guard& held) {
+void dispatcher::run_iteration(guard& held) {
   bool runs_deferred = true;
   try {
     runs_deferred = serve(held);
@@ -190,37 +183,57 @@ inline void dispatcher::leave_iteration() {
 
 /// Returns false if the next iteration goes on with the same time slice, so that the deferred tasks
 /// can wait for it.
-bool dispatcher::serve(guard& held) {
+[[gnu::noinline, gnu::flatten]] bool dispatcher::serve(guard& held) {
   time_slice slice = std::exchange(unfinished_slice_, std::nullopt).value_or(time_slice());
+  const captured_exception captured;
   spin_policy_.begin_iteration();
   poll();
   for (bool has_run_handler = false;;) {
-    if (fifo<operation>* const queue = runnable_queue()) {
-      // Unless the context is an `io_context`, each handler takes an iteration of its own.
-      if (has_run_handler && executor_.may_be_stopped().is_set()) {
-        unfinished_slice_ = to_continue(slice, executor_);
-        return !unfinished_slice_;
-      }
-      if (is_stopped_ || !slice.try_step()) {
-        return true;
-      }
-      has_run_handler = true;
-      queue->front().is_parallel ? run_parallel() : run_serial(*queue, slice);
-      continue;
+    fifo<operation>* const queue = next_queue(held, slice);
+    if (queue == nullptr) {
+      return true;
     }
-    engine_.run_deferred_tasks();
-    if (runnable_queue() != nullptr) {
-      continue;
+    // Unless the context is an `io_context`, each handler takes an iteration of its own.
+    if (executor_.may_be_stopped().is_set() && has_run_handler) [[unlikely]] {
+      unfinished_slice_ = to_continue(slice, executor_);
+      return !unfinished_slice_;
+    }
+    if (is_stopped_ || !slice.try_step()) [[unlikely]] {
+      return true;
+    }
+    has_run_handler = true;
+    queue->front().is_parallel ? run_parallel(captured) : run_serial(*queue, slice, captured);
+  }
+}
+
+/// Runs the deferred tasks, polls and spins until a handler can run, and returns its queue. Returns
+/// null if the iteration is over.
+inline fifo<operation>* dispatcher::next_queue(guard& held, time_slice& slice) {
+  fifo<operation>* queue = runnable_queue();
+  while (queue == nullptr) {
+    if (engine_.run_deferred_tasks()) {
+      if (fifo<operation>* const filled = runnable_queue()) {
+        return filled;
+      }
     }
     // Arming polls once more, so completions that leave nothing to do need no further round.
     const bool has_found_work = poll() && (has_handlers() || engine_.has_deferred_tasks());
-    if (!has_found_work && ends_iteration(spin(held), engine_)) {
-      return true;
+    if (!has_found_work && !wait_for_work(held)) {
+      return nullptr;
     }
-    if (runnable_queue() == nullptr && !slice.try_poll()) {
-      return true;
+    queue = runnable_queue();
+    if (queue == nullptr && !slice.try_poll()) {
+      return nullptr;
     }
   }
+  return queue;
+}
+
+/// Spins, or arms the engine for a sleep. Returns true if either finds more work.
+[[gnu::noinline, gnu::flatten]] bool dispatcher::wait_for_work(guard& held) {
+  const spin_policy::decision next = spin(held);
+  return next == spin_policy::decision::work ||
+         (next == spin_policy::decision::sleep && !engine_.arm());
 }
 
 void dispatcher::end_iteration(bool runs_deferred) {
@@ -264,11 +277,12 @@ spin_policy::decision dispatcher::spin(guard& held) {
   }
   ++engine_.totals().spins;
   for (;;) {
-    bool found = false;
-    for (int i = 0; i < polls_per_spin && !found; ++i) {
-      found = poll();
+    for (int i = 0; i < polls_per_spin; ++i) {
+      if (poll()) {
+        return spin_policy_.judge_success();
+      }
     }
-    if (!found && engine_.mutex().is_contended()) {
+    if (engine_.mutex().is_contended()) {
       return decision::sleep;
     }
     held.unlock();
@@ -276,7 +290,7 @@ spin_policy::decision dispatcher::spin(guard& held) {
     held.lock();
     const decision next =
         spin_policy_.judge(now, polls_per_spin * engine_.poller_count(),
-                           found || runnable_queue() != nullptr || engine_.has_deferred_tasks());
+                           runnable_queue() != nullptr || engine_.has_deferred_tasks());
     if (next != decision::spin) {
       return next;
     }
@@ -304,7 +318,10 @@ spin_policy::decision dispatcher::spin(guard& held) {
 
 /// The queue whose first handler this thread may run now, or null.
 inline fifo<operation>* dispatcher::runnable_queue() noexcept {
-  if (!is_running_serial_) {
+  if (!has_handlers()) {
+    return nullptr;
+  }
+  if (!is_running_serial_) [[likely]] {
     if (!held_back_.empty()) [[unlikely]] {
       return &held_back_;
     }
@@ -321,14 +338,15 @@ inline fifo<operation>* dispatcher::runnable_queue() noexcept {
 }
 
 /// Stops being a driver, and posts an iteration for another thread if that leaves none.
-void dispatcher::hand_over() {
+[[gnu::noinline]] void dispatcher::hand_over() {
   drivers_.remove();
   request_iteration();
 }
 
 /// While no parallel operation is pending, other threads have nothing to run. This one then stays
 /// the driver, and runs handlers back to back.
-[[gnu::noinline]] void dispatcher::run_serial(fifo<operation>& queue, time_slice& slice) {
+inline void dispatcher::run_serial(fifo<operation>& queue, time_slice& slice,
+                                   captured_exception captured) {
   BOOST_ASSERT(!is_running_serial_);
   light_mutex& mutex = engine_.mutex();
   is_running_serial_ = true;
@@ -350,7 +368,7 @@ void dispatcher::hand_over() {
       --pending_;  // The iteration keeps the context running until the handler has returned.
       mutex.unlock();
       op.finish(operation::disposition::invoke);
-      rethrow_captured_exception();
+      captured.rethrow();
       mutex.lock();
     } while (!queue.empty() && is_serial_exclusive_ && !stop.is_set() && slice.try_step());
   } catch (...) {
@@ -361,7 +379,7 @@ void dispatcher::hand_over() {
 
 /// An idle strand runs the handler right here, with no change of thread. `enter_handler` then lets
 /// other threads go on with the next.
-[[gnu::noinline]] void dispatcher::run_parallel() {
+[[gnu::noinline]] void dispatcher::run_parallel(captured_exception captured) {
   BOOST_ASSERT(!is_dispatching_parallel_ && parallel_pending_ != 0 && pending_ != 0);
   operation& op = ready_.pop();
   --parallel_pending_;
@@ -378,7 +396,7 @@ void dispatcher::hand_over() {
     }
   });
   op.finish(operation::disposition::invoke);
-  rethrow_captured_exception();
+  captured.rethrow();
 }
 
 void enter_handler() noexcept {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <rdmasio/detail/operation.hpp>
 
+#include "core/captured_exception.hpp"
 #include "core/context_executor.hpp"
 #include "core/descriptor_watch.hpp"
 #include "core/driver_count.hpp"
@@ -113,13 +114,15 @@ class dispatcher {
   bool serve(guard& held);
   void end_iteration(bool runs_deferred);
   void leave_iteration();
+  fifo<operation>* next_queue(guard& held, time_slice& slice);
+  bool wait_for_work(guard& held);
   bool poll();
   spin_policy::decision spin(guard& held);
   void start_waits();
 
   fifo<operation>* runnable_queue() noexcept;
-  void run_serial(fifo<operation>& queue, time_slice& slice);
-  void run_parallel();
+  void run_serial(fifo<operation>& queue, time_slice& slice, captured_exception captured);
+  void run_parallel(captured_exception captured);
   void hand_over();
 
   io_engine& engine_;

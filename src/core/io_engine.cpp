@@ -99,16 +99,18 @@ bool io_engine::arm() {
   return true;
 }
 
-void io_engine::run_deferred_tasks() {
+bool io_engine::run_deferred_tasks() {
   if (!for_context_.empty() && !is_in_background_) [[unlikely]] {
     deferred_.splice(deferred_.end(), for_context_);
   }
-  while (!deferred_.empty()) {
+  bool any = false;
+  for (; !deferred_.empty(); any = true) {
     deferred_task& task = deferred_.front();
     deferred_.pop_front();
     task.run_deferred();
   }
   ++burst_;
+  return any;
 }
 
 void io_engine::cancel_waits() {

@@ -213,7 +213,8 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// Arms those CQs, and polls once more. Returns true if they are all empty.
   bool arm();
 
-  void run_deferred_tasks();
+  /// Returns whether there were any.
+  bool run_deferred_tasks();
   void cancel_waits();
 
   /// Does all that is due, without the execution context: reads the descriptors, polls, runs the

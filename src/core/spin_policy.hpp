@@ -49,7 +49,7 @@ class spin_policy {
       --pause_left_;
       return false;
     }
-    const clock::time_point started = now();
+    const clock::time_point started = last_reading_ = now();
     if (std::exchange(traffic_, false) || !gives_up_) {
       gives_up_ = started + limit_;
       polls_left_ = mode_ == wait_mode::adaptive ? limit_ / slowest_poll : 0;
@@ -60,8 +60,13 @@ class spin_policy {
     return true;
   }
 
+  /// For a poll that found something. That must not wait for the clock, so this goes by the last
+  /// reading.
+  decision judge_success() noexcept { return judge(last_reading_, 0, true); }
+
   /// `polls` were made since the last call.
   decision judge(clock::time_point now, std::int64_t polls, bool found_work) noexcept {
+    last_reading_ = now;
     polls_left_ -= polls;
     if (found_work) {
       pause_ = 0;
@@ -84,6 +89,7 @@ class spin_policy {
 
   wait_mode mode_;
   clock::duration limit_;
+  clock::time_point last_reading_;
   std::optional<clock::time_point> gives_up_;
   std::optional<clock::time_point> iteration_ends_;
   std::int64_t polls_left_ = 0;

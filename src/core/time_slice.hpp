@@ -35,7 +35,7 @@ class time_slice {
     return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
   }
 
-  bool check() noexcept {
+  [[gnu::noinline]] bool check() noexcept {
     if (steps_ == 0) {
       end_ = coarse_now() + max_duration;
     } else if (has_expired_ || steps_ >= max_steps || coarse_now() >= end_) {
