@@ -6,6 +6,7 @@ set(samples
   rping_peer
   admission_control
   key_value
+  page_transfer
   external_queue_pair
   multicast
   stream_echo

@@ -503,6 +503,9 @@ void channel_core::after_starting_transfer(detail::transfer::verb what) {
   if (socket_.starts_burst()) {
     socket_.or_abort([this] { serve(); });
   } else {
+    // Its requests are posted with those that follow, and a message need not wait for that.
+    state_->link.can_send = socket_.can_send();
+    socket_.or_abort([this] { state_->one_sided->transfers.serve(); });
     socket_.serve_later();
   }
 }

@@ -60,7 +60,10 @@ struct with_requests : with_channel {
     client.async_write_batch(reversing(cache, requests.at(i).remote), asio::buffer(&names[i], 1),
                              requests.at(i).result.handler());
   }
-  error_code result(std::size_t i) { return result_of(io, {&requests.at(i).result, 1}); }
+  error_code result(std::size_t i) {
+    const outcome& pending = requests.at(i).result;
+    return result_of(io, {&pending, 1});
+  }
   [[nodiscard]] bool has_landed(std::size_t i) const {
     return text_of(requests.at(i).target.buffer()) == reversed(text);
   }

@@ -38,6 +38,8 @@ template <class Link>
 class typed_actor final : public actor {
   static constexpr bool is_plain = std::is_same_v<Link, connection>;
   static constexpr bool is_stream = std::is_same_v<Link, stream>;
+  static constexpr bool is_channel = std::is_same_v<Link, channel>;
+  static constexpr remote_access full = remote_access::read | remote_access::write;
 
  public:
   template <class Options>
@@ -69,13 +71,14 @@ class typed_actor final : public actor {
     }
   }
 
-  void send() override {
+  void send(std::size_t least) override {
     // A plain connection has no flow control.
     if (!link_ || (is_plain && out_.under_way() >= lent_buffers)) {
       return;
     }
     const std::array<std::size_t, 8> limits{64, 64, 256, 256, 4000, 4000, 30'000, largest_message};
-    const std::size_t size = 8 + stage_.roll(limits.at(stage_.roll(is_plain ? 6 : 8)) - 8);
+    const std::size_t size = std::max(
+        is_plain ? 0 : least, 8 + stage_.roll(limits.at(stage_.roll(is_plain ? 6 : 8)) - 8));
     std::string bytes = pattern(size, static_cast<unsigned>(stage_.roll(250)));
     bytes.replace(0, 8, std::to_string(10'000'000 + stage_.calls.size()));
     ledger::gift& gift = out_.give(std::move(bytes));
@@ -119,6 +122,68 @@ class typed_actor final : public actor {
       link_->async_receive(destination->slice(), on_filled(destination));
     } else {
       link_->async_receive(destination->buffer(), on_filled(destination));
+    }
+  }
+
+  void grant(actor& peer) override {
+    if constexpr (is_channel) {
+      const auto memory = link_ ? borrow(largest_message) : nullptr;
+      memory_window window;
+      if (!memory || failure_of([&] { window = link_->grant(memory->slice(), full); }).code) {
+        return;
+      }
+      // After a flush the peer can use the key, as it could after a message.
+      link_->async_flush(booked([&peer, range = window.remote()](error_code code) {
+        for (int i = 0; i < 3 && !code; ++i) {
+          peer.transfer(range);
+        }
+      }));
+      grants_.emplace_back(memory, std::move(window));
+    }
+  }
+
+  void transfer(const remote_buffer& range) override {
+    if constexpr (is_channel) {
+      const auto memory = link_ ? borrow(range.size) : nullptr;
+      if (!memory || !memory->is_registered()) {
+        return;
+      }
+      std::vector<piece> pieces(1 + stage_.roll(20));
+      for (piece& each : pieces) {
+        const std::size_t size = stage_.roll(50'000);
+        each = {memory->slice().slice(stage_.roll(range.size - size), size),
+                range.slice(stage_.roll(range.size - size), size)};
+      }
+      ++pending_sends;
+      auto handler = booked([this, memory](error_code code, std::size_t /*done*/) {
+        --pending_sends;
+        stage_.refused_batches += code == error::remote_access_denied ? 1U : 0U;
+        loan::give_back(memory, stage_);
+      });
+      switch (stage_.roll(3)) {
+        case 0:
+          link_->async_write_batch(pieces, asio::const_buffer(), std::move(handler));
+          break;
+        case 1:
+          link_->async_read_batch(pieces, asio::const_buffer(), std::move(handler));
+          break;
+        default:
+          link_->async_write(memory->slice(), range, std::move(handler));
+      }
+    }
+  }
+
+  void revoke() override {
+    if constexpr (is_channel) {
+      if (link_ && !grants_.empty()) {
+        auto [memory, window] = std::move(grants_.front());
+        grants_.pop_front();
+        ++pending_sends;
+        link_->async_revoke(std::move(window), booked([this, lent = memory](error_code code) {
+                              --pending_sends;
+                              if (!code) loan::give_back(lent, stage_);
+                            }));
+      }
     }
   }
 
@@ -199,6 +264,7 @@ class typed_actor final : public actor {
 
   std::unique_ptr<Link> link_;
   std::function<Link(connection_request&)> adopt_;
+  std::deque<std::pair<std::shared_ptr<loan>, memory_window>> grants_;
 };
 
 }  // namespace
@@ -218,11 +284,12 @@ std::unique_ptr<actor> actor::make(link_type type, stage& on, ledger& out, ledge
   if (type == link_type::stream) {
     return std::make_unique<typed_actor<stream>>(
         on, out, in,
-        stream_options{.send_buffer_size = any_of(64, 1000, 65536),
-                       .receive_buffer_size = any_of(64, 3001, 131'072),
+        stream_options{.send_buffer_size = any_of(64, 1000, 65536, 65536),
+                       .receive_buffer_size = any_of(64, 3001, 131'072, 131'072),
                        .timeouts = patient});
   }
-  channel_options options{.eager_limit = any_of(0, 300, 8192, 8192), .timeouts = patient};
+  channel_options options{.eager_limit = any_of(0, 300, 8192, 8192), .timeouts = patient,
+                          .max_buffer_size = any_of(0, 1 << 20, 1 << 21)};
   if (type == link_type::sharing_channel) {
     options.shared_receives = shared_receive_queue{.buffers = 6};
   }
@@ -236,19 +303,30 @@ void actor::cancel_one(asio::cancellation_type type) {
   }
 }
 
+void actor::flood(actor& peer) {
+  for (int i = 0; i < 6; ++i) {
+    send(largest_message - stage_.roll(80'000));
+  }
+  peer.drain();
+}
+
 void actor::drain() {
-  drains_ = true;
-  receive();
+  if (!std::exchange(drains_, true)) {
+    receive();
+  }
 }
 
 void actor::on_received(const error_code& code, asio::const_buffer bytes) {
   if (!code) {
-    in_.take(text_of(bytes));
+    if (bytes.size() != 0) {  // An empty message is the notice of a batch.
+      in_.take(text_of(bytes));
+    }
   } else if (code != asio::error::operation_aborted && code != asio::error::not_connected &&
              code != asio::error::bad_descriptor) {
     input_ending = input_ending.value_or(code);
   }
-  if (drains_ && (!code || code == asio::error::operation_aborted)) {
+  drains_ = drains_ && (!code || code == asio::error::operation_aborted);
+  if (drains_) {
     receive();
   }
 }

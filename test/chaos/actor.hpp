@@ -18,6 +18,7 @@ struct stage {
   std::deque<int> calls;  ///< For each operation, how often its handler has run.
   std::deque<asio::cancellation_signal> signals;
   std::vector<std::function<bool()>> returned_buffers;  ///< Each says whether it is untouched.
+  std::size_t refused_batches = 0;  ///< Because their grant was revoked.
   asio::io_context io{1};
 };
 
@@ -36,8 +37,15 @@ class actor {
   virtual void accept(connection_request request) = 0;
 
   // After `destroy`, these do nothing.
-  virtual void send() = 0;
+  virtual void send(std::size_t least) = 0;
   virtual void receive() = 0;
+
+  /// These three do something only on a channel. `grant` has the peer use the range, again and
+  /// again, until `revoke` takes it back.
+  virtual void grant(actor& peer) = 0;
+  virtual void transfer(const remote_buffer& range) = 0;
+  virtual void revoke() = 0;
+
   virtual void close_in_order() = 0;
   virtual void wait_disconnect() = 0;
   virtual void cancel_all() = 0;
@@ -48,6 +56,9 @@ class actor {
   /// Emits on the signal of one of its recent operations.
   void cancel_one(asio::cancellation_type type);
 
+  /// Sends enough for the windows to grow, to a `peer` that keeps up.
+  void flood(actor& peer);
+
   /// Receives until that fails.
   void drain();
 
@@ -56,7 +67,7 @@ class actor {
   std::optional<error_code> closing;
   std::optional<error_code> input_ending;  ///< The first failed receive that was not cancelled.
   bool has_stopped_reading = false;
-  std::size_t pending_sends = 0;
+  std::size_t pending_sends = 0;  ///< With the other operations that must end by themselves.
 
  protected:
   /// A handler that counts its calls and can be cancelled.

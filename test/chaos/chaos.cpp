@@ -11,6 +11,7 @@
 #include "core/io_engine.hpp"
 #include "simulated/scenes.hpp"
 #include "support/watchdog.hpp"
+#include "verbs/growth_budget.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -45,6 +46,16 @@ struct couple {
   bool was_disturbed = false;  ///< If not, it must deliver everything and close in order.
 };
 
+/// Counts of runs.
+struct coverage {
+  unsigned without_traffic = 0;
+  unsigned grown = 0;
+  unsigned shrunk = 0;
+  unsigned revoked = 0;  ///< With a batch that ended for it.
+};
+
+constexpr std::size_t large_window = std::size_t{256} * 1024;
+
 class run {
  public:
   run(unsigned seed, bool is_told) : stage_(seed), is_told_(is_told), temper_(seed % 3) {}
@@ -76,10 +87,14 @@ class run {
     }
   }
 
-  [[nodiscard]] bool had_traffic() const {
-    return std::ranges::any_of(couples_, [](const couple& each) {
+  void count_in(coverage& seen) const {
+    const bool had_traffic = std::ranges::any_of(couples_, [](const couple& each) {
       return each.books[0].pieces_taken() + each.books[1].pieces_taken() != 0;
     });
+    seen.without_traffic += had_traffic ? 0U : 1U;
+    seen.grown += has_grown_ ? 1U : 0U;
+    seen.shrunk += has_shrunk_ ? 1U : 0U;
+    seen.revoked += stage_.refused_batches != 0 ? 1U : 0U;
   }
 
  private:
@@ -101,7 +116,11 @@ class run {
     };
     using enum asio::cancellation_type;
     return {
-        {"send", 120, 0, &actor::send},
+        {"send", 120, 0, [](actor& self) { self.send(0); }},
+        {"flood", 3, 0, [this](actor& self) { self.flood(peer_of(self)); }},
+        {"recall growth", 3, 0, [](actor&) { detail::note_refused_lock(SIZE_MAX); }},
+        {"grant", 10, 0, [this](actor& self) { self.grant(peer_of(self)); }},
+        {"revoke", 14, 0, &actor::revoke},
         {"receive", 90, 0, &actor::receive},
         {"wait for the end", 4, 0, &actor::wait_disconnect},
         {"cancel gently", 20, 0, [](actor& self) { self.cancel_one(total); }},
@@ -140,6 +159,13 @@ class run {
     couples_[number].was_disturbed |= chosen->temper > 0;
     all_were_disturbed_ |= chosen->temper > 1;
     chosen->make(*couples_[number].ends.at(side));
+  }
+
+  actor& peer_of(const actor& self) {
+    couple& found = *std::ranges::find_if(couples_, [&self](const couple& each) {
+      return each.ends[0].get() == &self || each.ends[1].get() == &self;
+    });
+    return *found.ends.at(found.ends[0].get() == &self ? 1 : 0);
   }
 
   void add_couple() {
@@ -188,6 +214,10 @@ class run {
   void run_handlers(std::size_t most) {
     for (; most != 0; --most) {
       wait_for_helpers();
+      const std::size_t grown = detail::grown_bytes();
+      has_shrunk_ |= grown == 0 && grown_ >= large_window && !is_finishing_;
+      grown_ = grown == 0 ? 0 : std::max(grown, grown_);
+      has_grown_ |= grown >= large_window;
       if (stage_.io.poll_one() == 0) {
         return;
       }
@@ -204,6 +234,7 @@ class run {
 
   /// All that are left read to the end, and close. That has to finish with no help from a deadline.
   void finish() {
+    is_finishing_ = true;
     fabric::release_data_path();
     release_events();
     run_handlers(SIZE_MAX);
@@ -266,6 +297,10 @@ class run {
   std::set<const actor*> read_to_the_end_;
   bool all_were_disturbed_ = false;
   bool is_removed_ = false;
+  bool is_finishing_ = false;
+  std::size_t grown_ = 0;
+  bool has_grown_ = false;
+  bool has_shrunk_ = false;
 };
 
 BOOST_AUTO_TEST_CASE(the_promises_hold_in_chaos) {
@@ -273,7 +308,7 @@ BOOST_AUTO_TEST_CASE(the_promises_hold_in_chaos) {
   const std::string seeds = setting != nullptr ? setting : "0-299";
   const auto first = static_cast<unsigned>(std::stoul(seeds));
   const auto last = static_cast<unsigned>(std::stoul(seeds.substr(seeds.find('-') + 1)));
-  unsigned without_traffic = 0;
+  coverage seen;
   for (unsigned seed = first; seed <= last; ++seed) {
     BOOST_TEST_CONTEXT("RDMASIO_CHAOS_SEEDS=" << seed) {
       restart_watchdog();
@@ -281,11 +316,13 @@ BOOST_AUTO_TEST_CASE(the_promises_hold_in_chaos) {
       run chaos(seed, first == last);
       chaos.play();
       chaos.check();
-      without_traffic += chaos.had_traffic() ? 0U : 1U;
+      chaos.count_in(seen);
     }
   }
   // Runs in which everything fails early would keep every promise, and show nothing.
-  BOOST_TEST(without_traffic <= 1 + ((last - first) / 4));
+  BOOST_TEST(seen.without_traffic <= 1 + ((last - first) / 4));
+  BOOST_TEST(std::min({seen.grown, seen.shrunk, seen.revoked}) >= (last - first) / 100,
+             seen.grown << " grew, " << seen.shrunk << " shrank, " << seen.revoked << " revoked");
 }
 
 }  // namespace

@@ -48,6 +48,9 @@ std::ostream& operator<<(std::ostream& out, const object_counts& counts);
 [[nodiscard]] unsigned access_flags(const ibv_mr* mr);
 [[nodiscard]] std::vector<unsigned> access_flags_of_all_regions();
 
+/// Whether `address` lies in a live region.
+[[nodiscard]] bool is_registered(const void* address);
+
 /// The completion vector that a live CQ was created with.
 [[nodiscard]] int completion_vector(const ibv_cq* cq);
 

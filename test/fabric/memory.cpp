@@ -177,6 +177,17 @@ unsigned access_flags(const ibv_mr* mr) {
   return region->access;
 }
 
+bool is_registered(const void* address) {
+  const std::scoped_lock lock(world().mutex);
+  for (const auto& [handle, region] : world().mrs) {
+    if (lies_within(reinterpret_cast<std::uintptr_t>(address), 1,
+                    reinterpret_cast<std::uintptr_t>(region->bytes), region->length)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::vector<unsigned> access_flags_of_all_regions() {
   const std::scoped_lock lock(world().mutex);
   std::vector<unsigned> flags;

@@ -72,7 +72,7 @@ struct half_stopped : with_context {
   half_stopped() { join(io, client, stopped, server, {.timeouts = {.keepalive = 0s}}); }
 
   asio::io_context stopped;
-  Socket client{io, {.timeouts = watchful()}};
+  Socket client{io, cloggable<Socket>(watchful())};
   Socket server{stopped};
 };
 
@@ -156,10 +156,10 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_pending_write_is_left_alone, Socket, socket_type
   BOOST_TEST(take_all(test.io, test.client, piece_size).bytes == std::string(piece_size, '\0'));
 }
 
-BOOST_AUTO_TEST_CASE(the_fragments_of_a_pending_receive_wait_for_the_context) {
+BOOST_AUTO_TEST_CASE(the_parts_of_a_large_message_wait_for_the_context) {
   for (const bool is_resumed : {true, false}) {
     half_stopped<channel> test;
-    const std::string sent = pattern(100'000);  // Too small to be worth registering.
+    const std::string sent = pattern(100'000);  // More than the first budget.
     const guarded_buffer destination(sent.size());
     outcome given;
     outcome taken;
@@ -167,7 +167,7 @@ BOOST_AUTO_TEST_CASE(the_fragments_of_a_pending_receive_wait_for_the_context) {
     test.client.async_send(asio::buffer(sent), given.handler());
     run_until(test.stopped, [&] { return test.server.counters().receives > before; });
     serve(test.stopped);
-    test.server.async_receive(destination.buffer(), taken.handler());  // This pulls the message.
+    test.server.async_receive(destination.buffer(), taken.handler());
     destination.lock();
     BOOST_TEST(is(result_of(test.io, given), {}));
     outlast_keepalive(test.io, test.client);

@@ -21,7 +21,7 @@ std::string overfill(asio::io_context& io, Socket& to) {
 BOOST_FIXTURE_TEST_SUITE(closing, with_context)
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_succeeds_once_the_peer_has_it_all, Socket, socket_types) {
-  joined<Socket> ends(io);
+  joined<Socket> ends(io, cloggable<Socket>());
   const std::string sent = clog(io, ends.client);
   outcome read;
   outcome closed;
@@ -61,7 +61,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(closes_may_cross, Socket, socket_types) {
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(data_that_the_peer_closed_on_is_undelivered, Socket, socket_types) {
   for (const bool is_clogged : {false, true}) {
-    joined<Socket> ends(io);
+    joined<Socket> ends(io, cloggable<Socket>());
     BOOST_TEST(is(give_all(io, ends.client, "unread"), {}));
     if (is_clogged) {
       clog(io, ends.client);
@@ -74,7 +74,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(data_that_the_peer_closed_on_is_undelivered, Socke
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_towards_a_peer_that_does_not_read_ends_at_its_deadline,
                               Socket, socket_types) {
-  joined<Socket> ends(io, {.timeouts = {.close = 50ms}});
+  joined<Socket> ends(io, cloggable<Socket>({.close = 50ms}));
   const std::string sent = overfill(io, ends.client);
   BOOST_TEST(is(wait_for(io, ends.client.async_close()), error::undelivered));
   BOOST_TEST(mentions(ends.client.diagnostics(), "50 ms"));
@@ -99,7 +99,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_towards_a_stopped_context_ends_at_its_dead
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_dropped_socket_keeps_run_alive_until_it_has_delivered, Socket,
                               socket_types) {
-  joined<Socket> ends(io, {.timeouts = {.close = 1h}});
+  joined<Socket> ends(io, cloggable<Socket>({.close = 1h}));
   const std::string sent = clog(io, ends.client);
   ends.client = Socket(io);
   io.restart();
@@ -111,7 +111,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_dropped_socket_keeps_run_alive_until_it_has_deli
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(both_ends_may_be_dropped_while_full, Socket, socket_types) {
   {
-    joined<Socket> ends(io, {.timeouts = {.close = 1h}});
+    joined<Socket> ends(io, cloggable<Socket>({.close = 1h}));
     clog(io, ends.client);
     clog(io, ends.server);
   }
@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_just_before_the_context_ends_still_arrives
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(an_abort_is_a_reset, Socket, socket_types) {
   for (const bool cancels_close : {false, true}) {
-    joined<Socket> ends(io);
+    joined<Socket> ends(io, cloggable<Socket>());
     if (cancels_close) {
       overfill(io, ends.client);
       BOOST_TEST(is(wait_for(io, ends.client.async_close(timeout(1ms))), asio::error::timed_out));
@@ -215,7 +215,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_peer_that_does_not_answer_is_timed_out, Socket, 
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_peer_that_is_idle_or_does_not_read_is_not, Socket, socket_types) {
   const socket_timeouts timeouts{.keepalive = backend::is_simulated() ? 100ms : 1000ms};
-  joined<Socket> full(io, {.timeouts = timeouts});
+  joined<Socket> full(io, cloggable<Socket>(timeouts));
   const std::string sent = clog(io, full.client);
   Socket watching(io, {.timeouts = timeouts});
   Socket answering(io);

@@ -39,9 +39,9 @@ task wait_in_coroutines(std::shared_ptr<Socket> socket, int levels) {
   }
 }
 
-/// A `channel` whose peer has opened a mebibyte to it.
+/// A `channel` whose peer has opened as much to it as it posts at once.
 struct with_grant : with_context {
-  static constexpr std::size_t size = 1 << 20;
+  static constexpr std::size_t size = 1 << 18;
 
   /// Starts sends that each complete at once, and returns their bytes.
   std::string send_some(unsigned seed) {
@@ -65,7 +65,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(the_end_of_a_context_waits_for_a_late_reader, Sock
     auto brief = std::make_unique<asio::io_context>();
     Socket server(io);
     Socket client(*brief);
-    join(*brief, client, io, server);
+    join(*brief, client, io, server, cloggable<Socket>());
     std::string sent;
     {
       const auto work = asio::make_work_guard(io);
@@ -166,7 +166,7 @@ BOOST_AUTO_TEST_CASE(the_end_of_a_context_gives_up_at_the_close_timeout) {
 BOOST_AUTO_TEST_CASE_TEMPLATE(a_close_waits_for_a_reader_that_is_slow_but_steady, Socket,
                               socket_types) {
   constexpr auto limit = 400ms;
-  joined<Socket> ends(io, {.timeouts = {.close = limit}});
+  joined<Socket> ends(io, cloggable<Socket>({.close = limit}));
   std::string sent;
   std::array<char, 1> byte{};
   // So many small pieces that a channel's reader, too, frees next to nothing with each.

@@ -115,8 +115,8 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_removed_device_fails_its_operations_and_is_let_g
     with_context test;
     asio::io_context& io = test.io;
     joined<Socket> bystander(io, {}, at(roce1.address));
-    joined<Socket> doomed(io, {}, at(on.address));
-    joined<Socket> lingering(io, {.timeouts = {.close = 1h}}, at(on.address));
+    joined<Socket> doomed(io, cloggable<Socket>(), at(on.address));
+    joined<Socket> lingering(io, cloggable<Socket>({.close = 1h}), at(on.address));
     typename Socket::acceptor listener(io, at(on.address));
     const std::string sent = clog(io, doomed.client);
     clog(io, lingering.client);

@@ -86,6 +86,16 @@ bool carries_both_ways(asio::io_context& io, Socket& one, Socket& other) {
          !give_all(io, other, "back") && take_all(io, one, 4).bytes == "back";
 }
 
+/// Options for a receiver that `clog` can fill. A channel would otherwise take up to 8 MiB.
+template <class Socket>
+Socket::options_type cloggable(const socket_timeouts& timeouts = {}) {
+  typename Socket::options_type options{.timeouts = timeouts};
+  if constexpr (std::is_same_v<Socket, channel>) {
+    options.max_buffer_size = 0;
+  }
+  return options;
+}
+
 /// Gives to a peer that takes nothing until no more goes, and returns what went.
 template <class Socket>
 std::string clog(asio::io_context& io, Socket& to) {

@@ -2,24 +2,23 @@
 
 import subprocess
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from .targets import Row
 
 SENDERS = ("stream", "channel", "batches")
-_STEPS = 128  # two to a round trip
-_GROWN_STEPS = 8
+_STEPS = 64  # two to a round trip
 _LEAST = 4 << 20
 _SECONDS_PER_RUN = 120
 
 
 @dataclass
 class Flight:
-    """The bytes that were posted in each step, while the fabric delivered nothing."""
+    """The bytes that were posted while the fabric delivered nothing."""
 
     sender: str
-    steps: list[int] = field(default_factory=list)
+    posted: int = 0
     failure: str = ""
 
 
@@ -30,15 +29,8 @@ def measure_all(programs: Path, senders: Iterable[str]) -> list[Flight]:
 def rows(flights: Iterable[Flight]) -> Iterator[Row]:
     section = "Bytes posted and not delivered, on the simulated fabric"
     for each in flights:
-        if each.failure:
-            continue
-        # In some steps only acknowledgements or credits are on their way.
-        grown = max(each.steps[-_GROWN_STEPS:])
-        row = Row(section, "", "in flight", each.sender, grown, least=_LEAST)
-        if row.is_met:
-            first = next(step for step, posted in enumerate(each.steps) if posted >= _LEAST)
-            row.remark = f"from round trip {first // 2 + 1}"
-        yield row
+        if not each.failure:
+            yield Row(section, "", "in flight", each.sender, each.posted, least=_LEAST)
 
 
 def _measure(program: Path, sender: str) -> Flight:
@@ -56,4 +48,4 @@ def _measure(program: Path, sender: str) -> Flight:
     if run.returncode != 0:
         failure = f"{program.name} exited with {run.returncode}: {run.stderr.strip()}"
         return Flight(sender, failure=failure)
-    return Flight(sender, [int(line) for line in run.stdout.split()])
+    return Flight(sender, int(run.stdout))

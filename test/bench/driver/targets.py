@@ -83,7 +83,7 @@ def counted(scores):
         allocations = [
             (run[end]["allocations"], f"{score.contestant}, {score.workload}")
             for score in scores
-            if score.device == device and score.contestant in LIBRARY
+            if score.device == device and _must_not_allocate(score)
             for run in score.runs
             for end in run
         ]
@@ -96,6 +96,13 @@ def counted(scores):
     yield from _every_size(found)
     yield from _beside(found)
     yield from _crowds(found)
+
+
+def _must_not_allocate(score: Score) -> bool:
+    """A `message` of more than a few KiB is allocated if it does not lie in one piece."""
+    if score.contestant == "channel":
+        return score.workload in ("ping-pong", *FLOWS[: FLOWS.index("2KiB")])
+    return score.contestant in (*LIBRARY, "buffers", "slices")
 
 
 def _every_size(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:

@@ -3,9 +3,12 @@
 //   bench_in_flight stream|channel|batches STEPS
 //
 // In each step the fabric holds every request until neither end can do more, and then delivers them
-// all, so two steps are a round trip. For each it prints the bytes that the sender posted.
+// all, so two steps are a round trip. That lets the windows grow. Then the sender pauses until all is
+// delivered, and goes on while the fabric holds everything. It prints the bytes posted meanwhile.
+#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/read.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <chrono>
 #include <iostream>
@@ -26,9 +29,27 @@ namespace asio = boost::asio;
 using namespace std::chrono_literals;
 using task = asio::awaitable<void>;
 
-task keep_sending(stream& link) {
+class pause_switch {
+ public:
+  explicit pause_switch(asio::io_context& io) : timer_(io, asio::steady_timer::time_point::min()) {}
+
+  void begin() { timer_.expires_at(asio::steady_timer::time_point::max()); }
+  void end() { timer_.expires_at(asio::steady_timer::time_point::min()); }
+
+  task wait() {
+    if (timer_.expiry() == asio::steady_timer::time_point::max()) {
+      co_await timer_.async_wait(asio::as_tuple(asio::deferred));
+    }
+  }
+
+ private:
+  asio::steady_timer timer_;
+};
+
+task keep_sending(stream& link, pause_switch& paused) {
   const std::vector<std::byte> bytes(block_size);
   for (;;) {
+    co_await paused.wait();
     co_await asio::async_write(link, asio::buffer(bytes), asio::deferred);
   }
 }
@@ -40,9 +61,10 @@ task keep_receiving(stream& link) {
   }
 }
 
-task keep_sending(channel& link) {
+task keep_sending(channel& link, pause_switch& paused) {
   const std::vector<std::byte> bytes(block_size);
   for (;;) {
+    co_await paused.wait();
     co_await link.async_send(asio::buffer(bytes));
   }
 }
@@ -54,7 +76,7 @@ task keep_receiving(channel& link) {
   }
 }
 
-task keep_writing_batches(channel& link) {
+task keep_writing_batches(channel& link, pause_switch& paused) {
   const remote_buffer target = remote_buffer::decode((co_await link.async_receive()).data());
   const memory_region memory = link.domain().allocate(batch_size);
   std::vector<piece> pieces;
@@ -63,6 +85,7 @@ task keep_writing_batches(channel& link) {
     pieces.push_back({memory.slice(offset, page_length), target.slice(offset, page_length)});
   }
   for (;;) {
+    co_await paused.wait();
     co_await link.async_write_batch(pieces, asio::deferred);
   }
 }
@@ -85,7 +108,7 @@ void settle(asio::io_context& io) {
 }
 
 template <class Link>
-void run_in_lockstep(std::size_t steps, task (*send)(Link&), task (*receive)(Link&)) {
+void run_in_lockstep(std::size_t steps, task (*send)(Link&, pause_switch&), task (*receive)(Link&)) {
   asio::io_context io(1);
   // The background thread would do some of a step's work at a time of its own.
   configure(io, {.waiting = wait_mode::event, .background_progress = false});
@@ -97,15 +120,21 @@ void run_in_lockstep(std::size_t steps, task (*send)(Link&), task (*receive)(Lin
   io.run();
   io.restart();
 
-  asio::co_spawn(io, send(sender), rethrow);
+  pause_switch paused(io);
+  asio::co_spawn(io, send(sender, paused), rethrow);
   asio::co_spawn(io, receive(receiver), rethrow);
   for (std::size_t step = 0; step < steps; ++step) {
-    const std::uint64_t before = sender.counters().bytes_sent;
     fabric::hold_data_path();
     settle(io);
-    std::cout << sender.counters().bytes_sent - before << '\n';
     fabric::release_data_path();
   }
+  paused.begin();
+  settle(io);
+  const std::uint64_t before = sender.counters().bytes_sent;
+  fabric::hold_data_path();
+  paused.end();
+  settle(io);
+  std::cout << sender.counters().bytes_sent - before << '\n';
   sender.abort();
   receiver.abort();
 }
