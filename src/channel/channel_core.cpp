@@ -133,23 +133,23 @@ one_sided_work& channel_core::one_sided() {
 
 [[gnu::flatten]] bool channel_core::take_arrivals() {
   bool any = false;
-  while (std::optional<received> arrived = queues().take_message()) {
-    take_frame(std::move(*arrived));
+  while (const received* const arrived = queues().peek_message()) {
+    take_frame(*arrived);
     any = true;
   }
   return any;
 }
 
-void channel_core::take_frame(received&& arrived) {
-  frame_receiver::frame frame = frames_->open(std::move(arrived));
+void channel_core::take_frame(const received& arrived) {
+  frame_receiver::frame frame = frames_->open(arrived);
   channel_protocol& protocol = state_->link.protocol;
   const channel_protocol::arrival next = protocol.on_frame(frame.header, frame.body);
   if (next.kind != frame_kind::messages) {
     take_other(frame, next);
-  } else if (next.body.size() == frame.body.size()) {
-    state_->in.add_records(frames_->keep(frame, next.body, next.argument));
-  } else {
+  } else if (next.body.size() != frame.body.size()) {
     take_split_messages(frame, next);
+  } else if (next.argument != 1 || !state_->in.try_to_hand_over(next.body)) {
+    state_->in.add_records(frames_->keep(frame, next.body, next.argument));
   }
   frames_->close(frame, protocol.credits());
 }
@@ -330,6 +330,12 @@ void channel_core::send_pieces(sized_operation& op, std::span<const Piece> piece
   const bool is_alone =
       socket_.starts_burst() && (size <= link.protocol.eager_limit() || !out.is_busy());
   link.can_send = socket_.can_send();
+  if (is_alone && out.can_send_alone(size)) {
+    op.results = {size};
+    socket_.engine().complete(op);
+    socket_.post_or_abort([&] { out.send_alone(pieces, size); });
+    return;
+  }
   const bool is_sent = out.try_send(op, pieces, size, is_alone);
   if (!is_sent) {
     out.add(op, pieces, size);
@@ -372,14 +378,16 @@ void channel_core::after_waiting() {
     in.serve();
     return;
   }
-  if (in.has_entries() || state_->window || state_->link.protocol.control().peer_has_closed()) {
+  if (in.has_entries() || state_->link.protocol.control().peer_has_closed()) {
     socket_.or_abort([&] {
       in.serve();
-      if (in.has_waiting() || in.offers() != nullptr ||
-          state_->link.protocol.receive_budget().is_update_due()) {
+      if (in.offers() != nullptr || state_->link.protocol.receive_budget().is_update_due()) {
         serve();
       }
     });
+  }
+  if (state_->window) {
+    socket_.serve_later();  // Buffers may have become free, and the window may be the limit.
   }
   queues().expect_message();
 }

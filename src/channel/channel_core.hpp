@@ -93,7 +93,7 @@ class channel_core final : public socket_protocol {
   void start_transfer(sized_operation& op, const detail::transfer& what, Buffers buffers,
                       std::size_t size);
   void after_starting_transfer(detail::transfer::verb what);
-  void take_frame(received&& arrived);
+  void take_frame(const received& arrived);
   void take_split_messages(frame_receiver::frame& frame, const channel_protocol::arrival& next);
   void take_other(frame_receiver::frame& frame, const channel_protocol::arrival& next);
   void serve_window();

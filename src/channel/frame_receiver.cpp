@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "channel/small_message.hpp"
+
 namespace rdmasio::detail {
 namespace {
 
 /// The most small buffers that one channel's messages may hold on to.
 constexpr std::uint32_t spares = 12;
-
-/// Up to this size, copying costs less than holding the buffer and posting another.
-constexpr std::size_t most_copied = 256;
 
 }  // namespace
 
@@ -61,9 +60,9 @@ frame_receiver::~frame_receiver() {
   }
 }
 
-frame_receiver::frame frame_receiver::open(received&& arrived) noexcept {
+frame_receiver::frame frame_receiver::open(const received& arrived) noexcept {
   const std::size_t size = arrived.is_write() ? 0 : arrived.size();
-  frame opened{.buffer = std::move(arrived).slice()};
+  frame opened{.buffer = arrived.slice()};
   const std::size_t header_size = std::min(size, sizeof(frame_header));
   opened.header = {opened.buffer.data(), header_size};
   if (large_) [[unlikely]] {
@@ -95,7 +94,7 @@ frame_part::pointer frame_receiver::keep(frame& from, std::span<std::byte> bytes
     large_->parts.push_back(*part);
     return part;
   }
-  if (bytes.size() <= most_copied || hold_token_.use_count() > spares ||
+  if (bytes.size() <= most_copied_size || hold_token_.use_count() > spares ||
       (shared_ && !shared_->refill())) {
     return frame_part::copy_of(bytes, count);
   }
@@ -104,19 +103,21 @@ frame_part::pointer frame_receiver::keep(frame& from, std::span<std::byte> bytes
 }
 
 void frame_receiver::close(frame& done, credit_window& credits) {
-  if (shared_ || !queues_.is_open()) {
+  const bool reposts = !shared_ && queues_.is_open();
+  if (reposts && !large_ && !done.is_kept) {
+    queues_.repost_first_receive();
     return;
   }
-  if (large_) [[unlikely]] {
+  queues_.take_message();
+  if (reposts) {
     --window_;
-    done.buffer = {};
-    if (large_->current) {
-      credits.resize(window_);
-    } else {
-      refill();
-    }
-  } else {
-    queues_.post_receive(done.is_kept ? own_buffers_->take(false) : std::move(done.buffer));
+    large_ && large_->current ? credits.resize(window_) : refill_small();
+  }
+}
+
+void frame_receiver::refill_small() {
+  for (; window_ < first_window; ++window_) {
+    queues_.post_receive(own_buffers_->take(false));
   }
 }
 
@@ -153,9 +154,7 @@ void frame_receiver::refill() {
     }
     return;
   }
-  for (; window_ < first_window; ++window_) {
-    queues_.post_receive(own_buffers_->take(false));
-  }
+  refill_small();
 }
 
 void frame_receiver::evict() {

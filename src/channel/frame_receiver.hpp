@@ -24,7 +24,7 @@ class frame_receiver {
 
   /// A frame that has arrived.
   struct frame {
-    memory_slice buffer;
+    const memory_slice& buffer;
     std::span<const std::byte> header{};
     std::span<std::byte> body{};
     frame_area* area = nullptr;  ///< Null for a small buffer.
@@ -53,7 +53,8 @@ class frame_receiver {
 
   // ---- For each frame: `open`, `keep` what the inbox needs, and `close` ----
 
-  frame open(received&& arrived) noexcept;
+  /// `arrived` is the QP's first message, which `close` takes off it.
+  frame open(const received& arrived) noexcept;
   frame_part::pointer keep(frame& from, std::span<std::byte> bytes, std::uint32_t count = 1);
   void close(frame& done, credit_window& credits);
 
@@ -97,6 +98,7 @@ class frame_receiver {
     std::uint64_t refills = 0;
   };
 
+  void refill_small();
   void find_large(frame& arrived, std::size_t size) noexcept;
 
   queue_pair& queues_;

@@ -19,7 +19,7 @@ frame_writer::frame_writer(channel_link& link, std::shared_ptr<frame_pool> small
   waiter_.task = &link.owner;
 }
 
-bool frame_writer::open(frame_kind kind, std::uint32_t argument, std::size_t expected) {
+[[gnu::noinline]] bool frame_writer::open(frame_kind kind, std::uint32_t argument, std::size_t expected) {
   BOOST_ASSERT(!is_open());
   if (!link_.protocol.may_send() ||
       link_.queues.unfinished_sends() + slots_for_control >= link_.queues.limits().max_queue_depth) {

@@ -100,6 +100,9 @@ std::optional<message> inbox::try_take() {
 
 [[gnu::noinline]] void inbox::serve_all() {
   do {
+    while (!waiting_.empty() && is_ready() && !waiting_.front().destination && !drops_) {
+      hand_over(take());
+    }
     if (offers_) [[unlikely]] {
       offers_->match(entries_, waiting_, drops_);
     }

@@ -6,6 +6,7 @@
 
 #include "channel/incoming_offers.hpp"
 #include "channel/large_message.hpp"
+#include "channel/small_message.hpp"
 #include "verbs/node_pool.hpp"
 
 namespace rdmasio::detail {
@@ -23,6 +24,18 @@ class inbox {
   ~inbox();
 
   // ---- The peer's frames ----
+
+  /// Gives the one record of a frame straight to the receive that waits for it, if it is small.
+  bool try_to_hand_over(std::span<const std::byte> only) {
+    const std::span<const std::byte> bytes = only.subspan(record::prefix_size);
+    if (!entries_.empty() || waiting_.empty() || waiting_.front().destination || drops_ ||
+        bytes.size() > most_copied_size) {
+      return false;
+    }
+    hand_over(small_message::copy_of(bytes));
+    link_.protocol.receive_budget().release(bytes.size() + message_overhead);
+    return true;
+  }
 
   void add_records(frame_part::pointer records) noexcept { entries_.push(*records.release()); }
   void begin_message(std::size_t size);
@@ -60,9 +73,6 @@ class inbox {
 
   /// Completes the receives that can complete. It sends nothing, but may queue reads and answers.
   void serve() {
-    while (!waiting_.empty() && is_ready() && !waiting_.front().destination && !drops_) {
-      hand_over(take());
-    }
     if (!entries_.empty() || is_over()) {
       serve_all();
     }

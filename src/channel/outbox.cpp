@@ -27,32 +27,18 @@ outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> frames)
       pool_(link.engine().service<node_pool<outgoing_message>>()) {}
 
 std::byte* outbox::find_place(std::size_t size, bool is_alone) {
-  channel_protocol& protocol = link_.protocol;
-  if (!waiting_.empty() || size + message_overhead > protocol.send_budget().left() ||
-      owes_abandonment_ || link_.ordered_posted != link_.ordered_started) {
+  const auto opens = [&] {
+    return size <= link_.protocol.eager_limit() &&
+           writer_.open(frame_kind::messages, 0, is_alone ? size : frame_writer::unknown_size);
+  };
+  if (!is_turn_of(size) ||
+      !(writer_.is_open() ? writer_.is_open_for(frame_kind::messages) : opens()) ||
+      !writer_.fits_record(size)) {
     return nullptr;
   }
-  std::byte* place = nullptr;
-  if (writer_.is_open()) {
-    if (!writer_.is_open_for(frame_kind::messages) || !writer_.fits_record(size)) {
-      return nullptr;
-    }
-  } else if (is_alone && link_.work.goes_inline(frame_overhead + size) && link_.may_send()) {
-    place = link_.work.copied({}, frame_overhead + size);
-  } else if (size > protocol.eager_limit() ||
-             !writer_.open(frame_kind::messages, 0, is_alone ? size : frame_writer::unknown_size) ||
-             !writer_.fits_record(size)) {
-    return nullptr;
-  }
-  protocol.send_budget().charge(size + message_overhead);
-  note_sent();
-  if (place == nullptr) {
-    writer_.begin_record(size);
-    return writer_.append(size);
-  }
-  const frame_header header = protocol.data(frame_kind::messages, 1);
-  std::memcpy(place, &header, sizeof header);
-  return record::begin_at(place + sizeof header, size);
+  charge(size);
+  writer_.begin_record(size);
+  return writer_.append(size);
 }
 
 void outbox::enqueue(outgoing_message& added, send_operation& op, std::size_t size,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -25,19 +26,31 @@ class outbox {
   outbox& operator=(const outbox&) = delete;
   ~outbox() = default;
 
-  /// Sends a small message at once if it can. `Piece` is a buffer or a slice. `is_alone` means that
+  /// A message that comes alone and fits inline is posted without a buffer.
+  [[nodiscard]] bool can_send_alone(std::size_t size) const noexcept {
+    return link_.work.can_post_now(frame_overhead + size) && !writer_.is_open() && link_.can_send &&
+           link_.protocol.may_send() && is_turn_of(size);
+  }
+  template <class Piece>
+  void send_alone(std::span<const Piece> pieces, std::size_t size) {
+    std::array<std::byte, max_unregistered_size> frame;
+    charge(size);
+    const frame_header header = link_.protocol.data(frame_kind::messages, 1);
+    std::memcpy(frame.data(), &header, sizeof header);
+    gather(record::begin_at(frame.data() + sizeof header, size), pieces);
+    link_.work.send_now({frame.data(), frame_overhead + size});
+  }
+
+  /// Puts a small message into a frame at once if it can. `Piece` is a buffer or a slice. `is_alone` means that
   /// the caller flushes right after this message, so it need not wait for others to share its frame.
   template <class Piece>
   bool try_send(send_operation& op, std::span<const Piece> pieces, std::size_t size,
                 bool is_alone) {
-    std::byte* place = find_place(size, is_alone);
+    std::byte* const place = find_place(size, is_alone);
     if (place == nullptr) {
       return false;
     }
-    for (const Piece& each : pieces) {
-      const asio::const_buffer bytes = bytes_of(each);
-      place = std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), place);
-    }
+    gather(place, pieces);
     op.results = {size};
     link_.engine().complete(op);
     return true;
@@ -105,6 +118,24 @@ class outbox {
  private:
   using queue = operation_queue<outgoing_message>;
   using stage = outgoing_message::stage;
+
+  template <class Piece>
+  static void gather(std::byte* place, std::span<const Piece> pieces) noexcept {
+    for (const Piece& each : pieces) {
+      const asio::const_buffer bytes = bytes_of(each);
+      place = std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), place);
+    }
+  }
+
+  /// Whether nothing has to go before a new message, and the budget has room for all of it.
+  [[nodiscard]] bool is_turn_of(std::size_t size) const noexcept {
+    return waiting_.empty() && size + message_overhead <= link_.protocol.send_budget().left() &&
+           !owes_abandonment_ && link_.ordered_posted == link_.ordered_started;
+  }
+  void charge(std::size_t size) noexcept {
+    link_.protocol.send_budget().charge(size + message_overhead);
+    note_sent();
+  }
 
   /// Where all of a message's bytes go, or null if it has to wait or be split.
   std::byte* find_place(std::size_t size, bool is_alone);

@@ -101,16 +101,17 @@ bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
   if (way.waiting.empty() && try_finish(op, buffers)) {
     return !socket_.ending();
   }
-  wait(way, op, std::span<const Buffer>(buffers));
+  wait(way, op, buffers);
   return false;
 }
 
-template <class Buffer>
+template <class Buffer, std::size_t Count>
 void stream_core::wait(direction<Buffer>& way, sized_operation& op,
-                       std::span<const Buffer> buffers) {
+                       std::span<const Buffer, Count> buffers) {
   auto& entry = way.pool.take();
   entry.op = &op;
-  entry.buffers.assign(buffers.begin(), buffers.end());
+  entry.buffers.clear();
+  std::ranges::copy(buffers, std::back_inserter(entry.buffers));
   way.waiting.push(entry);
   socket_.queues().expect_message();
 }
@@ -123,14 +124,28 @@ void stream_core::start_some(sized_operation& op,
   }
 }
 
+bool stream_core::can_send_alone(std::size_t size) const noexcept {
+  return socket_.is_usable() && socket_.can_send() && writes_.waiting.empty() &&
+         !writes_.has_expired && protocol().accepts_writes() && link_.can_send_alone(size);
+}
+
 template <std::size_t Count>
 void stream_core::start_some(sized_operation& op,
                              std::span<const asio::const_buffer, Count> buffers) {
+  // A write that comes alone goes at once. Those that follow it gather.
+  const bool is_alone = socket_.starts_burst();
+  if constexpr (Count == 1) {
+    if (is_alone && can_send_alone(buffers.front().size())) {
+      op.results = {buffers.front().size()};
+      engine_.complete(op);
+      socket_.post_or_abort([&] { link_.send_alone(buffers.front()); });
+      return;
+    }
+  }
   if (!begin(writes_, op, buffers)) {
     return;
   }
-  // A write that comes alone goes at once. Those that follow it gather.
-  if (socket_.starts_burst() || protocol().unsent() >= link_.batch_size()) {
+  if (is_alone || protocol().unsent() >= link_.batch_size()) {
     socket_.or_abort([this] { transmit(); });
   } else {
     socket_.serve_later();
@@ -178,6 +193,12 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
 
 [[gnu::flatten, gnu::noinline]] void stream_core::serve() {
   serve_waiting(reads_);
+  if (!writes_.waiting.empty() || !link_.is_at_rest()) {
+    serve_sending();
+  }
+}
+
+[[gnu::flatten, gnu::noinline]] void stream_core::serve_sending() {
   link_.release_finished();
   link_.resize();
   serve_waiting(writes_);

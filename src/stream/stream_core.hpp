@@ -84,8 +84,8 @@ class stream_core final : public socket_protocol {
   /// Returns whether it moved bytes.
   template <class Buffer, std::size_t Count>
   bool begin(direction<Buffer>& way, sized_operation& op, std::span<const Buffer, Count> buffers);
-  template <class Buffer>
-  void wait(direction<Buffer>& way, sized_operation& op, std::span<const Buffer> buffers);
+  template <class Buffer, std::size_t Count>
+  void wait(direction<Buffer>& way, sized_operation& op, std::span<const Buffer, Count> buffers);
   template <class Buffer>
   bool serve_waiting(direction<Buffer>& way);
   template <class Buffer>
@@ -95,6 +95,8 @@ class stream_core final : public socket_protocol {
   template <class Buffer>
   void set_expiry(direction<Buffer>& way, std::optional<deadline::clock::duration> limit);
 
+  [[nodiscard]] bool can_send_alone(std::size_t size) const noexcept;
+  void serve_sending();
   void transmit() {
     if (!protocol().is_idle() && socket_.can_send()) {
       link_.post_words();

@@ -116,6 +116,7 @@ bool stream_link::negotiate(const connection_info& info) {
       .target_list = std::span<std::byte, stream_protocol::target_list_size>(
           incoming_.data() + list_offset(receive_size_), stream_protocol::target_list_size)};
   protocol_ = std::make_unique<stream_protocol>(buffers, own_hello(), peer, sends_words_);
+  reposts_with_credits_ = peer.is_extended;
   return peer.is_extended;
 }
 
@@ -181,7 +182,7 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
 [[gnu::flatten]] bool stream_link::take_arrivals() {
   const bool is_iwarp = sends_words_;
   bool any = false;
-  while (std::optional<received> arrived = queues_.take_message()) {
+  while (const received* const arrived = queues_.peek_message()) {
     any = true;
     if (is_iwarp ? arrived->size() != word_size : !arrived->is_write()) {
       fail_protocol("the peer sent something other than a control word");
@@ -193,8 +194,10 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
     } else {
       written = static_cast<std::uint32_t>(arrived->size());
     }
-    if (queues_.is_open()) {
-      queues_.post_receive(std::move(*arrived).slice());
+    if (reposts_with_credits_ || !queues_.is_open()) {
+      queues_.set_first_receive_aside();
+    } else {
+      queues_.repost_first_receive();
     }
     protocol().on_word(word, written);
   }
@@ -208,6 +211,9 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
     const auto next = protocol().next_word(queues_.unfinished_sends() < most_requests_for_data);
     if (!next) {
       break;
+    }
+    if (stream_protocol::is_credit(next->word)) {
+      queues_.repost_receives_aside();
     }
     const std::size_t size = next->payload.size();
     const work_chain::destination to{next->target, !is_iwarp, next->word};

@@ -33,6 +33,16 @@ class stream_link {
 
   bool take_arrivals();
 
+  /// A small write that comes alone goes straight from the caller's buffer.
+  [[nodiscard]] bool can_send_alone(std::size_t size) const noexcept {
+    return !sends_words_ && protocol().can_bypass_ring(size) && queues_.chain().can_post_now(size);
+  }
+  void send_alone(asio::const_buffer bytes) {
+    queues_.chain().write_now(protocol().bypass_ring(bytes.size()),
+                              static_cast<std::uint32_t>(bytes.size()), bytes);
+    last_data_number_ = queues_.submitted_sends();
+  }
+
   /// Posts the words that are due, as far as the send queue has room.
   void post_words();
 
@@ -41,6 +51,11 @@ class stream_link {
     const std::uint64_t reached = queues_.reached_mark();
     // What went inline after the last zero-copy request is free as soon as that one is.
     protocol().release(reached == zero_copy_end_ ? protocol().total_sent() : reached);
+  }
+
+  /// If true, there is nothing to post, to release or to resize.
+  [[nodiscard]] bool is_at_rest() const noexcept {
+    return protocol().is_at_rest() && !send_growth_ && !receive_growth_;
   }
 
   /// A write has to wait.
@@ -100,6 +115,9 @@ class stream_link {
 
   // On iWARP the rsocket protocol sends each word as a message, in place of immediate data.
   bool sends_words_ = false;
+
+  // With the extension every word needs a credit, so receives can wait until credits are given.
+  bool reposts_with_credits_ = false;
 };
 
 }  // namespace rdmasio::detail

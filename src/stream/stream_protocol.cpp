@@ -66,6 +66,10 @@ stream_protocol::stream_protocol(const memory& buffers, const stream_hello& own,
   BOOST_ASSERT(buffers.incoming.size() == 2 * own.first_buffer.size);
 }
 
+bool stream_protocol::is_credit(std::uint32_t word) noexcept {
+  return static_cast<word_type>(word >> type_shift) == word_type::credit;
+}
+
 void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> written) {
   const auto type = static_cast<word_type>(word >> type_shift);
   if (is_extended_ || type == word_type::data) {

@@ -54,10 +54,34 @@ class stream_protocol {
   /// The next word to send, which then counts as sent. A data payload stays in use until `release`.
   std::optional<outgoing_word> next_word(bool has_room_for_data);
 
+  /// Whether `size` bytes can go as they are, past the send ring. They must not fill the buffer.
+  [[nodiscard]] bool can_bypass_ring(std::size_t size) const noexcept {
+    return outgoing_.size() == 0 && is_extended_ && credits_.has_spare() && target_count_ != 0 &&
+           size < targets_[0].size;
+  }
+
+  /// Counts them as sent and released, and returns their target. Their word is `size`.
+  remote_buffer bypass_ring(std::size_t size) noexcept {
+    BOOST_ASSERT(can_bypass_ring(size));
+    remote_buffer& target = targets_[0];
+    credits_.spend();
+    control_.count_sent();
+    released_ = sent_ += size;
+    target.size -= size;
+    return {std::exchange(target.address, target.address + size), size, target.key};
+  }
+
+  /// Whether `word` gives the peer credits. The receives for them must be posted before it is sent.
+  static bool is_credit(std::uint32_t word) noexcept;
+
   /// A cheap check: if true, `next_word` has nothing to return.
   [[nodiscard]] bool is_idle() const noexcept {
     return unsent() == 0 && !has_free_buffer() && !credits_.is_update_due() && !owes_shutdown() &&
            control_.is_idle() && recall_ != recall::due && !owes_buffers_;
+  }
+
+  [[nodiscard]] bool is_at_rest() const noexcept {
+    return outgoing_.size() == 0 && !peer_ran_out_ && is_idle();
   }
 
   /// Frees the first `total` bytes of the stream, which the device has finished with. A total that

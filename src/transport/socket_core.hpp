@@ -127,6 +127,16 @@ class socket_core final : public core, private connection_owner {
     process_events();
   }
 
+  /// The same for a step that posts, and leaves nothing unsent.
+  template <class Step>
+  void post_or_abort(Step&& step) {
+    try {
+      std::forward<Step>(step)();
+    } catch (const std::exception&) {
+      abort(current_failure());
+    }
+  }
+
  private:
   using state = lifecycle::state;
   using event = lifecycle::event;

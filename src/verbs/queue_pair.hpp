@@ -57,6 +57,10 @@ class queue_pair final : private completion_sink,
   void queue_receive(memory_slice&& slice) { receives_.queue_receive(std::move(slice)); }
   void post_queued_receives() { receives_.post_queued(); }
   std::optional<received> take_message() noexcept { return receives_.take(); }
+  [[nodiscard]] const received* peek_message() const noexcept { return receives_.peek(); }
+  void repost_first_receive() { receives_.repost_first(); }
+  void set_first_receive_aside() noexcept { receives_.set_first_aside(); }
+  void repost_receives_aside() { receives_.repost_aside(); }
   bool try_receive(operation_for<received>& op) { return receives_.try_receive(op); }
   void wait_for_message(operation_for<received>& op) { receives_.wait(op); }
   void fail_receives(const error_code& cause) { receives_.fail_waiting(cause); }

@@ -102,6 +102,13 @@ void receive_queue::post_alone(entry& queued) {
   post(&queued.request);
 }
 
+void receive_queue::repost_aside() {
+  for (; !aside_.empty(); ++queued_count_) {
+    queued_.push(aside_.pop());
+  }
+  post_chain();
+}
+
 void receive_queue::post_chain() {
   BOOST_ASSERT(queued_.empty() == (queued_count_ == 0));
   if (queued_.empty() || !can_post()) {
@@ -202,6 +209,7 @@ void receive_queue::release_buffers() {
   unlink();
   recycle(posted_);
   recycle(queued_);
+  recycle(aside_);
   queued_count_ = 0;
   posted_count_ = 0;
 }

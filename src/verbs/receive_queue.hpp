@@ -53,6 +53,15 @@ class receive_queue final : private deferred_task {
     return std::move(arrived.message);
   }
 
+  /// For a protocol: the message that `take` would give, or null. It must then be taken, or its
+  /// buffer be posted again, either by `repost_first` or after `set_first_aside` by `repost_aside`.
+  [[nodiscard]] const received* peek() const noexcept {
+    return can_deliver() ? &filled_.front().message : nullptr;
+  }
+  void repost_first() { queue(filled_.pop()); }
+  void set_first_aside() noexcept { aside_.push(filled_.pop()); }
+  void repost_aside();
+
   /// Completes `op` if a message is there already.
   bool try_receive(receive_operation& op) {
     if (!can_deliver()) {
@@ -199,6 +208,7 @@ class receive_queue final : private deferred_task {
   fifo<entry> queued_;
   fifo<entry> posted_;
   fifo<entry> filled_;
+  fifo<entry> aside_;
   operation_queue<> waiting_;
   std::size_t queued_count_ = 0;
   std::uint32_t posted_count_ = 0;

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "core/scope_exit.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
@@ -147,12 +146,12 @@ void send_queue::run_deferred() {
   update_work();
 }
 
-void send_queue::post_alone(send_request& request) {
-  const scope_exit reuse([&] { pool_.give_back(request); });
+void send_queue::post_alone(ibv_send_wr& request) {
+  BOOST_ASSERT(can_post_alone());
   last_transfer_end_ = ++posted_;
   receives_at_last_transfer_ = link_.traffic.receives;
-  request.native.wr_id = link_.tag | (posted_ & sequence_mask);
-  chain only{&request.native, &request.native};
+  request.wr_id = link_.tag | (posted_ & sequence_mask);
+  chain only{&request, &request};
   post(only);
 }
 

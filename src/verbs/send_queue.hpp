@@ -35,13 +35,6 @@ class send_queue final : private deferred_task {
 
   void submit(send_request& request) {
     BOOST_ASSERT(request.is_transfer());
-    if (waiting_.empty() && is_idle() && can_post_alone(request)) {
-      if (request.op != nullptr) {
-        link_.engine.complete(*request.op);
-      }
-      post_alone(request);
-      return;
-    }
     const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
     if (!has_room) {
       ++link_.traffic.full_queue_waits;
@@ -69,16 +62,24 @@ class send_queue final : private deferred_task {
     ++waiting_transfers_;
   }
   void post_appended() {
-    if (waiting_.empty()) {
-      return;
-    }
-    if (waiting_.has_one() && waiting_.front().op == nullptr && can_post_alone(waiting_.front())) {
-      waiting_transfers_ = 0;
-      post_alone(waiting_.pop());
-    } else {
+    if (!waiting_.empty()) {
       post_waiting();
+      update_work();
     }
-    update_work();
+  }
+
+  /// A lone small message is spared an entry, a copy and the work of making a chain. `request` is
+  /// inline and has all but its id, and must be allowed by `can_post_alone`.
+  [[nodiscard]] bool can_post_alone() const noexcept {
+    return waiting_.empty() && !stopped_ && !read_needs_fence_ && posted_ - finished_ < depth_;
+  }
+  void post_alone(ibv_send_wr& request);
+
+  /// Whether the handlers that are ready are unlikely to submit more, so that batching would gain
+  /// nothing.
+  [[nodiscard]] bool is_idle() const noexcept {
+    return last_post_burst_ != link_.engine.burst() && last_signal_end_ <= finished_ &&
+           !(comes_in_bursts_ && link_.engine.in_iteration());
   }
 
   /// Counts of requests. One that waits for a slot counts as submitted.
@@ -171,20 +172,6 @@ class send_queue final : private deferred_task {
     bool needs_signal = false;
   };
 
-  /// Whether the handlers that are ready are unlikely to submit more, so that batching would gain
-  /// nothing.
-  [[nodiscard]] bool is_idle() const noexcept {
-    return last_post_burst_ != link_.engine.burst() && last_signal_end_ <= finished_ &&
-           !(comes_in_bursts_ && link_.engine.in_iteration());
-  }
-
-  /// Whether `request`, with no other before it, needs only to be posted. A lone small message
-  /// does, and is spared the work of making a chain.
-  [[nodiscard]] bool can_post_alone(const send_request& request) const noexcept {
-    return request.is_done_when_posted() && !stopped_ && !read_needs_fence_ &&
-           posted_ - finished_ < depth_;
-  }
-
   /// Keeps the execution context running while requests wait to be posted, as they may have no
   /// pending operation to do that.
   void update_work() {
@@ -195,7 +182,6 @@ class send_queue final : private deferred_task {
   }
 
   void run_deferred() override;
-  void post_alone(send_request& request);
   position link_inlined(chain& next, position from) noexcept;
   bool link_other(chain& next, send_request& request);
   void keep_until_finished(send_request& request);

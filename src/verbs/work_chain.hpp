@@ -58,6 +58,20 @@ class work_chain {
     link_.traffic.bytes_sent += tail.size();
   }
 
+  /// Whether `send_now` and `write_now` can take `size` bytes, which they post without a copy.
+  [[nodiscard]] bool can_post_now(std::size_t size) const noexcept {
+    return goes_inline(size) && sends_.can_post_alone();
+  }
+  void send_now(asio::const_buffer bytes) { post_inline_send(link_, sends_, bytes); }
+  void write_now(const remote_buffer& target, std::uint32_t immediate, asio::const_buffer bytes) {
+    ibv_send_wr request;  // A write uses only the fields that are set.
+    request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    request.imm_data = htobe32(immediate);
+    request.wr.rdma = {target.address, target.key};
+    ++link_.traffic.writes;
+    post_inline(link_, sends_, request, bytes);
+  }
+
   void post() { sends_.post_appended(); }
 
  private:

@@ -181,9 +181,9 @@ BOOST_AUTO_TEST_SUITE_END()
 
 #ifndef __SANITIZE_ADDRESS__  // Nothing is recycled then.
 BOOST_AUTO_TEST_CASE(a_thread_that_has_had_one_frame_has_memory_for_all_that_a_channel_holds) {
-  constexpr std::size_t size = sizeof(detail::message_batch);
+  constexpr std::size_t size = sizeof(detail::frame_part);
   const auto allocations_for_a_burst = [] {
-    std::array<void*, std::size_t{2} * detail::frame_receiver::full_window> blocks{};
+    std::array<void*, std::size_t{2} * detail::frame_receiver::first_window> blocks{};
     detail::thread_blocks.give_back(detail::thread_blocks.take(size), size);
     const std::size_t before = fabric::allocation_count();
     std::ranges::generate(blocks, [] { return detail::thread_blocks.take(size); });
