@@ -1,6 +1,7 @@
 // Fetches scattered pages of a cache, as one moves a KV cache between hosts. For each request the
 // client grants the memory that the pages go to. The server writes them as one batch, whose notice
-// says that they are in place. Both sides have a deadline, and a request that misses one ends alone.
+// says that they are in place. Both sides have a deadline, and a request that misses one ends
+// alone.
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/endian/conversion.hpp>
@@ -39,7 +40,8 @@ rdmasio::memory_region make_cache(const rdmasio::protection_domain& domain) {
 asio::awaitable<void> serve(rdmasio::channel client) {
   const rdmasio::memory_region cache = make_cache(client.domain());
   for (request asked{};;) {
-    const auto [ended, size] = co_await client.async_receive(asio::buffer(&asked, sizeof asked), with_code);
+    const auto [ended, size] =
+        co_await client.async_receive(asio::buffer(&asked, sizeof asked), with_code);
     if (ended == asio::error::eof) co_return;
     if (ended) throw rdmasio::diagnosed_error(sample::explain(client, ended));
     if (size != sizeof asked) throw std::runtime_error("the client sent a short request");
@@ -67,7 +69,8 @@ asio::awaitable<void> run_server(std::string address) {
   }
 }
 
-/// Returns whether the notice for `id` came in time. One for a request that was given up is skipped.
+/// Returns whether the notice for `id` came in time. One for a request that was given up is
+/// skipped.
 asio::awaitable<bool> await_notice(rdmasio::channel& server, std::array<unsigned char, 4> id,
                                    clock_type::time_point deadline) {
   for (std::array<unsigned char, 4> landed{};;) {

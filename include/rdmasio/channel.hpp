@@ -25,7 +25,8 @@ struct channel_options {
   std::size_t max_message_size = std::size_t{1} << 30U;
 
   /// The size of the buffers that a channel starts with, 1 MiB at most. A message up to this size
-  /// arrives in one. The lower of the two sides' limits holds for both. A channel locks about 24 times as much.
+  /// arrives in one. The lower of the two sides' limits holds for both. A channel locks about 24
+  /// times as much.
   std::size_t eager_limit = 8192;
 
   /// Receive through a shared receive queue (SRQ). By default the channel has its own buffers.
@@ -53,7 +54,8 @@ struct channel_options {
 ///
 /// Cancelling an operation leaves the channel usable, and loses no message. If a device is using
 /// the operation's registered memory, its handler waits until that has stopped, and may then report
-/// success. After terminal cancellation, a second without progress towards that ends the connection.
+/// success. After terminal cancellation, a second without progress towards that ends the
+/// connection.
 class channel : public connected_socket {
  public:
   using acceptor = basic_acceptor<channel>;
@@ -147,7 +149,8 @@ class channel : public connected_socket {
   /// which end with `remote_access_denied`, and refuses later ones. Completes with `(error_code)`
   /// when the range is closed and its memory can be reused, also if the connection has ended. It
   /// refuses an empty window with `wrong_state`, and another connection's with `invalid_option`.
-  /// That, and any but total cancellation, closes the range at once, as `memory_window::revoke` does.
+  /// That, and any but total cancellation, closes the range at once, as `memory_window::revoke`
+  /// does.
   template <token_for<> Token = default_token>
   auto async_revoke(memory_window window, Token&& token = {}) {
     return detail::initiate<>(

@@ -20,9 +20,9 @@ void check_options(const channel_options& options) {
                     detail::largest_eager_limit));
   }
   if (constexpr std::size_t most = std::size_t{256} << 20U; options.max_buffer_size > most) {
-    detail::fail(error::invalid_option, "make a channel", {},
-                 fmt::format("max_buffer_size is {}; it can be at most {}", options.max_buffer_size,
-                             most));
+    detail::fail(
+        error::invalid_option, "make a channel", {},
+        fmt::format("max_buffer_size is {}; it can be at most {}", options.max_buffer_size, most));
   }
   if (options.shared_receives) {
     detail::check_shared_queue(*options.shared_receives);

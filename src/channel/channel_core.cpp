@@ -226,9 +226,11 @@ void channel_core::take_frame(const received& arrived) {
   if (extra != nullptr) [[unlikely]] {
     extra->grants.serve();
     out.serve();
-    out.flush();
+    const bool has_left = out.flush();
     extra->transfers.serve();
-    extra->flushes.serve();
+    if (has_left) {
+      extra->flushes.serve();
+    }
   }
   out.serve();
   out.flush();
@@ -489,7 +491,8 @@ void channel_core::transfer_batch(sized_operation& op, detail::transfer::verb wh
   std::size_t index = 0;
   try {
     for (const piece& each : pieces) {
-      if (queues().check({what, false, 0, each.remote}, std::span(&each.local, 1)) != each.local.size()) {
+      if (queues().check({what, false, 0, each.remote}, std::span(&each.local, 1)) !=
+          each.local.size()) {
         fail(error::out_of_range, step, queues().device_name(),
              fmt::format("a remote buffer of {} bytes cannot fill {}", each.remote.size,
                          each.local.size()));
@@ -579,7 +582,7 @@ void channel_core::watch_release() {
       return;
     }
     if (std::min(queues().reached_mark(), release_watch_->awaited_mark) >
-            release_watch_->reached_mark) {
+        release_watch_->reached_mark) {
       socket_.or_abort([this] { watch_release(); });
     } else {
       socket_.abort_for_cancel();

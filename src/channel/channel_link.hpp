@@ -8,8 +8,8 @@
 
 namespace rdmasio::detail {
 
-/// From this size on, a message in registered memory is sent without a copy. Below it, copying takes
-/// less time than the round trip for which the send would otherwise wait.
+/// From this size on, a message in registered memory is sent without a copy. Below it, copying
+/// takes less time than the round trip for which the send would otherwise wait.
 inline constexpr std::size_t least_zero_copy_size = std::size_t{256} * 1024;
 
 /// What the parts of a channel share.

@@ -103,8 +103,9 @@ void channel_protocol::on_messages(arrival& frame) {
   frame.continued = body.first(continued);
   frame.unfinished = body.subspan(missing != 0 ? last_start : body.size());
   frame.argument -= missing != 0 ? 1U : 0U;
-  frame.body = frame.argument == 0 ? std::span<std::byte>()
-                                   : body.first(body.size() - frame.unfinished.size()).subspan(first);
+  frame.body = frame.argument == 0
+                   ? std::span<std::byte>()
+                   : body.first(body.size() - frame.unfinished.size()).subspan(first);
 }
 
 [[gnu::noinline]] void channel_protocol::on_other(arrival& frame) {

@@ -119,7 +119,9 @@ class channel_protocol {
   /// peer uses those up, with or without messages to send. Both need `!is_shrinking()`.
   control_frame grow(std::uint16_t posted, std::uint8_t power) noexcept;
   control_frame shrink(std::uint16_t posted) noexcept;
-  [[nodiscard]] bool is_shrinking() const noexcept { return own_large_.is_ending(frames_received_); }
+  [[nodiscard]] bool is_shrinking() const noexcept {
+    return own_large_.is_ending(frames_received_);
+  }
 
   // ---- One-sided work ----
 
@@ -150,10 +152,10 @@ class channel_protocol {
     // Fewer buffers would leave the peer no credit that it could use for anything but an update.
     const bool needs_credits =
         credits_.is_update_due() && credits_.window() >= credit_window::least_window;
-    const bool is_due = needs_credits ? credits_.available() != 0
-                                      : (receive_budget_.is_update_due() ||
-                                         peers_large_.is_ending(frames_sent_)) &&
-                                            credits_.has_spare();
+    const bool is_due =
+        needs_credits ? credits_.available() != 0
+                      : (receive_budget_.is_update_due() || peers_large_.is_ending(frames_sent_)) &&
+                            credits_.has_spare();
     return is_due && !control_.is_over();
   }
   control_frame credit_update() noexcept { return make_control_frame(frame_kind::credit); }

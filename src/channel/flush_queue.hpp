@@ -19,7 +19,7 @@ class flush_queue {
     waiting_.push(added);
   }
 
-  /// No frame may be open.
+  /// Every send that has completed must have left.
   void serve() {
     const channel_protocol::request_count& frames = link_.protocol.own_flushes();
     while (!asked_.empty() &&
@@ -57,8 +57,9 @@ class flush_queue {
   void fail_all(const error_code& cause) {
     for (queue* const each : {&asked_, &waiting_}) {
       while (!each->empty()) {
-        const bool is_answered = each == &asked_ && link_.protocol.own_flushes().is_answered(
-                                                        static_cast<std::uint32_t>(each->front().number));
+        const bool is_answered =
+            each == &asked_ && link_.protocol.own_flushes().is_answered(
+                                   static_cast<std::uint32_t>(each->front().number));
         finish(*each, each->front(), is_answered ? error_code() : cause);
       }
     }

@@ -37,6 +37,8 @@ class frame_pool final : private growth_holder {
   /// Returns an empty slice, and queues `otherwise`, if every buffer is in use.
   memory_slice take(waiter& otherwise);
 
+  [[nodiscard]] bool has_lasting_buffers() const noexcept { return first_->buffer_count() != 0; }
+
   /// Whether more buffers are being registered.
   [[nodiscard]] bool is_growing() const noexcept { return registering_.is_running(); }
 

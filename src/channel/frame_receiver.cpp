@@ -127,8 +127,8 @@ void frame_receiver::use(const memory_region& memory, std::size_t frame_size) {
   }
   auto next = memory.size() == 0
                   ? nullptr
-                  : std::make_shared<frame_area>(memory, frame_size, queues_.limits().max_slices > 1,
-                                                 large_->lent);
+                  : std::make_shared<frame_area>(memory, frame_size,
+                                                 queues_.limits().max_slices > 1, large_->lent);
   if (large_->current) {
     large_->retired.push_back(large_->current);
     large_->current->retire();

@@ -15,14 +15,16 @@ constexpr std::size_t least_inline_frame = 32;
 }  // namespace
 
 frame_writer::frame_writer(channel_link& link, std::shared_ptr<frame_pool> small_frames)
-    : link_(link), small_frames_(std::move(small_frames)) {
+    : link_(link),
+      small_frames_(std::move(small_frames)),
+      heap_frames_(link.engine().service<node_pool<heap_frame>>()) {
   waiter_.task = &link.owner;
 }
 
-[[gnu::noinline]] bool frame_writer::open(frame_kind kind, std::uint32_t argument, std::size_t expected) {
+[[gnu::noinline]] bool frame_writer::open(frame_kind kind, std::uint32_t argument,
+                                          std::size_t expected) {
   BOOST_ASSERT(!is_open());
-  if (!link_.protocol.may_send() ||
-      link_.queues.unfinished_sends() + slots_for_control >= link_.queues.limits().max_queue_depth) {
+  if (!link_.protocol.may_send() || !has_slot()) {
     return false;
   }
   size_ = link_.protocol.next_frame_size();
@@ -40,16 +42,50 @@ frame_writer::frame_writer(channel_link& link, std::shared_ptr<frame_pool> small
   return true;
 }
 
+[[gnu::noinline]] bool frame_writer::open_without_credit() {
+  BOOST_ASSERT(!is_open());
+  if (link_.protocol.may_send() || !has_slot() || !small_frames_->has_lasting_buffers()) {
+    return false;
+  }
+  size_ = link_.protocol.frame_size();
+  use_heap(size_);
+  kind_ = frame_kind::messages;
+  argument_ = 0;
+  end_ = sizeof(frame_header);
+  return true;
+}
+
+bool frame_writer::has_slot() const noexcept {
+  return link_.queues.unfinished_sends() + slots_for_control <
+         link_.queues.limits().max_queue_depth;
+}
+
+std::size_t frame_writer::bufferless_size() const noexcept {
+  const std::size_t inline_size =
+      std::min<std::size_t>(link_.queues.limits().max_inline, max_unregistered_size);
+  return inline_size >= least_inline_frame ? inline_size : max_unregistered_size;
+}
+
+void frame_writer::use_heap(std::size_t size) {
+  if (heap_ == nullptr) {
+    heap_ = &heap_frames_.take();
+  }
+  heap_->bytes.resize(std::max(size, heap_->bytes.size()));
+  memory_ = std::span(heap_->bytes).first(size);
+}
+
 /// The peer's credits bound what is in flight, and so does our own `max_buffer_size`.
 bool frame_writer::may_post_large() {
   if (!large_ || large_->pool->frame_size() != size_) {
-    large_ = std::make_unique<large_frames>(large_frames{
-        frame_pool::of(link_.engine(), link_.queues.domain(), size_, frame_pool::kind::large_frames),
-        posted_bytes(link_.queues.limits().max_queue_depth)});
+    large_ = std::make_unique<large_frames>(
+        large_frames{frame_pool::of(link_.engine(), link_.queues.domain(), size_,
+                                    frame_pool::kind::large_frames),
+                     posted_bytes(link_.queues.limits().max_queue_depth)});
   }
   large_->posted.reach(link_.queues.reached_mark());
   const std::size_t starting_window = 16 * link_.protocol.frame_size();
-  return large_->posted.unfinished() < std::max<std::size_t>(link_.max_buffer_size, starting_window);
+  return large_->posted.unfinished() <
+         std::max<std::size_t>(link_.max_buffer_size, starting_window);
 }
 
 /// A channel with a frame in flight waits for that one's buffer. Any other takes what there is, so
@@ -58,7 +94,8 @@ bool frame_writer::find_memory(std::size_t expected) {
   if (large_ && frame_overhead + expected > link_.protocol.frame_size() &&
       link_.max_buffer_size >= size_) {
     buffer_ = large_->pool->take(waiter_);
-    if (buffer_.size() == 0 && (large_->pool->is_growing() || !link_.has_reached(large_->last_mark))) {
+    if (buffer_.size() == 0 &&
+        (large_->pool->is_growing() || !link_.has_reached(large_->last_mark))) {
       return false;
     }
   }
@@ -73,10 +110,7 @@ bool frame_writer::find_memory(std::size_t expected) {
   if (is_busy() || small_frames_->is_growing()) {
     return false;
   }
-  const std::size_t inline_size =
-      std::min<std::size_t>(link_.queues.limits().max_inline, max_unregistered_size);
-  unregistered_.resize(inline_size >= least_inline_frame ? inline_size : max_unregistered_size);
-  memory_ = unregistered_;
+  use_heap(bufferless_size());
   return true;
 }
 
@@ -87,22 +121,28 @@ void frame_writer::write_header() {
 
 [[gnu::noinline]] bool frame_writer::send() {
   if (is_empty()) {
-    buffer_ = {};
-    end_ = 0;
+    close();
     return true;
   }
   if (!link_.may_send()) {
     return false;
   }
+  if (buffer_.size() == 0 && end_ > bufferless_size()) {
+    buffer_ = small_frames_->take(waiter_);
+    if (buffer_.size() == 0) {
+      return false;
+    }
+    std::memcpy(buffer_.data(), memory_.data(), end_);
+    memory_ = {buffer_.data(), memory_.size()};
+  }
   write_header();
   if (buffer_.size() == 0 || link_.work.goes_inline(end_)) {
     std::memcpy(link_.work.copied({}, end_), memory_.data(), end_);
-    buffer_ = {};
-    end_ = 0;
   } else {
     link_.work.zero_copy({}, buffer_, {memory_.data(), end_}, ++link_.last_mark);
-    close(end_);
+    count_sent(end_);
   }
+  close();
   return true;
 }
 
@@ -110,23 +150,31 @@ std::uint64_t frame_writer::flush_with(const memory_slice& tail) {
   BOOST_ASSERT(link_.may_send() && tail.size() <= room_for_slice());
   write_header();
   link_.work.zero_copy(buffer_.slice(0, end_), tail, ++link_.last_mark);
-  close(end_ + tail.size());
+  count_sent(end_ + tail.size());
+  close();
   return last_mark_;
 }
 
-void frame_writer::close(std::size_t sent) {
+void frame_writer::count_sent(std::size_t size) {
   last_mark_ = link_.last_mark;
   if (large_) {
-    large_->posted.add(last_mark_, std::max(sent, buffer_.size()));
-    large_->last_mark = buffer_.size() == size_ ? last_mark_ : large_->last_mark;
+    large_->posted.reach(link_.queues.reached_mark());
+    large_->posted.add(last_mark_, std::max(size, buffer_.size()));
+    large_->last_mark =
+        buffer_.size() == large_->pool->frame_size() ? last_mark_ : large_->last_mark;
   }
+}
+
+void frame_writer::close() noexcept {
   buffer_ = {};
   end_ = 0;
+  if (heap_ != nullptr) {
+    heap_frames_.give_back(*std::exchange(heap_, nullptr));
+  }
 }
 
 void frame_writer::release_memory() noexcept {
-  buffer_ = {};
-  end_ = 0;
+  close();
   waiter_.unlink();
   large_.reset();
   small_frames_.reset();

@@ -7,20 +7,25 @@
 #include "channel/channel_link.hpp"
 #include "channel/frame_pool.hpp"
 #include "channel/posted_bytes.hpp"
+#include "verbs/node_pool.hpp"
 
 namespace rdmasio::detail {
 
 /// Builds and sends the frames that carry message bytes, one at a time, in the best memory that it
 /// can get: a large buffer, a small one, or none at all for frames that go inline.
 ///
-/// A frame is opened only with a credit for it, so a peer that stops takes no shared buffer. No
-/// other frame may be sent while one is open.
+/// A frame takes a shared buffer only once it has a credit, so a peer that stops holds none. An
+/// open frame must be flushed before any other frame is sent, since its size depends on its turn.
+/// Only if that fails can frames pass that need not follow its messages.
 class frame_writer {
  public:
   /// For `open`: more may follow than any frame holds.
   static constexpr std::size_t unknown_size = std::size_t{1} << 30U;
 
   frame_writer(channel_link& link, std::shared_ptr<frame_pool> small_frames);
+  frame_writer(const frame_writer&) = delete;
+  frame_writer& operator=(const frame_writer&) = delete;
+  ~frame_writer() { close(); }
 
   [[nodiscard]] bool is_open() const noexcept { return end_ != 0; }
   [[nodiscard]] bool is_open_for(frame_kind kind) const noexcept {
@@ -30,6 +35,9 @@ class frame_writer {
   /// Returns false if it has to wait. `argument` is an offer's id, or 0. The frame should have room
   /// to copy `expected` bytes.
   bool open(frame_kind kind, std::uint32_t argument, std::size_t expected);
+
+  /// For lack of a credit: opens a small frame on the heap, so that small sends can still complete.
+  bool open_without_credit();
 
   [[nodiscard]] bool is_empty() const noexcept { return end_ == sizeof(frame_header); }
   [[nodiscard]] bool is_large() const noexcept { return size_ > link_.protocol.frame_size(); }
@@ -83,26 +91,35 @@ class frame_writer {
     std::uint64_t last_mark = 0;  // Of a frame from that pool.
   };
 
+  struct heap_frame : queue_hook {
+    std::vector<std::byte> bytes;
+  };
+
   [[nodiscard]] std::size_t next_record() const noexcept {
     return sizeof(frame_header) + record::start_after(end_ - sizeof(frame_header));
   }
 
+  [[nodiscard]] bool has_slot() const noexcept;
+  [[nodiscard]] std::size_t bufferless_size() const noexcept;
+  void use_heap(std::size_t size);
   bool send();
   bool find_memory(std::size_t expected);
   bool may_post_large();
   void write_header();
-  void close(std::size_t sent);
+  void count_sent(std::size_t size);
+  void close() noexcept;
 
   channel_link& link_;
   std::shared_ptr<frame_pool> small_frames_;
   std::unique_ptr<large_frames> large_;
+  node_pool<heap_frame>& heap_frames_;
   frame_pool::waiter waiter_;
   std::uint64_t last_mark_ = 0;
 
-  std::span<std::byte> memory_;  // In `buffer_`, or else in `unregistered_`.
+  std::span<std::byte> memory_;  // In `buffer_`, or else in `heap_`.
   memory_slice buffer_;
-  std::vector<std::byte> unregistered_;
-  std::size_t size_ = 0;  // Of the peer's buffer.
+  heap_frame* heap_ = nullptr;  // From the engine's pool.
+  std::size_t size_ = 0;        // Of the peer's buffer.
   std::size_t end_ = 0;
   std::uint32_t argument_ = 0;
   frame_kind kind_ = frame_kind::messages;

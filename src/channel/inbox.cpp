@@ -111,7 +111,8 @@ std::optional<message> inbox::try_take() {
     }
   } while (!entries_.empty() && advance());
   while (entries_.empty() && is_over() && !waiting_.empty()) {
-    finish(waiting_.front(), link_.protocol.control().peer_has_closed() ? asio::error::eof : ending_);
+    finish(waiting_.front(),
+           link_.protocol.control().peer_has_closed() ? asio::error::eof : ending_);
   }
 }
 

@@ -42,8 +42,8 @@ void incoming_offers::match(const fifo<inbox_entry>& entries,
                !waiter->is_cancelled &&
                (!waiter->destination || waiter->destination->size() >= offer->size());
     const bool is_kept = has_turn && offer->reader == &*waiter;
-    if (offer->read != nullptr &&
-        (!is_kept || (transfers_.is_over(*offer->read) && !transfers_.has_succeeded(*offer->read)))) {
+    if (offer->read != nullptr && (!is_kept || (transfers_.is_over(*offer->read) &&
+                                                !transfers_.has_succeeded(*offer->read)))) {
       stop_read(*offer);
     }
     if (offer->now == offered_message::stage::unanswered && offer->read == nullptr) {

@@ -29,8 +29,8 @@ std::optional<offer_ledger::step> offer_ledger::take_due_step() noexcept {
         --due_steps_;
         const step next{*due, each->id};
         // An offer stays open for its fragments, or until a withdrawal has been answered.
-        const bool stays = *due == frame_kind::pull ||
-                           (*due == frame_kind::withdraw && !each->is_pulled);
+        const bool stays =
+            *due == frame_kind::pull || (*due == frame_kind::withdraw && !each->is_pulled);
         (*due == frame_kind::pull ? each->is_pulled : each->is_withdrawn) = true;
         if (!stays) {
           erase(*among, each);

@@ -29,7 +29,8 @@ outbox::outbox(channel_link& link, std::shared_ptr<frame_pool> frames)
 std::byte* outbox::find_place(std::size_t size, bool is_alone) {
   const auto opens = [&] {
     return size <= link_.protocol.eager_limit() &&
-           writer_.open(frame_kind::messages, 0, is_alone ? size : frame_writer::unknown_size);
+           (writer_.open(frame_kind::messages, 0, is_alone ? size : frame_writer::unknown_size) ||
+            writer_.open_without_credit());
   };
   if (!is_turn_of(size) ||
       !(writer_.is_open() ? writer_.is_open_for(frame_kind::messages) : opens()) ||
@@ -121,7 +122,10 @@ bool outbox::begin_record(outgoing_message& first) {
   const std::size_t needed = start_of(writer_.is_large() ? most_kept_whole : eager_limit);
   if (!writer_.is_open_for(frame_kind::messages) ||
       (!writer_.fits_record(needed) && !writer_.is_empty())) {
-    const std::size_t expected = first.size != 0 && first.next_slice(least_zero_copy_size).size() != 0 ? 0 : frame_writer::unknown_size;
+    const std::size_t expected =
+        first.size != 0 && first.next_slice(least_zero_copy_size).size() != 0
+            ? 0
+            : frame_writer::unknown_size;
     if (!finish_frame() || !writer_.open(frame_kind::messages, 0, expected)) {
       return false;
     }
@@ -141,21 +145,24 @@ bool outbox::write_bytes(outgoing_message& from, frame_kind kind) {
     return false;
   }
   while (from.left != 0) {
-    const std::size_t allowed = is_record ? std::min<std::size_t>(from.left, budget.left()) : from.left;
+    const std::size_t allowed =
+        is_record ? std::min<std::size_t>(from.left, budget.left()) : from.left;
     if (allowed < std::min(from.left, least_part)) {
       return false;
     }
     if (!writer_.is_open_for(kind)) {
       const bool lends = may_lend && link_.queues.limits().max_slices > 1 &&
                          from.next_slice(link_.protocol.next_frame_size()).size() != 0;
-      if (!finish_frame() || !writer_.open(kind, is_record ? 0 : from.offer, lends ? 0 : frame_writer::unknown_size)) {
+      if (!finish_frame() ||
+          !writer_.open(kind, is_record ? 0 : from.offer, lends ? 0 : frame_writer::unknown_size)) {
         return false;
       }
     }
     // Only bytes that fill the frame go without a copy. The peer then has the message in one piece.
     std::size_t count = writer_.room_for_slice();
-    if (const memory_slice lent =
-            may_lend && count <= allowed && link_.may_send() ? from.next_slice(count) : memory_slice();
+    if (const memory_slice lent = may_lend && count <= allowed && link_.may_send()
+                                      ? from.next_slice(count)
+                                      : memory_slice();
         lent.size() != 0) {
       is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
       from.zero_copy_end = writer_.flush_with(lent);

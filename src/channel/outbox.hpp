@@ -41,8 +41,9 @@ class outbox {
     link_.work.send_now({frame.data(), frame_overhead + size});
   }
 
-  /// Puts a small message into a frame at once if it can. `Piece` is a buffer or a slice. `is_alone` means that
-  /// the caller flushes right after this message, so it need not wait for others to share its frame.
+  /// Puts a small message into a frame at once if it can. `Piece` is a buffer or a slice.
+  /// `is_alone` means that the caller flushes right after this message, so it need not wait for
+  /// others to share its frame.
   template <class Piece>
   bool try_send(send_operation& op, std::span<const Piece> pieces, std::size_t size,
                 bool is_alone) {

@@ -63,8 +63,8 @@ void receive_window::serve() {
   } else if (frames_.large_memory() != nullptr && own_growth_) {
     buffered = own_growth_->region().size();
   }
-  protocol.receive_budget().resize(
-      std::max({first_budget_, stalled_budget_, static_cast<std::uint32_t>(std::bit_floor(buffered))}));
+  protocol.receive_budget().resize(std::max(
+      {first_budget_, stalled_budget_, static_cast<std::uint32_t>(std::bit_floor(buffered))}));
 }
 
 bool receive_window::is_at_rest() const noexcept {

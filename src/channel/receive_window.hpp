@@ -30,7 +30,7 @@ class receive_window {
   receive_window& operator=(const receive_window&) = delete;
   ~receive_window();
 
-  /// Call after the inbox has been served, with no frame open. It may send a frame.
+  /// Call after the inbox has been served. It may send a frame.
   void serve();
 
   /// Whether all is as it was at the start, and has been unused for a while.

@@ -26,7 +26,6 @@ class revocations {
     return own_.contains(range);
   }
 
-  /// No frame may be open.
   void serve();
 
   /// Any but total cancellation closes the range at once.

@@ -10,8 +10,8 @@
 namespace rdmasio::detail {
 
 /// The latest grants that one side of a channel has revoked. Both sides keep this list by the same
-/// rule. The peer refuses to use what is in it, and the side that grants never reuses it. It does no
-/// I/O.
+/// rule. The peer refuses to use what is in it, and the side that grants never reuses it. It does
+/// no I/O.
 class revoked_keys {
  public:
   static constexpr std::size_t most = 16384;

@@ -16,7 +16,8 @@ inline constexpr std::size_t most_copied_size = 256;
 class small_message final : message_storage {
  public:
   static message copy_of(std::span<const std::byte> bytes) {
-    auto* const made = new (thread_blocks.take(block_size(bytes.size()))) small_message(bytes.size());
+    auto* const made =
+        new (thread_blocks.take(block_size(bytes.size()))) small_message(bytes.size());
     void* const place = made + 1;
     std::memcpy(place, bytes.data(), bytes.size());
     return internals::make<message>(static_cast<message_storage&>(*made),

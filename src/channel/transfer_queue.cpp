@@ -123,7 +123,8 @@ void transfer_queue::serve() {
 /// Messages keep a quarter of the send queue.
 bool transfer_queue::has_room() const noexcept {
   return link_.can_send && posted_.unfinished() < window_.size() &&
-         4 * link_.queues.unfinished_sends() < 3 * std::uint64_t{link_.queues.limits().max_queue_depth};
+         4 * link_.queues.unfinished_sends() <
+             3 * std::uint64_t{link_.queues.limits().max_queue_depth};
 }
 
 void transfer_queue::post_segments() {
@@ -149,17 +150,18 @@ void transfer_queue::post_segments() {
 void transfer_queue::post_segment(transfer_job& job) {
   if (job.is_read && !link_.queues.limits().reads) [[unlikely]] {
     // It was started before the handshake had settled the read depth.
-    const diagnostics refusal =
-        attempt([this] { std::ignore = link_.queues.check({transfer::verb::read}, std::span<const memory_slice>()); });
+    const diagnostics refusal = attempt([this] {
+      std::ignore = link_.queues.check({transfer::verb::read}, std::span<const memory_slice>());
+    });
     job.op->owner->record(refusal);
     stop(job, refusal.code);
     return;
   }
   if (job.next_part != job.parts.size()) {
     transfer_job::part& part = job.parts[job.next_part];
-    const std::size_t size = std::min<std::size_t>({part.remote.size - job.offset,
-                                                    window_.size() / parts_of_window,
-                                                    link_.queues.limits().max_message_size});
+    const std::size_t size =
+        std::min<std::size_t>({part.remote.size - job.offset, window_.size() / parts_of_window,
+                               link_.queues.limits().max_message_size});
     const work_chain::destination to{
         .target = remote_buffer{part.remote.address + job.offset, size, part.remote.key},
         .may_pass_reads = job.what != kind::ordered,
@@ -305,7 +307,9 @@ bool transfer_queue::has_posted(std::uint64_t count) const noexcept {
   });
 }
 
-bool transfer_queue::is_idle() const noexcept { return std::ranges::all_of(waiting_, &queue::empty); }
+bool transfer_queue::is_idle() const noexcept {
+  return std::ranges::all_of(waiting_, &queue::empty);
+}
 
 std::size_t transfer_queue::pieces_done(const transfer_job& job) const noexcept {
   const auto posted = std::span(job.parts).first(job.next_part);

@@ -11,10 +11,10 @@ constexpr std::uint32_t most_kept_of_a_size = 0;  // Recycling would hide a use 
 constexpr std::uint32_t most_kept_of_a_size = 16384;
 #endif
 
-/// A list starts with a page's worth, so that a rare overlap of operations, or a burst that fills a
-/// channel's window of frames, does not allocate later.
+/// A list starts with two pages' worth, so that a rare overlap of operations, or a burst that fills
+/// a channel's window of frames, does not allocate later.
 constexpr std::uint32_t first_blocks(std::size_t block_size) {
-  return static_cast<std::uint32_t>(std::max<std::size_t>(4096 / block_size, 4));
+  return static_cast<std::uint32_t>(std::max<std::size_t>(8192 / block_size, 4));
 }
 
 }  // namespace

@@ -373,11 +373,10 @@ stream_protocol::outgoing_word stream_protocol::data_word() {
   remote_buffer& target = targets_[0];
   std::span<const std::byte> bytes = outgoing_.run_at(in_flight());
   bytes = bytes.first(std::min<std::size_t>({bytes.size(), target.size, largest_piece}));
-  outgoing_word next{
-      .word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
-      .payload = bytes,
-      .target = target,
-      .is_data = true};
+  outgoing_word next{.word = make_word(word_type::data, static_cast<std::uint32_t>(bytes.size())),
+                     .payload = bytes,
+                     .target = target,
+                     .is_data = true};
   sent_ += bytes.size();
   control_.count_sent();
   target.address += bytes.size();

@@ -28,7 +28,8 @@ class stream_protocol {
   /// read, and the ring to refill, long before a large window has passed.
   static constexpr std::size_t largest_piece = std::size_t{256} * 1024;
 
-  /// The memory to start with. The peer writes into `incoming` and `target_list`. Each half of `incoming` is one buffer.
+  /// The memory to start with. The peer writes into `incoming` and `target_list`. Each half of
+  /// `incoming` is one buffer.
   struct memory {
     std::span<std::byte> outgoing;
     std::span<std::byte> incoming;

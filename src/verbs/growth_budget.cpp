@@ -55,10 +55,10 @@ void recall_from_every_engine() {
 /// A helper does it, because the caller may hold the lock of one engine. Needs the account's lock.
 void begin_recall(memory_account& books) noexcept {
   if (books.grown != 0 && !books.is_recall_queued) {
-    books.is_recall_queued = !attempt([] {
-                                run_on_helper("recall growth",
-                                              [] { attempt(recall_from_every_engine); });
-                              }).code;
+    books.is_recall_queued =
+        !attempt([] {
+           run_on_helper("recall growth", [] { attempt(recall_from_every_engine); });
+         }).code;
   }
 }
 

@@ -27,7 +27,8 @@ memory_region register_region(const std::shared_ptr<domain_state>& domain, user_
                               memory_options options);
 
 /// New memory that lives as long as one connection, and that nothing can reach once its queue pair
-/// has stopped. Where deregistering sleeps, a helper thread does it. Any `growth` is given back then.
+/// has stopped. Where deregistering sleeps, a helper thread does it. Any `growth` is given back
+/// then.
 memory_region allocate_connection_region(const std::shared_ptr<domain_state>& domain,
                                          std::size_t size, memory_options options,
                                          std::shared_ptr<growth_share> growth = nullptr);

@@ -96,7 +96,8 @@ BOOST_AUTO_TEST_CASE(scattered_pages_are_written_and_read_and_each_notice_follow
         const memory_region memory = self.domain().allocate(cache_size);
         const std::vector<piece> plan =
             reversing(put(memory, pattern(cache_size)), remote_buffer::decode(key.data()));
-        const std::size_t written = co_await self.async_write_batch(plan, asio::buffer("written", 7));
+        const std::size_t written =
+            co_await self.async_write_batch(plan, asio::buffer("written", 7));
         BOOST_TEST(written == pages);
         put(memory, std::string(cache_size, 'x'));
         const std::size_t read = co_await self.async_read_batch(plan, asio::const_buffer());
@@ -204,8 +205,8 @@ BOOST_AUTO_TEST_CASE(a_grant_that_is_used_after_it_was_taken_back_is_refused_wit
   BOOST_TEST(is(wait_for(io, server.async_revoke(std::move(requests[0].window))), {}));
   write(0);
   BOOST_TEST(is(result(0), error::remote_access_denied));
-  BOOST_TEST(is(wait_for(io, client.async_read(cache, requests[0].remote)),
-                error::remote_access_denied));
+  BOOST_TEST(
+      is(wait_for(io, client.async_read(cache, requests[0].remote)), error::remote_access_denied));
   round_trip(io, client, server);
 }
 
@@ -221,8 +222,8 @@ BOOST_AUTO_TEST_CASE(the_same_pages_can_be_granted_and_taken_back_again_and_agai
 
 BOOST_AUTO_TEST_CASE(a_revocation_that_makes_no_sense_is_refused) {
   BOOST_TEST(is(wait_for(io, server.async_revoke({})), error::wrong_state));
-  BOOST_TEST(is(wait_for(io, client.async_revoke(std::move(requests[0].window))),
-                error::invalid_option));
+  BOOST_TEST(
+      is(wait_for(io, client.async_revoke(std::move(requests[0].window))), error::invalid_option));
   round_trip(io, client, server);
 }
 
@@ -303,12 +304,14 @@ BOOST_AUTO_TEST_CASE(a_flush_fails_if_a_write_before_it_did) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
-BOOST_FIXTURE_TEST_CASE(one_sided_work_can_begin_as_soon_as_an_acceptor_has_accepted, with_context) {
+BOOST_FIXTURE_TEST_CASE(one_sided_work_can_begin_as_soon_as_an_acceptor_has_accepted,
+                        with_context) {
   channel::acceptor listener(io, site::here().local);
   channel client(io);
   channel server(io);
   const protection_domain domain = device_here(io).default_domain();
-  const memory_region exposed = domain.allocate(2 * page, remote_access::read | remote_access::write);
+  const memory_region exposed =
+      domain.allocate(2 * page, remote_access::read | remote_access::write);
   const memory_region memory = domain.allocate(3 * page);
   put(exposed, pattern(page, 1));
   memory_window open;

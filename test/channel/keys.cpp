@@ -4,6 +4,8 @@
 #include <fstream>
 
 #include "channel/ends.hpp"
+#include "support/backend.hpp"
+#include "verbs/device_traits.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -100,7 +102,9 @@ BOOST_AUTO_TEST_CASE(a_window_opens_nothing_to_another_connection) {
 
 // Constant memory takes no window on any device.
 BOOST_AUTO_TEST_CASE(another_connection_that_guesses_the_key_and_the_address_gets_nothing) {
-  const memory_region constant = server.domain().register_memory(asio::const_buffer(secret.buffer()));
+  if (detail::traits_of(server.domain().device()).ignores_iova) return;
+  const memory_region constant =
+      server.domain().register_memory(asio::const_buffer(secret.buffer()));
   for (const memory_slice& range : {middle, constant.slice(4096, 4096)}) {
     const memory_window open = server.grant(range, remote_access::read);
     const remote_buffer key = hand_over(io, *this, open);
@@ -112,6 +116,17 @@ BOOST_AUTO_TEST_CASE(another_connection_that_guesses_the_key_and_the_address_get
     BOOST_TEST((text_of(landing.slice(0, 4096).buffer()) == text_of(middle.buffer())));
     std::ranges::fill_n(landing.data(), 4096, std::byte{});
   }
+}
+
+// Soft-iWARP takes no random address, but draws the upper 24 bits of each key at random.
+BOOST_AUTO_TEST_CASE(where_the_address_can_be_guessed_the_key_cannot) {
+  if (!detail::traits_of(server.domain().device()).ignores_iova || backend::is_simulated()) return;
+  std::uint32_t varying_bits = 0;
+  const std::uint32_t first = server.grant(middle, remote_access::read).remote().key;
+  for (int i = 0; i < 64; ++i) {
+    varying_bits |= first ^ server.grant(middle, remote_access::read).remote().key;
+  }
+  BOOST_TEST(varying_bits >> 8U == 0xFF'FFFFU);
 }
 
 BOOST_AUTO_TEST_CASE(a_grant_ends_with_its_connection) {
@@ -170,7 +185,8 @@ BOOST_AUTO_TEST_CASE(the_key_of_a_finished_offer_opens_nothing) {
   if (server.capabilities().memory_windows) {
     outcome sent;
     server.async_send(server.domain().allocate(mebibyte), sent.handler());
-    const remote_buffer source = remote_buffer::decode(asio::buffer(peer.await(frame_kind::offer).body));
+    const remote_buffer source =
+        remote_buffer::decode(asio::buffer(peer.await(frame_kind::offer).body));
     BOOST_TEST(is(peer.read(source.slice(0, 8)), {}));
     peer.protocol().offers().answer(frame_kind::taken, 1);
     peer.send(peer.protocol().next_control_message(false).value_or(detail::control_frame()));

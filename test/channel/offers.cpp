@@ -12,8 +12,9 @@ constexpr std::size_t size = 400'000;
 struct three_sends : with_context, channel_ends {
   three_sends() : channel_ends(io, fixed, fixed) {
     for (unsigned i = 0; i < count; ++i) {
-      client.async_send(put(sources.slice(i * size, size), pattern(size, i)),
-                        asio::bind_cancellation_slot(stop_send.at(i).slot(), sends.at(i).handler()));
+      client.async_send(
+          put(sources.slice(i * size, size), pattern(size, i)),
+          asio::bind_cancellation_slot(stop_send.at(i).slot(), sends.at(i).handler()));
     }
     settle(io, bystanders);
   }

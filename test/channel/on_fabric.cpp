@@ -163,6 +163,22 @@ BOOST_AUTO_TEST_CASE(clients_that_have_stopped_do_not_delay_a_healthy_one_when_m
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_frame_of_small_sends_completes_although_the_credits_have_run_out) {
+  asio::io_context stopped;
+  configure(stopped, {.background_progress = false});
+  joined<channel> ends(io, stopped);
+  for (int i = 0; i < 100; ++i) {
+    BOOST_REQUIRE(is(wait_for(io, ends.client.async_send(asio::buffer("0123456789", 10))), {}));
+  }
+  BOOST_TEST(ends.client.counters().sends < 12U);
+  for (int i = 0; i < 100; ++i) {
+    serve(io);
+    serve(stopped);
+    BOOST_REQUIRE(next_text(stopped, ends.server) == "0123456789");
+  }
+  ends.client.abort();
+}
+
 BOOST_AUTO_TEST_CASE(a_channel_sends_although_dead_peers_hold_every_shared_buffer) {
   const std::string text = pattern(20'000);
   joined<channel> healthy(io);

@@ -88,7 +88,9 @@ BOOST_AUTO_TEST_CASE(a_frame_is_cut_into_the_end_of_one_message_whole_ones_and_a
   std::string second = frame(frame_kind::messages, 2,
                              "hij\0\0\0\0\0"s + prefix_for(4) + "kept" + prefix_for(9) + "lm");
   const channel_protocol::arrival parts = deliver(end, second);
-  const auto text = [](std::span<std::byte> bytes) { return text_of({bytes.data(), bytes.size()}); };
+  const auto text = [](std::span<std::byte> bytes) {
+    return text_of({bytes.data(), bytes.size()});
+  };
   BOOST_TEST(text(parts.continued) == "hij");
   BOOST_TEST(parts.argument == 1U);
   BOOST_TEST(text(parts.body) == prefix_for(4) + "kept");
@@ -105,7 +107,8 @@ BOOST_AUTO_TEST_CASE(each_field_of_the_hello_is_checked) {
   BOOST_TEST(objection_with(4, 3).detail.empty(), "a later version decides for itself");
   BOOST_TEST(!channel_hello::validate(asio::buffer(usual.encode(), 15)).empty());
   BOOST_TEST(mentions(objection_with(2, 'x'), "the other is not"));
-  BOOST_TEST(mentions(objection_with(4, 1), "version 2 of the channel protocol, and the other version 1"));
+  BOOST_TEST(
+      mentions(objection_with(4, 1), "version 2 of the channel protocol, and the other version 1"));
   BOOST_TEST(mentions(objection_with(5, 1), "shorter than it says"));
   BOOST_TEST(mentions(objection_with(6, 2), "out of range"));
   BOOST_TEST(mentions(objection_with(7, 10), "out of range"));

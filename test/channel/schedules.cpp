@@ -65,7 +65,8 @@ class model_end {
     if (!protocol.may_send()) {
       return false;
     }
-    const auto pulled = std::ranges::find_if(offered_, [](auto& each) { return each.second->is_pulled; });
+    const auto pulled =
+        std::ranges::find_if(offered_, [](auto& each) { return each.second->is_pulled; });
     if (pulled != offered_.end()) {
       return send_fragment(pulled->first, *pulled->second);
     }
@@ -183,7 +184,8 @@ class model_end {
   [[nodiscard]] bool is_settled() const {
     return protocol.own_flushes().answered == protocol.own_flushes().made &&
            protocol.own_revocations().answered == protocol.own_revocations().made &&
-           (is_grown_ || std::ranges::count(buffers_, protocol.frame_size()) == std::ssize(buffers_));
+           (is_grown_ ||
+            std::ranges::count(buffers_, protocol.frame_size()) == std::ssize(buffers_));
   }
 
   channel_protocol protocol;
@@ -343,13 +345,12 @@ channel_hello random_hello(std::mt19937& random) {
 void run_to_rest(model_end& one, model_end& other, std::mt19937& random) {
   std::vector<std::function<bool()>> steps;
   for (const auto& ends : {std::pair(&one, &other), std::pair(&other, &one)}) {
-    steps.insert(steps.end(), {[ends] { return ends.first->take_frame(*ends.second); },
-                               [ends] { return ends.first->receive(*ends.second); },
-                               [ends] { return ends.first->send(); },
-                               [ends] { return ends.first->give_up(); },
-                               [ends] { return ends.first->resize(); },
-                               [ends] { return ends.first->request(); },
-                               [ends] { return ends.first->keep_up(); }});
+    steps.insert(steps.end(),
+                 {[ends] { return ends.first->take_frame(*ends.second); },
+                  [ends] { return ends.first->receive(*ends.second); },
+                  [ends] { return ends.first->send(); }, [ends] { return ends.first->give_up(); },
+                  [ends] { return ends.first->resize(); }, [ends] { return ends.first->request(); },
+                  [ends] { return ends.first->keep_up(); }});
   }
   std::vector<double> weights(steps.size());
   std::ranges::generate(weights, [&] { return 1U << (random() % 5); });

@@ -23,7 +23,8 @@ BOOST_AUTO_TEST_CASE(a_queue_of_writes_that_outlasts_the_keepalive_timeout_succe
   channel_duet(
       io,
       [](channel& self, cue&) -> task {
-        const memory_window open = self.grant(self.domain().allocate(mebibyte), remote_access::write);
+        const memory_window open =
+            self.grant(self.domain().allocate(mebibyte), remote_access::write);
         co_await send_grant(self, open);
         co_await self.async_receive();
       },

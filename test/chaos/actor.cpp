@@ -288,7 +288,8 @@ std::unique_ptr<actor> actor::make(link_type type, stage& on, ledger& out, ledge
                        .receive_buffer_size = any_of(64, 3001, 131'072, 131'072),
                        .timeouts = patient});
   }
-  channel_options options{.eager_limit = any_of(0, 300, 8192, 8192), .timeouts = patient,
+  channel_options options{.eager_limit = any_of(0, 300, 8192, 8192),
+                          .timeouts = patient,
                           .max_buffer_size = any_of(0, 1 << 20, 1 << 21)};
   if (type == link_type::sharing_channel) {
     options.shared_receives = shared_receive_queue{.buffers = 6};

@@ -18,7 +18,7 @@ struct stage {
   std::deque<int> calls;  ///< For each operation, how often its handler has run.
   std::deque<asio::cancellation_signal> signals;
   std::vector<std::function<bool()>> returned_buffers;  ///< Each says whether it is untouched.
-  std::size_t refused_batches = 0;  ///< Because their grant was revoked.
+  std::size_t refused_batches = 0;                      ///< Because their grant was revoked.
   asio::io_context io{1};
 };
 

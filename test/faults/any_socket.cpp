@@ -18,7 +18,7 @@ auto options_for(const settings& chosen) {
     options.send_buffer_size = chosen.has_small_send_queue ? 64 : options.send_buffer_size;
     return options;
   } else {
-    return channel_options{.timeouts = chosen.timeouts};
+    return channel_options{.timeouts = chosen.timeouts, .max_buffer_size = chosen.max_buffer_size};
   }
 }
 

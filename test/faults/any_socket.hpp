@@ -15,6 +15,7 @@ struct settings {
   socket_timeouts timeouts{};   ///< A `connection` has no keepalive.
   std::uint32_t receives = 16;  ///< By a `connection`: its peer must not send more unanswered.
   bool has_small_send_queue = false;
+  std::size_t max_buffer_size = channel_options().max_buffer_size;  ///< Of a `channel`.
 };
 
 /// A handle: copies name the same socket. Operations take no cancellation but `cancel`.

@@ -60,7 +60,7 @@ BOOST_DATA_TEST_CASE_F(with_context, a_slow_reader_holds_its_writer_back, kinds,
   const bool has_no_back_pressure = type == kind::connection && is_iwarp();
   const std::string text = pattern(has_no_back_pressure ? 1 << 16 : 10 << 17);
   for (const bool client_writes : {true, false}) {
-    const any_link ends(io, io, type);
+    const any_link ends(io, io, type, {.max_buffer_size = 1 << 20});
     const any_socket& writer = client_writes ? ends.client : ends.server;
     const any_socket& reader = client_writes ? ends.server : ends.client;
     if (!client_writes && has_no_back_pressure) {

@@ -70,7 +70,8 @@ class conversation {
     }
     if (!frame.unfinished.empty()) {
       const std::size_t size = record::length_at(frame.unfinished.data());
-      require(size <= hello.max_message_size && frame.unfinished.size() - record::prefix_size < size);
+      require(size <= hello.max_message_size &&
+              frame.unfinished.size() - record::prefix_size < size);
       unfinished_ = size - (frame.unfinished.size() - record::prefix_size);
     }
   }
@@ -105,7 +106,8 @@ class conversation {
       return;
     }
     found->second.is_pulled = choice % 2 == 0;
-    end_.offers().answer(found->second.is_pulled ? frame_kind::pull : frame_kind::taken, found->first);
+    end_.offers().answer(found->second.is_pulled ? frame_kind::pull : frame_kind::taken,
+                         found->first);
     if (!found->second.is_pulled) {
       peers_.erase(found);
     }

@@ -1,5 +1,6 @@
 // A peer that sends any words and writes anything into the target list, beside an application that
-// reads, writes and closes, and memory that grows and shrinks. Whatever we send comes from our ring, and fits its target.
+// reads, writes and closes, and memory that grows and shrinks. Whatever we send comes from our
+// ring, and fits its target.
 #include <functional>
 #include <vector>
 
@@ -41,7 +42,8 @@ void converse(input& in) {
       [&] { end.release(end.total_sent()); },
       [&] { in.next<std::uint8_t>() % 2 == 0 ? end.shut_down_output() : end.drop_input(); },
       [&] {
-        const std::span<std::byte> other = ring.size() == outgoing.size() ? grown_outgoing : outgoing;
+        const std::span<std::byte> other =
+            ring.size() == outgoing.size() ? grown_outgoing : outgoing;
         ring = end.use_send_ring(other) ? other : ring;
       },
       [&] {
@@ -58,8 +60,8 @@ void converse(input& in) {
     require(end.readable() <= most_unread && end.unsent() <= ring.size());
     for (int words = 0; const auto next = end.next_word(true); ++words) {
       require(words < 100 && next->payload.size() <= next->target.size);
-      require(!next->is_data || (next->payload.data() >= ring.data() &&
-                                 &next->payload.back() <= &ring.back()));
+      require(!next->is_data ||
+              (next->payload.data() >= ring.data() && &next->payload.back() <= &ring.back()));
     }
   }
 }

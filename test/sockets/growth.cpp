@@ -181,8 +181,9 @@ BOOST_AUTO_TEST_CASE(a_size_that_is_not_the_default_stays_and_a_maximum_holds) {
   BOOST_TEST(most_in_flight<stream>(io, {.max_receive_buffer_size = 300'000}) <= 300'100U);
   BOOST_TEST(most_in_flight<channel>(io, {.max_buffer_size = 0}) <= 66'000U);
   BOOST_TEST(most_in_flight<channel>(io, {.max_buffer_size = mebibyte}) <= mebibyte);
-  BOOST_TEST(is(failure_of([&] { const stream refused(io, {.max_send_buffer_size = SIZE_MAX}); }).code,
-                error::invalid_option));
+  BOOST_TEST(
+      is(failure_of([&] { const stream refused(io, {.max_send_buffer_size = SIZE_MAX}); }).code,
+         error::invalid_option));
 }
 
 BOOST_AUTO_TEST_CASE(a_channel_on_a_shared_queue_borrows_more_of_it_and_gives_that_back) {
@@ -243,9 +244,9 @@ BOOST_AUTO_TEST_CASE(messages_that_are_kept_stay_whole_and_keep_no_locked_memory
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(forty_fit_the_usual_limit_although_each_is_busy_when_the_next_comes,
                               Socket, socket_types) {
-  for (const auto& [on, kind] : {std::pair(roce0, fabric::limit_kind::stated),
-                                 std::pair(roce0, fabric::limit_kind::hidden),
-                                 std::pair(mlx5, fabric::limit_kind::hidden)}) {
+  for (const auto& [on, kind] :
+       {std::pair(roce0, fabric::limit_kind::stated), std::pair(roce0, fabric::limit_kind::hidden),
+        std::pair(mlx5, fabric::limit_kind::hidden)}) {
     BOOST_TEST_INFO_SCOPE(on.name << (kind == fabric::limit_kind::hidden ? ", hidden" : ""));
     run_until(io, [] { return fabric::locked_memory() == 0; });
     fabric::limit_locked_memory(usual_limit, kind);

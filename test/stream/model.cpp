@@ -96,7 +96,8 @@ void model_end::place(const request& next, model_end& peer) {
   const stream_protocol::outgoing_word& what = next.what;
   require(what.target.key == peer.hello_.first_buffer.key, "a write has the peer's key");
   if (what.word >> 29U == 0) {
-    require((what.word & ~word::ran_out) == what.payload.size(), "a DATA word gives the size of its write");
+    require((what.word & ~word::ran_out) == what.payload.size(),
+            "a DATA word gives the size of its write");
     peer.take_data(what.target, what.payload);
   } else {
     peer.take_advertisement(what.target, what.payload);

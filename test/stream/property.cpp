@@ -185,7 +185,8 @@ class party {
     ++resizes_;
     const bool grows = random_.between(0, 1) == 0;
     if (plan_.may_recall && random_.between(0, 1) == 0) {
-      end.resize_receive_buffers(grows ? 2 * (plan_.shape.buffer_size + random_.between(1, 900)) : 0);
+      end.resize_receive_buffers(grows ? 2 * (plan_.shape.buffer_size + random_.between(1, 900))
+                                       : 0);
       wants_first_buffers_ = !grows;
     } else if (grows) {
       ring_size_ = std::max(ring_size_, plan_.shape.send_size) + random_.between(1, 900);

@@ -3,8 +3,9 @@
 //   bench_in_flight stream|channel|batches STEPS
 //
 // In each step the fabric holds every request until neither end can do more, and then delivers them
-// all, so two steps are a round trip. That lets the windows grow. Then the sender pauses until all is
-// delivered, and goes on while the fabric holds everything. It prints the bytes posted meanwhile.
+// all, so two steps are a round trip. That lets the windows grow. Then the sender pauses until all
+// is delivered, and goes on while the fabric holds everything. It prints the bytes posted
+// meanwhile.
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/read.hpp>
@@ -108,7 +109,8 @@ void settle(asio::io_context& io) {
 }
 
 template <class Link>
-void run_in_lockstep(std::size_t steps, task (*send)(Link&, pause_switch&), task (*receive)(Link&)) {
+void run_in_lockstep(std::size_t steps, task (*send)(Link&, pause_switch&),
+                     task (*receive)(Link&)) {
   asio::io_context io(1);
   // The background thread would do some of a step's work at a time of its own.
   configure(io, {.waiting = wait_mode::event, .background_progress = false});

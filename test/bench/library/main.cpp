@@ -99,7 +99,8 @@ void run(std::span<char* const> arguments) {
     channel link(io);
     run_explained(io, link, compete_between_slices(link, command));
   } else {
-    throw std::invalid_argument("the first argument is connection, stream, channel, buffers or slices");
+    throw std::invalid_argument(
+        "the first argument is connection, stream, channel, buffers or slices");
   }
 }
 

@@ -104,9 +104,9 @@ task shared_queue(side& me) {
   }
 }
 
-/// A large send that is cancelled before the peer receives it is never seen.
+/// A send that is cancelled while the peer has no room for the rest of it is never seen.
 task cancel_channel_send(side& me) {
-  channel& link = *co_await establish<channel>(me);
+  channel& link = *co_await establish<channel>(me, {.max_buffer_size = 0});
   if (me.is_client()) {
     me.step("cancel a large send");
     const std::string bytes = pattern(100'000, 0);
