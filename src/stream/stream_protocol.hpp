@@ -26,7 +26,7 @@ class stream_protocol {
 
   /// The most bytes in one RDMA write, and in one `write` to a grown ring. The peer can so begin to
   /// read, and the ring to refill, long before a large window has passed.
-  static constexpr std::size_t largest_piece = std::size_t{256} * 1024;
+  static constexpr std::size_t largest_piece = std::size_t{64} * 1024;
 
   /// The memory to start with. The peer writes into `incoming` and `target_list`. Each half of
   /// `incoming` is one buffer.

@@ -30,7 +30,7 @@ class window_tuner {
     return !last_ || total - last_->total >= size_;
   }
 
-  /// The window is full. Returns the size that it should have: up to four times as much, or less.
+  /// The window is full. Returns the size that it should have: up to eight times as much, or less.
   [[nodiscard]] std::size_t judge(std::uint64_t total, clock::time_point now) noexcept {
     const std::optional<sample> before = std::exchange(last_, sample{total, now});
     if (!before) {
@@ -38,14 +38,16 @@ class window_tuner {
     }
     const std::chrono::duration<double> elapsed = std::max(now - before->time, clock::duration(1));
     const double drainable = static_cast<double>(total - before->total) * (longest_drain / elapsed);
-    const auto times = [this](double factor) { return factor * static_cast<double>(size_); };
-    if (drainable >= times(2)) {
-      return std::min(size_ * (drainable >= times(4) ? 4 : 2), most_);
+    const double windows = drainable / static_cast<double>(size_);
+    if (windows < 0.5) {
+      return std::max(size_ / 2, least_);
     }
-    return drainable < times(0.5) ? std::max(size_ / 2, least_) : size_;
+    return std::min(size_ * static_cast<std::size_t>(std::clamp(windows, 1.0, largest_step)), most_);
   }
 
  private:
+  static constexpr double largest_step = 8;
+
   struct sample {
     std::uint64_t total;
     clock::time_point time;
