@@ -13,10 +13,10 @@ struct internals;
 /// A range that `grant` has opened to a peer. It keeps the range registered, and closes it when it
 /// is destroyed or the connection ends. It may move to any thread.
 ///
-/// Where the device has `capabilities::memory_windows`, and the memory is neither constant nor on
-/// demand, the key works only through the connection that granted it. Otherwise it is a
-/// registration of its own, which counts as locked memory, and which any connection of the same
-/// domain can use if its peer has the key.
+/// Where the device has `capabilities::memory_windows`, and the memory is ordinary and writable,
+/// the key works only through the connection that granted it. Otherwise it is a registration of its
+/// own, which counts as locked memory. Other connections of the same domain cannot guess its
+/// `remote()`, but can use it if they are told.
 class memory_window {
  public:
   /// Nothing is open.
@@ -27,7 +27,8 @@ class memory_window {
   /// What the peer needs. Throws `wrong_state` if nothing is open.
   [[nodiscard]] remote_buffer remote() const;
 
-  /// Closes the range. A peer that is using it, or uses it later, loses its connection. If the
+  /// Closes the range. A peer that is using it, or uses it later, loses its connection, which
+  /// `channel::async_revoke` avoids. If the
   /// device has not executed the bind yet, the range closes after the queued transfers.
   void revoke() noexcept { state_.reset(); }
 

@@ -147,9 +147,7 @@ std::size_t channel::peer_max_message_size() const {
 }
 
 const_buffer channel::private_data() const {
-  return ask(core(), [](const detail::socket_core& self, const auto& /*agreed*/) {
-    return codec().application_data(self.peer_info());
-  });
+  return core().locked([this] { return codec().application_data(core().peer_info()); });
 }
 
 }  // namespace rdmasio

@@ -118,6 +118,9 @@ void channel_core::forget() noexcept {
 }
 
 const channel_protocol& channel_core::agreement() const {
+  if (socket_.lacks_queues()) {
+    socket_.refuse_unusable("ask about the connection");
+  }
   static_cast<void>(socket_.peer_info());
   return state_->link.protocol;
 }
@@ -224,13 +227,7 @@ void channel_core::take_frame(const received& arrived) {
     send_control_messages(false);
   }
   if (extra != nullptr) [[unlikely]] {
-    extra->grants.serve();
-    out.serve();
-    const bool has_left = out.flush();
-    extra->transfers.serve();
-    if (has_left) {
-      extra->flushes.serve();
-    }
+    serve_one_sided();
   }
   out.serve();
   out.flush();
@@ -247,6 +244,21 @@ void channel_core::take_frame(const received& arrived) {
     release_watch_.reset();
   }
   leave_operations_to_context();
+}
+
+/// A flush takes its credit before messages can, and messages go before new segments.
+void channel_core::serve_one_sided() {
+  one_sided_work& work = *state_->one_sided;
+  const auto serve_flushes = [&] {
+    if (state_->out.flush()) {
+      work.flushes.serve();
+    }
+  };
+  work.grants.serve();
+  serve_flushes();
+  state_->out.serve();
+  work.transfers.serve();
+  serve_flushes();
 }
 
 void channel_core::serve_window() {

@@ -96,6 +96,7 @@ class channel_core final : public socket_protocol {
   void take_frame(const received& arrived);
   void take_split_messages(frame_receiver::frame& frame, const channel_protocol::arrival& next);
   void take_other(frame_receiver::frame& frame, const channel_protocol::arrival& next);
+  void serve_one_sided();
   void serve_window();
   void send_control_messages(bool is_drained);
   void leave_operations_to_context();

@@ -152,6 +152,9 @@ void channel_protocol::on_messages(arrival& frame) {
     case frame_kind::ping:
       control_.on_ping();
       break;
+    case frame_kind::pong:
+      read_by_peer_ = frame.argument;
+      break;
     default:
       break;
   }
@@ -262,7 +265,7 @@ std::optional<control_frame> channel_protocol::next_control_message(bool is_drai
     case control_protocol::control_message::ping:
       return make_control_frame(frame_kind::ping);
     case control_protocol::control_message::pong:
-      return make_control_frame(frame_kind::pong);
+      return make_control_frame(frame_kind::pong, read_);
     case control_protocol::control_message::close: {
       const close_report& own = control_.own_report();
       return make_control_frame(frame_kind::close,

@@ -97,9 +97,9 @@ class channel_protocol {
   /// Needs `offer_ledger::open` first.
   control_frame offer(const offer_ranges& ranges) noexcept;
 
-  /// Changes when a message or a piece of one is sent, and when the peer's application takes one.
+  /// Changes when a message or a piece of one is sent, and when the peer takes one.
   [[nodiscard]] std::uint32_t delivery_progress() const noexcept {
-    return send_budget_.charged() + send_budget_.released();
+    return send_budget_.charged() + send_budget_.released() + read_by_peer_;
   }
 
   // ---- Receiving ----
@@ -112,6 +112,9 @@ class channel_protocol {
   /// Whether the peer has said that it ran out of credits or budget, since `forget_peer_ran_out`.
   [[nodiscard]] bool has_peer_run_out() const noexcept { return peer_ran_out_; }
   void forget_peer_ran_out() noexcept { peer_ran_out_ = false; }
+
+  /// Each pong tells the peer how many bytes of its offers we have begun to read.
+  void count_read(std::size_t size) noexcept { read_ += static_cast<std::uint32_t>(size); }
 
   void want_offers(bool wanted) noexcept { own_flags_ = wanted ? 0 : frame_header::no_offers_flag; }
 
@@ -226,6 +229,8 @@ class channel_protocol {
   request_count peer_revocations_;
   request_count peer_flushes_;
 
+  std::uint32_t read_ = 0;
+  std::uint32_t read_by_peer_ = 0;
   std::uint32_t incoming_left_ = 0;  // Of the peer's unfinished message.
   std::uint8_t own_flags_ = 0;
   std::uint8_t peer_flags_ = 0;

@@ -93,7 +93,7 @@ void frame_pool::grow() {
   const std::size_t least =
       std::clamp<std::size_t>(largest_synchronous_growth / stride, 1, least_growth);
   const auto share = std::make_shared<growth_share>(stride, std::max(present, least) * stride,
-                                                    growth_share::reach::up_to_limit);
+                                                    growth_share::reach::near_limit);
   if (share->size() == 0) {
     return;
   }
@@ -112,9 +112,9 @@ void frame_pool::grow() {
         was_refused_ = true;
         attempt([&] {
           wake_waiters();
+          watch();
           if (!outcome.code) {
             add(*made);
-            watch();
           }
         });
       });

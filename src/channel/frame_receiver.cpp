@@ -111,13 +111,7 @@ void frame_receiver::close(frame& done, credit_window& credits) {
   queues_.take_message();
   if (reposts) {
     --window_;
-    large_ && large_->current ? credits.resize(window_) : refill_small();
-  }
-}
-
-void frame_receiver::refill_small() {
-  for (; window_ < first_window; ++window_) {
-    queues_.post_receive(own_buffers_->take(false));
+    large_ && large_->current ? credits.resize(window_) : refill();
   }
 }
 
@@ -137,24 +131,32 @@ void frame_receiver::use(const memory_region& memory, std::size_t frame_size) {
 }
 
 void frame_receiver::refill() {
-  if (!large_ || !queues_.is_open()) {
+  if (!queues_.is_open()) {
     return;
   }
+  if (large_) {
+    drop_used_areas();
+  }
+  if (large_ && large_->current) {
+    while (window_ < widest_window &&
+           large_->current->post_next(queues_, window_ < credit_window::least_window)) {
+      ++window_;
+      ++large_->refills;
+    }
+    return;
+  }
+  for (; window_ < first_window; ++window_) {
+    queues_.post_receive(own_buffers_->take(false));
+  }
+}
+
+void frame_receiver::drop_used_areas() noexcept {
   std::erase_if(large_->retired, [](const std::shared_ptr<frame_area>& area) {
     if (area->posted() == 0 && area.use_count() > 1) {
       area->release_free_pages();
     }
     return area->posted() == 0;
   });
-  if (const std::shared_ptr<frame_area>& area = large_->current) {
-    while (window_ < widest_window &&
-           area->post_next(queues_, window_ < credit_window::least_window)) {
-      ++window_;
-      ++large_->refills;
-    }
-    return;
-  }
-  refill_small();
 }
 
 void frame_receiver::evict() {

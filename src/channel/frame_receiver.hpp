@@ -68,7 +68,7 @@ class frame_receiver {
     return large_ && large_->current ? large_->current->data() : nullptr;
   }
 
-  /// Posts the large buffers that have become free.
+  /// Posts the large buffers that have become free, or else small ones up to the first window.
   void refill();
 
   /// Copies what waits in large buffers to the heap.
@@ -98,7 +98,7 @@ class frame_receiver {
     std::uint64_t refills = 0;
   };
 
-  void refill_small();
+  void drop_used_areas() noexcept;
   void find_large(frame& arrived, std::size_t size) noexcept;
 
   queue_pair& queues_;

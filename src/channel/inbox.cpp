@@ -34,7 +34,7 @@ void inbox::begin_message(std::size_t size) {
   entries_.push(*unfinished_);
 }
 
-void inbox::continue_message(frame_part::pointer part) noexcept {
+void inbox::continue_message(frame_part::pointer part) {
   unfinished_->add(std::move(part));
   unfinished_ = unfinished_->has_arrived() ? nullptr : unfinished_;
 }
@@ -50,7 +50,7 @@ void inbox::on_offer(std::uint32_t id, const offer_ranges& ranges, transfer_queu
   entries_.push(*added.release());
 }
 
-void inbox::on_fragment(std::uint32_t id, frame_part::pointer part) noexcept {
+void inbox::on_fragment(std::uint32_t id, frame_part::pointer part) {
   if (offered_message* const offer = offers_->find(id)) {
     offer->add(std::move(part));
   }
@@ -172,6 +172,7 @@ bool inbox::advance_large(large_message& first) {
     if (first.has_arrived() && !first.is_withdrawn) {
       link_.protocol.control().note_dropped();
     }
+    drops_ |= !first.is_withdrawn;  // What follows a message that was lost must not be delivered.
     pop_large();
     return true;
   }

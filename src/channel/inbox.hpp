@@ -39,10 +39,10 @@ class inbox {
 
   void add_records(frame_part::pointer records) noexcept { entries_.push(*records.release()); }
   void begin_message(std::size_t size);
-  void continue_message(frame_part::pointer part) noexcept;
+  void continue_message(frame_part::pointer part);
   void on_abandonment() noexcept;
   void on_offer(std::uint32_t id, const offer_ranges& ranges, transfer_queue& transfers);
-  void on_fragment(std::uint32_t id, frame_part::pointer part) noexcept;
+  void on_fragment(std::uint32_t id, frame_part::pointer part);
   void on_withdrawal(std::uint32_t id) noexcept;
 
   // ---- The application ----

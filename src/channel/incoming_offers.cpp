@@ -34,6 +34,15 @@ offered_message* incoming_offers::find(std::uint32_t id) const noexcept {
 
 void incoming_offers::match(const fifo<inbox_entry>& entries,
                             operation_queue<receive_waiter>& waiters, bool declines) {
+  // A receive that one offer lets go of may be the one that an earlier offer waits for.
+  while (match_once(entries, waiters, declines)) {
+  }
+}
+
+/// Returns whether it has freed a receive.
+bool incoming_offers::match_once(const fifo<inbox_entry>& entries,
+                                 operation_queue<receive_waiter>& waiters, bool declines) {
+  bool has_freed = false;
   auto entry = entries.begin();
   auto waiter = waiters.begin();
   bool has_turn = !declines;
@@ -45,6 +54,7 @@ void incoming_offers::match(const fifo<inbox_entry>& entries,
     if (offer->read != nullptr && (!is_kept || (transfers_.is_over(*offer->read) &&
                                                 !transfers_.has_succeeded(*offer->read)))) {
       stop_read(*offer);
+      has_freed |= offer->read == nullptr;
     }
     if (offer->now == offered_message::stage::unanswered && offer->read == nullptr) {
       if (declines || offer->is_withdrawn) {
@@ -64,6 +74,7 @@ void incoming_offers::match(const fifo<inbox_entry>& entries,
     prefetched_ -= is_void && std::exchange(each->is_prefetched, false) ? each->size() : 0;
     return is_void;
   });
+  return has_freed;
 }
 
 void incoming_offers::fetch(offered_message& offer, receive_waiter& waiter) {

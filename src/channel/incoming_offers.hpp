@@ -64,6 +64,8 @@ class incoming_offers {
   [[nodiscard]] std::size_t prefetched() const noexcept { return prefetched_; }
 
  private:
+  bool match_once(const fifo<inbox_entry>& entries, operation_queue<receive_waiter>& waiters,
+                  bool declines);
   void fetch(offered_message& offer, receive_waiter& waiter);
   void stop_read(offered_message& offer) noexcept;
   void answer(offered_message& offer, frame_kind kind) noexcept;

@@ -4,14 +4,37 @@
 #include <utility>
 
 namespace rdmasio::detail {
+namespace {
 
-void large_message::add(frame_part::pointer part) noexcept {
+/// A part takes about 200 bytes by itself, which the budget does not count. Smaller ones are
+/// merged.
+constexpr std::size_t least_mean_part = 512;
+
+}  // namespace
+
+void large_message::add(frame_part::pointer part) {
   arrived_ += part->bytes().size();
   BOOST_ASSERT(arrived_ <= size_);
   if (parts_.empty() || !last_part_->join(*part)) {
-    last_part_ = part.release();
-    parts_.push(*last_part_);
+    push(std::move(part));
   }
+  if (part_count_ > 3 + ((arrived_ - placed_) / least_mean_part)) [[unlikely]] {
+    merge_parts();
+  }
+}
+
+void large_message::push(frame_part::pointer part) noexcept {
+  last_part_ = part.release();
+  parts_.push(*last_part_);
+  ++part_count_;
+}
+
+void large_message::merge_parts() {
+  frame_part::pointer merged = frame_part::with_room(arrived_ - placed_);
+  const std::size_t placed = std::exchange(placed_, 0);
+  place_in(merged->bytes().data());
+  placed_ = placed;
+  push(std::move(merged));
 }
 
 bool large_message::can_stay() const noexcept {
@@ -20,6 +43,7 @@ bool large_message::can_stay() const noexcept {
 }
 
 void large_message::place_in(std::byte* destination) noexcept {
+  part_count_ = 0;
   while (!parts_.empty()) {
     const frame_part::pointer part(&parts_.pop());
     if (destination != nullptr) {

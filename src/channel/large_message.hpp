@@ -32,7 +32,7 @@ class large_message : public inbox_entry {
   /// The bytes that have been copied out of the parts, or dropped.
   [[nodiscard]] std::size_t placed() const noexcept { return placed_; }
 
-  void add(frame_part::pointer part) noexcept;
+  void add(frame_part::pointer part);
 
   /// Whether all that has come so far lies in one piece in large buffers.
   [[nodiscard]] bool can_stay() const noexcept;
@@ -53,10 +53,14 @@ class large_message : public inbox_entry {
   bool is_delivered = false;
 
  private:
+  void push(frame_part::pointer part) noexcept;
+  void merge_parts();
+
   std::size_t size_;
   std::size_t arrived_ = 0;
   std::size_t placed_ = 0;
   fifo<frame_part> parts_;
+  std::size_t part_count_ = 0;
   frame_part* last_part_ = nullptr;
   frame_part::pointer whole_;
   bool is_offer_;

@@ -89,7 +89,8 @@ bool outbox::advance(outgoing_message& first) {
         return is_offered;
       }
     }
-    if (!begin_record(first)) {
+    // A send that has completed must not depend on an earlier one that a close could still abort.
+    if (!offered_.empty() || !begin_record(first)) {
       return false;
     }
   }

@@ -16,7 +16,7 @@ inline asio::const_buffer bytes_of(const memory_slice& slice) noexcept { return 
 
 /// The sending half of a channel. Messages go in order, as records in frames: small ones share a
 /// frame, and large ones span several. A large one in registered memory may instead be offered for
-/// the peer to read, and later messages do not wait for that.
+/// the peer to read. Only further offers follow one that is open.
 class outbox {
  public:
   using send_operation = operation_for<std::size_t>;
@@ -130,7 +130,7 @@ class outbox {
 
   /// Whether nothing has to go before a new message, and the budget has room for all of it.
   [[nodiscard]] bool is_turn_of(std::size_t size) const noexcept {
-    return waiting_.empty() && size + message_overhead <= link_.protocol.send_budget().left() &&
+    return !has_waiting() && size + message_overhead <= link_.protocol.send_budget().left() &&
            !owes_abandonment_ && link_.ordered_posted == link_.ordered_started;
   }
   void charge(std::size_t size) noexcept {

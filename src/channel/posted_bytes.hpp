@@ -24,6 +24,7 @@ class posted_bytes {
   }
 
   [[nodiscard]] std::uint64_t unfinished() const noexcept { return total_ - finished_; }
+  [[nodiscard]] std::size_t unfinished_requests() const noexcept { return requests_.size(); }
   [[nodiscard]] std::uint64_t finished() const noexcept { return finished_; }
 
  private:

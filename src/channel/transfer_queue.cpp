@@ -120,11 +120,13 @@ void transfer_queue::serve() {
   post_segments();
 }
 
-/// Messages keep a quarter of the send queue.
+/// Messages keep a quarter of the send queue. They may have more of it, and segments then wait for
+/// a slot, so that a backlog of messages cannot shut them out.
 bool transfer_queue::has_room() const noexcept {
+  const std::uint64_t depth = link_.queues.limits().max_queue_depth;
   return link_.can_send && posted_.unfinished() < window_.size() &&
-         4 * link_.queues.unfinished_sends() <
-             3 * std::uint64_t{link_.queues.limits().max_queue_depth};
+         4 * posted_.unfinished_requests() < 3 * depth &&
+         link_.queues.unfinished_sends() < 2 * depth;
 }
 
 void transfer_queue::post_segments() {
@@ -176,6 +178,7 @@ void transfer_queue::post_segment(transfer_job& job) {
                            link_.last_mark + 1);
       job.last_mark = ++link_.last_mark;
       posted_.add(job.last_mark, size);
+      link_.protocol.count_read(job.what == kind::offer ? size : 0);
     }
     job.offset += size;
     if (job.offset == part.remote.size) {

@@ -73,7 +73,11 @@ bool stream_core::try_finish(sized_operation& op,
   }
   std::size_t total = 0;
   for (const asio::const_buffer& buffer : buffers) {
-    total += protocol().write(buffer);
+    const std::size_t taken = protocol().write(buffer);
+    total += taken;
+    if (taken != buffer.size()) {
+      break;  // There may be room for more, but only the rest of this buffer can come next.
+    }
   }
   if (total != 0) {
     op.results = {total};

@@ -197,6 +197,9 @@ void datagram_core::release(const error_code& cause) {
 }
 
 void datagram_core::close() {
+  if (queue_) {
+    attempt([this] { queue_->post_sends(); });  // As on a UDP socket, what was sent before leaves.
+  }
   release(asio::error::operation_aborted);
   finished_lookups_.clear();
   fault_ = {};

@@ -41,6 +41,9 @@ class datagram_queue final : private completion_sink,
   void receive(size_operation& op, std::span<const asio::mutable_buffer> buffers,
                datagram_peer& sender);
 
+  /// Posts the sends that have gathered, as far as the queue has room.
+  void post_sends();
+
   /// Aborts `op` if it is a receive, or a send that is not posted yet.
   void cancel(operation& op);
 
@@ -77,7 +80,6 @@ class datagram_queue final : private completion_sink,
   void run_deferred() override;
   bool may_use_buffers();
   [[nodiscard]] bool can_post_next() const noexcept;
-  void post_sends();
   ibv_send_wr& stage_next();
   void post_chain();
   [[nodiscard]] std::uint64_t sends_before(const ibv_wc& completion) const noexcept;

@@ -46,8 +46,8 @@ void growing_buffer::grow(std::size_t wanted) {
         was_refused_ = outcome.code.failed();
         if (!was_refused_) {
           use(std::move(*made));
-          attempt([this] { watch(); });
         }
+        attempt([this] { watch(); });
       });
 }
 

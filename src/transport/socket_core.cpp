@@ -61,13 +61,17 @@ diagnostics socket_core::explanation() const {
 }
 
 const connection_info& socket_core::peer_info() const {
-  if (control_ == nullptr) {
+  if (control_ == nullptr && !lacks_queues()) {
     refuse_unusable("ask about the connection");
   }
   return connection_.info();
 }
 
 void socket_core::refuse_unusable(std::string_view step) const {
+  if (lacks_queues()) {
+    fail(asio::error::not_connected, step, {},
+         "locked memory is short, so its queues are made by async_accept");
+  }
   fail(is_open() ? asio::error::not_connected : asio::error::bad_descriptor, step, {},
        is_open() ? "" : "it is closed");
 }

@@ -42,7 +42,8 @@ class window_tuner {
     if (windows < 0.5) {
       return std::max(size_ / 2, least_);
     }
-    return std::min(size_ * static_cast<std::size_t>(std::clamp(windows, 1.0, largest_step)), most_);
+    return std::min(size_ * static_cast<std::size_t>(std::clamp(windows, 1.0, largest_step)),
+                    most_);
   }
 
  private:

@@ -32,7 +32,7 @@ void assume_specification(device_traits& traits, std::string_view family) {
   traits.max_inline = max_unregistered_size;
   traits.max_slices = traits.max_read_slices = device_traits::no_limit;
   traits.fence_is_honoured = true;
-  traits.poll_copies_messages = false;
+  traits.poll_copies_messages = traits.ignores_iova = false;
 }
 
 void apply_rxe(device_traits& traits) {

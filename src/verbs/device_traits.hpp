@@ -87,7 +87,7 @@ struct device_traits {
   /// A memory window exposes its whole MR, whatever range it was bound to.
   bool window_opens_region = false;
   /// Peers reach an MR at its virtual address, whatever address it was registered with.
-  bool ignores_iova = false;
+  bool ignores_iova = true;
 
   // ---- Polling and flushing ----
 

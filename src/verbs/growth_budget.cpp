@@ -91,7 +91,8 @@ growth_share::growth_share(std::size_t least, std::size_t wanted, reach how_far)
   const std::scoped_lock held(books.mutex);
   const bool is_refusal_recent = std::chrono::steady_clock::now() < books.refusal_expiry;
   books.limit = std::min(stated, is_refusal_recent ? books.refused_at : no_limit);
-  const std::size_t ceiling = how_far == reach::up_to_limit ? books.limit : books.high_water();
+  const std::size_t ceiling =
+      how_far == reach::near_limit ? books.limit / 16 * 15 : books.high_water();
   while (wanted >= least && (books.grown + wanted > std::min(books.limit / 4, most_growth) ||
                              books.locked + wanted > ceiling)) {
     wanted /= 2;

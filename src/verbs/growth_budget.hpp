@@ -28,8 +28,8 @@ class locked_bytes {
 class growth_share {
  public:
   /// Only memory that is free again once the device has sent it may come from the last quarter of
-  /// the limit. Other growth takes a peer's answer to recall.
-  enum class reach : bool { below_high_water, up_to_limit };
+  /// the limit, and it leaves a sixteenth. Other growth takes a peer's answer to recall.
+  enum class reach : bool { below_high_water, near_limit };
 
   /// Takes `wanted`, halved as often as it must be. The size is zero if that is below `least`.
   growth_share(std::size_t least, std::size_t wanted, reach how_far = reach::below_high_water);

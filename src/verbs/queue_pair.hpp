@@ -124,7 +124,7 @@ class queue_pair final : private completion_sink,
   [[nodiscard]] bool has_unfinished_sends() const noexcept { return sends_.has_unfinished(); }
   [[nodiscard]] bool has_unproven_sends() const noexcept { return sends_.has_unproven(); }
   [[nodiscard]] bool holds_borrowed_memory() const noexcept {
-    return sends_.has_borrowed_memory_in_flight();
+    return sends_.holds_borrowed_memory();
   }
   [[nodiscard]] bool is_delivery_confirmed() const noexcept {
     return sends_.is_delivery_confirmed();

@@ -108,10 +108,11 @@ void send_queue::post_delivery_read() {
   post_empty(IBV_WR_RDMA_READ);
 }
 
-bool send_queue::has_borrowed_memory_in_flight() const noexcept {
-  return std::ranges::any_of(in_flight_, [](const send_request& request) {
+bool send_queue::holds_borrowed_memory() const noexcept {
+  const auto is_borrowed = [](const send_request& request) {
     return std::ranges::any_of(request.regions, [](const auto& each) { return each->is_borrowed; });
-  });
+  };
+  return std::ranges::any_of(in_flight_, is_borrowed) || std::ranges::any_of(waiting_, is_borrowed);
 }
 
 bool send_queue::is_garbled_delivery_read(const ibv_wc& failure) const noexcept {

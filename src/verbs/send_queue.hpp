@@ -148,8 +148,8 @@ class send_queue final : private deferred_task {
            (!link_.traits->completion_proves_delivery && answered_end_ < last_transfer_end_);
   }
 
-  /// Whether the device holds memory that the library did not allocate.
-  [[nodiscard]] bool has_borrowed_memory_in_flight() const noexcept;
+  /// Whether a request, posted or not, uses memory that the library did not allocate.
+  [[nodiscard]] bool holds_borrowed_memory() const noexcept;
 
   [[nodiscard]] bool has_posted_unfinished() const noexcept {
     return !failed_ && finished_ < last_transfer_end_;

@@ -222,6 +222,29 @@ BOOST_AUTO_TEST_CASE(a_message_that_is_left_unfinished_is_never_delivered) {
   server.abort();
 }
 
+BOOST_AUTO_TEST_CASE(what_follows_an_offer_that_was_lost_is_not_delivered) {
+  peer.offer(300'000);
+  peer.protocol().send_budget().charge(detail::message_overhead + 6);
+  peer.send(asio::buffer(bytes_of(peer.protocol().data(frame_kind::messages, 1)) + prefix_for(6) +
+                         "commit"));
+  peer.send(asio::buffer("broken", 6));
+  BOOST_TEST(is(wait_for(io, server.async_wait_disconnect()), error::protocol_error));
+  BOOST_TEST(is(wait_for(io, server.async_receive()), error::protocol_error));
+}
+
+BOOST_AUTO_TEST_CASE(a_message_that_comes_a_byte_at_a_time_is_whole) {
+  const std::string text = pattern(200);
+  peer.protocol().send_budget().charge(detail::message_overhead + text.size());
+  peer.send(asio::buffer(bytes_of(peer.protocol().data(frame_kind::messages, 1)) +
+                         prefix_for(text.size())));
+  for (const char each : text) {
+    peer.send(asio::buffer(bytes_of(peer.protocol().data(frame_kind::messages, 0)) + each));
+    peer.ping();
+  }
+  BOOST_TEST(next_text(io, server) == text);
+  server.abort();
+}
+
 BOOST_AUTO_TEST_CASE(an_announcement_commits_no_memory) {
   const std::size_t before = mapped_bytes();
   peer.offer(1U << 30U);

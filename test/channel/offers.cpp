@@ -42,11 +42,7 @@ struct three_sends : with_context, channel_ends {
 BOOST_FIXTURE_TEST_SUITE(offers, three_sends)
 
 BOOST_AUTO_TEST_CASE(several_are_open_at_once_and_are_read_straight_into_their_destinations) {
-  if (are_offered) {
-    BOOST_TEST(is(wait_for(io, client.async_send(asio::buffer("behind", 6))), {}));
-  } else {
-    client.async_send(asio::buffer("behind", 6), asio::detached);
-  }
+  client.async_send(asio::buffer("behind", 6), asio::detached);
   for (std::size_t i = 0; i < count; ++i) {
     receive(i);
   }
@@ -100,6 +96,17 @@ BOOST_AUTO_TEST_CASE(a_cancelled_receive_passes_its_message_to_the_next_in_order
   BOOST_TEST((holds(1, 0) && holds(2, 1)));
   BOOST_TEST((next_text(io, server) == pattern(size, 2)));
   BOOST_TEST((text_of(destinations.slice(0, size).buffer()) == std::string(size, 'x')));
+}
+
+BOOST_AUTO_TEST_CASE(a_later_message_is_never_delivered_without_them) {
+  outcome commit;
+  client.async_send(asio::buffer("commit", 6), commit.handler());
+  settle(io, bystanders);
+  client.close();
+  BOOST_TEST(is(result_of(io, {&commit, 1}), asio::error::operation_aborted));
+  BOOST_TEST(!is(wait_for(io, server.async_wait_disconnect()), error::protocol_error));
+  BOOST_TEST(wait_for(io, server.async_receive()).failed());
+  std::ignore = result_of(io, sends);
 }
 
 BOOST_AUTO_TEST_CASE(a_receiver_that_closes_fails_them) {

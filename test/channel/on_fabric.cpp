@@ -14,8 +14,9 @@ namespace {
 /// A channel whose server has granted `target`.
 struct granting : joined<channel> {
   granting(asio::io_context& io, const simulated_device& on) : granting(io, io, on) {}
-  granting(asio::io_context& io, asio::io_context& server_io, const simulated_device& on)
-      : joined(io, server_io, {}, at(on.address)) {}
+  granting(asio::io_context& io, asio::io_context& server_io, const simulated_device& on,
+           const channel_options& options = {})
+      : joined(io, server_io, options, at(on.address)) {}
 
   memory_region source = client.domain().allocate(mebibyte);
   memory_region target = server.domain().allocate(mebibyte);
@@ -45,6 +46,32 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_of_writes_is_posted_a_window_at_a_time) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_backlog_of_messages_shuts_out_neither_a_batch_nor_a_flush) {
+  for (const simulated_device& on : {roce0, iwarp0}) {
+    granting ends(io, io, on, sharing);
+    const std::string text = pattern(8000);
+    std::vector<outcome> sends(6000);
+    for (outcome& each : sends) {
+      ends.client.async_send(asio::buffer(text), each.handler());
+      ends.server.async_receive(asio::detached);
+    }
+    const auto step_until = [this](const outcome& awaited) {
+      for (; awaited.calls == 0; fabric::release_data_path()) {
+        fabric::hold_data_path();
+        serve(io);
+      }
+    };
+    step_until(sends.at(1000));
+    const std::array pieces{piece{ends.source, ends.window.remote()}};
+    outcome flushed;
+    ends.client.async_write_batch(pieces, asio::detached);
+    ends.client.async_flush(flushed.handler());
+    step_until(flushed);
+    BOOST_TEST(sends.back().calls == 0, on.name);
+    BOOST_TEST(is(result_of(io, sends), {}));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_cancelled_transfer_waits_for_its_posted_part_and_spares_the_connection) {
   granting ends(io, mlx5);
   asio::cancellation_signal stop;
@@ -70,6 +97,24 @@ BOOST_AUTO_TEST_CASE(a_timeout_ends_the_connection_only_if_the_device_never_lets
                 asio::error::timed_out));
   BOOST_TEST(mentions(ends.client.diagnostics(), "the device held its memory"));
   BOOST_TEST(!ends.client.is_connected());
+}
+
+// Chelsio ignores the fence on a write, so the write waits in the library until the read is done.
+BOOST_AUTO_TEST_CASE(a_close_waits_for_a_write_from_borrowed_memory_that_is_not_posted_yet) {
+  granting ends(io, io, cxgb4, {.timeouts = {.close = 50ms}});
+  std::string borrowed(4096, 'b');
+  const memory_region own = ends.client.domain().register_memory(asio::buffer(borrowed));
+  ends.client.async_send(asio::buffer("sent", 4), asio::detached);
+  serve(io);
+  fabric::hold_data_path();
+  ends.client.async_read(ends.source.slice(0, 4096), ends.window.remote(), asio::detached);
+  ends.client.async_write(own, ends.window.remote(), asio::detached);
+  serve(io);
+  ends.client.close();  // Nothing moves, so this ends with the close timeout.
+  std::ranges::fill(borrowed, 'x');
+  fabric::release_data_path();
+  std::ignore = wait_for(io, ends.server.async_wait_disconnect());
+  BOOST_TEST(text_of(ends.target.buffer()).find('x') == std::string::npos);
 }
 
 BOOST_AUTO_TEST_CASE(a_revocation_that_is_given_up_closes_the_range_at_once) {

@@ -44,6 +44,29 @@ BOOST_AUTO_TEST_CASE(a_queue_of_writes_that_outlasts_the_keepalive_timeout_succe
       {.timeouts = {.keepalive = 3s}});
 }
 
+// The message takes more than 3 s at this rate.
+BOOST_AUTO_TEST_CASE(a_close_waits_for_a_message_that_is_steadily_being_fetched) {
+  const impaired_link slow("rate 20mbit");
+  static constexpr std::size_t size = 8 * mebibyte;
+  duet(
+      io,
+      [](acceptor& listener, cue& other) -> task {
+        channel self(co_await listener.async_next_request());
+        const memory_region destination = self.domain().allocate(size);
+        co_await self.async_accept();
+        BOOST_TEST(is(co_await code_of(self.async_receive(destination)), {}));
+        co_await self.async_wait_disconnect();
+        co_await other.meet();
+      },
+      [](endpoint where, cue& other) -> task {
+        channel self(co_await asio::this_coro::executor, {.timeouts = {.close = 2s}});
+        co_await self.async_connect(where);
+        self.async_send(self.domain().allocate(size), asio::detached);
+        BOOST_TEST(is(co_await code_of(self.async_close()), {}), self.diagnostics());
+        co_await other.meet();
+      });
+}
+
 // The cue goes over the same link here, but through a connection of its own, with less to carry.
 BOOST_AUTO_TEST_CASE(what_is_flushed_is_in_place_before_word_of_it_comes_another_way) {
   static constexpr unsigned rounds = 40;

@@ -357,6 +357,16 @@ BOOST_AUTO_TEST_CASE(closing_aborts_the_sends_of_a_chain_and_those_that_gather) 
   }
 }
 
+BOOST_AUTO_TEST_CASE(closing_posts_the_sends_that_gather) {
+  for (const simulated_device& on : datagram_devices) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    datagram_pair ends(io, on);
+    ends.send_each(sizes_up_to(3));
+    ends.client.close();
+    ends.expect_only({1, 2, 3});
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_refused_chain_fails_each_of_its_sends) {
   for (const simulated_device& on : datagram_devices) {
     BOOST_TEST_INFO_SCOPE(on.name);

@@ -1,4 +1,7 @@
 // Windows that grow under load, and the locked memory that they give back.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <deque>
 #include <thread>
 
@@ -174,6 +177,25 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_window_grows_under_load_and_goes_back_afterwards
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_grown_stream_writes_a_prefix_of_several_large_buffers) {
+  joined<stream> ends(io);
+  const std::string text = pattern(300'000);
+  std::string arrived(text.size(), '\0');
+  const asio::const_buffer whole = asio::buffer(text);
+  const std::array<asio::const_buffer, 3> thirds{
+      asio::buffer(whole, 100'000), asio::buffer(whole + 100'000, 100'000), whole + 200'000};
+  bulk_flow flow(io, ends.client, ends.server);
+  flow.step_until_in_flight(mebibyte);
+  flow.drain();
+  ends.server.cancel();
+  settle(io);
+  const auto [code, size] = values_of<std::size_t>(io, ends.client.async_write_some(thirds));
+  BOOST_REQUIRE(is(code, {}));
+  const auto rest = asio::buffer(arrived, size);
+  BOOST_TEST(is(wait_for(io, asio::async_read(ends.server, rest, asio::deferred)), {}));
+  BOOST_TEST((arrived.substr(0, size) == text.substr(0, size)));
+}
+
 BOOST_AUTO_TEST_CASE(a_size_that_is_not_the_default_stays_and_a_maximum_holds) {
   BOOST_TEST(most_in_flight<stream>(io, {.send_buffer_size = 70'000}) <= 70'100U);
   BOOST_TEST(most_in_flight<stream>(io, {.receive_buffer_size = 140'000}) <= 140'100U);
@@ -215,6 +237,23 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_receiver_that_stalls_keeps_its_data_and_no_locke
   wait_until_nothing_is_grown(io);
   flow.drain();
   BOOST_TEST(flow.taken() > before + (mebibyte / 2));
+}
+
+BOOST_AUTO_TEST_CASE(an_idle_channel_unmaps_the_buffers_that_it_had_grown) {
+  joined<channel> ends(io);
+  const std::string text = pattern(100'000);
+  void* page = nullptr;
+  while (page == nullptr) {
+    ends.client.async_send(asio::buffer(text), asio::detached);
+    const message next = values_of<message>(io, ends.server.async_receive()).second;
+    const auto address = std::bit_cast<std::uintptr_t>(next.data().data());
+    page = fabric::is_registered(next.data().data())
+               ? std::bit_cast<void*>(address - (address % static_cast<unsigned>(getpagesize())))
+               : nullptr;
+    settle(io);
+  }
+  BOOST_TEST(msync(page, 1, MS_ASYNC) == 0);
+  run_until(io, [page] { return msync(page, 1, MS_ASYNC) != 0; });
 }
 
 BOOST_AUTO_TEST_CASE(messages_that_are_kept_stay_whole_and_keep_no_locked_memory) {
@@ -286,6 +325,32 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(growth_takes_a_quarter_of_the_limit_and_yields_to_
     nearly_all = domain.allocate(7 * mebibyte + (mebibyte / 2), remote_access::none, refused);
   }
   flow.drain();
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(a_request_that_waits_for_memory_still_tells_who_asks, Socket,
+                              socket_types) {
+  fabric::limit_locked_memory(usual_limit);
+  joined<Socket> ends(io);
+  acceptor listener(io, site::here().local);
+  Socket client(io);
+  outcome connected;
+  client.async_connect(listener.local_endpoint(), connected.handler());
+  auto [code, request] = values_of<connection_request>(io, listener.async_next_request());
+  BOOST_REQUIRE(is(code, {}));
+  const endpoint asker = request.remote_endpoint();
+  bulk_flow flow(io, ends.client, ends.server);
+  flow.step_until_in_flight(mebibyte / 2);
+  fabric::limit_locked_memory(fabric::locked_memory());
+  Socket server(std::move(request));
+  BOOST_TEST(server.remote_endpoint() == asker);
+  if constexpr (std::is_same_v<Socket, channel>) {
+    BOOST_TEST(server.private_data().size() == 0U);
+    BOOST_TEST(is(failure_of([&] { static_cast<void>(server.eager_limit()); }).code,
+                  asio::error::not_connected));
+  }
+  fabric::release_data_path();
+  BOOST_TEST(is(wait_for(io, server.async_accept()), {}));
+  BOOST_TEST(is(result_of(io, connected), {}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
