@@ -34,6 +34,13 @@ extern asio::ssl::context context;
 namespace channels_page {
 extern rdmasio::channel c;
 extern rdmasio::memory_region memory;
+extern rdmasio::channel peer;
+extern rdmasio::memory_region cache;
+extern rdmasio::memory_window window;
+extern rdmasio::remote_buffer granted;
+extern std::vector<std::pair<std::size_t, std::size_t>> plan;
+extern std::size_t page;
+extern std::string request_id;
 bool authorised(asio::const_buffer token);
 }  // namespace channels_page
 
