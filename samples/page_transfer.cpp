@@ -48,6 +48,7 @@ asio::awaitable<void> serve(rdmasio::channel client) {
 
     const auto target = rdmasio::remote_buffer::decode(asio::buffer(asked.target));
     std::vector<rdmasio::piece> pieces;
+    pieces.reserve(asked.pages.size());
     for (const std::size_t page : asked.pages) {
       pieces.push_back({cache.slice(page * page_size, page_size),
                         target.slice(pieces.size() * page_size, page_size)});

@@ -257,6 +257,7 @@ void channel_core::serve_one_sided() {
   work.grants.serve();
   serve_flushes();
   state_->out.serve();
+  state_->out.flush();
   work.transfers.serve();
   serve_flushes();
 }

@@ -263,7 +263,7 @@ std::optional<control_frame> channel_protocol::next_control_message(bool is_drai
   switch (credits_.has_spare() ? control_.next(is_drained)
                                : control_protocol::control_message::none) {
     case control_protocol::control_message::ping:
-      return make_control_frame(frame_kind::ping);
+      return ping();
     case control_protocol::control_message::pong:
       return make_control_frame(frame_kind::pong, read_);
     case control_protocol::control_message::close: {

@@ -116,6 +116,8 @@ class channel_protocol {
   /// Each pong tells the peer how many bytes of its offers we have begun to read.
   void count_read(std::size_t size) noexcept { read_ += static_cast<std::uint32_t>(size); }
 
+  control_frame ping() noexcept { return make_control_frame(frame_kind::ping); }
+
   void want_offers(bool wanted) noexcept { own_flags_ = wanted ? 0 : frame_header::no_offers_flag; }
 
   /// The buffers after the `posted` that we have now are large, or no longer so. After `shrink` the

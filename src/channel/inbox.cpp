@@ -205,13 +205,14 @@ bool inbox::fill_destination(large_message& first) {
   if (refuse_if_too_long(first.size())) {
     return true;
   }
+  const asio::mutable_buffer destination = next.destination.value_or(asio::mutable_buffer());
   if (first.is_assembled_here()) {
     first.assemble();
     if (first.has_arrived()) {
-      asio::buffer_copy(*next.destination, first.take().data());
+      asio::buffer_copy(destination, first.take().data());
     }
   } else {
-    first.place_in(static_cast<std::byte*>(next.destination->data()));
+    first.place_in(static_cast<std::byte*>(destination.data()));
   }
   first.is_delivered = first.has_arrived();
   if (first.is_delivered) {

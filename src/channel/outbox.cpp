@@ -1,6 +1,7 @@
 #include "channel/outbox.hpp"
 
 #include <algorithm>
+#include <array>
 #include <boost/assert.hpp>
 #include <utility>
 
@@ -137,6 +138,13 @@ bool outbox::begin_record(outgoing_message& first) {
   return true;
 }
 
+bool outbox::open_frame(outgoing_message& from, frame_kind kind) {
+  const bool lends = from.size >= least_zero_copy_size && link_.queues.limits().max_slices > 1 &&
+                     from.next_slice(link_.protocol.next_frame_size()).size() != 0;
+  return finish_frame() && writer_.open(kind, kind == frame_kind::messages ? 0 : from.offer,
+                                        lends ? 0 : frame_writer::unknown_size);
+}
+
 /// Goes on with a record, or with the fragments of a pulled offer. Returns whether that is done.
 bool outbox::write_bytes(outgoing_message& from, frame_kind kind) {
   byte_budget& budget = link_.protocol.send_budget();
@@ -151,26 +159,19 @@ bool outbox::write_bytes(outgoing_message& from, frame_kind kind) {
     if (allowed < std::min(from.left, least_part)) {
       return false;
     }
-    if (!writer_.is_open_for(kind)) {
-      const bool lends = may_lend && link_.queues.limits().max_slices > 1 &&
-                         from.next_slice(link_.protocol.next_frame_size()).size() != 0;
-      if (!finish_frame() ||
-          !writer_.open(kind, is_record ? 0 : from.offer, lends ? 0 : frame_writer::unknown_size)) {
-        return false;
-      }
+    if (!writer_.is_open_for(kind) && !open_frame(from, kind)) {
+      return false;
     }
     // Only bytes that fill the frame go without a copy. The peer then has the message in one piece.
     std::size_t count = writer_.room_for_slice();
-    if (const memory_slice lent = may_lend && count <= allowed && link_.may_send()
-                                      ? from.next_slice(count)
-                                      : memory_slice();
-        lent.size() != 0) {
-      is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
+    const memory_slice lent =
+        may_lend && count <= allowed && link_.may_send() ? from.next_slice(count) : memory_slice();
+    count = lent.size() != 0 ? count : std::min(allowed, writer_.room());
+    is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
+    if (lent.size() != 0) {
       from.zero_copy_end = writer_.flush_with(lent);
       from.skip(count);
     } else {
-      count = std::min(allowed, writer_.room());
-      is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
       from.copy_out(writer_.append(count), count);
       if (writer_.room() == 0 && !finish_frame()) {
         break;
@@ -286,16 +287,14 @@ void outbox::withdraw(queue& from, outgoing_message& cancelled) {
 }
 
 bool outbox::cancel(operation& op, asio::cancellation_type type) {
-  for (queue* const each : {&waiting_, &offered_, &finishing_}) {
-    if (outgoing_message* const found = each->find(op)) {
-      // The pieces of a batch cannot be undone.
-      if (!found->batch_size || type != asio::cancellation_type::total) {
-        withdraw(*each, *found);
-      }
-      return true;
+  return std::ranges::any_of(std::array{&waiting_, &offered_, &finishing_}, [&](queue* each) {
+    outgoing_message* const found = each->find(op);
+    // The pieces of a batch cannot be undone.
+    if (found != nullptr && (!found->batch_size || type != asio::cancellation_type::total)) {
+      withdraw(*each, *found);
     }
-  }
-  return false;
+    return found != nullptr;
+  });
 }
 
 void outbox::cancel_all() {
@@ -345,8 +344,11 @@ void outbox::fail_all(const error_code& cause) {
 
 void outbox::finish(outgoing_message& done, const error_code& outcome) {
   const bool has_all_pieces = !outcome || link_.has_reached(done.zero_copy_end);
-  done.op->results = {done.batch_size ? (has_all_pieces ? *done.batch_size : done.pieces_done)
-                                      : (outcome ? 0 : done.size)};
+  if (done.batch_size) {
+    done.op->results = {has_all_pieces ? *done.batch_size : done.pieces_done};
+  } else {
+    done.op->results = {outcome ? 0 : done.size};
+  }
   link_.engine().complete(*done.op, outcome);
   cancelled_ -= done.is_cancelled ? 1U : 0U;
   for (window_state::pointer& each : done.windows) {

@@ -146,6 +146,7 @@ class outbox {
   bool settle_abandonment();
   bool advance(outgoing_message& first);
   bool begin_record(outgoing_message& first);
+  bool open_frame(outgoing_message& from, frame_kind kind);
   bool write_bytes(outgoing_message& from, frame_kind kind);
   bool finish_frame();
   bool offer(outgoing_message& first);

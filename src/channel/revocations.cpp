@@ -1,5 +1,8 @@
 #include "channel/revocations.hpp"
 
+#include <algorithm>
+#include <array>
+
 namespace rdmasio::detail {
 
 revocations::revocations(channel_link& link, transfer_queue& transfers)
@@ -48,15 +51,13 @@ void revocations::answer() {
 }
 
 bool revocations::cancel(operation& op, asio::cancellation_type type) {
-  for (queue* const each : {&waiting_, &asked_}) {
-    if (entry* const found = each->find(op)) {
-      if (type != asio::cancellation_type::total) {
-        finish(*each, *found, asio::error::operation_aborted);
-      }
-      return true;
+  return std::ranges::any_of(std::array{&waiting_, &asked_}, [&](queue* each) {
+    entry* const found = each->find(op);
+    if (found != nullptr && type != asio::cancellation_type::total) {
+      finish(*each, *found, asio::error::operation_aborted);
     }
-  }
-  return false;
+    return found != nullptr;
+  });
 }
 
 void revocations::finish_all(const error_code& outcome) {

@@ -1,6 +1,7 @@
 #include "channel/transfer_queue.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "channel/revoked_keys.hpp"
@@ -16,6 +17,8 @@ constexpr std::size_t first_window = std::size_t{256} * 1024;
 /// Each part of the window is posted, and so completes, by itself. The device has the others to
 /// work on meanwhile.
 constexpr std::size_t parts_of_window = 4;
+
+constexpr std::size_t bytes_between_pings = std::size_t{1} << 20U;
 
 /// A pooled job keeps room for this many parts.
 constexpr std::size_t most_parts_kept = 4096;
@@ -121,12 +124,14 @@ void transfer_queue::serve() {
 }
 
 /// Messages keep a quarter of the send queue. They may have more of it, and segments then wait for
-/// a slot, so that a backlog of messages cannot shut them out.
+/// a slot, so that a backlog of messages cannot shut them out. Ordered work never waits so: copied
+/// writes are not in `posted_`, and a run of them would leave earlier messages no slot.
 bool transfer_queue::has_room() const noexcept {
   const std::uint64_t depth = link_.queues.limits().max_queue_depth;
+  const bool has_ordered = link_.ordered_posted != link_.ordered_started;
   return link_.can_send && posted_.unfinished() < window_.size() &&
          4 * posted_.unfinished_requests() < 3 * depth &&
-         link_.queues.unfinished_sends() < 2 * depth;
+         link_.queues.unfinished_sends() < (has_ordered ? depth * 3 / 4 : depth * 2);
 }
 
 void transfer_queue::post_segments() {
@@ -138,6 +143,7 @@ void transfer_queue::post_segments() {
     turn_ = (turn_ + 1) % waiting_.size();
     if (!waiting_.at(turn_).empty()) {
       post_segment(waiting_.at(turn_).front());
+      ping_if_due();
     }
     if (posted_.unfinished() - at_last_post >= window_.size() / parts_of_window) {
       link_.work.post();
@@ -146,6 +152,16 @@ void transfer_queue::post_segments() {
   }
   if (posted_.unfinished() >= window_.size() && window_.is_due(posted_.finished())) {
     window_.resize(window_.judge(posted_.finished(), window_tuner::clock::now()));
+  }
+}
+
+/// The peer does not see writes. Where they complete on entering TCP's buffers, the window cannot
+/// bound how long a ping or a pong waits behind them. Pings between them keep both sides hearing.
+void transfer_queue::ping_if_due() {
+  if (written_since_ping_ >= bytes_between_pings &&
+      !link_.queues.traits().completion_proves_delivery && notices_.flush() && link_.may_send()) {
+    link_.send(link_.protocol.ping());
+    written_since_ping_ = 0;
   }
 }
 
@@ -161,7 +177,7 @@ void transfer_queue::post_segment(transfer_job& job) {
   }
   if (job.next_part != job.parts.size()) {
     transfer_job::part& part = job.parts[job.next_part];
-    const std::size_t size =
+    const auto size =
         std::min<std::size_t>({part.remote.size - job.offset, window_.size() / parts_of_window,
                                link_.queues.limits().max_message_size});
     const work_chain::destination to{
@@ -180,6 +196,7 @@ void transfer_queue::post_segment(transfer_job& job) {
       posted_.add(job.last_mark, size);
       link_.protocol.count_read(job.what == kind::offer ? size : 0);
     }
+    written_since_ping_ += job.is_read ? 0 : size;
     job.offset += size;
     if (job.offset == part.remote.size) {
       part.mark = job.last_mark;
@@ -272,16 +289,18 @@ void transfer_queue::withdraw(transfer_job& job) {
 }
 
 bool transfer_queue::cancel(operation& op, asio::cancellation_type type) {
-  for (queue* const each : {&queue_for(kind::ordered), &queue_for(kind::batch), &finishing_}) {
-    if (transfer_job* const job = each->find(op)) {
-      const bool has_begun = job->next_part != 0 || job->offset != 0;
-      if (!has_begun || type != asio::cancellation_type::total) {
-        withdraw(*job);
-      }
-      return true;
+  const std::array queues{&queue_for(kind::ordered), &queue_for(kind::batch), &finishing_};
+  return std::ranges::any_of(queues, [&](queue* each) {
+    transfer_job* const job = each->find(op);
+    if (job == nullptr) {
+      return false;
     }
-  }
-  return false;
+    const bool has_begun = job->next_part != 0 || job->offset != 0;
+    if (!has_begun || type != asio::cancellation_type::total) {
+      withdraw(*job);
+    }
+    return true;
+  });
 }
 
 void transfer_queue::cancel_all() {
@@ -323,7 +342,8 @@ std::size_t transfer_queue::pieces_done(const transfer_job& job) const noexcept 
 }
 
 void transfer_queue::finish(transfer_job& job, const error_code& outcome) {
-  job.op->results = {job.what == kind::batch ? pieces_done(job) : (outcome ? 0 : job.size)};
+  const std::size_t bytes = outcome ? 0 : job.size;
+  job.op->results = {job.what == kind::batch ? pieces_done(job) : bytes};
   link_.engine().complete(*job.op, outcome);
   release(job);
 }

@@ -116,6 +116,7 @@ class transfer_queue {
   [[nodiscard]] bool has_room() const noexcept;
   void post_segments();
   void post_segment(transfer_job& job);
+  void ping_if_due();
   void leave_queue(transfer_job& job) noexcept;
   void finish_posting(transfer_job& job);
   void send_notice(transfer_job& job);
@@ -131,6 +132,7 @@ class transfer_queue {
   posted_bytes posted_;
   window_tuner window_;
   std::uint64_t started_ = 0;
+  std::uint64_t written_since_ping_ = 0;
   std::size_t cancelled_ = 0;
   std::size_t turn_ = 0;
 };

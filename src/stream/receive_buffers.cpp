@@ -4,7 +4,7 @@
 
 namespace rdmasio::detail {
 
-receive_buffers::receive_buffers(const memory& first) : first_(first) { advertise(); }
+receive_buffers::receive_buffers(memory first) : first_(std::move(first)) { advertise(); }
 
 bool receive_buffers::wants_buffers_back() const noexcept {
   return grown_.bytes.empty() && std::ranges::any_of(buffers_, &buffer::is_grown);

@@ -25,7 +25,7 @@ class receive_buffers {
   };
 
   /// The first half of `first` counts as advertised.
-  explicit receive_buffers(const memory& first);
+  explicit receive_buffers(memory first);
 
   /// Later advertisements come from `grown`, or from the first memory if that is empty.
   void use(memory grown) noexcept { grown_ = std::move(grown); }

@@ -147,7 +147,7 @@ void connector::finish_creating_queues(const diagnostics& outcome) {
 }
 
 bool connector::may_wait_for_memory(const diagnostics& failure, bool had_growth) {
-  if (!is_shortage(failure.code) || queues_.is_open() || !(had_growth || grown_bytes() != 0)) {
+  if (!is_shortage(failure.code) || queues_.is_open() || (!had_growth && grown_bytes() == 0)) {
     return false;
   }
   queues_.release();

@@ -11,6 +11,7 @@ constexpr std::size_t cache_size = pages * page;
 /// Local page `i` and remote page `pages - 1 - i`.
 std::vector<piece> reversing(const memory_slice& local, const remote_buffer& remote) {
   std::vector<piece> pieces;
+  pieces.reserve(pages);
   for (std::size_t i = 0; i < pages; ++i) {
     pieces.push_back({local.slice(i * page, page), remote.slice((pages - 1 - i) * page, page)});
   }
@@ -27,10 +28,10 @@ std::string reversed(const std::string& text) {
 
 /// A handler that keeps the count as well.
 struct counted : outcome {
-  auto handler() {
+  auto counting_handler() {
     return asio::bind_cancellation_slot(stop.slot(), [this](error_code result, std::size_t value) {
       count = value;
-      outcome::handler()(result);
+      handler()(result);
     });
   }
 
@@ -58,7 +59,7 @@ struct with_requests : with_channel {
 
   void write(std::size_t i) {
     client.async_write_batch(reversing(cache, requests.at(i).remote), asio::buffer(&names[i], 1),
-                             requests.at(i).result.handler());
+                             requests.at(i).result.counting_handler());
   }
   error_code result(std::size_t i) {
     const outcome& pending = requests.at(i).result;
@@ -216,7 +217,8 @@ BOOST_AUTO_TEST_CASE(the_same_pages_can_be_granted_and_taken_back_again_and_agai
     memory_window open = server.grant(range, remote_access::write);
     const remote_buffer remote = hand_over(io, *this, open);
     BOOST_REQUIRE(is(wait_for(io, client.async_write(cache.slice(0, 8), remote)), {}));
-    BOOST_REQUIRE(is(wait_for(io, server.async_revoke(std::move(open))), {}));
+    const error_code revoked = wait_for(io, server.async_revoke(std::move(open)));
+    BOOST_REQUIRE(is(revoked, {}));
   }
 }
 
@@ -237,7 +239,7 @@ BOOST_AUTO_TEST_CASE(a_revocation_succeeds_when_the_connection_ends) {
 BOOST_AUTO_TEST_CASE(a_close_waits_for_them_and_their_notices) {
   write(0);
   client.async_read_batch(reversing(client.domain().allocate(cache_size), requests[1].remote),
-                          asio::buffer("read", 4), requests[1].result.handler());
+                          asio::buffer("read", 4), requests[1].result.counting_handler());
   outcome closed;
   client.async_close(closed.handler());
   BOOST_TEST(next_text(io, server) == "a");
@@ -261,8 +263,8 @@ BOOST_AUTO_TEST_CASE(a_message_follows_a_write_of_many_windows) {
 BOOST_AUTO_TEST_CASE(a_read_that_is_given_up_behind_a_large_one_spares_it_and_the_connection) {
   const memory_region small = client.domain().allocate(4096);
   put(requests[0].target, pattern(cache_size, 9));
-  client.async_read(cache, requests[0].remote, requests[0].result.handler());
-  client.async_read(small, requests[1].remote, requests[1].result.handler());
+  client.async_read(cache, requests[0].remote, requests[0].result.counting_handler());
+  client.async_read(small, requests[1].remote, requests[1].result.counting_handler());
   requests[1].result.stop.emit(asio::cancellation_type::terminal);
   BOOST_TEST(is(result(1), asio::error::operation_aborted));
   BOOST_TEST(is(result(0), {}));

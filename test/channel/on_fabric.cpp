@@ -46,6 +46,22 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_of_writes_is_posted_a_window_at_a_time) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(on_iwarp_the_target_of_writes_hears_from_the_writer_after_each_mebibyte) {
+  for (const auto& [on, frames] : {std::pair(roce0, 0U), std::pair(iwarp0, 3U)}) {
+    granting ends(io, on);
+    round_trip(io, ends.client, ends.server);
+    serve(io);
+    const std::uint64_t before = ends.server.counters().receives;
+    std::vector<outcome> writes(3);
+    for (outcome& each : writes) {
+      ends.client.async_write(ends.source, ends.window.remote(), each.handler());
+    }
+    BOOST_TEST(is(result_of(io, writes), {}));
+    serve(io);
+    BOOST_TEST(ends.server.counters().receives - before == frames, on.name);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_backlog_of_messages_shuts_out_neither_a_batch_nor_a_flush) {
   for (const simulated_device& on : {roce0, iwarp0}) {
     granting ends(io, io, on, sharing);
@@ -69,6 +85,26 @@ BOOST_AUTO_TEST_CASE(a_backlog_of_messages_shuts_out_neither_a_batch_nor_a_flush
     step_until(flushed);
     BOOST_TEST(sends.back().calls == 0, on.name);
     BOOST_TEST(is(result_of(io, sends), {}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_run_of_small_writes_does_not_shut_out_an_earlier_message) {
+  for (const simulated_device& on : {roce0, iwarp0}) {
+    granting ends(io, on);
+    std::vector<outcome> writes(20'000);
+    outcome received;
+    ends.server.async_receive(received.handler());
+    fabric::hold_data_path();
+    for (outcome& each : writes) {
+      ends.client.async_write(asio::buffer("8 bytes"), ends.window.remote(), each.handler());
+      if (&each == &writes.at(1000)) ends.client.async_send(asio::buffer("x"), asio::detached);
+    }
+    for (; received.calls == 0; fabric::release_data_path()) {
+      fabric::hold_data_path();
+      serve(io);
+    }
+    BOOST_TEST(writes.at(5000).calls == 0, on.name);
+    BOOST_TEST(is(result_of(io, writes), {}));
   }
 }
 
@@ -168,7 +204,8 @@ BOOST_AUTO_TEST_CASE(gpu_memory_is_granted_and_used_in_a_batch) {
                           piece{source.slice(4096, 7984), remote}};
   BOOST_TEST(is(wait_for(io, ends.client.async_write_batch(pieces, asio::buffer("in", 2))), {}));
   BOOST_TEST(next_text(io, ends.server) == "in");
-  BOOST_TEST(is(wait_for(io, ends.server.async_revoke(std::move(open))), {}));
+  const error_code revoked = wait_for(io, ends.server.async_revoke(std::move(open)));
+  BOOST_TEST(is(revoked, {}));
   std::string landed(8002, 'x');
   BOOST_REQUIRE(pread(theirs.get(), landed.data(), landed.size(), 5099) == std::ssize(landed));
   BOOST_TEST((landed == '\0' + text.substr(4096, 7984) + text.substr(0, 16) + '\0'));

@@ -363,7 +363,10 @@ BOOST_AUTO_TEST_CASE(closing_posts_the_sends_that_gather) {
     datagram_pair ends(io, on);
     ends.send_each(sizes_up_to(3));
     ends.client.close();
-    ends.expect_only({1, 2, 3});
+    for (const std::size_t size : sizes_up_to(3)) {
+      BOOST_TEST(ends.next_size() == size);
+    }
+    ends.finish_sends();
   }
 }
 

@@ -103,7 +103,8 @@ class bulk_flow {
     async_take(to_, asio::buffer(landing_), [this](error_code code, std::size_t size) {
       const bool is_right = std::string_view(landing_).starts_with(bytes_at(taken_, size));
       taken_ += size;
-      failure_ = failure_ ? failure_ : (is_right ? code : asio::error::fault);
+      code = is_right ? code : asio::error::fault;
+      failure_ = failure_ ? failure_ : code;
       is_taking_ = receives_ && !code;
       if (is_taking_) take();
     });
@@ -322,7 +323,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(growth_takes_a_quarter_of_the_limit_and_yields_to_
   const protection_domain domain = device_here(io).default_domain();
   memory_region nearly_all;
   for (error_code refused; nearly_all.size() == 0; flow.step()) {
-    nearly_all = domain.allocate(7 * mebibyte + (mebibyte / 2), remote_access::none, refused);
+    nearly_all = domain.allocate(15 * mebibyte / 2, remote_access::none, refused);
   }
   flow.drain();
 }
