@@ -27,6 +27,7 @@ _COUNTED = {
     ("1MiB", "channel", "libfabric"): None,
     **{(size, "buffers", "rsocket"): None for size in LARGE},
     **{(size, "slices", peer): None for size in LARGE for peer in ("ucx", "libfabric")},
+    ("1MiB", "slices", "ucx"): 1 / 0.98,
     ("write-pages", "batches", "raw"): 1.03,
     ("read-pages", "batches", "raw"): None,
     ("500", "connections", "cmtime"): 1.10,
