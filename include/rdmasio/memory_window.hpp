@@ -28,8 +28,8 @@ class memory_window {
   [[nodiscard]] remote_buffer remote() const;
 
   /// Closes the range. A peer that is using it, or uses it later, loses its connection, which
-  /// `channel::async_revoke` avoids. If the
-  /// device has not executed the bind yet, the range closes after the queued transfers.
+  /// `channel::async_revoke` avoids. If the device has not executed the bind yet, the range closes
+  /// after the queued transfers.
   void revoke() noexcept { state_.reset(); }
 
  private:

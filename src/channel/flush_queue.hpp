@@ -45,13 +45,11 @@ class flush_queue {
   }
 
   bool cancel(operation& op) {
-    return std::ranges::any_of(std::array{&waiting_, &asked_}, [&](queue* each) {
-      entry* const found = each->find(op);
-      if (found != nullptr) {
-        finish(*each, *found, asio::error::operation_aborted);
-      }
-      return found != nullptr;
-    });
+    const auto [from, found] = find_among({&waiting_, &asked_}, op);
+    if (found != nullptr) {
+      finish(*from, *found, asio::error::operation_aborted);
+    }
+    return found != nullptr;
   }
 
   void fail_all(const error_code& cause) {

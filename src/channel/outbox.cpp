@@ -1,7 +1,6 @@
 #include "channel/outbox.hpp"
 
 #include <algorithm>
-#include <array>
 #include <boost/assert.hpp>
 #include <utility>
 
@@ -287,14 +286,12 @@ void outbox::withdraw(queue& from, outgoing_message& cancelled) {
 }
 
 bool outbox::cancel(operation& op, asio::cancellation_type type) {
-  return std::ranges::any_of(std::array{&waiting_, &offered_, &finishing_}, [&](queue* each) {
-    outgoing_message* const found = each->find(op);
-    // The pieces of a batch cannot be undone.
-    if (found != nullptr && (!found->batch_size || type != asio::cancellation_type::total)) {
-      withdraw(*each, *found);
-    }
-    return found != nullptr;
-  });
+  const auto [from, found] = find_among({&waiting_, &offered_, &finishing_}, op);
+  // The pieces of a batch cannot be undone.
+  if (found != nullptr && (!found->batch_size || type != asio::cancellation_type::total)) {
+    withdraw(*from, *found);
+  }
+  return found != nullptr;
 }
 
 void outbox::cancel_all() {

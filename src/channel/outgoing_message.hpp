@@ -62,8 +62,8 @@ struct outgoing_message : queue_hook, wait_hook {
   std::size_t size = 0;
   std::size_t left = 0;
   std::size_t next_source = 0;
-  std::uint64_t after_transfers =
-      0;                            ///< It waits for `channel_link::ordered_posted` to reach this.
+  /// It waits for `channel_link::ordered_posted` to reach this.
+  std::uint64_t after_transfers = 0;
   std::uint64_t zero_copy_end = 0;  ///< The mark until which the device uses the caller's memory.
 
   /// Set for the notice of a batch, whose operation yields a count of pieces in place of the size.

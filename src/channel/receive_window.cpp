@@ -75,13 +75,10 @@ bool receive_window::is_at_rest() const noexcept {
 }
 
 void receive_window::note_limited() {
-  const std::uint64_t total = link_.queues.traffic().bytes_received;
   if (own_growth_) {
     own_growth_->note_limited();
   } else if (frames_.is_shared() && !wants_to_narrow_ && !is_narrowing_) {
-    if (shared_window_.is_due(total)) {
-      shared_window_.resize(shared_window_.judge(total, window_tuner::clock::now()));
-    }
+    shared_window_.adjust(link_.queues.traffic().bytes_received);
     frames_.widen(static_cast<std::uint16_t>(shared_window_.size() / link_.protocol.frame_size()));
   }
 }

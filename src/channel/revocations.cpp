@@ -1,8 +1,5 @@
 #include "channel/revocations.hpp"
 
-#include <algorithm>
-#include <array>
-
 namespace rdmasio::detail {
 
 revocations::revocations(channel_link& link, transfer_queue& transfers)
@@ -51,13 +48,11 @@ void revocations::answer() {
 }
 
 bool revocations::cancel(operation& op, asio::cancellation_type type) {
-  return std::ranges::any_of(std::array{&waiting_, &asked_}, [&](queue* each) {
-    entry* const found = each->find(op);
-    if (found != nullptr && type != asio::cancellation_type::total) {
-      finish(*each, *found, asio::error::operation_aborted);
-    }
-    return found != nullptr;
-  });
+  const auto [from, found] = find_among({&waiting_, &asked_}, op);
+  if (found != nullptr && type != asio::cancellation_type::total) {
+    finish(*from, *found, asio::error::operation_aborted);
+  }
+  return found != nullptr;
 }
 
 void revocations::finish_all(const error_code& outcome) {

@@ -1,7 +1,6 @@
 #include "channel/transfer_queue.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "channel/revoked_keys.hpp"
@@ -150,8 +149,8 @@ void transfer_queue::post_segments() {
       at_last_post = posted_.unfinished();
     }
   }
-  if (posted_.unfinished() >= window_.size() && window_.is_due(posted_.finished())) {
-    window_.resize(window_.judge(posted_.finished(), window_tuner::clock::now()));
+  if (posted_.unfinished() >= window_.size()) {
+    window_.adjust(posted_.finished());
   }
 }
 
@@ -289,18 +288,16 @@ void transfer_queue::withdraw(transfer_job& job) {
 }
 
 bool transfer_queue::cancel(operation& op, asio::cancellation_type type) {
-  const std::array queues{&queue_for(kind::ordered), &queue_for(kind::batch), &finishing_};
-  return std::ranges::any_of(queues, [&](queue* each) {
-    transfer_job* const job = each->find(op);
-    if (job == nullptr) {
-      return false;
-    }
-    const bool has_begun = job->next_part != 0 || job->offset != 0;
-    if (!has_begun || type != asio::cancellation_type::total) {
-      withdraw(*job);
-    }
-    return true;
-  });
+  transfer_job* const job =
+      find_among({&queue_for(kind::ordered), &queue_for(kind::batch), &finishing_}, op).second;
+  if (job == nullptr) {
+    return false;
+  }
+  const bool has_begun = job->next_part != 0 || job->offset != 0;
+  if (!has_begun || type != asio::cancellation_type::total) {
+    withdraw(*job);
+  }
+  return true;
 }
 
 void transfer_queue::cancel_all() {

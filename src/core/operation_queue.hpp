@@ -3,9 +3,10 @@
 #include <boost/assert.hpp>
 #include <boost/intrusive/list.hpp>
 #include <cstddef>
-#include <iterator>
+#include <initializer_list>
 #include <rdmasio/detail/operation.hpp>
 #include <type_traits>
+#include <utility>
 
 namespace rdmasio::detail {
 
@@ -27,7 +28,6 @@ class operation_queue {
   ~operation_queue() = default;
 
   [[nodiscard]] bool empty() const noexcept { return begin() == end(); }
-  [[nodiscard]] bool has_one() const noexcept { return !empty() && std::next(begin()) == end(); }
   [[nodiscard]] Entry& front() noexcept { return entries_.front(); }
   [[nodiscard]] const Entry& front() const noexcept { return entries_.front(); }
   [[nodiscard]] iterator begin() noexcept { return entries_.begin(); }
@@ -72,5 +72,17 @@ class operation_queue {
  private:
   list entries_;
 };
+
+/// The one of `queues` that holds `op`, and its entry there. Both are null if none does.
+template <class Entry>
+std::pair<operation_queue<Entry>*, Entry*> find_among(
+    std::initializer_list<operation_queue<Entry>*> queues, const operation& op) noexcept {
+  for (operation_queue<Entry>* const each : queues) {
+    if (Entry* const found = each->find(op)) {
+      return {each, found};
+    }
+  }
+  return {};
+}
 
 }  // namespace rdmasio::detail

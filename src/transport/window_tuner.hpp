@@ -46,6 +46,13 @@ class window_tuner {
                     most_);
   }
 
+  /// The window is full, and needs no memory to change its size.
+  void adjust(std::uint64_t total) noexcept {
+    if (is_due(total)) {
+      resize(judge(total, clock::now()));
+    }
+  }
+
  private:
   static constexpr double largest_step = 8;
 
