@@ -8,6 +8,11 @@
 
 namespace rdmasio {
 
+namespace detail {
+class socket_listener;
+struct internals;
+}  // namespace detail
+
 struct acceptor_options {
   /// Beyond this many clients that are waiting or in mid-handshake, new ones are rejected.
   std::size_t max_pending = cm_id::default_max_pending;
@@ -60,16 +65,22 @@ class acceptor {
   [[nodiscard]] rdma_cm_id* native_handle() const { return id_.native_handle(); }
 
  private:
-  template <class Socket>
-  friend class basic_acceptor;
+  friend detail::internals;
+  friend detail::socket_listener;
 
   acceptor(const executor_argument& executor, const detail::handshake_codec& codec)
       : id_(executor), codec_(&codec) {}
 
+  /// The two halves of `listen`. A failure of either closes the id.
+  void bind(const endpoint& local, port_space space);
+  void listen_as_bound(std::size_t max_pending);
+
+  [[nodiscard]] detail::cm_id_core& core() const { return id_.core(); }
   void note_refusal(const rdmasio::diagnostics& cause, bool is_counted);
 
   cm_id id_;
   const detail::handshake_codec* codec_ = nullptr;
+  std::optional<bool> is_v6_only_;
 };
 
 }  // namespace rdmasio

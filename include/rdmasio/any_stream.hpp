@@ -1,8 +1,5 @@
 #pragma once
 
-#include <boost/asio/append.hpp>
-#include <boost/asio/bind_cancellation_slot.hpp>
-#include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <chrono>
 #include <cstddef>
@@ -10,35 +7,41 @@
 #include <memory>
 #include <optional>
 #include <rdmasio/address_list.hpp>
+#include <rdmasio/detail/tcp_operation.hpp>
 #include <rdmasio/stream.hpp>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace rdmasio {
 
+class any_stream;
+
 namespace detail {
 
 class any_stream_state;
 
-/// Passes a cancellation on to an operation of a TCP socket, unless the socket is gone. Asio's own
-/// cancellation handler points into the socket, which closing an `any_stream` destroys.
-class tcp_cancellation {
- public:
-  explicit tcp_cancellation(std::weak_ptr<any_stream_state> owner) : owner_(std::move(owner)) {}
+/// What an `any_stream` connects to.
+struct destination {
+  template <std::convertible_to<std::string_view> Text>
+  explicit destination(const Text& text) : addresses(std::string_view(text)) {}
+  explicit destination(const address_list& list) : addresses(list.to_string()) {}
+  explicit destination(const boost::asio::ip::tcp::endpoint& both) : shared_port(both) {}
 
-  void operator()(boost::asio::cancellation_type type) {
-    if (const auto alive = owner_.lock()) {
-      signal_.emit(type);
-    }
-  }
-
-  [[nodiscard]] boost::asio::cancellation_slot slot() noexcept { return signal_.slot(); }
-
- private:
-  std::weak_ptr<any_stream_state> owner_;
-  boost::asio::cancellation_signal signal_;
+  std::string addresses;
+  std::optional<boost::asio::ip::tcp::endpoint> shared_port;
 };
+
+template <class T>
+concept tcp_address = std::same_as<T, boost::asio::ip::tcp::endpoint> ||
+                      std::same_as<T, boost::asio::ip::basic_resolver_entry<boost::asio::ip::tcp>>;
+
+template <class T>
+concept text_or_tcp_address = std::convertible_to<T, std::string_view> || tcp_address<T>;
+
+template <>
+inline constexpr bool is_address_list_for<std::vector<endpoint>, any_stream> = true;
 
 }  // namespace detail
 
@@ -50,20 +53,18 @@ struct any_stream_options {
   std::chrono::milliseconds connect_timeout{5000};
 };
 
-/// A `stream` where there is RDMA, and a TCP socket where there is not: an AsyncReadStream and
-/// AsyncWriteStream. It has the members that the two share, and TCP runs without Nagle's delay.
-/// Distinct objects are thread-safe, a shared one is not.
-class any_stream {
+/// A `stream` where there is RDMA, and a TCP socket where there is not. It has the members of a
+/// `stream`, and TCP runs without Nagle's delay. Distinct objects are thread-safe, a shared one is
+/// not.
+///
+/// It connects to an `address_list`, or to a `tcp::endpoint`. That stands for both transports at
+/// one port, RDMA first; but for TCP alone at a loopback address, and on iWARP, which cannot share
+/// a port.
+class any_stream : public socket_members<any_stream> {
  public:
   using executor_type = boost::asio::any_io_executor;
   using acceptor = basic_acceptor<any_stream>;
   using options_type = any_stream_options;
-  using lowest_layer_type = any_stream;
-  using shutdown_type = boost::asio::socket_base::shutdown_type;
-
-  static constexpr shutdown_type shutdown_receive = boost::asio::socket_base::shutdown_receive;
-  static constexpr shutdown_type shutdown_send = boost::asio::socket_base::shutdown_send;
-  static constexpr shutdown_type shutdown_both = boost::asio::socket_base::shutdown_both;
 
   /// An object without an executor, which can only be assigned to.
   any_stream() = default;
@@ -71,62 +72,118 @@ class any_stream {
   /// Throws `invalid_option`.
   explicit any_stream(const executor_argument& executor, const any_stream_options& options = {});
 
+  /// Opens it.
+  template <std::same_as<protocol_type> Protocol>
+  any_stream(const executor_argument& executor, const Protocol& protocol) : any_stream(executor) {
+    open(protocol);
+  }
+
+  /// Opens and binds it.
+  template <detail::endpoint_variable Endpoint = endpoint_type>
+  any_stream(const executor_argument& executor, const Endpoint& local)
+      : any_stream(executor, local.protocol()) {
+    bind(local);
+  }
+
   /// Take over a socket that is open.
   explicit any_stream(stream socket, const any_stream_options& options = {});
   explicit any_stream(boost::asio::ip::tcp::socket socket, const any_stream_options& options = {});
 
   any_stream(any_stream&& other) noexcept;
   any_stream& operator=(any_stream&& other) noexcept;
-  ~any_stream() { close(); }
+  ~any_stream();
+
+  using socket_members::async_connect;
+  using socket_members::at_mark;
+  using socket_members::available;
+  using socket_members::bind;
+  using socket_members::connect;
+  using socket_members::open;
+  using socket_members::shutdown;
+
+  /// As for a `stream`. Before a connect, it takes only the options that both transports do.
+  void open(const protocol_type& protocol = protocol_type::v4());
+  void bind(const endpoint& local);
 
   /// Tries each address of each entry in turn, and keeps the first that works. Completes with
   /// `(error_code)`: `malformed_address`, `already_started`, `already_connected`, `rejected` as
   /// soon as a server's application refuses, or else why the last address that this machine could
   /// try failed. Every type of cancellation ends it at once, and it can then be called again.
-  template <std::convertible_to<std::string_view> Text, token_for<> Token = default_token>
-  auto async_connect(const Text& addresses, Token&& token = {}) {
+  template <detail::text_or_tcp_address Where = endpoint_type, token_for<> Token = default_token>
+  auto async_connect(const Where& where, Token&& token = {}) {
     return detail::initiate<>(
         io_, std::forward<Token>(token),
-        [this](auto& op, const std::string& text) { start_connect(op, text); },
-        std::string(addresses));
+        [this](auto& op, const detail::destination& to) { start_connect(op, to); },
+        detail::destination(where));
   }
   template <token_for<> Token = default_token>
   auto async_connect(const address_list& addresses, Token&& token = {}) {
     return async_connect(addresses.to_string(), std::forward<Token>(token));
   }
 
+  /// Its blocking twins.
+  template <detail::text_or_tcp_address Where = endpoint_type>
+  void connect(const Where& where) {
+    connect_to(detail::destination(where));
+  }
+  template <detail::text_or_tcp_address Where = endpoint_type>
+  error_code connect(const Where& where, error_code& ec) {
+    return detail::returning_error_code(ec, [&] { connect(where); });
+  }
+  void connect(const address_list& addresses) { connect(addresses.to_string()); }
+  error_code connect(const address_list& addresses, error_code& ec) {
+    return connect(addresses.to_string(), ec);
+  }
+
   /// Complete with `(error_code, std::size_t)`, as a `stream`'s do, and take every type of
   /// cancellation. `buffers` must stay valid until then. Over TCP, a peer that dies can look like
   /// `eof`, and the first write after its close is lost without an error.
-  template <class Buffers, token_for<std::size_t> Token = default_token>
-    requires boost::asio::is_mutable_buffer_sequence<Buffers>::value
+  template <detail::mutable_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read_some(const Buffers& buffers, Token&& token = {}) {
-    return boost::asio::async_initiate<Token, void(error_code, std::size_t)>(
-        transferring<true>{this}, token, buffers);
+    return async_transfer<boost::asio::mutable_buffer>(std::forward<Token>(token), buffers);
   }
 
-  template <class Buffers, token_for<std::size_t> Token = default_token>
-    requires boost::asio::is_const_buffer_sequence<Buffers>::value
+  template <detail::const_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_write_some(const Buffers& buffers, Token&& token = {}) {
-    return boost::asio::async_initiate<Token, void(error_code, std::size_t)>(
-        transferring<false>{this}, token, buffers);
+    return async_transfer<boost::asio::const_buffer>(std::forward<Token>(token), buffers);
+  }
+
+  /// Completes with `(error_code)`, as a `stream`'s does. Any cancellation loses nothing.
+  template <token_for<> Token = default_token>
+  auto async_wait(wait_type what, Token&& token = {}) {
+    return detail::launch<>(waiting{this}, std::forward<Token>(token), what);
+  }
+
+  /// Completes with `(error_code)`, as a `stream`'s does. Over TCP it is clear once the peer's
+  /// kernel has acknowledged every byte. Terminal cancellation is an `abort`.
+  template <token_for<> Token = default_token>
+  auto async_close(Token&& token = {}) {
+    return detail::initiate<>(io_, std::forward<Token>(token),
+                              [this](auto& op) { start_close(op); });
+  }
+
+  /// Completes with `(error_code)`, as a `stream`'s does. Over TCP, a peer that has shut down its
+  /// sending side counts as closed. Any cancellation loses nothing.
+  template <token_for<> Token = default_token>
+  auto async_wait_disconnect(Token&& token = {}) {
+    return detail::initiate<>(io_, std::forward<Token>(token),
+                              [this](auto& op) { start_wait_disconnect(op); });
   }
 
   /// As for the socket in use.
   void shutdown(shutdown_type what);
-  void shutdown(shutdown_type what, error_code& ec);
   void close() noexcept;
-  void close(error_code& ec) noexcept;
+  error_code close(error_code& ec) noexcept;
   void abort();
   void cancel();
-  void cancel(error_code& ec);
+  error_code cancel(error_code& ec);
 
-  [[nodiscard]] bool is_open() const { return scheme().has_value(); }
+  [[nodiscard]] bool is_open() const;
 
   /// On TCP, a peer that has shut down its sending side counts as gone.
   [[nodiscard]] bool is_connected() const;
   [[nodiscard]] std::size_t available() const;
-  [[nodiscard]] std::size_t available(error_code& ec) const;
+  [[nodiscard]] bool at_mark() const;
   [[nodiscard]] endpoint local_endpoint() const;
   [[nodiscard]] endpoint local_endpoint(error_code& ec) const;
   [[nodiscard]] endpoint remote_endpoint() const;
@@ -149,47 +206,112 @@ class any_stream {
   [[nodiscard]] const rdmasio::rejection& rejection() const;
 
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }
-  [[nodiscard]] any_stream& lowest_layer() noexcept { return *this; }
-  [[nodiscard]] const any_stream& lowest_layer() const noexcept { return *this; }
 
  private:
-  template <bool Reads>
-  struct transferring {
+  friend acceptor;
+  friend socket_members;
+  friend option_members;
+  template <class, class>
+  friend class detail::connect_attempts;
+
+  struct waiting {
     using executor_type = any_stream::executor_type;
 
     [[nodiscard]] executor_type get_executor() const noexcept { return self->get_executor(); }
 
-    template <class Handler, class Buffers>
-    void operator()(Handler&& handler, const Buffers& buffers) const {
-      const auto start = [&]<class Given>(auto& socket, Given&& given) {
-        if constexpr (Reads) {
-          socket.async_read_some(buffers, std::forward<Given>(given));
-        } else {
-          socket.async_write_some(buffers, std::forward<Given>(given));
-        }
+    template <class Handler>
+    void operator()(Handler&& handler, wait_type what) const {
+      const auto start = [what]<class Given>(auto& socket, Given&& given) {
+        socket.async_wait(what, std::forward<Given>(given));
       };
-      if (stream* const over_rdma = self->rdma()) {
-        start(*over_rdma, std::forward<Handler>(handler));
-      } else if (auto* const over_tcp = self->tcp()) {
-        boost::asio::cancellation_slot guarded;
-        if (auto slot = boost::asio::get_associated_cancellation_slot(handler);
-            slot.is_connected()) {
-          guarded = slot.template emplace<detail::tcp_cancellation>(self->state_).slot();
-        }
-        // Boost 1.81 cannot bind a slot directly over another binder, so an empty `append`
-        // separates them.
-        start(*over_tcp, boost::asio::bind_cancellation_slot(
-                             guarded, boost::asio::append(std::forward<Handler>(handler))));
-      } else {
-        stream unconnected(self->get_executor());
-        start(unconnected, std::forward<Handler>(handler));
+      if (!self->start_unless_tcp<Handler>(start, handler)) {
+        start(*self->tcp(),
+              detail::guard_cancellation(std::forward<Handler>(handler), self->state_));
       }
     }
 
     any_stream* self;
   };
 
-  void start_connect(detail::operation& op, const std::string& addresses);
+  template <class Buffer>
+  struct transferring {
+    using executor_type = any_stream::executor_type;
+
+    [[nodiscard]] executor_type get_executor() const noexcept { return self->get_executor(); }
+
+    template <class Handler, class Buffers, class... Flags>
+    void operator()(Handler&& handler, const Buffers& buffers, Flags... flags) const {
+      const auto start = [&]<class Given>(auto& socket, Given&& given) {
+        if constexpr (std::same_as<Buffer, boost::asio::mutable_buffer>) {
+          socket.async_receive(buffers, flags..., std::forward<Given>(given));
+        } else {
+          socket.async_send(buffers, flags..., std::forward<Given>(given));
+        }
+      };
+      if (self->start_unless_tcp<Handler>(start, handler)) {
+        return;
+      }
+      detail::start_tcp_transfer(
+          self->io_.executor, self->direction(detail::wait_type_for<Buffer>),
+          boost::asio::buffer_size(buffers) == 0, std::forward<Handler>(handler),
+          [&]<class Given>(Given&& given) {
+            start(*self->tcp(),
+                  detail::guard_cancellation(std::forward<Given>(given), self->state_));
+          });
+    }
+
+    any_stream* self;
+  };
+
+  /// `flags` are none or one.
+  template <class Buffer, class Token, class Buffers, class... Flags>
+  auto async_transfer(Token&& token, const Buffers& buffers, Flags... flags) {
+    return detail::launch<std::size_t>(transferring<Buffer>{this}, std::forward<Token>(token),
+                                       buffers, flags...);
+  }
+
+  /// Takes `handler`, unless it returns false.
+  template <class Handler, class Start>
+  bool start_unless_tcp(const Start& start, std::remove_reference_t<Handler>& handler) const {
+    if (stream* const over_rdma = rdma()) {
+      start(*over_rdma, std::forward<Handler>(handler));
+    } else if (tcp() == nullptr) {
+      stream unconnected = stand_in();
+      start(unconnected, std::forward<Handler>(handler));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  /// A `stream` with the settings of this object, for calls that come before it is connected.
+  [[nodiscard]] stream stand_in() const;
+  [[nodiscard]] std::shared_ptr<detail::tcp_direction> direction(wait_type which) const;
+  [[nodiscard]] detail::any_stream_state& unspent_state();
+
+  void start_connect(detail::operation& op, const detail::destination& to);
+  void start_close(detail::operation& op);
+  void start_wait_disconnect(detail::operation& op);
+
+  void connect_to(const detail::destination& to);
+  std::size_t transfer(std::span<const boost::asio::mutable_buffer> buffers, message_flags flags,
+                       error_code* ec);
+  std::size_t transfer(std::span<const boost::asio::const_buffer> buffers, message_flags flags,
+                       error_code* ec);
+  void wait_for(wait_type what, error_code* ec);
+
+  /// Closes and opens it, and keeps the expiry.
+  void reopen();
+  void set_expiry(std::optional<std::chrono::steady_clock::time_point> when);
+  void set_erased(const detail::socket_option& option);
+  void get_erased(detail::socket_option& option) const;
+  void set_non_blocking(bool mode);
+  [[nodiscard]] bool is_non_blocking() const;
+  [[nodiscard]] protocol_type option_protocol() const;
+
+  /// Calls `call` with the socket in use, or else with the `stand_in`.
+  template <class Call>
+  auto with_socket(Call call) const;
 
   detail::bound_executor io_;
   any_stream_options options_;
@@ -201,49 +323,72 @@ struct any_acceptor_options {
   acceptor_options listening{};
 
   /// Returns whether to take a client. An RDMA client that is refused gets `rejected`, and does not
-  /// fall back; a TCP client is reset. It runs on the acceptor's executor; throwing drops a client.
+  /// fall back; a TCP client is reset. It runs on the acceptor's executor, or in a blocking
+  /// accept; throwing drops a client.
   std::function<bool(const endpoint& client)> admit{};
 };
 
 /// `any_stream::acceptor`: listens on every address of a list that this machine can serve, and
-/// again on one whose device comes back. Distinct objects are thread-safe, a shared one is not.
+/// again on one whose device comes back. It has the members of `tcp::acceptor`, and its sockets
+/// inherit its options. Distinct objects are thread-safe, a shared one is not.
 template <>
-class basic_acceptor<any_stream> {
+class basic_acceptor<any_stream> : public acceptor_members<basic_acceptor<any_stream>, any_stream> {
  public:
   using executor_type = any_stream::executor_type;
+
+  explicit basic_acceptor(const executor_argument& executor,
+                          const any_acceptor_options& options = {});
+
+  /// Opens it.
+  template <std::same_as<protocol_type> Protocol>
+  basic_acceptor(const executor_argument& executor, const Protocol& protocol)
+      : basic_acceptor(executor) {
+    open(protocol);
+  }
 
   /// Looks names up and listens, synchronously. It throws only if no address works. iWARP shares
   /// its ports with TCP, so give the two schemes different ones: if they clash, TCP wins.
   basic_acceptor(const executor_argument& executor, const address_list& addresses,
                  const any_acceptor_options& options = {});
 
+  /// Opens, binds and listens.
+  template <detail::tcp_address Where = endpoint_type>
+  basic_acceptor(const executor_argument& executor, const Where& local,
+                 const any_acceptor_options& options = {})
+      : basic_acceptor(executor, options) {
+    listen_at(local, true);
+  }
+  template <detail::tcp_address Where = endpoint_type, std::same_as<bool> Bool>
+  basic_acceptor(const executor_argument& executor, const Where& local, Bool reuse)
+      : basic_acceptor(executor) {
+    listen_at(local, reuse);
+  }
+
   basic_acceptor(basic_acceptor&& other) noexcept;
   basic_acceptor& operator=(basic_acceptor&& other) noexcept;
   ~basic_acceptor() { close(); }
 
-  /// Completes with `(error_code, any_stream)`, as `stream::acceptor` does; once it is closed, with
-  /// `bad_descriptor`. Any cancellation loses nothing.
-  template <token_for<any_stream> Token = default_token>
-  auto async_accept(Token&& token = {}) {
-    return async_accept(io_.executor, std::forward<Token>(token));
-  }
+  using acceptor_members::bind;
+  using acceptor_members::cancel;
+  using acceptor_members::close;
+  using acceptor_members::local_endpoint;
+  using acceptor_members::open;
 
-  /// The same, with the socket on another executor, which may be of another context.
-  template <class Executor, token_for<any_stream> Token = default_token>
-    requires std::convertible_to<Executor, executor_argument>
-  auto async_accept(Executor&& executor, Token&& token = {}) {
-    return detail::initiate<any_stream>(
-        io_, std::forward<Token>(token),
-        [this](auto& op, const executor_type& target) { start_accept(op, target); },
-        executor_type(executor_argument(std::forward<Executor>(executor)).get()));
-  }
+  /// Asio's steps, which `listen()` follows. It takes the port for TCP, which must work, and for
+  /// RDMA wherever an `any_stream` would use it. It is `address_in_use` if either has a listener.
+  void open(const protocol_type& protocol = protocol_type::v4());
+  void bind(const endpoint& local);
 
+  /// Aborts the pending asynchronous operations.
   void cancel();
 
   /// Also drops the clients that were not handed out yet.
   void close() noexcept;
 
   [[nodiscard]] bool is_open() const noexcept { return state_ != nullptr; }
+
+  /// Its first TCP address, or without one its first RDMA address.
+  [[nodiscard]] endpoint_type local_endpoint() const;
 
   /// The numeric addresses that it listens on now, with the ports that were picked for port 0.
   [[nodiscard]] address_list local_addresses() const;
@@ -257,11 +402,50 @@ class basic_acceptor<any_stream> {
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }
 
  private:
+  friend acceptor_members;
+  friend option_members;
+
   class state;
 
+  [[nodiscard]] any_stream make_socket(const executor_type& executor) const {
+    return any_stream(executor, options_->socket);
+  }
+
+  template <class Token>
+  auto async_accept_new(const executor_type& target, Token&& token) {
+    return detail::initiate<any_stream>(
+        io_, std::forward<Token>(token),
+        [this](auto& op, const executor_type& chosen) { start_accept(op, chosen); }, target);
+  }
+
+  template <class Token>
+  auto async_accept_into(any_stream& peer, Token&& token) {
+    return detail::initiate<>(io_, std::forward<Token>(token),
+                              [this, &peer](auto& op) { start_accept(op, peer); });
+  }
+
+  /// Throws `bad_descriptor` unless it is open.
+  [[nodiscard]] std::shared_ptr<state> opened(std::string_view step) const;
+
+  /// Throws unless it can accept into `peer`, or wait for `what`.
+  [[nodiscard]] std::shared_ptr<state> listening(const any_stream* peer,
+                                                 wait_type what = wait_read) const;
+
+  void listen_at(const endpoint_type& local, bool reuse);
+  void listen_as_bound(int backlog);
   void start_accept(detail::operation_for<any_stream>& op, const executor_type& target);
+  void start_accept(detail::operation& op, any_stream& peer);
+  void start_wait(detail::operation& op, wait_type what);
+  void accept_into(any_stream& peer, error_code* ec);
+  void wait_for(wait_type what, error_code* ec);
+  void set_erased(detail::socket_option option);
+  void get_erased(detail::socket_option& option) const;
+  void set_non_blocking(bool mode);
+  [[nodiscard]] bool is_non_blocking() const;
+  [[nodiscard]] static protocol_type option_protocol() noexcept { return protocol_type::v4(); }
 
   detail::bound_executor io_;
+  std::shared_ptr<const any_acceptor_options> options_;
   std::shared_ptr<state> state_;
 };
 

@@ -5,6 +5,7 @@
 #include <rdmasio/connection_request.hpp>
 #include <rdmasio/counters.hpp>
 #include <rdmasio/detail/io_object.hpp>
+#include <rdmasio/detail/socket_option.hpp>
 #include <rdmasio/diagnostics.hpp>
 #include <rdmasio/endpoint.hpp>
 #include <rdmasio/rejection.hpp>
@@ -12,7 +13,9 @@
 namespace rdmasio {
 
 namespace detail {
+class managed_id;
 class socket_core;
+class socket_listener;
 struct internals;
 
 /// On hardware, creating a server's queues is slow enough to be worth a helper thread.
@@ -84,16 +87,17 @@ class connected_socket : public detail::io_object {
   /// What was sent goes on to the peer in the background, and keeps `run()` alive until it is there
   /// or has stalled for `socket_timeouts::close`. A `channel` can block here; see docs/channels.md.
   void close() noexcept;
-  void close(error_code& ec) noexcept;
+  error_code close(error_code& ec) noexcept;
 
   /// Like `close`, but ends the connection at once. The peer gets `connection_reset`.
   void abort();
 
   /// Gives every pending operation terminal cancellation.
   void cancel();
-  void cancel(error_code& ec);
+  error_code cancel(error_code& ec);
 
-  /// As for a TCP socket: from a connect or a request until it fails or this side closes.
+  /// From a connect or a request until the handshake fails or this side closes. After a stream's
+  /// `open`, until this side closes.
   [[nodiscard]] bool is_open() const;
 
   /// Whether it is open, and neither a fault nor the peer has ended it.
@@ -142,14 +146,20 @@ class connected_socket : public detail::io_object {
 
   /// Consumes the request, unless this throws.
   void adopt(connection_request& request,
-             detail::queue_creation when = detail::queue_creation::unless_memory_is_short);
+             detail::queue_creation when = detail::queue_creation::unless_memory_is_short,
+             const detail::option_list& inherited = {});
 
   [[nodiscard]] detail::socket_core& core() const;
+
+  /// The same, but a new one in place of one that `async_close` has finished with.
+  [[nodiscard]] detail::socket_core& unspent_core();
 
  private:
   template <class Socket>
   friend class basic_acceptor;
+  friend class any_stream;
   friend detail::internals;
+  friend detail::socket_listener;
 
   /// Needs the engine's lock.
   [[nodiscard]] virtual detail::socket_core* make_core(detail::io_engine& engine) const = 0;
@@ -160,7 +170,14 @@ class connected_socket : public detail::io_object {
   };
 
   /// Adopts the request and lets the handshake go on in the background.
-  admission admit(connection_request request, detail::queue_creation when);
+  admission admit(connection_request request, detail::queue_creation when,
+                  const detail::option_list& inherited);
+
+  /// A core that has taken `request`, unless this throws. Needs the engine's lock.
+  [[nodiscard]] detail::socket_core* make_core_for(detail::io_engine& engine,
+                                                   std::unique_ptr<detail::managed_id>& request,
+                                                   detail::queue_creation when,
+                                                   const detail::option_list& inherited) const;
 
   /// The handler may own this socket, and so move it.
   template <class Handler>
@@ -172,6 +189,7 @@ class connected_socket : public detail::io_object {
   static void finish_admitting(detail::socket_core& self, detail::operation& op);
 
   void open_core() const;
+  void linger() noexcept;
   void start_connect(detail::operation& op, const endpoint& server, boost::asio::const_buffer data);
   void start_accept(detail::operation& op, boost::asio::const_buffer data);
   void start_close(detail::operation& op);

@@ -21,7 +21,7 @@ struct diagnostics {
 
 std::ostream& operator<<(std::ostream& out, const diagnostics& value);
 
-/// What the synchronous calls throw. `what()` is the whole `diagnostics::message()`.
+/// What a synchronous call or a `co_await` throws. `what()` is the whole `diagnostics::message()`.
 class diagnosed_error : public boost::system::system_error {
  public:
   explicit diagnosed_error(rdmasio::diagnostics cause);

@@ -4,7 +4,7 @@
 
 #include <array>
 #include <boost/asio/ip/address.hpp>
-#include <boost/asio/ip/basic_endpoint.hpp>
+#include <boost/asio/ip/tcp.hpp>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -35,30 +35,45 @@ struct infiniband_address {
   friend bool operator==(const infiniband_address&, const infiniband_address&) = default;
 };
 
-/// An IPv4, IPv6 or native InfiniBand address with a port. Trivially copyable.
+/// An IPv4, IPv6 or native InfiniBand address with a port. It converts to and from Asio's
+/// endpoints, and compares with them. Trivially copyable.
 class endpoint {
  public:
+  using protocol_type = boost::asio::ip::tcp;
+
   /// `0.0.0.0:0`: every device, any port.
   endpoint() noexcept;
   endpoint(const boost::asio::ip::address& address, std::uint16_t port) noexcept;
+
+  /// Every address of `tcp::v4()` or `tcp::v6()`.
+  endpoint(const protocol_type& protocol, std::uint16_t port) noexcept
+      : endpoint(protocol_type::endpoint(protocol, port)) {}
   explicit endpoint(const infiniband_address& address) noexcept;
 
   template <class Protocol>
   endpoint(const boost::asio::ip::basic_endpoint<Protocol>& other) noexcept
       : endpoint(other.address(), other.port()) {}
 
+  template <class Protocol>
+  endpoint(const boost::asio::ip::basic_resolver_entry<Protocol>& found) noexcept
+      : endpoint(found.endpoint()) {}
+
   /// Copies a socket address. Throws `malformed_address` for a family that is none of the three.
   static endpoint from_native(const sockaddr& address);
 
+  [[nodiscard]] address_family family() const noexcept;
+
+  /// These three throw `address_family_not_supported` for a native InfiniBand endpoint.
+  [[nodiscard]] boost::asio::ip::address address() const;
+  [[nodiscard]] protocol_type protocol() const {
+    return address().is_v4() ? protocol_type::v4() : protocol_type::v6();
+  }
   template <class Protocol>
-  explicit operator boost::asio::ip::basic_endpoint<Protocol>() const {
+  operator boost::asio::ip::basic_endpoint<Protocol>() const {
     return {address(), port()};
   }
 
-  [[nodiscard]] address_family family() const noexcept;
-
-  /// Throws `address_family_not_supported` for a native InfiniBand endpoint.
-  [[nodiscard]] boost::asio::ip::address address() const;
+  void address(const boost::asio::ip::address& value) noexcept { *this = {value, port()}; }
 
   /// Throws `address_family_not_supported` for an IP endpoint.
   [[nodiscard]] infiniband_address infiniband() const;
@@ -74,6 +89,16 @@ class endpoint {
 
   friend bool operator==(const endpoint&, const endpoint&) = default;
   friend std::strong_ordering operator<=>(const endpoint&, const endpoint&) = default;
+
+  template <class Protocol>
+  friend bool operator==(const endpoint& a, const boost::asio::ip::basic_endpoint<Protocol>& b) {
+    return a == endpoint(b);
+  }
+  template <class Protocol>
+  friend std::strong_ordering operator<=>(const endpoint& a,
+                                          const boost::asio::ip::basic_endpoint<Protocol>& b) {
+    return a <=> endpoint(b);
+  }
 
  private:
   alignas(std::uint64_t) std::array<unsigned char, 48> bytes_{};

@@ -75,8 +75,9 @@ class protection_domain {
   template <token_for<memory_region> Token = default_token>
   auto async_allocate(const executor_argument& executor, std::size_t size,
                       memory_options options = {}, Token&& token = {}) const {
-    return boost::asio::async_initiate<Token, void(error_code, memory_region)>(
-        detail::registering{detail::bind_to_engine(executor.get())}, token, *this, size, options);
+    return detail::launch<memory_region>(
+        detail::registering{detail::bind_to_engine(executor.get())}, std::forward<Token>(token),
+        *this, size, options);
   }
 
   /// `register_memory`, in the same way. The helper has finished with `memory` by the time the
@@ -84,8 +85,9 @@ class protection_domain {
   template <token_for<memory_region> Token = default_token>
   auto async_register(const executor_argument& executor, user_memory memory,
                       memory_options options = {}, Token&& token = {}) const {
-    return boost::asio::async_initiate<Token, void(error_code, memory_region)>(
-        detail::registering{detail::bind_to_engine(executor.get())}, token, *this, memory, options);
+    return detail::launch<memory_region>(
+        detail::registering{detail::bind_to_engine(executor.get())}, std::forward<Token>(token),
+        *this, memory, options);
   }
 
   [[nodiscard]] rdmasio::device device() const;

@@ -18,5 +18,6 @@
 #include <rdmasio/resolver.hpp>
 #include <rdmasio/server.hpp>
 #include <rdmasio/stream.hpp>
+#include <rdmasio/tcp_compat.hpp>
 #include <rdmasio/timeout.hpp>
 #include <rdmasio/version.hpp>

@@ -8,8 +8,7 @@
 #include <rdmasio/basic_acceptor.hpp>
 #include <rdmasio/connected_socket.hpp>
 #include <rdmasio/connection_parameters.hpp>
-#include <rdmasio/detail/buffer_views.hpp>
-#include <rdmasio/detail/saturate.hpp>
+#include <rdmasio/socket_members.hpp>
 #include <span>
 
 namespace rdmasio {
@@ -41,27 +40,34 @@ struct stream_options {
   std::size_t max_receive_buffer_size = std::size_t{8} << 20U;
 };
 
-/// A byte stream that behaves like a TCP socket: an AsyncReadStream and AsyncWriteStream. Its peer
-/// is another `stream`, or any program that uses rsockets. It copies, so buffers need no
-/// registration, and the peer reaches nothing but the stream's own receive buffer, and the list in
-/// which the peer advertises its buffers.
+/// A byte stream that behaves like a TCP socket, and has the members of `tcp::socket` and of
+/// Beast's `tcp_stream`. Its peer is another `stream`, or any program that uses rsockets. It
+/// copies, so buffers need no registration, and the peer reaches nothing but the stream's own
+/// receive buffer, and the list in which the peer advertises its buffers.
 ///
 /// Reads and writes take every type of cancellation. One that is cancelled or times out has moved
 /// no byte, and leaves the stream usable.
-class stream : public connected_socket {
+class stream : public connected_socket, public socket_members<stream> {
  public:
   using acceptor = basic_acceptor<stream>;
   using options_type = stream_options;
-  using lowest_layer_type = stream;
-  using shutdown_type = boost::asio::socket_base::shutdown_type;
-
-  // Not `using enum`: g++ 12 crashes on a template that names such an enumerator.
-  static constexpr shutdown_type shutdown_receive = boost::asio::socket_base::shutdown_receive;
-  static constexpr shutdown_type shutdown_send = boost::asio::socket_base::shutdown_send;
-  static constexpr shutdown_type shutdown_both = boost::asio::socket_base::shutdown_both;
+  using native_handle_type = rdma_cm_id*;
 
   /// Throws `invalid_option`.
   explicit stream(const executor_argument& executor, const stream_options& options = {});
+
+  /// Opens it.
+  template <std::same_as<protocol_type> Protocol>
+  stream(const executor_argument& executor, const Protocol& protocol) : stream(executor) {
+    open(protocol);
+  }
+
+  /// Opens and binds it.
+  template <detail::endpoint_variable Endpoint = endpoint_type>
+  stream(const executor_argument& executor, const Endpoint& local)
+      : stream(executor, local.protocol()) {
+    bind(local);
+  }
 
   /// The server's side of `request`, ready for `async_accept`. The executor may be of another
   /// context. If this throws, as for `locked_memory_limit`, the request stays valid.
@@ -73,68 +79,116 @@ class stream : public connected_socket {
   stream& operator=(stream&&) noexcept = default;
   ~stream() override = default;
 
+  using connected_socket::async_connect;
+  using socket_members::async_connect;
+  using socket_members::at_mark;
+  using socket_members::available;
+  using socket_members::bind;
+  using socket_members::connect;
+  using socket_members::open;
+  using socket_members::shutdown;
+
+  /// Needed only to set options or to bind before a connect. It then stays open if that fails.
+  void open(const protocol_type& protocol = protocol_type::v4());
+
+  /// Chooses where to connect from. It checks that the address can be used; the connect takes it.
+  void bind(const endpoint& local);
+
+  /// The blocking twin of `async_connect`.
+  void connect(const endpoint& server) { connect_to(server, nullptr); }
+  error_code connect(const endpoint& server, error_code& ec) {
+    connect_to(server, &ec);
+    return ec;
+  }
+
   /// Completes with `(error_code, std::size_t)` when it has filled at least one byte, or at once if
   /// `buffers` are empty. After the last byte it is `eof` if the peer shut down or closed,
   /// `connection_reset` if it died or aborted, and `timed_out` if it went silent. The memory must
   /// stay valid until then. Any cancellation loses nothing.
-  template <class Buffers, token_for<std::size_t> Token = default_token>
-    requires boost::asio::is_mutable_buffer_sequence<Buffers>::value
+  template <detail::mutable_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_read_some(const Buffers& buffers, Token&& token = {}) {
-    return initiate_some<boost::asio::mutable_buffer>(buffers, std::forward<Token>(token));
+    return async_transfer<boost::asio::mutable_buffer>(std::forward<Token>(token), buffers);
   }
 
   /// Completes with `(error_code, std::size_t)` when it has copied at least one byte, or at once if
   /// `buffers` are empty. It is `broken_pipe` after `shutdown`, or once the peer has closed. The
   /// memory must stay valid until then. After any cancellation, no byte has been sent.
-  template <class Buffers, token_for<std::size_t> Token = default_token>
-    requires boost::asio::is_const_buffer_sequence<Buffers>::value
+  template <detail::const_buffers Buffers, token_for<std::size_t> Token = default_token>
   auto async_write_some(const Buffers& buffers, Token&& token = {}) {
-    return initiate_some<boost::asio::const_buffer>(buffers, std::forward<Token>(token));
+    return async_transfer<boost::asio::const_buffer>(std::forward<Token>(token), buffers);
+  }
+
+  /// Completes with `(error_code)` when a read or a write would not wait, if only because it would
+  /// fail. `wait_error` ends with a fault, or when both directions have ended. Any cancellation
+  /// loses nothing.
+  template <token_for<> Token = default_token>
+  auto async_wait(wait_type what, Token&& token = {}) {
+    return detail::initiate<>(
+        io_, std::forward<Token>(token), [this](auto& op, wait_type kind) { start_wait(op, kind); },
+        what);
   }
 
   /// After `shutdown_send` the peer reads what was written, then `eof`. After `shutdown_receive`
   /// reads are `eof`, and what arrives is dropped. After a fault it fails with `not_connected`.
   void shutdown(shutdown_type what);
-  void shutdown(shutdown_type what, error_code& ec);
 
   /// The bytes that a read would find now.
   [[nodiscard]] std::size_t available() const;
-  [[nodiscard]] std::size_t available(error_code& ec) const;
 
-  /// As for Beast's `tcp_stream`: from then on, connects, reads and writes are `timed_out` until
-  /// the next of these calls. A direction that has an operation pending keeps its old expiry.
-  template <class Rep, class Period>
-  void expires_after(std::chrono::duration<Rep, Period> limit) {
-    set_expiry(detail::saturate(limit));
-  }
-  void expires_at(std::chrono::steady_clock::time_point when);
-  void expires_never() { set_expiry(std::nullopt); }
-
-  [[nodiscard]] stream& lowest_layer() noexcept { return *this; }
-  [[nodiscard]] const stream& lowest_layer() const noexcept { return *this; }
+  /// False, as no out-of-band data ever comes.
+  [[nodiscard]] bool at_mark() const;
 
  private:
   friend acceptor;
+  friend class any_stream;
+  friend socket_members;
+  friend option_members;
+  template <class, class>
+  friend class detail::connect_attempts;
   friend bool detail::is_read_to_end(const stream& socket);
 
-  template <class Buffer, class Buffers, class Token>
-  auto initiate_some(const Buffers& buffers, Token&& token) {
+  using sized_operation = detail::operation_for<std::size_t>;
+  using read_buffers = std::span<const boost::asio::mutable_buffer>;
+  using write_buffers = std::span<const boost::asio::const_buffer>;
+
+  /// `flags` are none or one.
+  template <class Buffer, class Token, class Buffers, class... Flags>
+  auto async_transfer(Token&& token, const Buffers& buffers, Flags... flags) {
     return detail::initiate<std::size_t>(
         io_, std::forward<Token>(token),
-        [this](detail::operation_for<std::size_t>& op, const Buffers& held) {
-          detail::visit_sequence<Buffer>(held, detail::most_stream_buffers,
-                                         [&](std::span<const Buffer> view) { start(op, view); });
+        [this](sized_operation& op, const Buffers& held, Flags... how) {
+          if constexpr (detail::is_null_buffers<Buffers>) {
+            start_wait(op, detail::wait_type_for<Buffer>);
+          } else {
+            detail::visit_sequence<Buffer>(
+                held, detail::most_stream_buffers,
+                [&](std::span<const Buffer> view) { start(op, view, how...); });
+          }
         },
-        buffers);
+        buffers, flags...);
   }
 
   static const detail::handshake_codec& codec() noexcept;
   [[nodiscard]] detail::socket_core* make_core(detail::io_engine& engine) const override;
-  void start(detail::operation_for<std::size_t>& op,
-             std::span<const boost::asio::mutable_buffer> buffers);
-  void start(detail::operation_for<std::size_t>& op,
-             std::span<const boost::asio::const_buffer> buffers);
-  void set_expiry(std::optional<std::chrono::steady_clock::duration> limit);
+  void start(sized_operation& op, read_buffers buffers);
+  void start(sized_operation& op, write_buffers buffers);
+  void start(sized_operation& op, read_buffers buffers, message_flags flags);
+  void start(sized_operation& op, write_buffers buffers, message_flags flags);
+  void start_wait(detail::operation& op, wait_type what);
+
+  void connect_to(const endpoint& server, error_code* ec);
+  std::size_t transfer(read_buffers buffers, message_flags flags, error_code* ec);
+  std::size_t transfer(write_buffers buffers, message_flags flags, error_code* ec);
+  void wait_for(wait_type what, error_code* ec);
+
+  /// Closes and opens it, and keeps the expiry.
+  void reopen();
+  void set_expiry(std::optional<std::chrono::steady_clock::time_point> when);
+  void set_erased(const detail::socket_option& option);
+  void get_erased(detail::socket_option& option) const;
+  void set_non_blocking(bool mode);
+  [[nodiscard]] bool is_non_blocking() const;
+  [[nodiscard]] static protocol_type option_protocol() noexcept { return protocol_type::v4(); }
 
   stream_options options_;
 };

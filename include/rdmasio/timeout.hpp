@@ -3,6 +3,7 @@
 #include <boost/asio/async_result.hpp>
 #include <boost/asio/deferred.hpp>
 #include <chrono>
+#include <rdmasio/detail/launch.hpp>
 #include <rdmasio/detail/saturate.hpp>
 #include <rdmasio/detail/timed_handler.hpp>
 #include <type_traits>
@@ -54,8 +55,8 @@ class boost::asio::async_result<rdmasio::timeout_token<Token>,
       -> decltype(boost::asio::async_initiate<Token, signature>(std::declval<timed<Initiation>>(),
                                                                 outer.token,
                                                                 std::forward<Args>(args)...)) {
-    return boost::asio::async_initiate<Token, signature>(
-        timed<Initiation>{std::forward<Initiation>(initiation), outer.limit}, outer.token,
-        std::forward<Args>(args)...);
+    return rdmasio::detail::launch<Results...>(
+        timed<Initiation>{std::forward<Initiation>(initiation), outer.limit},
+        std::move(outer.token), std::forward<Args>(args)...);
   }
 };

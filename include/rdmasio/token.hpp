@@ -13,8 +13,7 @@ concept token_for = boost::asio::completion_token_for<Token, void(error_code, Re
 /// The token that every operation defaults to: the call returns something to `co_await`.
 ///
 /// The operation is launched by that, not by the call, so until then the object must stay where it
-/// is. A `co_await` throws only the code, as `boost::system::system_error`; the object's
-/// `diagnostics()` has the rest. A cancelled operation is `operation_aborted`.
+/// is. A `co_await` throws `diagnosed_error`. A cancelled operation is `operation_aborted`.
 using default_token = boost::asio::deferred_t;
 
 }  // namespace rdmasio

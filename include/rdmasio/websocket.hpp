@@ -1,9 +1,8 @@
-// Lets Beast's `websocket::stream` run over a `stream` or an `any_stream`. Beast finds both
+// Lets Beast's `websocket::stream` run over a `stream` or an `any_stream`. Beast finds these
 // functions by itself.
 #pragma once
 
 #include <array>
-#include <boost/asio/compose.hpp>
 #include <boost/asio/error.hpp>
 #include <boost/beast/core/role.hpp>
 #include <cstddef>
@@ -15,6 +14,16 @@ namespace rdmasio {
 
 namespace detail {
 
+using teardown_sink = std::array<std::byte, 2048>;
+
+template <class Socket>
+void begin_teardown(boost::beast::role_type role, Socket& socket) {
+  if (role == boost::beast::role_type::server) {
+    error_code ignored;  // If the connection has failed, the read says why.
+    socket.shutdown(Socket::shutdown_send, ignored);
+  }
+}
+
 template <class Socket>
 class websocket_teardown {
  public:
@@ -23,10 +32,7 @@ class websocket_teardown {
   template <class Self>
   void operator()(Self& self) {
     self.reset_cancellation_state(boost::asio::enable_total_cancellation());
-    if (role_ == boost::beast::role_type::server) {
-      error_code ignored;  // If the connection has failed, the read says why.
-      socket_.shutdown(Socket::shutdown_send, ignored);
-    }
+    begin_teardown(role_, socket_);
     discard_some(self);
   }
 
@@ -45,8 +51,6 @@ class websocket_teardown {
   }
 
  private:
-  using sink = std::array<std::byte, 2048>;
-
   template <class Self>
   void discard_some(Self& self) {
     socket_.async_read_some(boost::asio::buffer(*sink_), std::move(self));
@@ -54,32 +58,42 @@ class websocket_teardown {
 
   boost::beast::role_type role_;
   Socket& socket_;
-  std::unique_ptr<sink> sink_ = std::make_unique<sink>();  // A read outlasts moves of this object.
+  // A read outlasts moves of this object.
+  std::unique_ptr<teardown_sink> sink_ = std::make_unique<teardown_sink>();
 };
 
-// Beast has an `async_teardown` for any type, so ours must name theirs to be preferred.
-template <class Token, class Socket>
-auto tear_down(boost::beast::role_type role, Socket& socket, Token& token) {
-  return boost::asio::async_compose<Token, void(error_code)>(websocket_teardown(role, socket),
-                                                             token, socket);
-}
-
 }  // namespace detail
+
+// Beast has both functions for any type. It is the `requires` that makes it prefer ours.
 
 /// Ends the connection under a WebSocket as Beast does for TCP: the server shuts down its sending
 /// side, and each end discards what arrives until `eof`, then closes. Completes with
 /// `(error_code)`: that of a read, which leaves `socket` open. It takes every type of cancellation.
-template <token_for<> Token = default_token>
-auto async_teardown(boost::beast::role_type role, stream& socket, Token&& token = {}) {
-  return detail::tear_down<Token>(role, socket, token);
+template <class Socket, class Token = default_token>
+  requires detail::tcp_like<Socket>
+auto async_teardown(boost::beast::role_type role, Socket& socket, Token&& token = {}) {
+  return detail::compose<>(socket.get_executor(), std::forward<Token>(token),
+                           detail::websocket_teardown(role, socket));
 }
-template <token_for<> Token = default_token>
-auto async_teardown(boost::beast::role_type role, any_stream& socket, Token&& token = {}) {
-  return detail::tear_down<Token>(role, socket, token);
+
+/// Its blocking twin.
+template <class Socket>
+  requires detail::tcp_like<Socket>
+void teardown(boost::beast::role_type role, Socket& socket, error_code& ec) {
+  detail::begin_teardown(role, socket);
+  detail::teardown_sink sink;
+  do {
+    socket.read_some(boost::asio::buffer(sink), ec);
+  } while (!ec);
+  if (ec == boost::asio::error::eof) {
+    socket.close(ec);
+  }
 }
 
 /// What Beast does when one of a WebSocket's timeouts expires.
-inline void beast_close_socket(stream& socket) noexcept { socket.close(); }
-inline void beast_close_socket(any_stream& socket) noexcept { socket.close(); }
+template <detail::tcp_like Socket>
+void beast_close_socket(Socket& socket) noexcept {
+  socket.close();
+}
 
 }  // namespace rdmasio

@@ -17,21 +17,41 @@ void acceptor::listen(const endpoint& local, const acceptor_options& options) {
     detail::fail(boost::asio::error::already_open, "listen on " + local.to_string());
   }
   for (int tries_left = local.port() == 0 ? tries_for_any_port : 1;;) {
-    id_ = cm_id(id_.get_executor(), options.space);
     try {
-      id_.bind(local);
-      detail::cm_id_core& self = id_.core();
-      self.locked([&] {
-        self.listen(id_.io_, options.max_pending, codec_);
-        self.id().follow_address();
-      });
+      bind(local, options.space);
+      listen_as_bound(options.max_pending);
       return;
     } catch (const diagnosed_error& failure) {
-      id_.close();
       if (failure.code() != boost::asio::error::address_in_use || --tries_left == 0) {
         throw;
       }
     }
+  }
+}
+
+void acceptor::bind(const endpoint& local, port_space space) {
+  id_ = cm_id(id_.get_executor(), space);
+  try {
+    if (is_v6_only_ && local.family() == address_family::ipv6) {
+      id_.set_option(option::family_only{*is_v6_only_});
+    }
+    id_.bind(local);
+  } catch (const diagnosed_error&) {
+    id_.close();
+    throw;
+  }
+}
+
+void acceptor::listen_as_bound(std::size_t max_pending) {
+  detail::cm_id_core& self = id_.core();
+  try {
+    self.locked([&] {
+      self.listen(id_.io_, max_pending, codec_);
+      self.id().follow_address();
+    });
+  } catch (const diagnosed_error&) {
+    id_.close();
+    throw;
   }
 }
 

@@ -92,7 +92,7 @@ void cm_id::listen(std::size_t max_pending, error_code& ec) {
 }
 
 void cm_id::start_next_request(detail::operation_for<connection_request>& op) {
-  core().start(op, [&] { core().next_request(op); });
+  core().start(op, [&] { core().requests().take(op); });
 }
 
 void cm_id::start_resolve_address(detail::operation& op, const endpoint& remote) {

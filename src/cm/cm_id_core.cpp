@@ -31,13 +31,13 @@ void cm_id_core::listen(const bound_executor& io, std::size_t max_pending,
   requests_.emplace(engine(), io, max_pending, codec);
 }
 
-void cm_id_core::next_request(request_queue::request_operation& op) {
+request_queue& cm_id_core::requests() {
   if (!requests_) {
     const bool removed = device_removed_ && id_->state() == cm_state::closed;
     fail(removed ? error_code(error::device_removed) : asio::error::bad_descriptor,
          "wait for a request", id_->info().device_name(), "it is not listening");
   }
-  requests_->take(op);
+  return *requests_;
 }
 
 void cm_id_core::next_event(event_operation& op) {
@@ -109,7 +109,7 @@ void cm_id_core::on_request(std::unique_ptr<managed_id> child) {
 void cm_id_core::fail_waits(const error_code& cause) {
   events_.fail_waiting(engine(), cause);
   if (requests_) {
-    requests_->fail_waiting(cause);
+    requests_->fail_waiting(cause, id_->state() == cm_state::closed);
   }
   if (id_->state() == cm_state::closed) {
     requests_.reset();

@@ -34,7 +34,10 @@ class cm_id_core final : public core, private id_observer {
   }
 
   void listen(const bound_executor& io, std::size_t max_pending, const handshake_codec* codec);
-  void next_request(request_queue::request_operation& op);
+
+  /// Throws unless it listens.
+  [[nodiscard]] request_queue& requests();
+
   void next_event(event_operation& op);
   void make_ready(operation& op, ibv_qp* qp, const connection_parameters& parameters);
 

@@ -17,14 +17,67 @@ namespace {
 
 }  // namespace
 
-request_core::request_core(io_engine& engine, std::unique_ptr<managed_id> child)
-    : core(engine), id_(std::move(child)) {}
+request_core::request_core(io_engine& engine, std::unique_ptr<managed_id> child,
+                           std::weak_ptr<const early_acceptor> early)
+    : core(engine), id_(std::move(child)), early_(std::move(early)) {
+  if (!early_.expired()) {
+    engine.service<tagged_list<request_core>>().push_back(*this);
+  }
+}
 
-void request_core::hand_out(connection_request& empty, const bound_executor& io, io_engine& engine,
-                            std::unique_ptr<managed_id> child) {
+void request_core::hand_out(connection_request& empty, const bound_executor& io, pointer request) {
   BOOST_ASSERT(!empty.core_);
   empty.io_ = io;
-  empty.core_.reset(new request_core(engine, std::move(child)));
+  empty.core_.reset(request.release());
+}
+
+void request_core::accept_ahead_for(io_engine& engine, const managed_id& client) {
+  // A listener on `::` may see an IPv4 address in its mapped form, so the ports have to do.
+  const address_info& ends = client.info().addresses;
+  for (request_core& each : engine.service<tagged_list<request_core>>()) {
+    const address_info& seen = each.info().addresses;
+    if (seen.remote.port() == ends.local.port() && seen.local.port() == ends.remote.port() &&
+        std::exchange(each.has_kept_client_waiting_, true)) {
+      each.accept_ahead();
+      return;
+    }
+  }
+}
+
+void request_core::accept_ahead() {
+  tagged_hook<request_core>::unlink();
+  const auto accept = early_.lock();
+  if (!accept || !is_alive()) {
+    return;
+  }
+  auto before = std::make_unique<const connection_info>(id_->info());
+  const diagnostics failure = attempt([&] { accepted_ = (*accept)(engine(), id_); });
+  if (!id_) {
+    accepted_info_ = std::move(before);
+  }
+  if (failure.code) {
+    close();
+    log(engine(), log_level::warning, "refused a client: {}", failure);
+  }
+}
+
+core_pointer request_core::take_accepted(connection_request& request,
+                                         const asio::any_io_executor& executor,
+                                         const std::function<void(core& socket)>& check) {
+  request_core& self = of(request);
+  const std::shared_ptr<io_engine> target = io_engine::of(executor);
+  core_pointer taken = self.locked([&] {
+    self.tagged_hook<request_core>::unlink();
+    if (self.accepted_ == nullptr || target.get() != &self.engine()) {
+      return core_pointer();
+    }
+    check(*self.accepted_);
+    return core_pointer(std::exchange(self.accepted_, nullptr));
+  });
+  if (taken) {
+    request.core_.reset();
+  }
+  return taken;
 }
 
 request_core& request_core::of(const connection_request& request) {
@@ -42,6 +95,8 @@ request_core& request_core::moved(connection_request& request,
   if (to != from) {
     bound_executor io = bind_to_engine(executor);
     const std::scoped_lock both(from->mutex(), to->mutex());
+    self.require_open();
+    self.tagged_hook<request_core>::unlink();
     self.id_->migrate(*to);
     self.move_to(*to);
     request.io_ = std::move(io);
@@ -50,14 +105,23 @@ request_core& request_core::moved(connection_request& request,
 }
 
 void request_core::require_open() const {
-  if (id_->state() == cm_state::closed) {
+  if (accepted_ != nullptr) {
+    fail(error::wrong_state, "use a connection request", info().device_name(),
+         "its client was in a blocking connect on the acceptor's context, and so was accepted "
+         "there; accept it as a stream of that context, or connect from another thread");
+  }
+  if (!id_ || id_->state() == cm_state::closed) {
     fail(engine().is_shut_down() ? error_code(asio::error::operation_aborted)
                                  : error::device_removed,
-         "use a connection request", id_->info().device_name());
+         "use a connection request", info().device_name());
   }
 }
 
 void request_core::reject(asio::const_buffer data) {
+  if (accepted_ != nullptr) {
+    close();  // It is too late for anything but a reset.
+    return;
+  }
   require_open();
   if (const handshake_codec* const codec = id_->info().codec) {
     codec->reject(*id_, data);
@@ -68,6 +132,9 @@ void request_core::reject(asio::const_buffer data) {
 }
 
 void request_core::close() {
+  if (accepted_ != nullptr) {
+    std::exchange(accepted_, nullptr)->destroy();
+  }
   if (id_) {
     id_->close();
   }
@@ -79,7 +146,7 @@ namespace {
 
 /// A request's info never changes, so reading it needs no lock.
 const detail::connection_info& info_of(const connection_request& request) {
-  return detail::request_core::of(request).id().info();
+  return detail::request_core::of(request).info();
 }
 
 }  // namespace
@@ -115,9 +182,7 @@ void connection_request::reject(boost::asio::const_buffer private_data, error_co
 
 void connection_request::start_reject(detail::operation& op,
                                       boost::asio::const_buffer private_data) {
-  error_code outcome;
-  reject(private_data, outcome);
-  detail::complete_at_once(io_, op, outcome);
+  detail::complete_at_once(io_, op, detail::attempt([&] { reject(private_data); }));
 }
 
 rdma_cm_id* connection_request::native_handle() const {
@@ -125,7 +190,7 @@ rdma_cm_id* connection_request::native_handle() const {
     return nullptr;
   }
   auto& self = detail::request_core::of(*this);
-  return self.locked([&] { return self.id().native().get(); });
+  return self.locked([&] { return self.native(); });
 }
 
 }  // namespace rdmasio

@@ -92,7 +92,7 @@ shared_id event_channel::create_id(port_space space) {
 void event_channel::adopt(const shared_id& id) {
   check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
   std::get_deleter<id_deleter>(id)->channel = native_;
-  readable_.cancel_wait();  // The kernel moves the id's events without a wake-up.
+  readable_.check_again();  // The kernel moves the id's events without a wake-up.
 }
 
 void event_channel::read() {

@@ -17,25 +17,6 @@ bool is_link_local(const endpoint& where) {
   return where.family() == address_family::ipv6 && where.address().to_v6().is_link_local();
 }
 
-/// The addresses of the interfaces that are up, link-local ones last.
-std::vector<endpoint> interface_addresses() {
-  ifaddrs* first = nullptr;
-  check(getifaddrs(&first), "list this machine's addresses");
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
-  std::vector<endpoint> found;
-  std::vector<endpoint> link_local;
-  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-    const sockaddr* const address = each->ifa_addr;
-    if (address != nullptr && (address->sa_family == AF_INET || address->sa_family == AF_INET6) &&
-        (each->ifa_flags & IFF_UP) != 0 && (each->ifa_flags & IFF_LOOPBACK) == 0) {
-      const endpoint where = endpoint::from_native(*address);
-      (is_link_local(where) ? link_local : found).push_back(where);
-    }
-  }
-  found.insert(found.end(), link_local.begin(), link_local.end());
-  return found;
-}
-
 enum class binding : std::uint8_t { refused, usable, lacks_guid };
 
 binding try_binding(event_channel& channel, endpoint where) {
@@ -62,6 +43,34 @@ std::optional<endpoint> source_for(const endpoint& remote) {
 }
 
 }  // namespace
+
+std::vector<endpoint> interface_addresses() {
+  ifaddrs* first = nullptr;
+  check(getifaddrs(&first), "list this machine's addresses");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+  std::vector<endpoint> found;
+  std::vector<endpoint> link_local;
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const sockaddr* const address = each->ifa_addr;
+    if (address != nullptr && (address->sa_family == AF_INET || address->sa_family == AF_INET6) &&
+        (each->ifa_flags & IFF_UP) != 0 && (each->ifa_flags & IFF_LOOPBACK) == 0) {
+      const endpoint where = endpoint::from_native(*address);
+      (is_link_local(where) ? link_local : found).push_back(where);
+    }
+  }
+  found.insert(found.end(), link_local.begin(), link_local.end());
+  return found;
+}
+
+endpoint without_wildcard(endpoint where) {
+  namespace ip = asio::ip;
+  if (where.family() != address_family::infiniband && where.address().is_unspecified() &&
+      where.port() != 0) {
+    where.address(where.address().is_v4() ? ip::address(ip::address_v4::loopback())
+                                          : ip::address(ip::address_v6::loopback()));
+  }
+  return where;
+}
 
 bool names_a_device(const endpoint& where) {
   return where.family() != address_family::infiniband && !where.address().is_unspecified() &&

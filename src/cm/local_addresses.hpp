@@ -2,12 +2,19 @@
 
 #include <rdmasio/endpoint.hpp>
 #include <string>
+#include <vector>
 
 #include "cm/event_channel.hpp"
 #include "core/step_name.hpp"
 
 /// Which of this machine's addresses have an RDMA device behind them.
 namespace rdmasio::detail {
+
+/// The addresses of the interfaces that are up, link-local ones last.
+std::vector<endpoint> interface_addresses();
+
+/// Where a socket connects to: as for TCP, a wildcard with a port stands for this machine.
+endpoint without_wildcard(endpoint where);
 
 /// librdmacm only reads the addresses that it is given, but does not declare them const.
 inline sockaddr* native_address(const endpoint& where) noexcept {

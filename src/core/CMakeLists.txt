@@ -5,10 +5,12 @@ target_sources(rdmasio_objects PRIVATE
   background_driver.cpp
   background_thread.cpp
   blocking_call.cpp
+  blocking_driver.cpp
   cancel_link.cpp
   context.cpp
   context_executor.cpp
   core.cpp
+  current_cause.cpp
   deadline.cpp
   deferred_release.cpp
   descriptor_watch.cpp

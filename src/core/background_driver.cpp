@@ -49,7 +49,7 @@ bool background_driver::look(std::vector<pollfd>& to_poll) {
   if (engine_.is_shut_down() || iterations_.load(std::memory_order_relaxed) != iterations_seen_) {
     return true;
   }
-  engine_.handlers().set_background_asleep(false);
+  engine_.handlers().set_asleep(sleeper::background_thread, false);
   if (mode_ == mode::suspecting || mode_ == mode::driving) {
     mode_ = mode::driving;
     if (!engine_.drive()) {
@@ -66,7 +66,7 @@ bool background_driver::look(std::vector<pollfd>& to_poll) {
   first_polled_ = to_poll.size();
   engine_.list_descriptors(to_poll);
   polled_count_ = to_poll.size() - first_polled_;
-  engine_.handlers().set_background_asleep(true);
+  engine_.handlers().set_asleep(sleeper::background_thread, true);
   return false;
 }
 

@@ -30,6 +30,10 @@ class background_driver {
     iterations_.store(iterations_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
 
+  [[nodiscard]] std::uint64_t iterations() const noexcept {
+    return iterations_.load(std::memory_order_relaxed);
+  }
+
   /// Has the thread look at the engine within a tick. Throws if the thread cannot be started.
   void wake();
 

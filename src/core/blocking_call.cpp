@@ -86,7 +86,10 @@ class orphan_call final : public operation_owner, public registered_object {
       }
     };
     call_.start(engine_, std::move(concurrency_key), std::move(guarded),
-                [this](const diagnostics& outcome) { finish(outcome.code); });
+                [this](const diagnostics& outcome) {
+                  attempt([&] { record(outcome); });
+                  finish(outcome.code);
+                });
     op_.owner = this;
     engine_.register_object(*this);
   }
@@ -101,7 +104,8 @@ class orphan_call final : public operation_owner, public registered_object {
   }
 
   void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
-  void record(const diagnostics& /*cause*/) override {}
+  void record(const diagnostics& cause) override { failure_ = cause; }
+  [[nodiscard]] diagnostics explain(const error_code& /*code*/) const override { return failure_; }
 
  private:
   struct work_gate {
@@ -118,6 +122,7 @@ class orphan_call final : public operation_owner, public registered_object {
   io_engine& engine_;
   std::shared_ptr<work_gate> gate_ = std::make_shared<work_gate>();
   blocking_call call_;
+  diagnostics failure_;
 };
 
 }  // namespace

@@ -21,13 +21,17 @@ void core::destroy() {
 
 void core::record_current() { record(current_failure()); }
 
-void complete_at_once(const bound_executor& io, operation& op, const error_code& outcome) {
-  static struct stateless_owner final : operation_owner {
+void complete_at_once(const bound_executor& io, operation& op, diagnostics outcome) {
+  struct known_outcome final : operation_owner {
     void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
     void record(const diagnostics& /*cause*/) override {}
+    [[nodiscard]] diagnostics explain(const error_code& /*code*/) const override { return cause; }
+
+    diagnostics cause;
   } owner;
+  owner.cause = std::move(outcome);
   const std::shared_ptr<io_engine> engine = io_engine::of(io.executor);
-  engine->start(op, owner, [&] { engine->complete(op, outcome); });
+  engine->start(op, owner, [&] { engine->complete(op, owner.cause.code); });
 }
 
 }  // namespace rdmasio::detail

@@ -30,6 +30,9 @@ class core : public operation_owner, public registered_object {
 
   void shut_down() override { close(); }
   void record(const diagnostics& cause) override { last_failure_ = cause; }
+  [[nodiscard]] diagnostics explain(const error_code& code) const override {
+    return last_failure_.code == code ? last_failure_ : diagnostics{code};
+  }
 
   [[nodiscard]] const diagnostics& last_failure() const noexcept { return last_failure_; }
   [[nodiscard]] io_engine& engine() const noexcept { return *engine_; }
@@ -86,7 +89,7 @@ Core& core_of(core_pointer& slot, const bound_executor& io, const Args&... args)
 }
 
 /// For an operation whose outcome is known at its start. Takes the lock.
-void complete_at_once(const bound_executor& io, operation& op, const error_code& outcome);
+void complete_at_once(const bound_executor& io, operation& op, diagnostics outcome);
 
 inline bool is_terminal(asio::cancellation_type type) noexcept {
   return (type & asio::cancellation_type::terminal) != asio::cancellation_type::none;

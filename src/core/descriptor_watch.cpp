@@ -18,13 +18,24 @@ descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
       self_(std::make_shared<descriptor_watch*>(this)) {
   check(::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK),
         "make a descriptor non-blocking");
-  engine_.add_watch(*this);
   descriptor_.assign(descriptor);
+  try {
+    engine_.add_watch(*this);
+  } catch (...) {
+    descriptor_.release();
+    throw;
+  }
 }
 
 descriptor_watch::~descriptor_watch() {
   *self_ = nullptr;
+  engine_.blocking().forget(number_);
   descriptor_.release();
+}
+
+void descriptor_watch::check_again() {
+  cancel_wait();
+  engine_.blocking().check_again(number_);
 }
 
 /// It names its allocator itself, because `bind_allocator` would make Asio track an executor too.

@@ -23,11 +23,13 @@ class descriptor_watch final : public tagged_hook<descriptor_watch>,
   descriptor_watch& operator=(const descriptor_watch&) = delete;
   ~descriptor_watch();
 
-  /// Ends the current Asio wait as if the descriptor were readable. This is for a descriptor that
-  /// may have become readable without waking its waiters.
-  void cancel_wait() { descriptor_.cancel(); }
+  /// For a descriptor that may have become readable without waking its waiters.
+  void check_again();
 
   // ---- For the engine and its dispatcher ----
+
+  /// Ends the current Asio wait as if the descriptor were readable.
+  void cancel_wait() { descriptor_.cancel(); }
 
   [[nodiscard]] int descriptor() const noexcept { return number_; }
   void notify() const { on_readable_(); }

@@ -1,17 +1,14 @@
 #include "core/dispatcher.hpp"
 
 #include <rdmasio/detail/delivery.hpp>
-#include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
 #include "core/io_engine.hpp"
 #include "core/scope_exit.hpp"
+#include "core/spin.hpp"
 
 namespace rdmasio::detail {
 namespace {
-
-/// Polls between two readings of the clock while spinning.
-constexpr int polls_per_spin = 16;
 
 /// Set while this thread passes a parallel handler to its executor, until that handler begins.
 thread_local constinit dispatcher* dispatching_here = nullptr;
@@ -36,10 +33,7 @@ void dispatcher::use_executor(context_executor executor) {
   }
 }
 
-void dispatcher::configure(const context_options& options) {
-  spin_policy_ =
-      spin_policy(options.waiting, saturate(options.spin_limit), saturate(options.busy_limit));
-}
+void dispatcher::configure(const context_options& options) { spin_policy_ = spin_policy(options); }
 
 void dispatcher::stop() noexcept {
   is_stopped_ = true;
@@ -91,15 +85,15 @@ auto dispatcher::iteration_handler() {
     if (engine_.is_inherited()) [[unlikely]] {
       return;
     }
-    guard held = engine_.lock();
+    const guard held = engine_.lock();
     drivers_.remove();
     begin_iteration();
-    run_iteration(held);
+    run_iteration();
   };
 }
 
 [[gnu::noinline]] void dispatcher::post_iteration() {
-  wake_background();
+  wake_sleepers();
   if (drivers_.is_zero() && !is_stopped_) {
     executor_.post(iteration_memory_, iteration_handler());
     drivers_.add();
@@ -107,23 +101,31 @@ auto dispatcher::iteration_handler() {
 }
 
 /// The context may never get to what is posted, or may block in a handler.
-inline void dispatcher::wake_background() noexcept {
-  if (drivers_.set_background_asleep(false) && engine_.has_connections()) [[unlikely]] {
+inline void dispatcher::wake_sleepers() noexcept {
+  if (drivers_.has_sleeper()) [[unlikely]] {
+    wake_each_sleeper();
+  }
+}
+
+[[gnu::noinline]] void dispatcher::wake_each_sleeper() noexcept {
+  if (drivers_.set_asleep(sleeper::background_thread, false) && engine_.has_connections()) {
     attempt([this] { engine_.background().wake(); });
+  }
+  if (drivers_.set_asleep(sleeper::blocked_thread, false)) {
+    engine_.blocking().wake_poller();
   }
 }
 
 void dispatcher::begin_driving() {
-  wake_background();
+  wake_sleepers();
   drivers_.add();
 }
 
 /// Only an iteration may release the work: that stops a context, even one that is yet to be run.
 void dispatcher::end_driving() {
   drivers_.remove();
-  const bool can_wait = executor_.io_context() != nullptr || pending_ != 0;
   if (has_handlers() || engine_.has_deferred_tasks() || engine_.has_pollers() ||
-      (pending_ == 0 && work_) || (can_wait && !unstarted_waits_.empty())) {
+      (pending_ == 0 && work_) || (keeps_waits() && !unstarted_waits_.empty())) {
     request_iteration();
   }
 }
@@ -140,7 +142,7 @@ void dispatcher::on_wait_ended(descriptor_watch* const& watch, asio::io_context*
   if (engine_.is_inherited()) [[unlikely]] {
     return;
   }
-  guard held = engine_.lock();
+  const guard held = engine_.lock();
   begin_iteration();
   if (watch != nullptr) {
     try {
@@ -152,7 +154,7 @@ void dispatcher::on_wait_ended(descriptor_watch* const& watch, asio::io_context*
       throw;
     }
   }
-  run_iteration(held);
+  run_iteration();
 }
 
 // ---- One iteration ----
@@ -161,7 +163,7 @@ inline void dispatcher::begin_iteration() noexcept {
   ++iterations_;
   drivers_.add();
   engine_.background().note_iteration();
-  wake_background();
+  wake_sleepers();
 }
 
 inline void dispatcher::leave_iteration() {
@@ -170,10 +172,10 @@ inline void dispatcher::leave_iteration() {
   drivers_.remove();
 }
 
-void dispatcher::run_iteration(guard& held) {
+void dispatcher::run_iteration() {
   bool runs_deferred = true;
   try {
-    runs_deferred = serve(held);
+    runs_deferred = serve();
   } catch (...) {
     end_iteration(true);
     throw;
@@ -183,13 +185,13 @@ void dispatcher::run_iteration(guard& held) {
 
 /// Returns false if the next iteration goes on with the same time slice, so that the deferred tasks
 /// can wait for it.
-[[gnu::noinline, gnu::flatten]] bool dispatcher::serve(guard& held) {
+[[gnu::noinline, gnu::flatten]] bool dispatcher::serve() {
   time_slice slice = std::exchange(unfinished_slice_, std::nullopt).value_or(time_slice());
   const captured_exception captured;
   spin_policy_.begin_iteration();
   poll();
   for (bool has_run_handler = false;;) {
-    fifo<operation>* const queue = next_queue(held, slice);
+    fifo<operation>* const queue = next_queue(slice);
     if (queue == nullptr) {
       return true;
     }
@@ -208,7 +210,7 @@ void dispatcher::run_iteration(guard& held) {
 
 /// Runs the deferred tasks, polls and spins until a handler can run, and returns its queue. Returns
 /// null if the iteration is over.
-inline fifo<operation>* dispatcher::next_queue(guard& held, time_slice& slice) {
+inline fifo<operation>* dispatcher::next_queue(time_slice& slice) {
   fifo<operation>* queue = runnable_queue();
   while (queue == nullptr) {
     if (engine_.run_deferred_tasks()) {
@@ -218,7 +220,7 @@ inline fifo<operation>* dispatcher::next_queue(guard& held, time_slice& slice) {
     }
     // Arming polls once more, so completions that leave nothing to do need no further round.
     const bool has_found_work = poll() && (has_handlers() || engine_.has_deferred_tasks());
-    if (!has_found_work && !wait_for_work(held)) {
+    if (!has_found_work && !wait_for_work()) {
       return nullptr;
     }
     queue = runnable_queue();
@@ -230,8 +232,8 @@ inline fifo<operation>* dispatcher::next_queue(guard& held, time_slice& slice) {
 }
 
 /// Spins, or arms the engine for a sleep. Returns true if either finds more work.
-[[gnu::noinline, gnu::flatten]] bool dispatcher::wait_for_work(guard& held) {
-  const spin_policy::decision next = spin(held);
+[[gnu::noinline, gnu::flatten]] bool dispatcher::wait_for_work() {
+  const spin_policy::decision next = spin();
   return next == spin_policy::decision::work ||
          (next == spin_policy::decision::sleep && !engine_.arm());
 }
@@ -267,41 +269,20 @@ bool dispatcher::poll() {
   return any;
 }
 
-/// A spinning thread holds the lock nearly all the time, so it does not spin beside other threads
-/// that use the engine.
-spin_policy::decision dispatcher::spin(guard& held) {
-  using decision = spin_policy::decision;
-  if (pending_ == 0 || iterations_ != 1 || !engine_.has_pollers() ||
-      !spin_policy_.begin_spin(spin_policy::clock::now)) {
-    return decision::sleep;
+spin_policy::decision dispatcher::spin() {
+  if (pending_ == 0 || iterations_ != 1) {
+    return spin_policy::decision::sleep;
   }
-  ++engine_.totals().spins;
-  for (;;) {
-    for (int i = 0; i < polls_per_spin; ++i) {
-      if (poll()) {
-        return spin_policy_.judge_success();
-      }
-    }
-    if (engine_.mutex().is_contended()) {
-      return decision::sleep;
-    }
-    held.unlock();
-    const auto now = spin_policy::clock::now();
-    held.lock();
-    const decision next =
-        spin_policy_.judge(now, polls_per_spin * engine_.poller_count(),
-                           runnable_queue() != nullptr || engine_.has_deferred_tasks());
-    if (next != decision::spin) {
-      return next;
-    }
-  }
+  return detail::spin(
+      engine_, spin_policy_, [this] { return poll(); },
+      [this] { return runnable_queue() != nullptr || engine_.has_deferred_tasks(); });
 }
 
 /// These waits must not keep `run()` alive. On an `io_context`, each is discounted from the work,
 /// which is safe only inside a handler. Elsewhere they run only while there is other work.
 [[gnu::noinline, gnu::flatten]] void dispatcher::start_waits() {
   asio::io_context* const context = executor_.io_context();
-  if (context == nullptr && pending_ == 0) {
+  if (!keeps_waits()) {
     engine_.cancel_waits();
     return;
   }

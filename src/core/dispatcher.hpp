@@ -71,8 +71,8 @@ class dispatcher {
   void begin_driving();
   void end_driving();
 
-  /// While it is set, any new work or iteration wakes the background thread.
-  void set_background_asleep(bool is_asleep) noexcept { drivers_.set_background_asleep(is_asleep); }
+  /// While it is set, any new work or iteration wakes that thread.
+  void set_asleep(sleeper who, bool is_asleep) noexcept { drivers_.set_asleep(who, is_asleep); }
 
   /// Starts an Asio wait for `watch` at the end of an iteration.
   void start_wait_later(descriptor_watch& watch);
@@ -98,6 +98,11 @@ class dispatcher {
   [[nodiscard]] bool has_handlers() const noexcept {
     return !ready_.empty() || !held_back_.empty();
   }
+
+  /// Whether an iteration leaves waits on the descriptors behind; see `start_waits`.
+  [[nodiscard]] bool keeps_waits() const noexcept {
+    return executor_.io_context() != nullptr || pending_ != 0;
+  }
   [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_; }
   [[nodiscard]] bool may_spin() const noexcept { return spin_policy_.may_spin(); }
 
@@ -106,18 +111,19 @@ class dispatcher {
 
   void begin_work() noexcept;
   void post_iteration();
-  void wake_background() noexcept;
+  void wake_sleepers() noexcept;
+  void wake_each_sleeper() noexcept;
   [[nodiscard]] auto iteration_handler();
 
   void begin_iteration() noexcept;
-  void run_iteration(guard& held);
-  bool serve(guard& held);
+  void run_iteration();
+  bool serve();
   void end_iteration(bool runs_deferred);
   void leave_iteration();
-  fifo<operation>* next_queue(guard& held, time_slice& slice);
-  bool wait_for_work(guard& held);
+  fifo<operation>* next_queue(time_slice& slice);
+  bool wait_for_work();
   bool poll();
-  spin_policy::decision spin(guard& held);
+  spin_policy::decision spin();
   void start_waits();
 
   fifo<operation>* runnable_queue() noexcept;

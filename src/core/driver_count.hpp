@@ -1,11 +1,16 @@
 #pragma once
 
 #include <boost/assert.hpp>
+#include <cstdint>
+#include <utility>
 
 namespace rdmasio::detail {
 
-/// How many drivers will look at an engine soon, and whether the background thread is asleep on it.
-/// Both share one word, because every operation asks `is_attended`.
+/// A thread that sleeps on an engine's descriptors, and must be told of work that they do not show.
+enum class sleeper : std::uint8_t { background_thread = 1, blocked_thread = 2 };
+
+/// How many drivers will look at an engine soon, and whether it has a `sleeper`. Both share one
+/// word, because every operation asks `is_attended`.
 class driver_count {
  public:
   void add() noexcept { ++value_; }
@@ -14,21 +19,25 @@ class driver_count {
     --value_;
   }
   [[nodiscard]] bool is_zero() const noexcept { return (value_ & ~asleep_bit) == 0; }
+  [[nodiscard]] bool has_sleeper() const noexcept { return value_ < 0; }
 
   /// Returns the old value.
-  bool set_background_asleep(bool is_asleep) noexcept {
-    const bool was_asleep = value_ < 0;
-    value_ = (value_ & ~asleep_bit) | (is_asleep ? asleep_bit : 0);
-    return was_asleep;
+  bool set_asleep(sleeper who, bool is_asleep) noexcept {
+    const auto bit = static_cast<unsigned>(who);
+    const unsigned before =
+        std::exchange(sleepers_, is_asleep ? sleepers_ | bit : sleepers_ & ~bit);
+    value_ = (value_ & ~asleep_bit) | (sleepers_ != 0 ? asleep_bit : 0);
+    return (before & bit) != 0;
   }
 
-  /// Whether new work needs neither a posted iteration nor a wakeup of the background thread.
+  /// Whether new work needs neither a posted iteration nor a wakeup of a sleeper.
   [[nodiscard]] bool is_attended() const noexcept { return value_ > 0; }
 
  private:
   static constexpr int asleep_bit = 1 << 31;
 
   int value_ = 0;
+  unsigned sleepers_ = 0;
 };
 
 }  // namespace rdmasio::detail

@@ -3,10 +3,11 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <boost/asio/error.hpp>
+#include <rdmasio/detail/with_error_code.hpp>
 #include <rdmasio/diagnostics.hpp>
 #include <string>
 #include <string_view>
-#include <type_traits>
+#include <utility>
 
 namespace rdmasio::detail {
 
@@ -28,6 +29,9 @@ T* check(T* created, std::string_view step, std::string_view device = {}) {
   return created;
 }
 
+/// Stores the code of `outcome` in `ec`. If that is null, throws a failure.
+void report(const diagnostics& outcome, error_code* ec);
+
 /// Describes the exception being handled.
 diagnostics current_failure();
 
@@ -39,18 +43,6 @@ diagnostics attempt(Action&& action) {
     return {};
   } catch (const std::exception&) {
     return current_failure();
-  }
-}
-
-/// Turns a throwing call into its `error_code&` twin.
-template <class Action>
-std::invoke_result_t<Action> with_error_code(error_code& ec, Action&& action) {
-  try {
-    ec.clear();
-    return std::forward<Action>(action)();
-  } catch (const boost::system::system_error& failure) {
-    ec = failure.code();
-    return std::invoke_result_t<Action>();
   }
 }
 

@@ -35,9 +35,18 @@ bool io_engine::abort_if_in(operation_queue<>& waiting, operation& op) {
 }
 
 [[gnu::noinline]] void io_engine::fail_to_start(operation& op) noexcept {
-  const diagnostics cause = current_failure();
+  diagnostics cause = current_failure();
   op.owner->record(cause);
-  complete(op, cause.code);
+  op.outcome = cause.code;
+  attempt([&] { op.cause = std::make_unique<diagnostics>(std::move(cause)); });
+  complete(op);
+}
+
+/// Two codes are too common for the cost, and need no explanation.
+[[gnu::noinline]] void io_engine::attach_cause(operation& op) noexcept {
+  if (op.outcome != asio::error::operation_aborted && op.outcome != asio::error::would_block) {
+    attempt([&op] { op.cause = std::make_unique<diagnostics>(op.owner->explain(op.outcome)); });
+  }
 }
 
 void io_engine::unlock_and_finish_if_immediate() {
@@ -50,7 +59,35 @@ void io_engine::unlock_and_finish_if_immediate() {
   }
 }
 
+void io_engine::wait_for_release(blocked_thread& thread,
+                                 blocking_driver::clock::duration limit) noexcept {
+  using clock = blocking_driver::clock;
+  if (limit == clock::duration::zero()) {
+    drive();
+  } else {
+    blocking_.wait(
+        thread, limit == clock::duration::max() ? clock::time_point::max() : clock::now() + limit);
+  }
+}
+
+void io_engine::stay_unless_exiting_here() noexcept {
+  if (exiting_thread_ != std::this_thread::get_id()) {
+    mutex_.unlock();
+    for (;;) {
+      ::pause();
+    }
+  }
+}
+
+diagnostics io_engine::explain_inheritance() {
+  return {error::wrong_state,
+          "make a blocking call",
+          {},
+          "the object was made before this process was forked, and belongs to its parent"};
+}
+
 void io_engine::add_watch(descriptor_watch& watch) {
+  blocking_.watch(watch.descriptor());
   watches_.push_back(watch);
   dispatcher_.start_wait_later(watch);
 }
@@ -134,16 +171,18 @@ bool io_engine::poll_descriptors() {
 
 bool io_engine::has_work() { return has_pollers() || !deferred_.empty() || poll_descriptors(); }
 
+void io_engine::notify_watch(int descriptor) {
+  const auto watch = std::ranges::find(watches_, descriptor, &descriptor_watch::descriptor);
+  if (watch != watches_.end()) {
+    watch->notify();
+  }
+}
+
 void io_engine::read_descriptors() {
   poll_descriptors();
   for (const pollfd& each : descriptors_) {
-    if (each.revents == 0) {
-      continue;
-    }
-    // Reading an earlier descriptor may have destroyed this one's watch.
-    const auto watch = std::ranges::find(watches_, each.fd, &descriptor_watch::descriptor);
-    if (watch != watches_.end()) {
-      watch->notify();
+    if (each.revents != 0) {
+      notify_watch(each.fd);  // Reading an earlier descriptor may have destroyed this one's watch.
     }
   }
 }
@@ -203,6 +242,7 @@ void io_engine::configure(context_options options) {
   logs_.set_logger(std::move(options.logger));
   const guard held(mutex_);
   dispatcher_.configure(options);
+  blocking_.configure(options);
   background_.set_enabled(options.background_progress);
   if (has_connections() && !is_shut_down()) {
     start_background_progress();
@@ -228,7 +268,7 @@ bool io_engine::begin_exit() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   const guard held(mutex_, std::adopt_lock);
-  is_exiting_ = true;
+  exiting_thread_ = std::this_thread::get_id();
   dispatcher_.stop();
   shut_down_objects();
   return true;

@@ -10,9 +10,11 @@
 #include <mutex>
 #include <rdmasio/context.hpp>
 #include <rdmasio/detail/operation.hpp>
+#include <thread>
 #include <vector>
 
 #include "core/background_driver.hpp"
+#include "core/blocking_driver.hpp"
 #include "core/dispatcher.hpp"
 #include "core/failure.hpp"
 #include "core/light_mutex.hpp"
@@ -47,6 +49,9 @@ class operation_owner {
 
   /// Called if starting an operation threw. The operation then completes with `cause.code`.
   virtual void record(const diagnostics& cause) = 0;
+
+  /// What is known of the failure that an operation is about to complete with.
+  [[nodiscard]] virtual diagnostics explain(const error_code& code) const { return {code}; }
 };
 
 /// A CQ, as the engine sees it. The engine polls it until it is empty and armed.
@@ -71,7 +76,8 @@ class deferred_task : public tagged_hook<deferred_task> {
 
 /// The RDMA state of one execution context. It polls, posts, and runs the protocols and their
 /// timers. It never runs user code: completed operations and log records go to its `dispatcher`.
-/// So any thread may drive it: normally one of the context's, and otherwise the background thread.
+/// So any thread may drive it: normally one of the context's, and otherwise one that is in a
+/// blocking call, or the background thread.
 ///
 /// One lock guards the engine and every object on it. Members need it unless they say otherwise.
 class io_engine : public std::enable_shared_from_this<io_engine> {
@@ -114,19 +120,47 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
     }
   }
 
+  /// The same for an operation that `is_blocking`. This needs the lock.
+  template <class Body>
+  void start_blocking(operation& op, operation_owner& owner, Body&& body) {
+    op.owner = &owner;
+    try {
+      std::forward<Body>(body)();
+    } catch (const std::exception&) {
+      fail_to_start(op);
+    }
+  }
+
+  /// Drives the engine until `thread` is released, for `limit` at most. With a limit of zero it
+  /// drives once, and `blocking().prepare()` is not needed.
+  void wait_for_release(blocked_thread& thread, blocking_driver::clock::duration limit) noexcept;
+
+  /// Ends a blocking call. It never returns if another thread is ending the process, which has
+  /// closed the sockets: with TCP the caller would see no failure, and may not be ready for one.
+  void stay_if_exiting() noexcept {
+    if (is_exiting()) [[unlikely]] {
+      stay_unless_exiting_here();
+    }
+  }
+
   void complete(operation& op) {
     BOOST_ASSERT(op.owner != nullptr);
     op.owner = nullptr;
     if (op.link != nullptr) {
       op.link->sever();
     }
-    if (&op != starting_) {
+    if (op.is_blocking) [[unlikely]] {
+      op.finish(operation::disposition::invoke);
+    } else if (&op != starting_) {
       dispatcher_.push(op);
     }
   }
 
   void complete(operation& op, const error_code& outcome) {
     op.outcome = outcome;
+    if (outcome) [[unlikely]] {
+      attach_cause(op);
+    }
     complete(op);
   }
 
@@ -224,6 +258,9 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// The same, and then sleeps without the lock until more may be due, for 1 ms at most.
   void drive_and_wait() noexcept;
 
+  /// Calls the watch of `descriptor`, if it still has one.
+  void notify_watch(int descriptor);
+
   /// Whether `drive` has anything to do.
   [[nodiscard]] bool has_work();
 
@@ -232,6 +269,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   [[nodiscard]] bool has_pollers() const noexcept { return !pollers_.empty(); }
   [[nodiscard]] std::int64_t poller_count() const noexcept;
+  [[nodiscard]] bool has_tasks_for_any_thread() const noexcept { return !deferred_.empty(); }
   [[nodiscard]] bool has_deferred_tasks() const noexcept {
     return !deferred_.empty() || !for_context_.empty();
   }
@@ -253,13 +291,15 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// does not have may hold the lock, and the kernel objects are the parent's, so the child must
   /// leave it alone. Needs no lock.
   [[nodiscard]] bool is_inherited() const noexcept { return forks_.is_in_child(); }
-  [[nodiscard]] bool is_exiting() const noexcept { return is_exiting_; }
+  [[nodiscard]] static diagnostics explain_inheritance();
+  [[nodiscard]] bool is_exiting() const noexcept { return exiting_thread_ != std::thread::id(); }
   [[nodiscard]] bool is_shut_down() const noexcept { return dispatcher_.is_stopped(); }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept {
     return dispatcher_.executor().get();
   }
   [[nodiscard]] dispatcher& handlers() noexcept { return dispatcher_; }
   [[nodiscard]] background_driver& background() noexcept { return background_; }
+  [[nodiscard]] blocking_driver& blocking() noexcept { return blocking_; }
   [[nodiscard]] log_queue& logs() noexcept { return logs_; }
   [[nodiscard]] context_counters& totals() noexcept { return totals_; }
   [[nodiscard]] context_counters current_totals() const;
@@ -292,7 +332,9 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   void admit_special(operation& op);
   void fail_to_start(operation& op) noexcept;
+  static void attach_cause(operation& op) noexcept;
   void unlock_and_finish_if_immediate();
+  void stay_unless_exiting_here() noexcept;
   void shut_down_objects();
   bool poll_descriptors();
   void read_descriptors();
@@ -303,6 +345,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   std::uint64_t burst_ = 1;
   bool is_in_background_ = false;
   dispatcher dispatcher_;
+  blocking_driver blocking_{*this};
 
   tagged_list<registered_object> objects_;
   tagged_list<poller> pollers_;
@@ -312,7 +355,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   std::map<const void*, service_slot> services_;
 
   std::size_t connections_ = 0;
-  bool is_exiting_ = false;
+  std::thread::id exiting_thread_;
   fork_detector forks_;
   std::vector<pollfd> descriptors_;  // Kept for its memory.
 

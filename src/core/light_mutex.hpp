@@ -1,11 +1,8 @@
 #pragma once
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cerrno>
+
+#include "core/futex.hpp"
 
 namespace rdmasio::detail {
 
@@ -42,18 +39,11 @@ class light_mutex {
 
   [[gnu::noinline]] void lock_contended() noexcept {
     while (state_.exchange(contended, std::memory_order_acquire) != unlocked) {
-      futex(FUTEX_WAIT_PRIVATE, contended);
+      futex_wait(state_, contended, nullptr);
     }
   }
 
-  [[gnu::noinline]] void wake_one() noexcept { futex(FUTEX_WAKE_PRIVATE, 1); }
-
-  // `std::atomic::wait` would spin and yield first, which starves a holder on the same processor.
-  void futex(int operation, int value) noexcept {
-    const int saved = errno;
-    syscall(SYS_futex, &state_, operation, value, nullptr, nullptr, 0);
-    errno = saved;
-  }
+  [[gnu::noinline]] void wake_one() noexcept { futex_wake_one(state_); }
 
   std::atomic<int> state_ = unlocked;
 };

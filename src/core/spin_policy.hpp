@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <optional>
 #include <rdmasio/context.hpp>
+#include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
 namespace rdmasio::detail {
 
-/// Decides whether a dispatcher that has run out of work spins or sleeps. It does no I/O.
+/// Decides whether a thread that has run out of work spins or sleeps. It does no I/O.
 class spin_policy {
  public:
   using clock = std::chrono::steady_clock;
@@ -32,6 +33,8 @@ class spin_policy {
   static constexpr std::chrono::nanoseconds slowest_poll{40};
 
   spin_policy() : spin_policy(context_options()) {}
+  explicit spin_policy(const context_options& options)
+      : spin_policy(options.waiting, saturate(options.spin_limit), saturate(options.busy_limit)) {}
   spin_policy(wait_mode mode, clock::duration spin_limit, clock::duration busy_limit)
       : mode_(mode), limit_(mode == wait_mode::busy ? busy_limit : spin_limit) {}
 
@@ -84,9 +87,6 @@ class spin_policy {
   }
 
  private:
-  explicit spin_policy(const context_options& options)
-      : spin_policy(options.waiting, options.spin_limit, options.busy_limit) {}
-
   wait_mode mode_;
   clock::duration limit_;
   clock::time_point last_reading_;

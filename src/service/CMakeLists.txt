@@ -4,6 +4,7 @@ target_sources(rdmasio_objects PRIVATE
   posting_timer.cpp
   any_acceptor.cpp
   any_stream.cpp
+  any_stream_state.cpp
   connection_pool.cpp
   dialler.cpp
   listener.cpp
@@ -13,6 +14,8 @@ target_sources(rdmasio_objects PRIVATE
   server.cpp
   server_core.cpp
   session.cpp
+  shared_port.cpp
+  tcp_ending.cpp
   tcp_socket.cpp
   thread_group.cpp
   failure_report.cpp

@@ -1,180 +1,15 @@
-#include <atomic>
-#include <boost/asio/post.hpp>
-#include <boost/asio/use_awaitable.hpp>
-#include <mutex>
 #include <rdmasio/any_stream.hpp>
 
-#include "service/address_use.hpp"
-#include "service/dialler.hpp"
-#include "service/posting_timer.hpp"
-#include "service/tcp_socket.hpp"
-#include "service/wait_queue.hpp"
+#include "service/any_stream_state.hpp"
+#include "transport/socket_core.hpp"
+#include "transport/socket_options.hpp"
 
 namespace rdmasio {
-namespace detail {
 namespace {
 
-/// The RDMA and TCP sockets that a connect tries. The one that connects moves into the
-/// `any_stream`.
-struct candidate final : dial_target {
-  candidate(const asio::any_io_executor& executor, const stream_options& options)
-      : rdma(executor, options), tcp(executor) {}
-
-  asio::awaitable<void> connect(scheme over, endpoint where) override {
-    if (over == scheme::rdma) {
-      co_await rdma.async_connect(where, asio::use_awaitable);
-    } else {
-      co_await tcp.async_connect(asio::ip::tcp::endpoint(where), asio::use_awaitable);
-    }
-  }
-
-  void abort() override {
-    rdma.abort();
-    reset(tcp);
-  }
-
-  [[nodiscard]] diagnostics explanation() const override { return rdma.diagnostics(); }
-  [[nodiscard]] rejection last_rejection() const override { return rdma.rejection(); }
-
-  stream rdma;
-  tcp_socket tcp;
-};
-
-}  // namespace
-
-/// The state that an `any_stream` shares with its background connect.
-class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
- public:
-  void take(stream socket) {
-    rdma.store(&rdma_.emplace(std::move(socket)), std::memory_order_release);
-  }
-
-  void take(tcp_socket socket, const any_stream_options& options) {
-    tune(socket, options.rdma.timeouts.keepalive);
-    tcp.store(&tcp_.emplace(std::move(socket)), std::memory_order_release);
-  }
-
-  /// If the connect cannot start, returns the error and does not complete `op`.
-  error_code connect(operation& op, const asio::any_io_executor& executor,
-                     const any_stream_options& options, const std::string& text) {
-    const std::scoped_lock lock(mutex);
-    if (rdma_ || tcp_) {
-      return asio::error::already_connected;
-    }
-    if (waiters_ && waiters_->size() != 0) {
-      return asio::error::already_started;
-    }
-    passed_over.clear();
-    refusal = {};
-    failure = attempt([&] { dial(op, executor, options, text); });
-    return failure.code;
-  }
-
-  void cancel_connect() {
-    const std::scoped_lock lock(mutex);
-    if (waiters_) {
-      waiters_->finish_all(asio::error::operation_aborted);
-      stop_dialling_();
-    }
-  }
-
-  /// Closes the sockets now, because a background connect may keep this state alive after the
-  /// `any_stream` has released it.
-  void close() {
-    cancel_connect();
-    rdma_.reset();
-    if (tcp_) {
-      // `tcp_` itself must live as long as this state, because `tcp_cancellation` refers to it.
-      const tcp_socket closed(std::move(*tcp_));
-    }
-  }
-
-  std::atomic<stream*> rdma = nullptr;
-  std::atomic<tcp_socket*> tcp = nullptr;
-
-  std::mutex mutex;
-  std::vector<diagnostics> passed_over;
-  diagnostics failure;
-  rejection refusal;
-
- private:
-  void dial(operation& op, const asio::any_io_executor& executor, const any_stream_options& options,
-            const address_list& addresses) {
-    check_addresses(addresses, purpose::connect, true);
-    const auto target = std::make_shared<candidate>(executor, options.rdma);
-    const auto self = shared_from_this();
-    const unsigned number = ++connects_;
-    dial_plan plan{addresses, options.connect_timeout};
-    plan.on_failure = [self, number](const dial_failure& each) { self->note(number, each); };
-    plan.on_done = [=](const address_list::entry* reached) {
-      self->finish(number, reached != nullptr ? target.get() : nullptr, addresses, options);
-    };
-    const auto job = std::make_shared<dialler>(executor, target, std::move(plan));
-    stop_dialling_ = [executor, stop = if_alive(job->weak_from_this(), &dialler::cancel)] {
-      asio::post(executor, stop);
-    };
-    waiters_.emplace(executor);
-    waiters_->on_cancellation(stop_dialling_);
-    job->start();
-    waiters_->join(op, nothing_);
-  }
-
-  void note(unsigned number, const dial_failure& each) {
-    const std::scoped_lock lock(mutex);
-    if (number == connects_) {
-      passed_over.push_back(each.cause);
-      if (each.refusal) {
-        refusal = each.refusal;
-      }
-    }
-  }
-
-  void finish(unsigned number, candidate* connected, const address_list& addresses,
-              const any_stream_options& options) {
-    const std::scoped_lock lock(mutex);
-    if (number != connects_ || !waiters_ || waiters_->size() == 0) {
-      return;
-    }
-    if (connected == nullptr) {
-      failure = summary_of(passed_over, step_for(purpose::connect, addresses.to_string()));
-      waiters_->finish_all(failure.code);
-      return;
-    }
-    waiters_->serve_first([&](no_result& /*unused*/) {
-      if (connected->tcp.is_open()) {
-        take(std::move(connected->tcp), options);
-      } else {
-        take(std::move(connected->rdma));
-      }
-      return true;
-    });
-  }
-
-  std::optional<stream> rdma_;
-  std::optional<tcp_socket> tcp_;
-  no_result nothing_;
-  std::optional<wait_queue<no_result>> waiters_;
-  std::function<void()> stop_dialling_;
-  // Numbers the connects, so that callbacks of a cancelled one are ignored.
-  unsigned connects_ = 0;
-};
-
-}  // namespace detail
-
-namespace {
-
+using detail::any_stream_state;
+using detail::early_settings;
 using detail::with_error_code;
-
-template <class Call>
-auto on_socket(const any_stream& self, std::string_view step, Call call) {
-  if (stream* const socket = self.rdma()) {
-    return call(*socket);
-  }
-  if (self.tcp() == nullptr) {
-    detail::fail(boost::asio::error::bad_descriptor, step);
-  }
-  return call(*self.tcp());
-}
 
 template <class Value>
 Value copy_of(const std::shared_ptr<detail::any_stream_state>& state,
@@ -184,6 +19,25 @@ Value copy_of(const std::shared_ptr<detail::any_stream_state>& state,
   }
   const std::scoped_lock lock(state->mutex);
   return state.get()->*member;
+}
+
+/// Runs `call(socket, error_code&)`, a blocking call of the TCP socket of `state`, which another
+/// thread may close meanwhile. Throws a failure if `ec` is null.
+template <class Call>
+std::size_t block_on_tcp(const std::shared_ptr<any_stream_state>& state, error_code* ec,
+                         Call call) {
+  const std::shared_ptr<detail::tcp_socket> socket(state, state->tcp);
+  error_code outcome;
+  const std::size_t size = call(*socket, outcome);
+  if (ec != nullptr) {
+    *ec = outcome;
+  } else if (outcome) {
+    error_code has_left;
+    const endpoint peer = socket->remote_endpoint(has_left);
+    detail::fail(outcome, has_left ? "use a TCP connection"
+                                   : "use the connection to tcp://" + peer.to_string());
+  }
+  return size;
 }
 
 }  // namespace
@@ -200,14 +54,12 @@ any_stream::any_stream(const executor_argument& executor, const any_stream_optio
 
 any_stream::any_stream(stream socket, const any_stream_options& options)
     : any_stream(socket.get_executor(), options) {
-  state_ = std::make_shared<detail::any_stream_state>();
-  state_->take(std::move(socket));
+  unspent_state().take(std::move(socket));
 }
 
 any_stream::any_stream(detail::tcp_socket socket, const any_stream_options& options)
     : any_stream(socket.get_executor(), options) {
-  state_ = std::make_shared<detail::any_stream_state>();
-  state_->take(std::move(socket), options);
+  unspent_state().take(std::move(socket));
 }
 
 // The source keeps its executor.
@@ -217,7 +69,7 @@ any_stream::any_stream(any_stream&& other) noexcept
 
 any_stream& any_stream::operator=(any_stream&& other) noexcept {
   if (this != &other) {
-    close();
+    const any_stream replaced(std::move(*this));
     io_ = other.io_;
     options_ = other.options_;
     state_ = std::move(other.state_);
@@ -225,54 +77,278 @@ any_stream& any_stream::operator=(any_stream&& other) noexcept {
   return *this;
 }
 
-void any_stream::start_connect(detail::operation& op, const std::string& addresses) {
+any_stream::~any_stream() {
+  if (state_) {
+    state_->close(false);
+  }
+}
+
+/// A new state takes the place of one whose socket `async_close` has closed.
+any_stream_state& any_stream::unspent_state() {
+  bool is_spent = false;
+  if (rdma() != nullptr) {
+    detail::socket_core& core = rdma()->core();
+    is_spent =
+        core.locked([&] { return core.is_spent() || (!core.is_open() && !core.has_peer()); });
+  } else if (tcp() != nullptr && !tcp()->is_open()) {
+    is_spent = true;
+    state_->with_ending([&](const detail::tcp_ending& ending) { is_spent = !ending.is_closing(); });
+  }
+  if (is_spent) {
+    close();
+  }
   if (!state_) {
-    state_ = std::make_shared<detail::any_stream_state>();
+    state_ = std::make_shared<any_stream_state>(io_.executor, options_);
   }
-  if (const error_code refusal = state_->connect(op, io_.executor, options_, addresses)) {
-    detail::complete_at_once(io_, op, refusal);
+  return *state_;
+}
+
+stream any_stream::stand_in() const {
+  stream socket(io_.executor, options_.rdma);
+  if (state_ && is_open()) {
+    const early_settings settings = state_->settings();
+    socket.open(settings.opened_as.value_or(protocol_type::v4()));
+    detail::set_options(socket, settings.options);
+    socket.non_blocking(settings.is_non_blocking);
+  }
+  return socket;
+}
+
+template <class Call>
+auto any_stream::with_socket(Call call) const {
+  if (stream* const socket = rdma()) {
+    return call(*socket);
+  }
+  if (detail::tcp_socket* const socket = tcp()) {
+    try {
+      return call(*socket);
+    } catch (const boost::system::system_error& failure) {
+      detail::fail(failure.code(), "use a TCP socket");
+    }
+  }
+  stream unconnected = stand_in();
+  return call(unconnected);
+}
+
+std::shared_ptr<detail::tcp_direction> any_stream::direction(wait_type which) const {
+  return {state_, &state_->directions.at(which == wait_read ? 0 : 1)};
+}
+
+// ---- Connecting ----
+
+void any_stream::open(const protocol_type& protocol) {
+  const auto keep = [&](early_settings& settings) { settings.opened_as = protocol; };
+  if (is_open() || !unspent_state().change_settings(keep)) {
+    detail::fail(boost::asio::error::already_open, "open an any_stream");
   }
 }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): it changes the socket
+void any_stream::reopen() {
+  const auto expiry = state_ ? state_->expiry() : std::nullopt;
+  close();
+  open();
+  set_expiry(expiry);
+}
+
+void any_stream::bind(const endpoint& local) {
+  const std::string step = "bind to " + local.to_string();
+  if (!is_open()) {
+    detail::fail(boost::asio::error::bad_descriptor, step, {}, "it is closed");
+  }
+  const auto check_and_keep = [&](early_settings& settings) {
+    if (settings.local) {
+      detail::fail(boost::asio::error::invalid_argument, step, {}, "it is bound already");
+    }
+    detail::tcp_socket probe(io_.executor, local.protocol());
+    detail::set_options(probe, settings.options);
+    if (error_code failure; std::ignore = probe.bind(local, failure), failure) {
+      detail::fail(failure, step);
+    }
+    settings.local = local;
+  };
+  if (state_->is_connecting() || !state_->change_settings(check_and_keep)) {
+    detail::fail(boost::asio::error::invalid_argument, step, {}, "it is connected");
+  }
+}
+
+void any_stream::start_connect(detail::operation& op, const detail::destination& to) {
+  if (rdmasio::diagnostics refusal = unspent_state().start_connect(op, to); refusal.code) {
+    detail::complete_at_once(io_, op, std::move(refusal));
+  }
+}
+
+void any_stream::connect_to(const detail::destination& to) {
+  unspent_state().shared_from_this()->connect(to);
+}
+
+// ---- Blocking transfers ----
+
+// NOLINTBEGIN(readability-make-member-function-const): these change the socket
+
+std::size_t any_stream::transfer(std::span<const boost::asio::mutable_buffer> buffers,
+                                 message_flags flags, error_code* ec) {
+  if (tcp() != nullptr) {
+    return block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
+      return socket.receive(buffers, flags, code);
+    });
+  }
+  return rdma() != nullptr ? rdma()->transfer(buffers, flags, ec)
+                           : stand_in().transfer(buffers, flags, ec);
+}
+
+std::size_t any_stream::transfer(std::span<const boost::asio::const_buffer> buffers,
+                                 message_flags flags, error_code* ec) {
+  if (tcp() != nullptr) {
+    return block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
+      return socket.send(buffers, flags, code);
+    });
+  }
+  return rdma() != nullptr ? rdma()->transfer(buffers, flags, ec)
+                           : stand_in().transfer(buffers, flags, ec);
+}
+
+void any_stream::wait_for(wait_type what, error_code* ec) {
+  if (tcp() != nullptr) {
+    block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
+      std::ignore = socket.wait(what, code);
+      return std::size_t{0};
+    });
+  } else {
+    rdma() != nullptr ? rdma()->wait_for(what, ec) : stand_in().wait_for(what, ec);
+  }
+}
+
+// ---- Ending ----
+
 void any_stream::shutdown(shutdown_type what) {
-  on_socket(*this, "shut down", [what](auto& socket) { socket.shutdown(what); });
+  if (tcp() != nullptr && what != shutdown_receive) {
+    state_->has_shut_down = true;
+  }
+  with_socket([what](auto& socket) { socket.shutdown(what); });
 }
 
-void any_stream::shutdown(shutdown_type what, error_code& ec) {
-  with_error_code(ec, [&] { shutdown(what); });
+// NOLINTEND(readability-make-member-function-const)
+
+void any_stream::start_close(detail::operation& op) {
+  if (rdma() != nullptr) {
+    rdma()->start_close(op);
+  } else if (!is_open()) {
+    detail::complete_at_once(io_, op, {boost::asio::error::bad_descriptor, "close"});
+  } else if (tcp() == nullptr) {
+    close();
+    detail::complete_at_once(io_, op, {});
+  } else {
+    detail::tcp_ending& ending = state_->ending();
+    ending.start(op, [&] {
+      tcp()->release();
+      ending.close_in_order(op, options_.rdma.timeouts.close);
+    });
+  }
+}
+
+void any_stream::start_wait_disconnect(detail::operation& op) {
+  if (rdma() != nullptr) {
+    rdma()->start_wait_disconnect(op);
+  } else if (tcp() != nullptr && is_open()) {
+    detail::tcp_ending& ending = state_->ending();
+    ending.start(op, [&] { ending.wait_disconnect(op); });
+  } else {
+    const auto code =
+        is_open() ? boost::asio::error::not_connected : boost::asio::error::bad_descriptor;
+    detail::complete_at_once(io_, op, {code, "wait for a disconnect"});
+  }
 }
 
 void any_stream::close() noexcept {
   if (state_) {
-    std::exchange(state_, nullptr)->close();
+    std::exchange(state_, nullptr)->close(true);
   }
 }
 
-void any_stream::close(error_code& ec) noexcept {
-  ec.clear();
+error_code any_stream::close(error_code& ec) noexcept {
   close();
+  return ec = {};
 }
 
 void any_stream::abort() {
   if (rdma() != nullptr) {
     rdma()->abort();
   } else if (tcp() != nullptr) {
+    state_->with_ending([](detail::tcp_ending& ending) {
+      ending.abort();
+      ending.close();
+    });
     detail::reset(*tcp());
   }
   close();
 }
 
 void any_stream::cancel() {
-  if (is_open()) {
-    on_socket(*this, "cancel", [](auto& socket) { socket.cancel(); });
-  } else if (state_) {
-    state_->cancel_connect();
+  if (!state_) {
+    return;
+  }
+  state_->cancel_connect();
+  state_->with_ending(&detail::tcp_ending::cancel_all);
+  if (rdma() != nullptr) {
+    rdma()->cancel();
+  } else if (tcp() != nullptr && tcp()->is_open()) {
+    tcp()->cancel();
+    std::ranges::for_each(state_->directions, &detail::tcp_direction::forget_pending);
   }
 }
 
-void any_stream::cancel(error_code& ec) {
-  with_error_code(ec, [this] { cancel(); });
+error_code any_stream::cancel(error_code& ec) {
+  return detail::returning_error_code(ec, [this] { cancel(); });
+}
+
+// ---- Settings ----
+
+void any_stream::set_expiry(std::optional<std::chrono::steady_clock::time_point> when) {
+  if (when) {
+    unspent_state().set_expiry(when);
+  } else if (state_) {
+    state_->set_expiry(when);
+  }
+}
+
+void any_stream::set_erased(const detail::socket_option& option) {
+  const auto set = [&](auto& socket) { socket.set_option(detail::erased_option{option}); };
+  const auto keep = [&](early_settings& settings) { detail::remember(settings.options, option); };
+  const bool had_socket = scheme().has_value();
+  with_socket(set);
+  if (!had_socket && !state_->change_settings(keep)) {
+    with_socket(set);  // A connect has finished meanwhile.
+  }
+}
+
+void any_stream::get_erased(detail::socket_option& option) const {
+  with_socket([&](const auto& socket) { detail::get_erased_option(socket, option); });
+}
+
+void any_stream::set_non_blocking(bool mode) {
+  if (!is_open() ||
+      !state_->change_settings([mode](early_settings& each) { each.is_non_blocking = mode; })) {
+    with_socket([mode](auto& socket) { socket.non_blocking(mode); });
+  }
+}
+
+bool any_stream::is_non_blocking() const {
+  return with_socket([](const auto& socket) { return socket.non_blocking(); });
+}
+
+any_stream::protocol_type any_stream::option_protocol() const {
+  error_code is_closed;
+  return tcp() != nullptr ? tcp()->local_endpoint(is_closed).protocol() : protocol_type::v4();
+}
+
+// ---- Queries ----
+
+bool any_stream::is_open() const {
+  // In this order, because a connect may finish meanwhile.
+  if (!scheme() && state_ && (state_->is_connecting() || state_->settings().opened_as)) {
+    return true;
+  }
+  return tcp() != nullptr ? tcp()->is_open() : rdma() != nullptr && rdma()->is_open();
 }
 
 bool any_stream::is_connected() const {
@@ -281,17 +357,18 @@ bool any_stream::is_connected() const {
 }
 
 std::size_t any_stream::available() const {
-  return on_socket(*this, "count what has arrived",
-                   [](auto& socket) { return socket.available(); });
+  return with_socket([](const auto& socket) { return socket.available(); });
 }
 
-std::size_t any_stream::available(error_code& ec) const {
-  return with_error_code(ec, [this] { return available(); });
+bool any_stream::at_mark() const {
+  return with_socket([](const auto& socket) { return socket.at_mark(); });
 }
 
 endpoint any_stream::local_endpoint() const {
-  return on_socket(*this, "ask about the connection",
-                   [](auto& socket) { return endpoint(socket.local_endpoint()); });
+  if (const auto bound = state_ && !scheme() ? state_->settings().local : std::nullopt) {
+    return *bound;
+  }
+  return with_socket([](const auto& socket) { return endpoint(socket.local_endpoint()); });
 }
 
 endpoint any_stream::local_endpoint(error_code& ec) const {
@@ -299,8 +376,7 @@ endpoint any_stream::local_endpoint(error_code& ec) const {
 }
 
 endpoint any_stream::remote_endpoint() const {
-  return on_socket(*this, "ask about the connection",
-                   [](auto& socket) { return endpoint(socket.remote_endpoint()); });
+  return with_socket([](const auto& socket) { return endpoint(socket.remote_endpoint()); });
 }
 
 endpoint any_stream::remote_endpoint(error_code& ec) const {
@@ -327,8 +403,14 @@ std::vector<diagnostics> any_stream::passed_over() const {
 }
 
 diagnostics any_stream::diagnostics() const {
-  return rdma() != nullptr ? rdma()->diagnostics()
-                           : copy_of(state_, &detail::any_stream_state::failure);
+  if (rdma() != nullptr) {
+    return rdma()->diagnostics();
+  }
+  rdmasio::diagnostics cause = copy_of(state_, &any_stream_state::failure);
+  if (tcp() != nullptr) {
+    state_->with_ending([&](const detail::tcp_ending& ending) { cause = ending.last_failure(); });
+  }
+  return cause;
 }
 
 const rejection& any_stream::rejection() const {

@@ -115,7 +115,7 @@ rejection connection_pool_base::rejection() const { return core_->last_refusal()
 
 void connection_pool_base::start_checkout(detail::operation& op, detail::loan& result) {
   if (!core_->checkout(op, result)) {
-    detail::complete_at_once(io_, op, error::wrong_state);
+    detail::complete_at_once(io_, op, {error::wrong_state});
   }
 }
 

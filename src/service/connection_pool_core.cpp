@@ -218,12 +218,13 @@ connection_pool_core::time_point connection_pool_core::fail_due_checkouts(time_p
   if (counters_.leased == 0 && dials_.empty() && waiters_.size() != 0) {
     if (const error_code cause = backoff_.all_suspended_by(now)) {
       last_failure_ = {.code = cause, .step = step_, .detail = checkout_failure_detail()};
-      waiters_.finish_all(cause);
+      waiters_.fail_all(last_failure_);
     }
   }
-  if (waiters_.expire(now) != 0) {
+  if (waiters_.next_expiry() <= now) {
     last_failure_ = {
         .code = asio::error::timed_out, .step = step_, .detail = checkout_failure_detail()};
+    waiters_.fail_expired(now, last_failure_);
   }
   return waiters_.next_expiry();
 }

@@ -106,7 +106,11 @@ void dialler::note_failure(diagnostics cause, std::string_view address, rejectio
   if (has_timed_out_) {
     cause.code = asio::error::timed_out;
     cause.detail =
-        fmt::format("no answer within the connect timeout, {} ms", plan_.step_limit.count());
+        fmt::format("no answer within {}, {} ms",
+                    step_limit_ == saturate(plan_.step_limit) ? "the connect timeout"
+                                                              : "its share of the expiry",
+                    std::max<std::int64_t>(
+                        std::chrono::ceil<std::chrono::milliseconds>(step_limit_).count(), 0));
   }
   const address_list::entry tried{current_.scheme, std::string(address)};
   cause.step = step_for(purpose::connect, tried.to_string());
@@ -124,7 +128,14 @@ void dialler::limit_step() {
   BOOST_ASSERT(!is_in_step_);
   is_in_step_ = true;
   has_timed_out_ = false;
-  timer_.expires_after(saturate(plan_.step_limit));
+  const auto now = std::chrono::steady_clock::now();
+  step_limit_ = saturate(plan_.step_limit);
+  if (plan_.expiry) {
+    // An address that is silent must leave time for the others.
+    const bool is_last = endpoints_.empty() && entries_.empty();
+    step_limit_ = std::min(step_limit_, (*plan_.expiry - now) / (is_last ? 1 : 2));
+  }
+  timer_.expires_at(now + step_limit_);
   timer_.async_wait([self = shared_from_this(), step = ++step_](error_code /*cancelled*/) {
     if (self->is_in_step_ && self->step_ == step) {
       self->has_timed_out_ = true;

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <rdmasio/address_list.hpp>
 #include <rdmasio/rejection.hpp>
 #include <rdmasio/resolver.hpp>
@@ -50,6 +51,9 @@ struct dial_plan {
   /// never tried after one.
   bool continues_after_refusal = false;
 
+  /// By when every address must have been tried.
+  std::optional<std::chrono::steady_clock::time_point> expiry{};
+
   std::function<void(const dial_failure&)> on_failure{};
 
   /// Called with the entry that connected, or null.
@@ -86,6 +90,7 @@ class dialler : public std::enable_shared_from_this<dialler> {
   std::deque<address_list::entry> entries_;
   address_list::entry current_;
   std::deque<endpoint> endpoints_;
+  std::chrono::steady_clock::duration step_limit_{};
   unsigned step_ = 0;
   bool is_in_step_ = false;
   bool has_timed_out_ = false;

@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <memory>
-#include <rdmasio/acceptor.hpp>
+#include <optional>
+#include <rdmasio/basic_acceptor.hpp>
 #include <string_view>
 #include <variant>
 
+#include "core/io_engine.hpp"
 #include "service/tcp_socket.hpp"
 
 namespace rdmasio::detail {
@@ -22,6 +24,16 @@ endpoint peer_of(const arrival& client);
 /// is only reset.
 void refuse(arrival& client, std::string_view reason);
 
+/// A blocked thread's wait for one listener's next client. It may outlive the listener. It takes
+/// the engine's lock.
+class client_wait {
+ public:
+  virtual ~client_wait() = default;
+
+  /// Ends the wait, and returns the client if one has come. Throws if the listener has failed.
+  virtual std::optional<arrival> finish() = 0;
+};
+
 /// An acceptor of any type, which listens for as long as it exists.
 class listener {
  public:
@@ -30,32 +42,34 @@ class listener {
   virtual ~listener() = default;
   virtual void async_next(handler on_arrival) = 0;
   virtual void cancel() = 0;
+
+  /// `thread` is released when a client may have come.
+  virtual std::unique_ptr<client_wait> begin_wait(io_engine& engine, blocked_thread& thread) = 0;
+
+  /// See `request_core`.
+  virtual void stop_accepting_ahead() {}
   [[nodiscard]] virtual endpoint local_endpoint() const = 0;
 };
 
-using listener_maker = std::unique_ptr<listener> (*)(const boost::asio::any_io_executor&,
-                                                     const endpoint&, const acceptor_options&);
+using listener_maker = std::function<std::unique_ptr<listener>(
+    const asio::any_io_executor&, const endpoint&, const acceptor_options&)>;
 
-std::unique_ptr<listener> make_tcp_listener(const boost::asio::any_io_executor& executor,
-                                            const endpoint& local, const acceptor_options& options);
+/// These take an acceptor that listens.
+std::unique_ptr<listener> make_listener(asio::ip::tcp::acceptor listening);
+std::unique_ptr<listener> make_listener(acceptor listening);
 
+template <class Socket>
+std::unique_ptr<listener> make_listener(basic_acceptor<Socket> listening);
+
+/// For a server, which decides about each request.
 template <class Acceptor>
-std::unique_ptr<listener> make_rdma_listener(const boost::asio::any_io_executor& executor,
+std::unique_ptr<listener> make_rdma_listener(const asio::any_io_executor& executor,
                                              const endpoint& local,
                                              const acceptor_options& options) {
-  struct rdma_listener final : listener {
-    explicit rdma_listener(const boost::asio::any_io_executor& on) : acceptor(on) {}
-
-    void async_next(handler on_arrival) override {
-      acceptor.async_next_request(std::move(on_arrival));
-    }
-    void cancel() override { acceptor.cancel(); }
-    [[nodiscard]] endpoint local_endpoint() const override { return acceptor.local_endpoint(); }
-
-    Acceptor acceptor;
-  };
-  auto made = std::make_unique<rdma_listener>(executor);
-  made->acceptor.listen(local, options);
+  Acceptor listening(executor);
+  listening.listen(local, options);
+  auto made = make_listener(std::move(listening));
+  made->stop_accepting_ahead();
   return made;
 }
 

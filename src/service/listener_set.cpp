@@ -1,11 +1,14 @@
 #include "service/listener_set.hpp"
 
 #include <algorithm>
+#include <boost/asio/ip/v6_only.hpp>
 #include <boost/assert.hpp>
 #include <rdmasio/resolver.hpp>
 
+#include "cm/local_addresses.hpp"
 #include "service/address_use.hpp"
 #include "service/failure_report.hpp"
+#include "service/shared_port.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -36,16 +39,20 @@ std::string text_of(scheme over, const endpoint& where) {
   return address_list(where, over).to_string();
 }
 
+void check_listening(const acceptor_options& options, const address_list& addresses) {
+  if (options.max_pending == 0 || options.space != port_space::reliable) {
+    fail(error::invalid_option, step_for(purpose::listen, addresses.to_string()), {},
+         "max_pending must be at least 1, and the port space the reliable one");
+  }
+}
+
 }  // namespace
 
 listener_set::listener_set(const asio::any_io_executor& executor, const address_list& addresses,
                            listener_maker make_rdma, const acceptor_options& options,
                            bool may_pass_over)
-    : executor_(executor), make_rdma_(make_rdma), options_(options), timer_(executor) {
-  if (options.max_pending == 0 || options.space != port_space::reliable) {
-    fail(error::invalid_option, step_for(purpose::listen, addresses.to_string()), {},
-         "max_pending must be at least 1, and the port space the reliable one");
-  }
+    : executor_(executor), make_rdma_(std::move(make_rdma)), options_(options), timer_(executor) {
+  check_listening(options, addresses);
   // TCP listens first: if iWARP and TCP want the same port, it goes to the transport that every
   // client can use.
   std::vector<std::vector<binding>> by_entry(addresses.size());
@@ -69,6 +76,43 @@ listener_set::listener_set(const asio::any_io_executor& executor, const address_
   }
 }
 
+listener_set::listener_set(asio::ip::tcp::acceptor tcp, listener_maker make_rdma,
+                           const acceptor_options& options)
+    : executor_(tcp.get_executor()),
+      make_rdma_(std::move(make_rdma)),
+      options_(options),
+      timer_(executor_) {
+  const endpoint local = tcp.local_endpoint();
+  check_listening(options, local);
+  if (!is_for_tcp_alone(local)) {
+    listen(bindings_.emplace_back(binding{scheme::rdma, local}));
+  }
+  if (local.address().is_unspecified() &&
+      bindings_.front().failure.code == asio::error::address_in_use) {
+    asio::ip::v6_only is_v6_only(true);
+    if (local.family() == address_family::ipv6) {
+      tcp.get_option(is_v6_only);
+    }
+    listen_beside_iwarp(local, is_v6_only.value());
+  }
+  bindings_.push_back({scheme::tcp, local, make_listener(std::move(tcp))});
+}
+
+/// One iWARP device makes the whole wildcard fail, as TCP has its port. The others can still serve.
+void listener_set::listen_beside_iwarp(const endpoint& wildcard, bool is_v6_only) {
+  for (endpoint local : interface_addresses()) {
+    const bool takes_both = wildcard.family() == address_family::ipv6 && !is_v6_only;
+    if (takes_both || local.family() == wildcard.family()) {
+      local.port(wildcard.port());
+      binding each{scheme::rdma, local};
+      listen(each);
+      if (each.open) {
+        bindings_.push_back(std::move(each));
+      }
+    }
+  }
+}
+
 void listener_set::listen_on(const address_list::entry& entry, std::vector<binding>& opened) {
   try {
     for (const endpoint& local : look_up(entry.where)) {
@@ -82,8 +126,9 @@ void listener_set::listen_on(const address_list::entry& entry, std::vector<bindi
 
 void listener_set::listen(binding& where) {
   try {
-    const listener_maker make = where.over == scheme::tcp ? make_tcp_listener : make_rdma_;
-    where.open = make(executor_, where.local, options_);
+    where.open = where.over == scheme::tcp
+                     ? make_listener(asio::ip::tcp::acceptor(executor_, where.local))
+                     : make_rdma_(executor_, where.local, options_);
     where.local.port(where.open->local_endpoint().port());
     where.failure = {};
   } catch (const std::exception&) {
@@ -107,9 +152,79 @@ void listener_set::want_clients(bool wanted) {
   }
 }
 
+void listener_set::collect_clients(bool is_non_blocking) {
+  using duration = blocking_driver::clock::duration;
+  if (engine_->is_inherited()) {
+    throw diagnosed_error(io_engine::explain_inheritance());
+  }
+  try_again();  // The timer needs the context.
+  blocked_thread thread;
+  std::vector<std::pair<binding*, std::unique_ptr<client_wait>>> waits;
+  std::unique_lock lock(mutex_);
+  if (is_closed_) {
+    fail(asio::error::operation_aborted, "accept");
+  }
+  duration limit = duration::max();
+  for (binding& each : bindings_) {
+    if (each.open) {
+      waits.emplace_back(&each, each.open->begin_wait(*engine_, thread));
+    } else if (each.is_backing_off) {
+      limit = retry_pause;
+    }
+  }
+  auto held = engine_->lock();
+  engine_->blocking().prepare();
+  blocked_ = &thread;
+  lock.unlock();
+  if (!is_interrupted_) {
+    engine_->wait_for_release(thread, is_non_blocking ? duration::zero() : limit);
+  }
+  is_interrupted_ = false;
+  blocked_ = nullptr;
+  engine_->stay_if_exiting();
+  held.unlock();
+  // RDMA first: its requests have left their queues, and would be lost if TCP threw.
+  std::ranges::stable_sort(waits, {}, [](const auto& each) { return each.first->over; });
+  for (auto& [where, wait] : waits) {
+    collect(*where, *wait);
+  }
+}
+
+void listener_set::interrupt_collecting() {
+  const auto held = engine_->lock();
+  is_interrupted_ = true;
+  if (blocked_ != nullptr) {
+    blocked_->release();
+  }
+}
+
+void listener_set::collect(binding& where, client_wait& wait) {
+  std::optional<arrival> client;
+  const diagnostics outcome = attempt([&] { client = wait.finish(); });
+  if (client) {
+    owner_.on_arrival(std::move(*client));
+  } else if (where.over == scheme::tcp) {
+    report(outcome, nullptr);
+  } else if (std::unique_lock lock(mutex_); outcome.code && !is_closed_) {
+    const diagnostics failure = back_off(where, outcome.code);
+    lock.unlock();
+    owner_.on_failure(failure);
+  }
+}
+
+void listener_set::stop_accepting_ahead() {
+  const std::scoped_lock lock(mutex_);
+  for (binding& each : bindings_) {
+    if (each.open) {
+      each.open->stop_accepting_ahead();
+    }
+  }
+}
+
 void listener_set::close() {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
+  interrupt_collecting();
   for (binding& each : bindings_) {
     each.open.reset();
   }
@@ -138,6 +253,7 @@ void listener_set::on_next(binding& where, error_code outcome, arrival client) {
     owner_.on_failure(failure);
   } else if (!outcome) {
     owner_.on_arrival(std::move(client));
+    interrupt_collecting();
   }
   lock.lock();
   where.is_waiting = false;

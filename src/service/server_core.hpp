@@ -14,7 +14,7 @@ namespace rdmasio::detail {
 
 /// All that a server needs to know of its socket type and its options.
 struct server_plan {
-  listener_maker make_listener = nullptr;
+  listener_maker make_listener;
   bool takes_tcp = false;
   acceptor_options listening{};
   std::size_t max_connections = 0;

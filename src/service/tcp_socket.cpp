@@ -39,21 +39,23 @@ bool peer_has_gone(tcp_socket& socket) noexcept {
   return !socket.is_open() || poll(&watched, 1, 0) > 0;
 }
 
+tcp_socket adopt_descriptor(const asio::any_io_executor& executor, const asio::ip::tcp& protocol,
+                            int descriptor) {
+  try {
+    return {executor, protocol, descriptor};
+  } catch (const std::exception&) {
+    ::close(descriptor);
+    fail(current_failure().code, "hand a TCP socket to its executor");
+  }
+}
+
 tcp_socket moved_to(const asio::any_io_executor& executor, tcp_socket socket) {
   if (executor == socket.get_executor()) {
     return socket;
   }
-  tcp_socket moved(executor);
   const asio::ip::tcp protocol = socket.local_endpoint().protocol();
   // Release before assigning, because a context can register a descriptor only once.
-  const int descriptor = socket.release();
-  error_code failure;
-  std::ignore = moved.assign(protocol, descriptor, failure);
-  if (failure) {
-    ::close(descriptor);
-    fail(failure, "hand a TCP socket to its executor");
-  }
-  return moved;
+  return adopt_descriptor(executor, protocol, socket.release());
 }
 
 }  // namespace rdmasio::detail

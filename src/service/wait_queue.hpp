@@ -63,15 +63,15 @@ class wait_queue {
     self().locked([&] { self().finish_all(outcome); });
   }
 
-  /// Fails the expired operations with `timed_out`, and returns how many there were.
-  std::size_t expire(time_point now) {
+  void fail_all(const diagnostics& cause) { fail_expired(time_point::max(), cause); }
+
+  void fail_expired(time_point now, const diagnostics& cause) {
     queue_core& state = self();
     const auto held = state.engine().lock();
-    std::size_t count = 0;
-    for (; !state.waiters.empty() && state.waiters.front().expiry <= now; ++count) {
-      state.finish_first(asio::error::timed_out);
+    attempt([&] { state.record(cause); });
+    while (!state.waiters.empty() && state.waiters.front().expiry <= now) {
+      state.finish_first(cause.code);
     }
-    return count;
   }
 
   [[nodiscard]] time_point next_expiry() const {

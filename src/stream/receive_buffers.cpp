@@ -30,6 +30,16 @@ remote_buffer receive_buffers::advertise() noexcept {
   return {from.remote.address + (half * size), size, from.remote.key};
 }
 
+std::size_t receive_buffers::peek(std::span<const boost::asio::mutable_buffer> to) const noexcept {
+  const auto unread_in = [](const buffer& each) {
+    return boost::asio::const_buffer(each.bytes.data(), each.filled) + each.read;
+  };
+  const std::array parts{boost::asio::buffer(spilled_) + spilled_read_,
+                         unread_in(buffers_[reading_ % 2]),
+                         unread_in(buffers_[(reading_ + 1) % 2])};
+  return boost::asio::buffer_copy(to, parts);
+}
+
 void receive_buffers::take_in_parts(std::byte* to, std::size_t count) noexcept {
   BOOST_ASSERT(count <= unread_);
   unread_ -= count;

@@ -70,6 +70,9 @@ class receive_buffers {
     return count;
   }
 
+  /// Copies out what there is, and leaves it unread.
+  [[nodiscard]] std::size_t peek(std::span<const boost::asio::mutable_buffer> to) const noexcept;
+
   void drop_unread() noexcept { take_in_parts(nullptr, unread_); }
 
  private:

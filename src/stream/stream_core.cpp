@@ -1,6 +1,24 @@
 #include "stream/stream_core.hpp"
 
+#include <sys/socket.h>
+
+#include "core/blocking_operation.hpp"
+
 namespace rdmasio::detail {
+namespace {
+
+/// Throws for flags that would change what a transfer does, other than `message_peek` of a read.
+/// Asio itself waits in spite of `MSG_DONTWAIT`.
+void check_flags(stream::message_flags flags, stream::wait_type direction) {
+  const int allowed = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR |
+                      (direction == stream::wait_read ? MSG_PEEK : 0);
+  if ((flags & ~allowed) != 0) [[unlikely]] {
+    fail(asio::error::operation_not_supported, direction == stream::wait_read ? "read" : "write",
+         {}, fmt::format("a stream has nothing like the message flags {:#x}", flags & ~allowed));
+  }
+}
+
+}  // namespace
 
 std::unique_ptr<socket_core> stream_core::make_socket(io_engine& engine,
                                                       const stream_options& options) {
@@ -16,7 +34,8 @@ stream_core::stream_core(socket_core& socket, const stream_options& options)
       engine_(socket.engine()),
       link_(socket.queues(), socket.task(), options),
       reads_(engine_),
-      writes_(engine_) {}
+      writes_(engine_),
+      request_pool_(engine_.service<node_pool<pending_request>>()) {}
 
 void stream_core::check_connect(const endpoint& server) const {
   if (writes_.has_expired) {
@@ -88,10 +107,18 @@ bool stream_core::try_finish(sized_operation& op,
   return total != 0;
 }
 
-template <class Buffer, std::size_t Count>
-bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
-                        std::span<const Buffer, Count> buffers) {
-  if (buffers.empty()) [[unlikely]] {
+bool stream_core::try_peek(sized_operation& op, std::span<const asio::mutable_buffer> buffers) {
+  if (protocol().readable() == 0) {
+    return try_finish(op, buffers);
+  }
+  op.results = {protocol().peek(buffers)};
+  engine_.complete(op);
+  return true;
+}
+
+template <class Buffer>
+bool stream_core::may_begin(const direction<Buffer>& way, sized_operation& op, bool is_empty) {
+  if (is_empty) [[unlikely]] {
     engine_.complete(op);
     return false;
   }
@@ -100,6 +127,15 @@ bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
   }
   if (way.has_expired) [[unlikely]] {
     engine_.complete(op, asio::error::timed_out);
+    return false;
+  }
+  return true;
+}
+
+template <class Buffer, std::size_t Count>
+bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
+                        std::span<const Buffer, Count> buffers) {
+  if (!may_begin(way, op, buffers.empty())) [[unlikely]] {
     return false;
   }
   if (way.waiting.empty() && try_finish(op, buffers)) {
@@ -111,9 +147,10 @@ bool stream_core::begin(direction<Buffer>& way, sized_operation& op,
 
 template <class Buffer, std::size_t Count>
 void stream_core::wait(direction<Buffer>& way, sized_operation& op,
-                       std::span<const Buffer, Count> buffers) {
+                       std::span<const Buffer, Count> buffers, bool peeks) {
   auto& entry = way.pool.take();
   entry.op = &op;
+  entry.peeks = peeks;
   entry.buffers.clear();
   std::ranges::copy(buffers, std::back_inserter(entry.buffers));
   way.waiting.push(entry);
@@ -177,6 +214,143 @@ void stream_core::start_some(sized_operation& op,
 }
 
 template <class Buffer>
+void stream_core::start(sized_operation& op, std::span<const Buffer> buffers,
+                        stream::message_flags flags) {
+  engine_.start(op, socket_, [&] {
+    check_flags(flags, wait_type_for<Buffer>);
+    if ((flags & MSG_PEEK) == 0) {
+      start_some(op, buffers);
+    } else if constexpr (std::is_same_v<Buffer, asio::mutable_buffer>) {
+      if (may_begin(reads_, op, buffers.empty()) &&
+          !(reads_.waiting.empty() && try_peek(op, buffers))) {
+        wait(reads_, op, buffers, true);
+      }
+    }
+  });
+}
+
+template void stream_core::start(sized_operation&, std::span<const asio::mutable_buffer>,
+                                 stream::message_flags);
+template void stream_core::start(sized_operation&, std::span<const asio::const_buffer>,
+                                 stream::message_flags);
+
+// ---- Blocking calls and waits ----
+
+bool stream_core::is_ready(stream::wait_type what) const noexcept {
+  const error_code& ending = socket_.ending();
+  switch (what) {
+    case stream::wait_read:
+      return ending || protocol().readable() != 0 || protocol().input_has_ended();
+    case stream::wait_write:
+      return ending || !protocol().accepts_writes() || protocol().writable() != 0;
+    default:
+      return (ending && ending != asio::error::eof) ||
+             (protocol().is_shut_down() && (ending || protocol().input_has_ended()));
+  }
+}
+
+/// The caller of a blocking transfer is waiting, so any thread may touch its buffers.
+bool stream_core::try_finish(operation& op, const request& wanted) {
+  if (!wanted.only_waits) {
+    auto& sized = static_cast<sized_operation&>(op);
+    if (wanted.what == stream::wait_write) {
+      return try_finish(sized, wanted.from);
+    }
+    return (wanted.flags & MSG_PEEK) != 0 ? try_peek(sized, wanted.into)
+                                          : try_finish(sized, wanted.into);
+  }
+  if (!is_ready(wanted.what)) {
+    if (wanted.what == stream::wait_write) {
+      link_.note_full();
+    }
+    return false;
+  }
+  engine_.complete(op);
+  return true;
+}
+
+void stream_core::begin_request(operation& op, const request& wanted) {
+  check_flags(wanted.flags, wanted.what);
+  if (!wanted.only_waits && wanted.into.empty() && wanted.from.empty() && socket_.is_open()) {
+    engine_.complete(op);
+    return;
+  }
+  if (!socket_.is_usable()) [[unlikely]] {
+    const char* const transfer = wanted.what == stream::wait_read ? "read" : "write";
+    socket_.refuse_unusable(wanted.only_waits ? "wait" : transfer);
+  }
+  if (wanted.from.size() == 1 && can_send_alone(wanted.from.front().size())) {
+    static_cast<sized_operation&>(op).results = {wanted.from.front().size()};
+    engine_.complete(op);
+    socket_.post_or_abort([&] { link_.send_alone(wanted.from.front()); });
+  } else if (!try_finish(op, wanted)) {
+    pending_request& entry = request_pool_.take();
+    entry.op = &op;
+    entry.wanted = wanted;
+    requests_.push(entry);
+  } else if (!wanted.from.empty() && !socket_.ending()) {
+    send_blocking_write();
+  } else if (!socket_.ending() && protocol().has_free_buffer()) {
+    socket_.or_abort([this] { serve(); });
+  }
+}
+
+/// A thread that only writes may be the only one to poll, which frees the send queue.
+void stream_core::send_blocking_write() {
+  socket_.or_abort([this] { transmit(); });
+  if (!socket_.ending() && protocol().unsent() != 0) {
+    socket_.poll_now();
+  }
+}
+
+void stream_core::start_wait(operation& op, stream::wait_type what) {
+  engine_.start(op, socket_, [&] {
+    begin_request(op, {.what = what, .only_waits = true});
+    socket_.queues().expect_message();
+  });
+}
+
+std::size_t stream_core::block(const request& wanted, error_code* ec) {
+  using duration = blocking_wait<>::duration;
+  blocking_wait<std::size_t> call;
+  call.run(
+      engine_, socket_, [&] { engine_.run_in_background([&] { begin_request(call, wanted); }); },
+      socket_.settings().is_non_blocking ? duration::zero() : duration::max(),
+      [&] { end_request(*requests_.find(call), asio::error::would_block); });
+  call.report(ec);
+  return std::get<0>(call.results);
+}
+
+/// Returns whether any has completed.
+bool stream_core::serve_requests() {
+  bool any = false;
+  requests_.for_each([&](pending_request& entry) {
+    if (try_finish(*entry.op, entry.wanted)) {
+      requests_.erase(entry);
+      request_pool_.give_back(entry);
+      any = true;
+    }
+  });
+  return any;
+}
+
+void stream_core::end_request(pending_request& entry, const error_code& outcome) {
+  requests_.erase(entry);
+  engine_.complete(*entry.op, outcome);
+  request_pool_.give_back(entry);
+}
+
+void stream_core::abort_requests(bool blocking_too) {
+  requests_.for_each([&](pending_request& entry) {
+    if (blocking_too || !entry.op->is_blocking) {
+      end_request(entry, asio::error::operation_aborted);
+    }
+  });
+}
+
+// ---- Serving what waits ----
+
+template <class Buffer>
 bool stream_core::serve_waiting(direction<Buffer>& way) {
   bool any = false;
   while (!way.waiting.empty()) {
@@ -185,8 +359,14 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
       break;
     }
     const auto& first = way.waiting.front();
-    if (!try_finish(*first.op,
-                    std::span<const Buffer>(first.buffers.data(), first.buffers.size()))) {
+    const std::span<const Buffer> buffers(first.buffers.data(), first.buffers.size());
+    bool is_finished = false;
+    if constexpr (std::is_same_v<Buffer, asio::mutable_buffer>) {
+      is_finished = first.peeks ? try_peek(*first.op, buffers) : try_finish(*first.op, buffers);
+    } else {
+      is_finished = try_finish(*first.op, buffers);
+    }
+    if (!is_finished) {
       break;
     }
     way.pool.give_back(way.waiting.pop());
@@ -197,9 +377,14 @@ bool stream_core::serve_waiting(direction<Buffer>& way) {
 
 [[gnu::flatten, gnu::noinline]] void stream_core::serve() {
   serve_waiting(reads_);
-  if (!writes_.waiting.empty() || !link_.is_at_rest()) {
-    serve_sending();
-  }
+  requests_.empty() ? serve_sending_if_due() : serve_with_requests();
+}
+
+/// Sending makes room for a write, and what a request reads or writes gives more to send.
+[[gnu::noinline]] void stream_core::serve_with_requests() {
+  do {
+    serve_sending_if_due();
+  } while (serve_requests());
 }
 
 [[gnu::flatten, gnu::noinline]] void stream_core::serve_sending() {
@@ -232,7 +417,9 @@ bool stream_core::cancel_waiting(direction<Buffer>& way, operation& op) {
 }
 
 void stream_core::cancel_transfer(operation& op, asio::cancellation_type /*type*/) {
-  if (!cancel_waiting(reads_, op)) {
+  if (pending_request* const entry = requests_.find(op)) {
+    end_request(*entry, asio::error::operation_aborted);
+  } else if (!cancel_waiting(reads_, op)) {
     cancel_waiting(writes_, op);
   }
 }
@@ -240,11 +427,13 @@ void stream_core::cancel_transfer(operation& op, asio::cancellation_type /*type*
 bool stream_core::cancel_transfers() {
   fail_waiting(reads_, asio::error::operation_aborted);
   fail_waiting(writes_, asio::error::operation_aborted);
+  abort_requests(false);
   return false;
 }
 
 void stream_core::stop_input() {
   cancel_transfers();
+  abort_requests(true);
   protocol().drop_input();
   if (socket_.ending()) {
     link_.release_rings();
@@ -254,6 +443,7 @@ void stream_core::stop_input() {
 void stream_core::on_ended() {
   serve_waiting(reads_);
   serve_waiting(writes_);
+  serve_requests();
   link_.release_rings();
 }
 
@@ -273,6 +463,8 @@ void stream_core::shut_down(stream::shutdown_type what) {
   if (!socket_.ending()) {
     socket_.or_abort([this] { serve(); });
     socket_.serve_later();
+  } else {
+    serve_requests();
   }
 }
 
@@ -289,28 +481,29 @@ std::size_t stream_core::available() {
 }
 
 template <class Buffer>
-void stream_core::set_expiry(direction<Buffer>& way,
-                             std::optional<deadline::clock::duration> limit) {
+void stream_core::set_expiry(direction<Buffer>& way) {
   if (!way.waiting.empty()) {
     return;
   }
   way.expiry.cancel();
-  way.has_expired = limit == deadline::clock::duration::zero();
-  if (limit && !way.has_expired) {
-    way.expiry.set(engine_, std::chrono::ceil<std::chrono::milliseconds>(*limit), [this, &way] {
+  const auto left = expiry_ ? *expiry_ - deadline::clock::now() : deadline::clock::duration::max();
+  way.has_expired = left.count() <= 0;
+  if (expiry_ && !way.has_expired) {
+    way.expiry.set(engine_, std::chrono::ceil<std::chrono::milliseconds>(left), [this, &way] {
       way.has_expired = true;
       fail_waiting(way, asio::error::timed_out);
-      if (socket_.is_connecting()) {
+      if (socket_.is_connecting() && !socket_.is_in_blocking_connect()) {
         socket_.abort({asio::error::timed_out, "connect", {}, "the expiry has passed"});
       }
     });
   }
 }
 
-void stream_core::set_expiry(std::optional<deadline::clock::duration> limit) {
+void stream_core::set_expiry(std::optional<deadline::clock::time_point> when) {
   if (!socket_.is_connecting()) {
-    set_expiry(reads_, limit);
-    set_expiry(writes_, limit);
+    expiry_ = when;
+    set_expiry(reads_);
+    set_expiry(writes_);
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace rdmasio::detail {
 
-/// The reads and writes of a `stream`. It copies between their buffers and the rings of a
+/// The reads, writes and waits of a `stream`. It copies between their buffers and the rings of a
 /// `stream_link`.
 class stream_core final : public socket_protocol {
  public:
@@ -27,8 +27,28 @@ class stream_core final : public socket_protocol {
   void start(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
   void start(sized_operation& op, std::span<const asio::const_buffer> buffers);
 
+  template <class Buffer>
+  void start(sized_operation& op, std::span<const Buffer> buffers, stream::message_flags flags);
+  void start_wait(operation& op, stream::wait_type what);
+
+  /// A blocking read, write or wait, or an asynchronous wait. These do not queue behind the
+  /// asynchronous transfers, whose context may not be running.
+  struct request {
+    stream::wait_type what = stream::wait_read;
+    std::span<const asio::mutable_buffer> into{};
+    std::span<const asio::const_buffer> from{};
+    stream::message_flags flags = 0;
+    bool only_waits = false;
+  };
+
+  /// Takes the lock. Throws a failure if `ec` is null.
+  std::size_t block(const request& wanted, error_code* ec);
+
   void shut_down(stream::shutdown_type what);
-  void set_expiry(std::optional<deadline::clock::duration> limit);
+  void set_expiry(std::optional<deadline::clock::time_point> when);
+  [[nodiscard]] std::optional<deadline::clock::time_point> expiry() const noexcept {
+    return expiry_;
+  }
   [[nodiscard]] std::size_t available();
   [[nodiscard]] bool is_read_to_end() const noexcept;
 
@@ -38,6 +58,7 @@ class stream_core final : public socket_protocol {
   struct direction {
     struct waiter : queue_hook, wait_hook {
       sized_operation* op = nullptr;
+      bool peeks = false;
       boost::container::static_vector<Buffer, most_stream_buffers> buffers;
     };
 
@@ -49,6 +70,17 @@ class stream_core final : public socket_protocol {
     bool has_expired = false;
   };
 
+  struct pending_request : queue_hook, wait_hook {
+    operation* op = nullptr;
+    request wanted;
+  };
+
+  void limit_buffer(buffer_side side, std::size_t size) override {
+    link_.limit_buffer(side, size, !socket_.has_peer());
+  }
+  [[nodiscard]] std::size_t buffer_limit(buffer_side side) const override {
+    return link_.buffer_limit(side);
+  }
   void check_connect(const endpoint& server) const override;
   [[nodiscard]] region_plans plan_regions() const override { return link_.plan_regions(); }
   void take_regions(connection_regions regions) override { link_.take_regions(std::move(regions)); }
@@ -81,11 +113,20 @@ class stream_core final : public socket_protocol {
   template <std::size_t Count>
   bool try_finish(sized_operation& op, std::span<const asio::const_buffer, Count> buffers);
 
+  bool try_peek(sized_operation& op, std::span<const asio::mutable_buffer> buffers);
+  bool try_finish(operation& op, const request& wanted);
+  [[nodiscard]] bool is_ready(stream::wait_type what) const noexcept;
+
+  /// Returns false if the operation has completed without a transfer.
+  template <class Buffer>
+  bool may_begin(const direction<Buffer>& way, sized_operation& op, bool is_empty);
+
   /// Returns whether it moved bytes.
   template <class Buffer, std::size_t Count>
   bool begin(direction<Buffer>& way, sized_operation& op, std::span<const Buffer, Count> buffers);
   template <class Buffer, std::size_t Count>
-  void wait(direction<Buffer>& way, sized_operation& op, std::span<const Buffer, Count> buffers);
+  void wait(direction<Buffer>& way, sized_operation& op, std::span<const Buffer, Count> buffers,
+            bool peeks = false);
   template <class Buffer>
   bool serve_waiting(direction<Buffer>& way);
   template <class Buffer>
@@ -93,10 +134,22 @@ class stream_core final : public socket_protocol {
   template <class Buffer>
   bool cancel_waiting(direction<Buffer>& way, operation& op);
   template <class Buffer>
-  void set_expiry(direction<Buffer>& way, std::optional<deadline::clock::duration> limit);
+  void set_expiry(direction<Buffer>& way);
+
+  void begin_request(operation& op, const request& wanted);
+  void send_blocking_write();
+  bool serve_requests();
+  void end_request(pending_request& entry, const error_code& outcome);
+  void abort_requests(bool blocking_too);
 
   [[nodiscard]] bool can_send_alone(std::size_t size) const noexcept;
+  void serve_sending_if_due() {
+    if (!writes_.waiting.empty() || !link_.is_at_rest()) {
+      serve_sending();
+    }
+  }
   void serve_sending();
+  void serve_with_requests();
   void transmit() {
     if (!protocol().is_idle() && socket_.can_send()) {
       link_.post_words();
@@ -110,6 +163,9 @@ class stream_core final : public socket_protocol {
   stream_link link_;
   direction<asio::mutable_buffer> reads_;
   direction<asio::const_buffer> writes_;
+  node_pool<pending_request>& request_pool_;
+  operation_queue<pending_request> requests_;
+  std::optional<deadline::clock::time_point> expiry_;
 };
 
 }  // namespace rdmasio::detail

@@ -76,6 +76,29 @@ stream_link::stream_link(queue_pair& queues, deferred_task& owner,
                             : 0),
       batch_size_(send_size_ / 2) {}
 
+/// As Linux does, this takes any size and corrects it. Programs ask for large buffers freely, so
+/// those are not locked until they are needed.
+void stream_link::limit_buffer(buffer_side side, std::size_t size, bool may_resize) noexcept {
+  constexpr std::size_t smallest = 4096;
+  size = std::clamp(size, smallest, largest_buffer) / 2 * 2;
+  const bool sends = side == buffer_side::send;
+  if (may_resize && sends) {
+    send_size_ = std::min(size, stream_options().send_buffer_size);
+    batch_size_ = send_size_ / 2;
+  } else if (may_resize) {
+    receive_size_ = std::min(size, stream_options().receive_buffer_size);
+  }
+  (sends ? max_send_size_ : max_receive_size_) = size;
+  if (const auto& growth = sends ? send_growth_ : receive_growth_) {
+    growth->limit(size);
+  }
+}
+
+std::size_t stream_link::buffer_limit(buffer_side side) const noexcept {
+  return side == buffer_side::send ? std::max(send_size_, max_send_size_)
+                                   : std::max(receive_size_, max_receive_size_);
+}
+
 region_plans stream_link::plan_regions() const {
   // The target list is read without a completion, so its region must keep the order of writes.
   return {{send_size_ + (receive_depth * word_size), with_relaxed_ordering},

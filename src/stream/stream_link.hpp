@@ -8,6 +8,7 @@
 #include "stream/stream_protocol.hpp"
 #include "transport/connection_resources.hpp"
 #include "transport/growing_buffer.hpp"
+#include "transport/socket_protocol.hpp"
 #include "verbs/queue_pair.hpp"
 
 namespace rdmasio::detail {
@@ -18,10 +19,17 @@ const handshake_codec& stream_codec() noexcept;
 /// turns words into work requests.
 class stream_link {
  public:
+  static constexpr std::size_t largest_buffer = std::size_t{256} << 20U;
+
   static connection_options connection_options_for(const stream_options& options);
 
   /// `owner` is deferred when a ring should change its size, which `resize` then does.
   stream_link(queue_pair& queues, deferred_task& owner, const stream_options& options) noexcept;
+
+  /// A buffer grows to `size` at most. It also starts no larger if `may_resize`, which holds only
+  /// before the regions are planned.
+  void limit_buffer(buffer_side side, std::size_t size, bool may_resize) noexcept;
+  [[nodiscard]] std::size_t buffer_limit(buffer_side side) const noexcept;
 
   [[nodiscard]] region_plans plan_regions() const;
   void take_regions(connection_regions regions);

@@ -98,6 +98,10 @@ class stream_protocol {
     return count;
   }
 
+  [[nodiscard]] std::size_t peek(std::span<const boost::asio::mutable_buffer> to) const noexcept {
+    return incoming_.peek(to);
+  }
+
   void shut_down_output() noexcept;
   void drop_input() noexcept;
 
@@ -112,6 +116,7 @@ class stream_protocol {
     return sent_ + released_ + reading_reports_;
   }
 
+  [[nodiscard]] bool is_shut_down() const noexcept { return output_ != output::open; }
   [[nodiscard]] bool owes_shutdown() const noexcept { return output_ == output::finishing; }
 
   /// Whether nothing more will become readable.

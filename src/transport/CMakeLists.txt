@@ -16,4 +16,6 @@ target_sources(rdmasio_objects PRIVATE
   multicast_groups.cpp
   rc_connection.cpp
   socket_core.cpp
+  socket_listener.cpp
+  socket_options.cpp
 )

@@ -65,6 +65,9 @@ class connection_core final : public core, private connection_owner {
 
   [[nodiscard]] bool is_connected() const noexcept;
   [[nodiscard]] const diagnostics& explanation() const noexcept;
+  [[nodiscard]] diagnostics explain(const error_code& code) const override {
+    return connection_.explain(code, last_failure());
+  }
   [[nodiscard]] const managed_id& id() const noexcept { return connection_.id(); }
   [[nodiscard]] const queue_pair& queues() const noexcept { return connection_.queues(); }
 

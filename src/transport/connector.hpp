@@ -57,6 +57,7 @@ class connector {
 
   [[nodiscard]] managed_id& id() const noexcept { return *id_; }
   [[nodiscard]] const connection_options& options() const noexcept { return options_; }
+  [[nodiscard]] connection_options& options() noexcept { return options_; }
 
   /// The domain that the application chose, if any.
   [[nodiscard]] const std::shared_ptr<domain_state>& chosen_domain() const noexcept {

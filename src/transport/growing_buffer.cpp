@@ -64,6 +64,13 @@ void growing_buffer::on_tick() noexcept {
   }
 }
 
+void growing_buffer::limit(std::size_t most) noexcept {
+  registering_.abandon();
+  use({});
+  plan_.most = most;
+  tuner_ = window_tuner(plan_.starting_window, most);
+}
+
 void growing_buffer::recall() noexcept {
   registering_.abandon();
   use({});

@@ -41,6 +41,9 @@ class growing_buffer final : private growth_holder {
     }
   }
 
+  /// Goes back to the starting window, and grows to `most` from now on.
+  void limit(std::size_t most) noexcept;
+
   /// Empty while the window has its starting size.
   [[nodiscard]] const memory_region& region() const noexcept { return region_; }
 

@@ -170,6 +170,18 @@ diagnostics rc_connection::local_cause(error_code code, std::string detail) cons
           std::move(detail)};
 }
 
+diagnostics rc_connection::explain(const error_code& code, const diagnostics& last) const {
+  if (cause_.code) {
+    diagnostics known = cause_;
+    known.code = code;  // An orderly end is `broken_pipe` for a send, and may be `undelivered`.
+    return known;
+  }
+  if (last.code == code && (!lifecycle_.is_in_use() || code.category() == error_category())) {
+    return last;
+  }
+  return {code, "use the connection to " + peer_.to_string(), info().device_name()};
+}
+
 error_code rc_connection::code_for_sends() const noexcept {
   return !cause_.code || cause_.code == asio::error::eof ? asio::error::broken_pipe : cause_.code;
 }
@@ -419,9 +431,8 @@ void rc_connection::send_reply() {
 
 void rc_connection::refuse_data() {
   const diagnostics refusal = std::exchange(cause_, {});
-  operation_owner& failed = *handshake_->owner;
+  attempt([&] { handshake_->owner->record(refusal); });
   engine().complete(*std::exchange(handshake_, nullptr), refusal.code);
-  failed.record(refusal);
 }
 
 void rc_connection::start_transfers() {

@@ -141,6 +141,10 @@ class rc_connection final : private connector_observer,
   [[nodiscard]] const diagnostics& cause() const noexcept { return cause_; }
   [[nodiscard]] const error_code& close_status() const noexcept { return close_status_; }
 
+  /// Explains the failure of an operation by `cause`, by the owner's `last` failure if that
+  /// can be the same one, or else by naming the peer.
+  [[nodiscard]] diagnostics explain(const error_code& code, const diagnostics& last) const;
+
   /// What a send fails with now.
   [[nodiscard]] error_code code_for_sends() const noexcept;
 
@@ -150,6 +154,7 @@ class rc_connection final : private connector_observer,
   [[nodiscard]] queue_pair& queues() noexcept { return queues_; }
   [[nodiscard]] const queue_pair& queues() const noexcept { return queues_; }
   [[nodiscard]] const connection_options& options() const noexcept { return connector_.options(); }
+  [[nodiscard]] connection_options& options() noexcept { return connector_.options(); }
   [[nodiscard]] const std::shared_ptr<domain_state>& chosen_domain() const noexcept {
     return connector_.chosen_domain();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cm/local_addresses.hpp"
 #include "core/log.hpp"
 
 namespace rdmasio::detail {
@@ -42,9 +43,11 @@ socket_core::socket_core(io_engine& engine, const handshake_codec& codec,
                          connector::domain_choice domain)
     : core(engine),
       codec_(codec),
-      keepalive_timeout_(timeouts.keepalive),
+      keepalive_timeout_(timeouts.keepalive != 0ms ? timeouts.keepalive
+                                                   : socket_timeouts().keepalive),
       connection_(engine, *this, rc_connection::kind::with_protocol,
-                  with_socket_settings(options, timeouts), std::move(domain)) {}
+                  with_socket_settings(options, timeouts), std::move(domain)),
+      has_keepalive_(timeouts.keepalive != 0ms) {}
 
 // ---- Queries ----
 
@@ -79,7 +82,9 @@ void socket_core::refuse_unusable(std::string_view step) const {
 // ---- The handshake ----
 
 void socket_core::connect(operation& op, const endpoint& server, asio::const_buffer data) {
-  protocol_->check_connect(server);
+  if (!op.is_blocking) {
+    protocol_->check_connect(server);
+  }
   connection_.process_events();
   if (const state now = connection_.current(); now != state::closed) {
     const std::string step = "connect to " + server.to_string();
@@ -91,7 +96,8 @@ void socket_core::connect(operation& op, const endpoint& server, asio::const_buf
          step);
   }
   rejection_ = {};
-  connection_.connect(op, server, data);
+  connect_blocks_ = op.is_blocking;
+  connection_.connect(op, without_wildcard(server), data);
 }
 
 void socket_core::adopt(std::unique_ptr<managed_id>& request, queue_creation when) {
@@ -131,11 +137,18 @@ void socket_core::require_request(asio::const_buffer data) {
 }
 
 void socket_core::accept(operation& op, asio::const_buffer data) {
+  if (std::exchange(was_accepted_ahead_, false)) {
+    engine().complete(op);
+    return;
+  }
   require_request(data);
   connection_.accept(&op, data, event::accept);
 }
 
 void socket_core::accept_in_background(operation* op) {
+  if (std::exchange(was_accepted_ahead_, false)) {
+    return;
+  }
   require_request({});
   accepts_in_background_ = true;
   connection_.accept(op, {}, event::accept_in_background);
@@ -277,9 +290,17 @@ void socket_core::update_work() {
   }
 }
 
+void socket_core::set_keepalive(bool is_on) {
+  if (std::exchange(has_keepalive_, is_on) != is_on && connection_.current() == state::open &&
+      !engine().is_shut_down()) {
+    keepalive_ = {};
+    schedule_keepalive();
+  }
+}
+
 void socket_core::schedule_keepalive() {
   ping_timer_.cancel();
-  if (keepalive_timeout_ != 0ms) {
+  if (has_keepalive_) {
     ping_timer_.set(engine(), keepalive::tick_for(keepalive_timeout_), [this] {
       or_abort([this] { on_keepalive_tick(); });
       serve_later();
@@ -325,11 +346,12 @@ void socket_core::wait_disconnect(operation& op) {
 
 void socket_core::close_in_order(operation& op) {
   process_events();
-  if (connection_.current() == state::closed) {
+  if (!has_peer() && !is_open()) {
     refuse_unusable("close");
   }
   if (!connection_.is_live() && !connection_.is_over()) {
     close();
+    settings_ = {};
     engine().complete(op);
     return;
   }
@@ -436,7 +458,9 @@ void socket_core::cancel(operation& op, asio::cancellation_type type) {
 
 void socket_core::cancel_all() {
   const bool was_closing = connection_.abort_waits();
-  connection_.cancel_handshake();
+  if (!is_in_blocking_connect()) {
+    connection_.cancel_handshake();
+  }
   const bool device_holds_memory = protocol_->cancel_transfers();
   if (was_closing) {
     abort_for_cancel();
@@ -491,6 +515,8 @@ void socket_core::close() {
   }
   protocol_->cancel_transfers();
   connection_.reset();
+  settings_.opened_as.reset();
+  settings_.linger.reset();
   update_work();
   deferred_task::unlink();
 }

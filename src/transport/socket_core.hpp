@@ -9,6 +9,7 @@
 #include "transport/keepalive.hpp"
 #include "transport/rc_connection.hpp"
 #include "transport/socket_protocol.hpp"
+#include "transport/socket_settings.hpp"
 
 namespace rdmasio::detail {
 
@@ -60,18 +61,45 @@ class socket_core final : public core, private connection_owner {
   void add_traffic_to(counters& total) const override { total += queues().traffic(); }
 
   [[nodiscard]] bool is_open() const noexcept {
-    return connection_.current() != state::closed && !is_closing_;
+    return (has_peer() || settings_.opened_as) && !is_closing_;
   }
+
+  /// Whether a handshake has begun, and has not failed.
+  [[nodiscard]] bool has_peer() const noexcept { return connection_.current() != state::closed; }
   [[nodiscard]] bool is_connected() const noexcept;
 
   /// Whether the application has closed it, and that is over.
   [[nodiscard]] bool is_spent() const noexcept { return is_closing_ && connection_.is_over(); }
   [[nodiscard]] diagnostics explanation() const;
+  [[nodiscard]] diagnostics explain(const error_code& code) const override {
+    return connection_.explain(code, last_failure());
+  }
   [[nodiscard]] const rejection& last_rejection() const noexcept { return rejection_; }
   [[nodiscard]] const managed_id& id() const noexcept { return connection_.id(); }
 
   /// Throws while there is no peer.
   [[nodiscard]] const connection_info& peer_info() const;
+
+  [[nodiscard]] const handshake_codec& codec() const noexcept { return codec_; }
+
+  /// Gives up waiting for a close, which goes on.
+  void abort_waits() { connection_.abort_waits(); }
+
+  /// It was accepted before the application asked, so the application's first accept only succeeds.
+  void note_accepted_ahead() noexcept { was_accepted_ahead_ = true; }
+
+  // ---- For socket options ----
+
+  [[nodiscard]] socket_settings& settings() noexcept { return settings_; }
+  [[nodiscard]] const connection_options& options() const noexcept { return connection_.options(); }
+
+  /// Null once it `has_peer`.
+  [[nodiscard]] connection_options* options_for_next_connect() noexcept {
+    return has_peer() ? nullptr : &connection_.options();
+  }
+
+  void set_keepalive(bool is_on);
+  [[nodiscard]] bool has_keepalive() const noexcept { return has_keepalive_; }
 
   // ---- For the protocol ----
 
@@ -111,6 +139,9 @@ class socket_core final : public core, private connection_owner {
 
   [[nodiscard]] bool is_connecting() const noexcept {
     return connection_.has_handshake_operation();
+  }
+  [[nodiscard]] bool is_in_blocking_connect() const noexcept {
+    return is_connecting() && connect_blocks_;
   }
   void abort(diagnostics cause);
   void abort_for_cancel();
@@ -192,7 +223,11 @@ class socket_core final : public core, private connection_owner {
   keepalive keepalive_;
   deadline ping_timer_;  // For the greeting, and then for keepalive.
   rejection rejection_;
+  socket_settings settings_;
 
+  bool has_keepalive_;
+  bool connect_blocks_ = false;
+  bool was_accepted_ahead_ = false;
   bool is_usable_ = false;
   bool may_speak_ = false;  // On iWARP a server must first hear from its client.
   bool peer_is_rsocket_ = false;

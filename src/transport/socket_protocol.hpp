@@ -6,6 +6,8 @@
 
 namespace rdmasio::detail {
 
+enum class buffer_side : bool { send, receive };
+
 /// What `socket_core` needs from the protocol that it carries: that of `stream` or of `channel`.
 class socket_protocol {
  public:
@@ -15,8 +17,14 @@ class socket_protocol {
   [[nodiscard]] virtual region_plans plan_regions() const = 0;
   virtual void take_regions(connection_regions regions) = 0;
 
-  /// Throws if a connect must not start.
+  /// Throws if an asynchronous connect must not start.
   virtual void check_connect(const endpoint& /*server*/) const {}
+
+  /// For the socket options `send_buffer_size` and `receive_buffer_size`.
+  virtual void limit_buffer(buffer_side /*side*/, std::size_t /*size*/) { refuse_buffer_option(); }
+  [[nodiscard]] virtual std::size_t buffer_limit(buffer_side /*side*/) const {
+    refuse_buffer_option();
+  }
 
   /// The private data of the request or the reply.
   [[nodiscard]] virtual private_bytes hello(asio::const_buffer application_data) const = 0;
@@ -67,6 +75,12 @@ class socket_protocol {
   /// Whether the device has finished all the data. Asked only if the peer is an rsocket, which
   /// sends no close report.
   [[nodiscard]] virtual bool has_finished_data() const noexcept { return false; }
+
+ private:
+  [[noreturn]] static void refuse_buffer_option() {
+    fail(asio::error::no_protocol_option, "use a buffer's size", {},
+         "only a stream has that option");
+  }
 };
 
 }  // namespace rdmasio::detail

@@ -18,6 +18,11 @@ struct internals {
     return handle.state_;
   }
 
+  template <class Handle>
+  static auto& core_of(Handle& handle) {
+    return handle.core();
+  }
+
   template <class Socket, class... Args>
   static void adopt(Socket& socket, Args&&... args) {
     socket.adopt(std::forward<Args>(args)...);

@@ -1,8 +1,5 @@
 #include "socket_end.hpp"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-
 #include <boost/asio/write.hpp>
 
 #include "output.hpp"
@@ -19,11 +16,6 @@ error_code pending_error(tcp::socket& socket) {
   socklen_t size = sizeof number;
   if (getsockopt(socket.native_handle(), SOL_SOCKET, SO_ERROR, &number, &size) != 0) number = errno;
   return {number, boost::system::system_category()};
-}
-
-bool has_unacknowledged(tcp::socket& socket) {
-  int bytes = 0;
-  return ioctl(socket.native_handle(), SIOCOUTQ, &bytes) == 0 && bytes != 0;
 }
 
 std::string name_of(const any_stream& socket) {
@@ -84,28 +76,9 @@ task socket_end::watch() {
 }
 
 task socket_end::close() {
-  if (stream* const over_rdma = socket_.rdma()) {
-    const auto [failure] = co_await over_rdma->async_close(with_code);
-    check_step(failure, "close the connection to");
-  } else {
-    co_await close_tcp(*socket_.tcp());
-  }
+  const auto [failure] = co_await socket_.async_close(with_code);
+  check_step(failure, "close the connection to");
   socket_.close();
-}
-
-/// No event tells that the peer has acknowledged the last byte.
-task socket_end::close_tcp(tcp::socket& socket) {
-  for (clock::duration pause = 1ms;; pause = std::min<clock::duration>(2 * pause, 200ms)) {
-    check_step(pending_error(socket), "close the connection to");
-    if (!has_unacknowledged(socket)) break;
-    error_code is_over;  // A reset leaves the count as it was, and a read may have taken its error.
-    std::ignore = socket.remote_endpoint(is_over);
-    if (is_over && has_unacknowledged(socket)) {
-      check_step(asio::error::connection_reset, "close the connection to");
-    }
-    co_await pause_for(pause);
-  }
-  socket.set_option(tcp::socket::linger(false, 0));
 }
 
 any_stream_options options_for(const relay_settings& wanted) {

@@ -30,7 +30,6 @@ class socket_end final : public relay_end {
 
  private:
   void check_step(const error_code& code, std::string_view step) const;
-  task close_tcp(asio::ip::tcp::socket& socket);
 
   any_stream socket_;
   std::string name_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/asio/buffer.hpp>
+#include <boost/asio/socket_base.hpp>
 #include <boost/container/small_vector.hpp>
 #include <cstddef>
 #include <span>
@@ -8,8 +9,27 @@
 
 namespace rdmasio::detail {
 
+template <class T>
+concept mutable_buffers = boost::asio::is_mutable_buffer_sequence<T>::value;
+template <class T>
+concept const_buffers = boost::asio::is_const_buffer_sequence<T>::value;
+
 /// The buffers of one `stream` operation; as with a socket, the rest wait for the next.
 inline constexpr std::size_t most_stream_buffers = 16;
+
+/// Asio's old way to ask for a wait in place of a transfer.
+template <class Buffers>
+inline constexpr bool is_null_buffers = false;
+#ifndef BOOST_ASIO_NO_DEPRECATED
+template <>
+inline constexpr bool is_null_buffers<boost::asio::null_buffers> = true;
+#endif
+
+/// The wait that ends when a transfer with this type of buffer can go on.
+template <class Buffer>
+inline constexpr auto wait_type_for =
+    std::is_same_v<Buffer, boost::asio::const_buffer> ? boost::asio::socket_base::wait_write
+                                                      : boost::asio::socket_base::wait_read;
 
 /// Calls `use` with a span of the first `limit` buffers of the sequence that have bytes.
 template <class Buffer, class Sequence, class Use>

@@ -12,6 +12,7 @@
 #include <boost/asio/version.hpp>
 #include <memory>
 #include <optional>
+#include <rdmasio/detail/current_cause.hpp>
 #include <rdmasio/detail/delivery.hpp>
 #include <rdmasio/detail/operation.hpp>
 #include <rdmasio/detail/recycler.hpp>
@@ -76,7 +77,7 @@ class handler_operation final : public operation_for<Results...> {
  private:
   static void finish_erased(operation& erased, operation::disposition how) {
     auto& self = static_cast<handler_operation&>(erased);
-    if (self.work_ || how != operation::disposition::invoke) [[unlikely]] {
+    if (self.work_ || self.cause || how != operation::disposition::invoke) [[unlikely]] {
       self.finish_indirectly(how);
       return;
     }
@@ -100,11 +101,13 @@ class handler_operation final : public operation_for<Results...> {
   struct upcall {
     void operator()() {
       enter_handler();
+      const cause_scope explained(cause.get());
       call(handler, outcome, results);
     }
 
     Handler handler;
     error_code outcome;
+    std::unique_ptr<const diagnostics> cause;
     std::tuple<Results...> results;
   };
 
@@ -170,7 +173,8 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   upcall take_upcall() {
-    upcall taken{std::move(handler_), this->outcome, std::move(this->results)};
+    upcall taken{std::move(handler_), this->outcome, std::move(this->cause),
+                 std::move(this->results)};
     destroy(taken.handler);
     return taken;
   }
@@ -183,6 +187,8 @@ class handler_operation final : public operation_for<Results...> {
     } else if (work_) {
       const work_guard work(std::move(*work_));
       finish_on(work.get_executor());
+    } else {
+      take_upcall()();
     }
   }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <boost/asio/any_io_executor.hpp>
-#include <boost/asio/async_result.hpp>
 #include <rdmasio/detail/asio_configuration.hpp>
 #include <rdmasio/detail/handler_operation.hpp>
+#include <rdmasio/detail/launch.hpp>
 #include <rdmasio/executor_argument.hpp>
 #include <rdmasio/token.hpp>
 #include <type_traits>
@@ -33,8 +33,8 @@ struct initiation {
 /// Calls `start(operation, args...)` when the token launches the operation.
 template <class... Results, class Token, class Start, class... Args>
 auto initiate(const bound_executor& io, Token&& token, Start start, Args&&... args) {
-  return boost::asio::async_initiate<Token, void(error_code, Results...)>(
-      initiation<Start, Results...>{&io, start}, token, std::forward<Args>(args)...);
+  return detail::launch<Results...>(initiation<Start, Results...>{&io, start},
+                                    std::forward<Token>(token), std::forward<Args>(args)...);
 }
 
 }  // namespace rdmasio::detail

@@ -4,6 +4,8 @@
 #include <boost/asio/cancellation_type.hpp>
 #include <boost/intrusive/list_hook.hpp>
 #include <cstdint>
+#include <memory>
+#include <rdmasio/diagnostics.hpp>
 #include <rdmasio/error.hpp>
 #include <tuple>
 
@@ -34,7 +36,8 @@ class operation : public queue_hook, public wait_hook {
   void finish(disposition how) { finish_(*this, how); }
 
   error_code outcome;
-  operation_owner* owner = nullptr;  ///< Null once the operation has completed.
+  std::unique_ptr<const diagnostics> cause;  ///< Of a failure, if more is known than its code.
+  operation_owner* owner = nullptr;          ///< Null once the operation has completed.
   cancel_link* link = nullptr;
 
   /// The `operation_queue` that it last joined, and its entry there. They make cancelling O(1).
@@ -43,6 +46,7 @@ class operation : public queue_hook, public wait_hook {
 
   bool has_immediate_executor = false;
   bool is_parallel = false;  ///< Its handler may run while other handlers do.
+  bool is_blocking = false;  ///< It has no handler: a thread waits for it.
 
  protected:
   /// Cheaper than a virtual function, whose table each constructor and destructor would set.

@@ -1,0 +1,304 @@
+#include "service/any_stream_state.hpp"
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <rdmasio/cm_id.hpp>
+
+#include "cm/local_addresses.hpp"
+#include "service/address_use.hpp"
+#include "service/posting_timer.hpp"
+#include "service/shared_port.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+address_list addresses_of(const destination& to) {
+  if (!to.shared_port) {
+    return to.addresses;
+  }
+  if (is_for_tcp_alone(without_wildcard(*to.shared_port))) {
+    return {*to.shared_port, scheme::tcp};
+  }
+  const std::string where = endpoint(*to.shared_port).to_string();
+  return address_list({{scheme::rdma, where}, {scheme::tcp, where}});
+}
+
+/// An iWARP request is a TCP connect, so a server's TCP listener would take it for a client.
+asio::awaitable<void> refuse_iwarp(endpoint where) {
+  cm_id probe(co_await asio::this_coro::executor);
+  co_await probe.async_resolve_address(where, asio::use_awaitable);
+  if (const device found = probe.device(); found.transport() == transport::iwarp) {
+    fail(error::not_supported, {}, found.name(),
+         "iWARP cannot share a port with TCP; give each a port of its own in an address list");
+  }
+}
+
+}  // namespace
+
+/// The RDMA and TCP sockets that a connect tries. The one that connects moves into the
+/// `any_stream`.
+struct any_stream_state::candidate final : dial_target {
+  /// A blocking connect dials on a context of its own, `dialling`. It cannot move a `stream` from
+  /// there, so that makes a blocking connect too.
+  candidate(const any_stream_state& owner, const destination& to,
+            const asio::any_io_executor& dialling)
+      : blocks(dialling != owner.executor_),
+        shares_port(to.shared_port.has_value()),
+        settings(owner.settings_),
+        rdma(owner.executor_, options_for(owner.options_)),
+        tcp(dialling) {}
+
+  [[nodiscard]] stream_options options_for(any_stream_options options) const {
+    std::chrono::milliseconds& limit = options.rdma.timeouts.handshake;
+    limit = blocks ? std::min(limit, options.connect_timeout) : limit;
+    return options.rdma;
+  }
+
+  template <class Socket>
+  void prepare(Socket& socket, const asio::ip::tcp& protocol) const {
+    socket.open(protocol);
+    set_options(socket, settings.options);
+    if (settings.local) {
+      socket.bind(*settings.local);
+    }
+  }
+
+  asio::awaitable<void> connect(scheme over, endpoint where) override {
+    if (over == scheme::tcp) {
+      prepare(tcp, where.protocol());
+      co_await tcp.async_connect(where, asio::use_awaitable);
+      co_return;
+    }
+    if (shares_port) {
+      co_await refuse_iwarp(where);
+    }
+    prepare(rdma, asio::ip::tcp::v4());
+    if (blocks) {
+      rdma.connect(where);
+    } else {
+      co_await rdma.async_connect(where, asio::use_awaitable);
+    }
+  }
+
+  void abort() override {
+    rdma.abort();
+    reset(tcp);
+  }
+
+  [[nodiscard]] diagnostics explanation() const override { return rdma.diagnostics(); }
+  [[nodiscard]] rejection last_rejection() const override { return rdma.rejection(); }
+
+  bool blocks;
+  bool shares_port;
+  early_settings settings;
+  stream rdma;
+  tcp_socket tcp;
+};
+
+void any_stream_state::take(stream socket) {
+  set_options(socket, settings_.options);
+  if (settings_.is_non_blocking) {
+    socket.non_blocking(true);
+  }
+  if (expiry_) {
+    socket.expires_at(*expiry_);
+  }
+  rdma.store(&rdma_.emplace(std::move(socket)), std::memory_order_release);
+}
+
+void any_stream_state::take(tcp_socket socket) {
+  tune(socket, options_.rdma.timeouts.keepalive);
+  set_options(socket, settings_.options);
+  if (settings_.is_non_blocking) {
+    socket.non_blocking(true);
+  }
+  tcp.store(&tcp_.emplace(std::move(socket)), std::memory_order_release);
+}
+
+void any_stream_state::take(candidate& connected) {
+  if (connected.tcp.is_open()) {
+    take(moved_to(executor_, std::move(connected.tcp)));
+  } else {
+    take(std::move(connected.rdma));
+  }
+}
+
+// ---- Connecting ----
+
+void any_stream_state::require_unconnected() const {
+  if (has_socket() || has_waiter()) {
+    fail(has_socket() ? asio::error::already_connected : asio::error::already_started, "connect");
+  }
+}
+
+dial_plan any_stream_state::begin_dialling(const destination& to) {
+  passed_over.clear();
+  refusal = {};
+  dial_plan plan{addresses_of(to), options_.connect_timeout};
+  check_addresses(plan.addresses, purpose::connect, true);
+  plan.on_failure = [self = shared_from_this(), number = ++connects_](const dial_failure& each) {
+    self->note(number, each);
+  };
+  return plan;
+}
+
+diagnostics any_stream_state::start_connect(operation& op, const destination& to) {
+  const std::scoped_lock lock(mutex);
+  if (diagnostics refused = attempt([this] { require_unconnected(); }); refused.code) {
+    return refused;
+  }
+  failure = attempt([&] {
+    dial_plan plan = begin_dialling(to);
+    if (expiry_ && *expiry_ <= std::chrono::steady_clock::now()) {
+      fail(asio::error::timed_out, step_for(purpose::connect, plan.addresses.to_string()), {},
+           "the expiry has passed");
+    }
+    const auto target = std::make_shared<candidate>(*this, to, executor_);
+    plan.expiry = expiry_;
+    plan.on_done = [self = shared_from_this(), number = connects_, target,
+                    addresses = plan.addresses](const address_list::entry* reached) {
+      self->finish(number, reached != nullptr ? target.get() : nullptr, addresses);
+    };
+    const auto job = std::make_shared<dialler>(executor_, target, std::move(plan));
+    stop_dialling_ = [executor = executor_,
+                      stop = if_alive(job->weak_from_this(), &dialler::cancel)] {
+      asio::post(executor, stop);
+    };
+    waiters_.emplace(executor_);
+    waiters_->on_cancellation(stop_dialling_);
+    job->start();
+    waiters_->join(op, nothing_);
+  });
+  return failure;
+}
+
+void any_stream_state::connect(const destination& to) {
+  std::unique_lock lock(mutex);
+  require_unconnected();
+  failure = attempt([&] {
+    dial_plan plan = begin_dialling(to);
+    const std::string step = step_for(purpose::connect, plan.addresses.to_string());
+    asio::io_context own(1);
+    const auto target = std::make_shared<candidate>(*this, to, own.get_executor());
+    bool is_connected = false;
+    plan.on_done = [&](const address_list::entry* reached) { is_connected = reached != nullptr; };
+    std::make_shared<dialler>(own.get_executor(), target, std::move(plan))->start();
+    lock.unlock();
+    {
+      const scope_exit lock_again([&lock] { lock.lock(); });
+      own.run();
+    }
+    if (!is_connected) {
+      throw diagnosed_error(summary_of(passed_over, step));
+    }
+    take(*target);
+  });
+  report(failure, nullptr);
+}
+
+void any_stream_state::note(unsigned number, const dial_failure& each) {
+  const std::scoped_lock lock(mutex);
+  if (number == connects_) {
+    passed_over.push_back(each.cause);
+    if (each.refusal) {
+      refusal = each.refusal;
+    }
+  }
+}
+
+void any_stream_state::finish(unsigned number, candidate* connected,
+                              const address_list& addresses) {
+  const std::scoped_lock lock(mutex);
+  if (number != connects_ || !waiters_ || waiters_->size() == 0) {
+    return;
+  }
+  if (connected == nullptr) {
+    failure = summary_of(passed_over, step_for(purpose::connect, addresses.to_string()));
+  } else {
+    waiters_->serve_first([&](no_result& /*unused*/) {
+      failure = attempt([&] { take(*connected); });
+      return !failure.code;
+    });
+  }
+  if (failure.code) {
+    waiters_->fail_all(failure);
+  }
+}
+
+void any_stream_state::cancel_connect() {
+  const std::scoped_lock lock(mutex);
+  if (waiters_) {
+    waiters_->finish_all(asio::error::operation_aborted);
+    stop_dialling_();
+  }
+}
+
+bool any_stream_state::is_connecting() {
+  const std::scoped_lock lock(mutex);
+  return has_waiter();
+}
+
+// ---- Settings ----
+
+bool any_stream_state::change_settings(const std::function<void(early_settings&)>& change) {
+  const std::scoped_lock lock(mutex);
+  if (!has_socket()) {
+    change(settings_);
+  }
+  return !has_socket();
+}
+
+early_settings any_stream_state::settings() {
+  const std::scoped_lock lock(mutex);
+  return settings_;
+}
+
+void any_stream_state::set_expiry(std::optional<time_point> when) {
+  const std::scoped_lock lock(mutex);
+  if (!has_socket() && has_waiter()) {
+    return;
+  }
+  expiry_ = when;
+  if (rdma_) {
+    when ? rdma_->expires_at(*when) : rdma_->expires_never();
+  }
+  for (tcp_direction& way : directions) {
+    way.expiry = way.pending == 0 ? when : way.expiry;
+  }
+}
+
+// ---- Ending ----
+
+tcp_ending& any_stream_state::ending() {
+  if (!ending_) {
+    tcp_socket& socket = *tcp;
+    error_code has_left;
+    make_core<tcp_ending>(ending_, executor_, socket.native_handle(),
+                          endpoint(socket.remote_endpoint(has_left)), &has_shut_down);
+  }
+  return static_cast<tcp_ending&>(*ending_);
+}
+
+void any_stream_state::with_ending(const std::function<void(tcp_ending&)>& use) {
+  if (ending_) {
+    ending_->locked([&] { use(static_cast<tcp_ending&>(*ending_)); });
+  }
+}
+
+void any_stream_state::close(bool may_linger) noexcept {
+  cancel_connect();
+  ending_.reset();
+  if (rdma_ && may_linger) {
+    rdma_->close();
+  }
+  rdma_.reset();
+  if (tcp_) {
+    // `tcp_` itself must live as long as this state, because `tcp_cancellation` refers to it.
+    tcp_socket closed(std::move(*tcp_));
+    if (error_code ignored; may_linger) {
+      std::ignore = closed.close(ignored);
+    }
+  }
+}
+
+}  // namespace rdmasio::detail

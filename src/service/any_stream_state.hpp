@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <rdmasio/any_stream.hpp>
+
+#include "service/dialler.hpp"
+#include "service/tcp_ending.hpp"
+#include "service/tcp_socket.hpp"
+#include "service/wait_queue.hpp"
+
+namespace rdmasio::detail {
+
+/// What an `any_stream` was told before it had a socket.
+struct early_settings {
+  std::optional<asio::ip::tcp> opened_as;
+  std::optional<endpoint> local;
+  option_list options;
+  bool is_non_blocking = false;
+};
+
+/// The state that an `any_stream` shares with its background connect, until it is closed.
+class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
+ public:
+  using time_point = std::chrono::steady_clock::time_point;
+
+  any_stream_state(asio::any_io_executor executor, const any_stream_options& options)
+      : executor_(std::move(executor)), options_(options) {}
+
+  /// These apply the settings and the expiry.
+  void take(stream socket);
+  void take(tcp_socket socket);
+
+  /// If the connect cannot start, returns the failure and does not complete `op`.
+  diagnostics start_connect(operation& op, const destination& to);
+
+  /// Blocks, and throws a failure.
+  void connect(const destination& to);
+
+  void cancel_connect();
+  [[nodiscard]] bool is_connecting();
+
+  /// Runs `change` on the settings, unless a connect has given it a socket. Returns whether it did.
+  bool change_settings(const std::function<void(early_settings&)>& change);
+  [[nodiscard]] early_settings settings();
+
+  void set_expiry(std::optional<time_point> when);
+  [[nodiscard]] std::optional<time_point> expiry() const noexcept { return expiry_; }
+
+  /// Only with a TCP socket. It is made on first use.
+  [[nodiscard]] tcp_ending& ending();
+
+  /// Calls `use` under the engine's lock, if `ending` has been used.
+  void with_ending(const std::function<void(tcp_ending&)>& use);
+
+  /// Closes the sockets now, because a background connect may keep this state alive after the
+  /// `any_stream` has released it. As in Asio, a destructor does not linger.
+  void close(bool may_linger) noexcept;
+
+  std::atomic<stream*> rdma = nullptr;
+  std::atomic<tcp_socket*> tcp = nullptr;
+  std::array<tcp_direction, 2> directions;  ///< By `wait_read` and `wait_write`.
+  std::atomic<bool> has_shut_down = false;
+
+  std::mutex mutex;
+  std::vector<diagnostics> passed_over;
+  diagnostics failure;
+  rejection refusal;
+
+ private:
+  struct candidate;
+
+  [[nodiscard]] bool has_socket() const noexcept { return rdma_ || tcp_; }
+  [[nodiscard]] bool has_waiter() const { return waiters_ && waiters_->size() != 0; }
+  void require_unconnected() const;
+  dial_plan begin_dialling(const destination& to);
+  void note(unsigned number, const dial_failure& each);
+  void finish(unsigned number, candidate* connected, const address_list& addresses);
+  void take(candidate& connected);
+
+  asio::any_io_executor executor_;
+  any_stream_options options_;
+  early_settings settings_;
+  std::optional<time_point> expiry_;
+
+  std::optional<stream> rdma_;
+  std::optional<tcp_socket> tcp_;
+  core_pointer ending_;
+  no_result nothing_;
+  std::optional<wait_queue<no_result>> waiters_;
+  std::function<void()> stop_dialling_;
+  // Numbers the connects, so that callbacks of a cancelled one are ignored.
+  unsigned connects_ = 0;
+};
+
+}  // namespace rdmasio::detail
