@@ -1,5 +1,6 @@
-# The same programs on `tcp::socket` and on `stream`, which must see the same.
-rdmasio_test_cases(rdmasio_differential_cases generated.cpp scenarios.cpp)
+# The same programs on `tcp::socket`, `stream` and `any_stream`, which must see the same.
+rdmasio_test_cases(rdmasio_differential_cases
+  acceptors.cpp blocking.cpp connects.cpp generated.cpp options.cpp scenarios.cpp)
 rdmasio_test_suite(differential rdmasio_differential_cases)
 
 # A process that exits needs a kernel to connect it to its peer.

@@ -42,7 +42,8 @@ transcript leaving_by(const std::string& how) {
 }
 
 BOOST_FIXTURE_TEST_CASE(what_a_process_wrote_arrives_however_it_leaves, clean_slate) {
-  for (const std::string how : {"close", "return", "handler", "static", "exit", "other_thread"}) {
+  for (const std::string how :
+       {"close", "return", "handler", "static", "exit", "other_thread", "blocking"}) {
     BOOST_TEST_INFO_SCOPE(how);
     const transcript over_tcp = leaving_by<tcp_socket>(how);
     BOOST_TEST(over_tcp.at(1) == line("the right bytes, then", asio::error::eof, size));

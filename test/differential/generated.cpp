@@ -1,5 +1,5 @@
 // Random programs that mix strands, a thread pool, every way of running a context, `stop`,
-// exceptions, cancelling, and every way of ending.
+// exceptions, cancelling, blocking calls, and every way of ending.
 //
 // RDMASIO_DIFFERENTIAL_SEEDS=FIRST-LAST chooses the programs. What a program does depends only on
 // its seed, and it notes only what does not depend on timing.
@@ -20,6 +20,9 @@ constexpr std::size_t most_unread = 40'000;
 constexpr std::size_t most_bytes = 400'000;
 
 enum class reaction : std::uint8_t { none, stop, raise };
+
+/// How a transfer is made: asynchronously, or by a blocking call in one of three places.
+enum class style : std::uint8_t { asynchronous, on_a_thread, between_runs, in_a_handler };
 
 /// Two connected sockets. The first is on an `io_context`, and the second on that too or on a pool.
 template <class Socket>
@@ -99,6 +102,28 @@ class program {
     };
   }
 
+  /// Only a thread of its own can wait for what the context has yet to do.
+  style choose_style(bool needs_context) {
+    return roll(2) == 0 ? style::asynchronous : static_cast<style>(roll(needs_context ? 2 : 4));
+  }
+
+  /// Makes the blocking `call(error_code&)`, and has `then` run as the socket's handler would.
+  template <class Call, class Handler>
+  void block(end& self, style how, Call call, Handler then) {
+    const auto job = [call, then, executor = self.socket->get_executor()] {
+      error_code code;
+      const std::size_t size = call(code);
+      asio::post(executor, asio::append(then, code, size));
+    };
+    if (how == style::on_a_thread) {
+      threads_.emplace_back(job);
+    } else if (how == style::in_a_handler) {
+      asio::post(self.socket->get_executor(), job);
+    } else {
+      job();
+    }
+  }
+
   void step() {
     end& self = ends_.at(roll(2));
     const std::size_t choice = roll(40);
@@ -137,8 +162,15 @@ class program {
       peer.is_busy = true;
       ++expected_;
     }
-    asio::async_write(*self.socket, bytes,
-                      handler(self, self.writes, [](std::size_t) { return "write"; }));
+    const auto then = handler(self, self.writes, [](std::size_t) { return "write"; });
+    if (const style how = choose_style(false); how == style::asynchronous) {
+      asio::async_write(*self.socket, bytes, then);
+    } else {
+      const auto call = [&socket = *self.socket, bytes](error_code& code) {
+        return asio::write(socket, bytes, code);
+      };
+      block(self, how, call, then);
+    }
   }
 
   /// It either finds all its bytes written already, or none.
@@ -159,11 +191,19 @@ class program {
       self.is_busy = true;
       ++expected_;
     }
-    asio::async_read(*self.socket, asio::buffer(self.buffer),
-                     handler(self, self.reads, [this, &self, from](std::size_t count) {
-                       const bool is_right = self.buffer.compare(0, count, text_, from, count) == 0;
-                       return is_right ? "read" : "read wrong bytes";
-                     }));
+    const auto then = handler(self, self.reads, [this, &self, from](std::size_t count) {
+      const bool is_right = self.buffer.compare(0, count, text_, from, count) == 0;
+      return is_right ? "read" : "read wrong bytes";
+    });
+    const style how = self.wanted != 0 ? style::asynchronous : choose_style(peer.is_busy);
+    if (how == style::asynchronous) {
+      asio::async_read(*self.socket, asio::buffer(self.buffer), then);
+    } else {
+      const auto call = [&socket = *self.socket, &self](error_code& code) {
+        return asio::read(socket, asio::buffer(self.buffer), code);
+      };
+      block(self, how, call, then);
+    }
   }
 
   /// For a waiting read that is about to fail.
@@ -221,6 +261,7 @@ class program {
         ++exceptions;
       }
     }
+    threads_.clear();
     general_.push_back(line("exceptions", exceptions));
     if (roll(4) == 0) {
       io_->restart();
@@ -298,6 +339,7 @@ class program {
   asio::thread_pool pool_{2};
   std::unique_ptr<asio::io_context> io_ = std::make_unique<asio::io_context>();
   std::array<end, 2> ends_;
+  std::vector<std::jthread> threads_;
 
   std::mutex mutex_;
   std::size_t expected_ = 0;
@@ -313,7 +355,10 @@ BOOST_FIXTURE_TEST_CASE(generated_programs_see_the_same_as_with_tcp, clean_slate
   for (auto seed = static_cast<unsigned>(std::stoul(seeds)); seed <= last; ++seed) {
     BOOST_TEST_INFO_SCOPE("RDMASIO_DIFFERENTIAL_SEEDS=" << seed);
     restart_watchdog();
-    expect_same(program<tcp_socket>(seed).play(), program<stream>(seed).play());
+    const transcript over_tcp = program<tcp_socket>(seed).play();
+    expect_same(over_tcp, program<stream>(seed).play());
+    socket_kind<any_stream>::over = seed % 2 == 0 ? scheme::rdma : scheme::tcp;
+    expect_same(over_tcp, program<any_stream>(seed).play());
   }
 }
 

@@ -17,9 +17,24 @@ void keep_busy(Socket& socket) {
                           [&socket](error_code, std::size_t) { keep_busy(socket); });
 }
 
+/// Leaves while another thread is blocked in a read, whose failure would end the process.
+template <class Socket, class Endpoint>
+[[noreturn]] void write_without_context(const Endpoint& server, const std::string& text) {
+  asio::io_context io;
+  Socket socket(io);
+  socket.connect(server);
+  std::thread([&socket] { read_exactly(socket, 1); }).detach();
+  write_all(socket, text);
+  std::cout << error_code().message() << std::endl;  // NOLINT(performance-avoid-endl): as below.
+  std::exit(0);  // NOLINT(concurrency-mt-unsafe): that is what is tested.
+}
+
 template <class Socket>
 void write_and_leave(const decltype(socket_kind<Socket>::any_port())& server, std::size_t size,
                      const std::string& how) {
+  if (how == "blocking") {
+    write_without_context<Socket>(server, pattern(size));
+  }
   static asio::io_context lasting;
   asio::io_context local;
   asio::io_context& io = how == "static" ? lasting : local;

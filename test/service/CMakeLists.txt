@@ -1,4 +1,5 @@
-rdmasio_test_cases(rdmasio_service_cases addresses.cpp any_stream.cpp pool.cpp server.cpp)
+rdmasio_test_cases(rdmasio_service_cases addresses.cpp any_stream.cpp any_stream_parity.cpp
+  pool.cpp server.cpp)
 target_include_directories(rdmasio_service_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_suite(service rdmasio_service_cases)
 

@@ -1,5 +1,6 @@
 // Beast's HTTP and WebSocket over a stream.
 #include <boost/beast/http.hpp>
+#include <future>
 
 #include "stream_interop/layers.hpp"
 
@@ -203,6 +204,37 @@ BOOST_AUTO_TEST_CASE(it_can_be_cancelled) {
       expect_error(async_teardown(beast::role_type::client, client, timeout(20ms, use_awaitable)),
                    asio::error::timed_out));
   BOOST_TEST(client.is_connected());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(beast_blocking, with_streams)
+
+BOOST_AUTO_TEST_CASE(http_upgrades_to_a_websocket_on_two_threads) {
+  const std::string text = pattern(large);
+  auto served = std::async(std::launch::async, [socket = any_stream(std::move(server))]() mutable {
+    beast::flat_buffer buffer;
+    request asked;
+    http::read(socket, buffer, asked);
+    websocket::stream<any_stream> accepted(std::move(socket));
+    accepted.accept(asked);
+    accepted.read(buffer);
+    accepted.write(buffer.data());
+    error_code ending;
+    accepted.read(buffer, ending);
+    return std::pair(ending, beast::get_lowest_layer(accepted).is_open());
+  });
+  websocket::stream<stream> connected(std::move(client));
+  connected.handshake("example.test", "/");
+  connected.write(asio::buffer(text));
+  beast::flat_buffer echoed;
+  connected.read(echoed);
+  BOOST_TEST((text_of(echoed.data()) == text));
+  connected.close(websocket::close_code::normal);
+  BOOST_TEST(!connected.next_layer().is_open());
+  const auto [ending, is_open] = served.get();
+  BOOST_TEST(is(ending, websocket::error::closed));
+  BOOST_TEST(!is_open);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

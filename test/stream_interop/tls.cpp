@@ -1,5 +1,6 @@
 // TLS over a stream, and WebSocket over that.
 #include <boost/beast/ssl.hpp>
+#include <future>
 #include <rdmasio/ssl.hpp>
 
 #include "stream_interop/layers.hpp"
@@ -131,5 +132,24 @@ BOOST_FIXTURE_TEST_CASE(a_timeout_closes_the_stream_under_both_layers, over_beas
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_CASE(tls_works_with_blocking_calls, with_certificate) {
+  const std::string text = pattern(large);
+  auto served = std::async(std::launch::async, [&] {
+    ssl::stream<any_stream> accepted(any_stream(std::move(server)), serving);
+    accepted.handshake(ssl::stream_base::server);
+    asio::write(accepted, asio::buffer(text));
+    accepted.shutdown();
+  });
+  ssl::stream<stream> connected(std::move(client), trusting);
+  connected.handshake(ssl::stream_base::client);
+  std::string arrived;
+  error_code ending;
+  asio::read(connected, asio::dynamic_buffer(arrived), ending);
+  BOOST_TEST(is(ending, asio::error::eof));
+  BOOST_TEST((arrived == text));
+  connected.shutdown();
+  served.get();
+}
 
 }  // namespace rdmasio::test

@@ -48,6 +48,7 @@ CONTESTANTS = {
     "connection": Contestant("bench_rdmasio", ("connection",), VERBS, _BOTH),
     "rsocket": Contestant("bench_rsocket", (), SOCKETS + SWEEP, ("busy",)),
     "stream": Contestant("bench_rdmasio", ("stream",), SOCKETS, _BOTH),
+    "blocking": Contestant("bench_blocking", (), SOCKETS),
     "ucx": Contestant(
         _PEERS / "ucx",
         ("{programs}/bench_describe",),

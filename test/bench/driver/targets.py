@@ -14,6 +14,8 @@ _COUNTED = {
     ("write", "connection", "raw"): 1.03,
     ("read", "connection", "raw"): 1.03,
     ("ping-pong", "stream", "rsocket"): 0.97,
+    ("ping-pong", "blocking", "rsocket"): 0.97,
+    **{(size, "blocking", "rsocket"): None for size in ("64B", *LARGE)},
     ("64B", "stream", "rsocket"): 1 / 5,
     ("64KiB", "stream", "rsocket"): 1 / 0.97,
     ("1MiB", "stream", "rsocket"): 1 / 0.98,
@@ -103,7 +105,7 @@ def _must_not_allocate(score: Score) -> bool:
     """A `message` of more than a few KiB is allocated if it does not lie in one piece."""
     if score.contestant == "channel":
         return score.workload in ("ping-pong", *FLOWS[: FLOWS.index("2KiB")])
-    return score.contestant in (*LIBRARY, "buffers", "slices")
+    return score.contestant in (*LIBRARY, "blocking", "buffers", "slices")
 
 
 def _every_size(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:
