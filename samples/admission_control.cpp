@@ -87,7 +87,7 @@ asio::awaitable<void> run_client(std::string address, std::string token,
   asio::signal_set signals(server.get_executor(), SIGINT, SIGTERM);
   std::cout << "admitted; keeping the place until interrupted\n";
   co_await signals.async_wait(asio::deferred);
-  co_await sample::explained(server, server.async_disconnect(asio::use_awaitable));
+  co_await server.async_disconnect(asio::use_awaitable);
 }
 
 }  // namespace

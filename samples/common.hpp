@@ -49,32 +49,17 @@ inline std::string printable(asio::const_buffer data) {
   return text;
 }
 
-/// An asynchronous operation reports only a code. The object adds the step, device and remedy.
+/// A callback gets only a code. The object adds the step, device and remedy.
 template <class Object>
 rdmasio::diagnostics explain(const Object& object, const rdmasio::error_code& code) {
   const rdmasio::diagnostics last = object.diagnostics();
   return last.code == code ? last : rdmasio::diagnostics{code};
 }
 
-/// Runs `work`, which uses `object`, and adds the object's diagnostics to what it throws.
-template <class Object, class Result>
-asio::awaitable<Result> explained(const Object& object, asio::awaitable<Result> work) {
-  try {
-    co_return co_await std::move(work);
-  } catch (const boost::system::system_error& failure) {
-    if (object.diagnostics().code != failure.code()) throw;
-    throw rdmasio::diagnosed_error(object.diagnostics());
-  }
-}
-
 /// The first endpoint of `host:port`.
 inline asio::awaitable<rdmasio::endpoint> resolve(std::string address) {
   rdmasio::resolver resolver(co_await asio::this_coro::executor);
-  try {
-    co_return (co_await resolver.async_resolve(address)).front();
-  } catch (const boost::system::system_error& failure) {
-    throw rdmasio::diagnosed_error(explain(resolver, failure.code()));
-  }
+  co_return (co_await resolver.async_resolve(address)).front();
 }
 
 /// Prints the address, which has the real port if port 0 was asked for.

@@ -8,8 +8,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-asio::awaitable<void> exchange(rdmasio::connection& server, std::string address,
-                               std::string token) {
+asio::awaitable<void> run_client(std::string address, std::string token) {
+  rdmasio::connection server(co_await asio::this_coro::executor);
   auto start = echo::clock::now();
   const rdmasio::endpoint remote = co_await sample::resolve(address);
   co_await server.async_resolve(remote);  // Finds the device, which memory is registered with.
@@ -45,11 +45,6 @@ asio::awaitable<void> exchange(rdmasio::connection& server, std::string address,
   }
   co_await server.async_disconnect();
   echo::print_success();
-}
-
-asio::awaitable<void> run_client(std::string address, std::string token) {
-  rdmasio::connection server(co_await asio::this_coro::executor);
-  co_await sample::explained(server, exchange(server, address, token));
 }
 
 }  // namespace

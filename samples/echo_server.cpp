@@ -21,20 +21,16 @@ asio::awaitable<void> serve(rdmasio::connection_request request) {
   }
 }
 
-asio::awaitable<void> admit_clients(rdmasio::acceptor& acceptor, std::string token) {
+asio::awaitable<void> run_server(std::string address, std::string token) {
+  const rdmasio::endpoint local = co_await sample::resolve(address);
+  rdmasio::acceptor acceptor(co_await asio::this_coro::executor, local);
+  sample::announce(acceptor.local_endpoint());
   for (;;) {
     rdmasio::connection_request request = co_await acceptor.async_next_request();
     if (echo::admit(request, token)) {
       asio::co_spawn(acceptor.get_executor(), serve(std::move(request)), sample::print_failure);
     }
   }
-}
-
-asio::awaitable<void> run_server(std::string address, std::string token) {
-  const rdmasio::endpoint local = co_await sample::resolve(address);
-  rdmasio::acceptor acceptor(co_await asio::this_coro::executor, local);
-  sample::announce(acceptor.local_endpoint());
-  co_await sample::explained(acceptor, admit_clients(acceptor, token));
 }
 
 }  // namespace

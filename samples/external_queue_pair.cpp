@@ -168,7 +168,7 @@ asio::awaitable<void> run_server(std::string address) {
   sample::announce(listener.local_endpoint());
   rdmasio::cm_id id(co_await listener.async_next_request());
   listener.close();
-  co_await sample::explained(id, answer(id));
+  co_await answer(id);
 }
 
 asio::awaitable<std::string> await_answer(queue_pair& pair, bool is_iwarp) {
@@ -201,7 +201,7 @@ asio::awaitable<void> ask(rdmasio::cm_id& id, rdmasio::endpoint remote, std::str
 asio::awaitable<void> run_client(std::string address, std::string text) {
   const rdmasio::endpoint remote = co_await sample::resolve(address);
   rdmasio::cm_id id(co_await asio::this_coro::executor);
-  co_await sample::explained(id, ask(id, remote, text));
+  co_await ask(id, remote, text);
 }
 
 }  // namespace

@@ -125,8 +125,8 @@ asio::awaitable<void> get(rdmasio::channel& server, std::string key) {
   }
 }
 
-asio::awaitable<void> ask(rdmasio::channel& server, std::string address, verb what,
-                          std::string key) {
+asio::awaitable<void> run_client(std::string address, verb what, std::string key) {
+  rdmasio::channel server(co_await asio::this_coro::executor, options);
   const rdmasio::endpoint where = co_await sample::resolve(address);
   co_await server.async_connect(where);
   if (what == verb::put) {
@@ -135,11 +135,6 @@ asio::awaitable<void> ask(rdmasio::channel& server, std::string address, verb wh
     co_await get(server, key);
   }
   co_await server.async_close();
-}
-
-asio::awaitable<void> run_client(std::string address, verb what, std::string key) {
-  rdmasio::channel server(co_await asio::this_coro::executor, options);
-  co_await sample::explained(server, ask(server, address, what, key));
 }
 
 }  // namespace

@@ -6,7 +6,9 @@
 
 namespace {
 
-asio::awaitable<void> print_arrivals(rdmasio::datagram_socket& socket, rdmasio::endpoint group) {
+asio::awaitable<void> run_listener(std::string address, rdmasio::endpoint group) {
+  const rdmasio::endpoint local = co_await sample::resolve(address);
+  rdmasio::datagram_socket socket(co_await asio::this_coro::executor, local);
   co_await socket.async_join(group);
   std::cout << "joined " << group.address() << '\n';
 
@@ -18,25 +20,14 @@ asio::awaitable<void> print_arrivals(rdmasio::datagram_socket& socket, rdmasio::
   }
 }
 
-asio::awaitable<void> say(rdmasio::datagram_socket& socket, rdmasio::endpoint group,
-                          std::string text) {
+asio::awaitable<void> run_sender(std::string address, rdmasio::endpoint group, std::string text) {
+  const rdmasio::endpoint local = co_await sample::resolve(address);
+  rdmasio::datagram_socket socket(co_await asio::this_coro::executor, local);
   // Sending also takes a join, but this kind receives none of the group's traffic.
   const rdmasio::datagram_peer everyone =
       co_await socket.async_join(group, rdmasio::membership::send_only);
   const std::size_t size = co_await socket.async_send_to(asio::buffer(text), everyone);
   std::cout << "sent " << size << " bytes\n";
-}
-
-asio::awaitable<void> run_listener(std::string address, rdmasio::endpoint group) {
-  const rdmasio::endpoint local = co_await sample::resolve(address);
-  rdmasio::datagram_socket socket(co_await asio::this_coro::executor, local);
-  co_await sample::explained(socket, print_arrivals(socket, group));
-}
-
-asio::awaitable<void> run_sender(std::string address, rdmasio::endpoint group, std::string text) {
-  const rdmasio::endpoint local = co_await sample::resolve(address);
-  rdmasio::datagram_socket socket(co_await asio::this_coro::executor, local);
-  co_await sample::explained(socket, say(socket, group, text));
 }
 
 /// Empty unless `text` is a multicast address.

@@ -91,8 +91,8 @@ void check(const rdmasio::memory_region& memory, const request& asked) {
   }
 }
 
-asio::awaitable<void> fetch(rdmasio::channel& server, std::string address,
-                            std::vector<unsigned> deadlines) {
+asio::awaitable<void> run_client(std::string address, std::vector<unsigned> deadlines) {
+  rdmasio::channel server(co_await asio::this_coro::executor);
   const rdmasio::endpoint where = co_await sample::resolve(address);
   co_await server.async_connect(where);
   const rdmasio::memory_region memory = server.domain().allocate(pages_in_request * page_size);
@@ -115,11 +115,6 @@ asio::awaitable<void> fetch(rdmasio::channel& server, std::string address,
     std::cout << "request " << id << (has_landed ? ": landed\n" : ": given up\n");
   }
   co_await server.async_close();
-}
-
-asio::awaitable<void> run_client(std::string address, std::vector<unsigned> deadlines) {
-  rdmasio::channel server(co_await asio::this_coro::executor);
-  co_await sample::explained(server, fetch(server, address, deadlines));
 }
 
 }  // namespace

@@ -67,8 +67,7 @@ int call(const rdmasio::address_list& addresses, unsigned requests) {
   unsigned left = requests;
   unsigned answered = 0;
   for (int i = 0; i < 8; ++i) {
-    asio::co_spawn(io, sample::explained(pool, make_requests(pool, left, answered)),
-                   sample::print_failure);
+    asio::co_spawn(io, make_requests(pool, left, answered), sample::print_failure);
   }
   io.run();
   std::cout << answered << " of " << requests << " requests answered\n";

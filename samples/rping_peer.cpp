@@ -69,7 +69,7 @@ asio::awaitable<void> run_server(std::string address) {
   sample::announce(acceptor.local_endpoint());
   rdmasio::connection client(co_await acceptor.async_next_request());
   acceptor.close();
-  co_await sample::explained(client, answer_pings(client));
+  co_await answer_pings(client);
 }
 
 /// rping's server takes a ping for a C string, so only its last byte is zero.
@@ -107,7 +107,7 @@ asio::awaitable<void> send_pings(rdmasio::connection& server, rdmasio::endpoint 
 asio::awaitable<void> run_client(std::string address, unsigned count, std::size_t size) {
   const rdmasio::endpoint remote = co_await sample::resolve(address);
   rdmasio::connection server(co_await asio::this_coro::executor);
-  co_await sample::explained(server, send_pings(server, remote, count, size));
+  co_await send_pings(server, remote, count, size);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The plain-verbs client of docs/porting.md, against a server that hands out a remote buffer.
+// The plain-verbs client of docs/connections.md, against a server that hands out a remote buffer.
 #include "support/duet.hpp"
 
 namespace rdmasio::test {
