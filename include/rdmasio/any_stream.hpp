@@ -34,10 +34,6 @@ struct destination {
 };
 
 template <class T>
-concept tcp_address = std::same_as<T, boost::asio::ip::tcp::endpoint> ||
-                      std::same_as<T, boost::asio::ip::basic_resolver_entry<boost::asio::ip::tcp>>;
-
-template <class T>
 concept text_or_tcp_address = std::convertible_to<T, std::string_view> || tcp_address<T>;
 
 template <>
@@ -294,10 +290,8 @@ class any_stream : public socket_members<any_stream> {
   void start_wait_disconnect(detail::operation& op);
 
   void connect_to(const detail::destination& to);
-  std::size_t transfer(std::span<const boost::asio::mutable_buffer> buffers, message_flags flags,
-                       error_code* ec);
-  std::size_t transfer(std::span<const boost::asio::const_buffer> buffers, message_flags flags,
-                       error_code* ec);
+  template <class Buffer>
+  std::size_t transfer(std::span<const Buffer> buffers, message_flags flags, error_code* ec);
   void wait_for(wait_type what, error_code* ec);
 
   /// Closes and opens it, and keeps the expiry.
@@ -415,13 +409,13 @@ class basic_acceptor<any_stream> : public acceptor_members<basic_acceptor<any_st
   auto async_accept_new(const executor_type& target, Token&& token) {
     return detail::initiate<any_stream>(
         io_, std::forward<Token>(token),
-        [this](auto& op, const executor_type& chosen) { start_accept(op, chosen); }, target);
+        [this](auto& op, const executor_type& chosen) { this->start_accept(op, chosen); }, target);
   }
 
   template <class Token>
   auto async_accept_into(any_stream& peer, Token&& token) {
     return detail::initiate<>(io_, std::forward<Token>(token),
-                              [this, &peer](auto& op) { start_accept(op, peer); });
+                              [this, &peer](auto& op) { this->start_accept(op, peer); });
   }
 
   /// Throws `bad_descriptor` unless it is open.

@@ -96,8 +96,8 @@ class connected_socket : public detail::io_object {
   void cancel();
   error_code cancel(error_code& ec);
 
-  /// From a connect or a request until the handshake fails or this side closes. After a stream's
-  /// `open`, until this side closes.
+  /// From a connect or a request until the handshake fails or this side closes. Once a stream
+  /// has been opened, until this side closes.
   [[nodiscard]] bool is_open() const;
 
   /// Whether it is open, and neither a fault nor the peer has ended it.

@@ -101,6 +101,19 @@ class stream : public connected_socket, public socket_members<stream> {
     return ec;
   }
 
+  /// Given one of Asio's endpoints, a connect opens the stream first, as Asio's does. Programs test
+  /// `is_open` to tell a connect that has failed from one that they have closed.
+  template <detail::tcp_address Where, token_for<> Token = default_token>
+  auto async_connect(const Where& server, Token&& token = {}) {
+    open_if_closed(server);
+    return async_connect(endpoint(server), std::forward<Token>(token));
+  }
+  template <detail::tcp_address Where, std::same_as<error_code>... Code>
+  auto connect(const Where& server, Code&... ec) {
+    open_if_closed(server);
+    return connect(endpoint(server), ec...);
+  }
+
   /// Completes with `(error_code, std::size_t)` when it has filled at least one byte, or at once if
   /// `buffers` are empty. After the last byte it is `eof` if the peer shut down or closed,
   /// `connection_reset` if it died or aborted, and `timed_out` if it went silent. The memory must
@@ -176,6 +189,7 @@ class stream : public connected_socket, public socket_members<stream> {
   void start(sized_operation& op, write_buffers buffers, message_flags flags);
   void start_wait(detail::operation& op, wait_type what);
 
+  void open_if_closed(const endpoint& server);
   void connect_to(const endpoint& server, error_code* ec);
   std::size_t transfer(read_buffers buffers, message_flags flags, error_code* ec);
   std::size_t transfer(write_buffers buffers, message_flags flags, error_code* ec);

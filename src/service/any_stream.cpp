@@ -185,27 +185,24 @@ void any_stream::connect_to(const detail::destination& to) {
 
 // NOLINTBEGIN(readability-make-member-function-const): these change the socket
 
-std::size_t any_stream::transfer(std::span<const boost::asio::mutable_buffer> buffers,
-                                 message_flags flags, error_code* ec) {
-  if (tcp() != nullptr) {
-    return block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
-      return socket.receive(buffers, flags, code);
-    });
+template <class Buffer>
+std::size_t any_stream::transfer(std::span<const Buffer> buffers, message_flags flags,
+                                 error_code* ec) {
+  if (tcp() == nullptr) {
+    return rdma() != nullptr ? rdma()->transfer(buffers, flags, ec)
+                             : stand_in().transfer(buffers, flags, ec);
   }
-  return rdma() != nullptr ? rdma()->transfer(buffers, flags, ec)
-                           : stand_in().transfer(buffers, flags, ec);
+  return block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
+    if constexpr (std::is_same_v<Buffer, boost::asio::mutable_buffer>) {
+      return socket.receive(buffers, flags, code);
+    } else {
+      return socket.send(buffers, flags, code);
+    }
+  });
 }
 
-std::size_t any_stream::transfer(std::span<const boost::asio::const_buffer> buffers,
-                                 message_flags flags, error_code* ec) {
-  if (tcp() != nullptr) {
-    return block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
-      return socket.send(buffers, flags, code);
-    });
-  }
-  return rdma() != nullptr ? rdma()->transfer(buffers, flags, ec)
-                           : stand_in().transfer(buffers, flags, ec);
-}
+template std::size_t any_stream::transfer(stream::read_buffers, message_flags, error_code*);
+template std::size_t any_stream::transfer(stream::write_buffers, message_flags, error_code*);
 
 void any_stream::wait_for(wait_type what, error_code* ec) {
   if (tcp() != nullptr) {

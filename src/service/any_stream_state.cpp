@@ -134,6 +134,9 @@ void any_stream_state::require_unconnected() const {
 dial_plan any_stream_state::begin_dialling(const destination& to) {
   passed_over.clear();
   refusal = {};
+  if (to.shared_port && !settings_.opened_as) {
+    settings_.opened_as = to.shared_port->protocol();  // As a `stream` does.
+  }
   dial_plan plan{addresses_of(to), options_.connect_timeout};
   check_addresses(plan.addresses, purpose::connect, true);
   plan.on_failure = [self = shared_from_this(), number = ++connects_](const dial_failure& each) {

@@ -184,7 +184,7 @@ void listener_set::collect_clients(bool is_non_blocking) {
   engine_->stay_if_exiting();
   held.unlock();
   // RDMA first: its requests have left their queues, and would be lost if TCP threw.
-  std::ranges::stable_sort(waits, {}, [](const auto& each) { return each.first->over; });
+  std::ranges::partition(waits, [](const auto& each) { return each.first->over == scheme::rdma; });
   for (auto& [where, wait] : waits) {
     collect(*where, *wait);
   }

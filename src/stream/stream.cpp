@@ -80,6 +80,15 @@ void stream::open(const protocol_type& protocol) {
   });
 }
 
+void stream::open_if_closed(const endpoint& server) {
+  detail::socket_core& self = unspent_core();
+  self.locked([&] {
+    if (!self.is_open() && !self.has_peer()) {
+      self.settings().opened_as = server.family();
+    }
+  });
+}
+
 void stream::reopen() {
   const auto expiry = core().locked([this] { return as_stream(core()).expiry(); });
   close();

@@ -263,7 +263,8 @@ BOOST_AUTO_TEST_CASE(a_peek_leaves_the_bytes) {
   });
 }
 
-#ifndef BOOST_ASIO_NO_DEPRECATED
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 BOOST_AUTO_TEST_CASE(null_buffers_ask_for_a_wait) {
   expect_same_everywhere([]<class Socket>() -> transcript {
     unaided_context io;
@@ -276,7 +277,7 @@ BOOST_AUTO_TEST_CASE(null_buffers_ask_for_a_wait) {
     return seen;
   });
 }
-#endif
+#pragma GCC diagnostic pop
 
 BOOST_AUTO_TEST_CASE(an_expiry_is_for_asynchronous_operations_as_in_beast) {
   const auto play = [](auto& expired, auto& peer) {

@@ -152,6 +152,10 @@ BOOST_AUTO_TEST_CASE(a_client_is_opened_and_bound_before_it_connects) {
     seen.push_back(outcome_of(
         "connect", [&](error_code& ec) { client.connect(scene.endpoints.front(), ec); }));
     seen.push_back(line("still open", client.is_open()));
+    client.close();
+    seen.push_back(line("connect", wait_for(scene.io, client.async_connect(scene.endpoints.front(),
+                                                                           asio::deferred))));
+    seen.push_back(line("opened by the connect", client.is_open()));
     client = Socket(scene.io, from);
     seen.push_back(line("bound", client.local_endpoint() == from));
     client.connect(scene.endpoints.back());

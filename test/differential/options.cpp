@@ -185,6 +185,19 @@ BOOST_AUTO_TEST_CASE(keepalive_is_turned_off_and_on) {
   run_until(io, [&] { return client.counters().send_posts != posts; });
 }
 
+BOOST_AUTO_TEST_CASE(v6_only_keeps_ipv4_clients_off) {
+  unaided_context io;
+  stream::acceptor listener(io, tcp::v6());
+  listener.set_option(asio::ip::v6_only(true));
+  listener.bind({tcp::v6(), 0});
+  BOOST_TEST(is(failure_of([&] { listener.set_option(asio::ip::v6_only(false)); }).code,
+                asio::error::invalid_argument));
+  listener.listen();
+  const endpoint over_ipv4 = with_port(site::here().local, listener.local_endpoint().port());
+  BOOST_TEST(
+      is(failure_of([&] { stream(io).connect(over_ipv4); }).code, asio::error::connection_refused));
+}
+
 BOOST_AUTO_TEST_CASE(one_that_cannot_take_effect_is_an_error) {
   unaided_context io;
   socket_pair<stream> ends(io);

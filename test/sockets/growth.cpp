@@ -26,7 +26,8 @@ void settle(asio::io_context& io) {
   } while (io.poll() != 0);
 }
 
-/// A sender that always has more, and a receiver that checks every byte.
+/// A sender that always has more, and a receiver that checks every byte. A stream that is
+/// `non_blocking` waits before each write.
 template <class Socket>
 class bulk_flow {
  public:
@@ -90,6 +91,16 @@ class bulk_flow {
   }
 
   void give() {
+    if constexpr (std::is_same_v<Socket, stream>) {
+      if (from_.non_blocking()) {
+        from_.async_wait(stream::wait_write, [this](error_code /*shows*/) { give_now(); });
+        return;
+      }
+    }
+    give_now();
+  }
+
+  void give_now() {
     async_give(from_, asio::buffer(bytes_at(given_, most_at_once)),
                [this](error_code code, std::size_t size) {
                  given_ += size;
@@ -175,6 +186,20 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_window_grows_under_load_and_goes_back_afterwards
       // MANA's bounce buffers may be registered only now.
       run_until(io, [&] { return fabric::locked_memory() <= at_first + 8192; });
     }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(so_it_does_for_a_writer_that_waits_first_until_an_option_limits_it) {
+  joined<stream> ends(io);
+  ends.client.non_blocking(true);
+  bulk_flow flow(io, ends.client, ends.server);
+  flow.step_until_in_flight(mebibyte);
+  ends.client.set_option(stream::send_buffer_size(mebibyte / 4));
+  flow.drain();
+  flow.resume_sending();
+  flow.step_until_in_flight(mebibyte / 8);
+  for (int i = 0; i < 40; ++i) {
+    BOOST_TEST(flow.step() < mebibyte / 2);
   }
 }
 

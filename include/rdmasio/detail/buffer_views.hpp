@@ -21,8 +21,11 @@ inline constexpr std::size_t most_stream_buffers = 16;
 template <class Buffers>
 inline constexpr bool is_null_buffers = false;
 #ifndef BOOST_ASIO_NO_DEPRECATED
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 template <>
 inline constexpr bool is_null_buffers<boost::asio::null_buffers> = true;
+#pragma GCC diagnostic pop
 #endif
 
 /// The wait that ends when a transfer with this type of buffer can go on.

@@ -14,6 +14,10 @@
 namespace rdmasio::detail {
 
 template <class T>
+concept tcp_address = std::same_as<T, boost::asio::ip::tcp::endpoint> ||
+                      std::same_as<T, boost::asio::ip::basic_resolver_entry<boost::asio::ip::tcp>>;
+
+template <class T>
 concept endpoint_iterator = requires(T position) {
   { *position } -> std::convertible_to<endpoint>;
   ++position;

@@ -29,12 +29,13 @@ void play_blocking(Link& link, const command_line& command, std::size_t count) {
   }
 }
 
-template <class Link>
+/// A link that `Grows` its buffers warms up for longer.
+template <class Link, bool Grows = false>
 void compete_blocking(std::span<char* const> arguments) {
   const command_line command = parse_command_line(arguments);
   require_socket_workload(command.work);
   Link link(command);
-  play_blocking(link, command, command.work.warm_up.count);
+  play_blocking(link, command, command.work.warm_up.count + (Grows ? command.work.growth : 0));
   const meter running;
   play_blocking(link, command, command.work.measured.count);
   const measurement result = running.stop();

@@ -43,5 +43,5 @@ class stream_link {
 
 int main(int argc, char** argv) {
   using namespace rdmasio::bench;
-  return guarded_main(argc, argv, compete_blocking<stream_link>);
+  return guarded_main(argc, argv, compete_blocking<stream_link, true>);
 }
