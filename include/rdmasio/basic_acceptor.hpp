@@ -188,12 +188,13 @@ class basic_acceptor : public acceptor_members<basic_acceptor<Socket>, Socket> {
         complete(self, outcome);
         return;
       }
-      const auto [failure, lacks_queues] = owner->admit(socket(), std::move(request));
-      if (failure.code && owner->note_refusal(failure, false)) {
-        take_next_client(self);
-      } else if (failure.code) {
+      const auto [failure, lacks_queues, is_misplaced] = owner->admit(socket(), std::move(request));
+      if (is_misplaced) {
         const detail::cause_scope explained(&failure);
         complete(self, failure.code);
+      } else if (failure.code) {
+        owner->note_refusal(failure, false);
+        take_next_client(self);
       } else if (lacks_queues) {
         socket().async_finish_admitting(std::move(self));
       } else {

@@ -167,6 +167,10 @@ class connected_socket : public detail::io_object {
   struct admission {
     rdmasio::diagnostics failure;
     bool lacks_queues = false;  ///< The handshake then waits for `async_finish_admitting`.
+
+    /// The client was accepted ahead on another context. That is the accept's failure, and not the
+    /// client's.
+    bool is_misplaced = false;
   };
 
   /// Adopts the request and lets the handshake go on in the background.

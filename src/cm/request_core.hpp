@@ -75,6 +75,11 @@ class request_core final : public core, public tagged_hook<request_core> {
     return *id_;
   }
 
+  /// Takes the lock.
+  [[nodiscard]] bool holds_socket() {
+    return locked([this] { return accepted_ != nullptr; });
+  }
+
   /// False once its device is removed.
   [[nodiscard]] bool is_alive() const noexcept {
     return accepted_ != nullptr || (id_ && id_->state() == cm_state::requested);

@@ -238,19 +238,20 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
   /// Takes the first client, and returns false if that had to be refused. It throws for one that
   /// was accepted ahead on another context than that of `result`.
   bool fill(any_stream& result) {
+    bool is_misplaced = false;
     const rdmasio::diagnostics failure =
-        detail::attempt([&] { result = open(result, std::move(arrived_.front())); });
+        detail::attempt([&] { result = open(result, std::move(arrived_.front()), is_misplaced); });
     arrived_.pop_front();
+    if (is_misplaced) {
+      throw diagnosed_error(failure);
+    }
     if (failure.code) {
       note(failure);
-    }
-    if (failure.code == error::wrong_state) {
-      throw diagnosed_error(failure);
     }
     return !failure.code;
   }
 
-  any_stream open(const any_stream& like, arrival client) {
+  any_stream open(const any_stream& like, arrival client, bool& is_misplaced) {
     any_stream made(like.get_executor(), like.options_);
     detail::any_stream_state& opened = made.unspent_state();
     const detail::option_list options = inherited();
@@ -260,10 +261,10 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
       return made;
     }
     stream socket(like.get_executor(), like.options_.rdma);
-    auto request = std::get<connection_request>(std::move(client));
-    detail::report(
-        socket.admit(std::move(request), detail::queue_creation::at_once, options).failure,
-        nullptr);
+    const auto admission = socket.admit(std::get<connection_request>(std::move(client)),
+                                        detail::queue_creation::at_once, options);
+    is_misplaced = admission.is_misplaced;
+    detail::report(admission.failure, nullptr);
     opened.take(std::move(socket));
     return made;
   }
@@ -330,6 +331,9 @@ std::shared_ptr<any_acceptor::state> any_acceptor::listening(const any_stream* p
                                                              wait_type what) const {
   if (peer != nullptr && peer->is_open()) {
     detail::fail(boost::asio::error::already_open, "accept");
+  }
+  if (peer != nullptr && !peer->get_executor()) {
+    detail::fail(error::invalid_option, "accept", {}, "the socket was made without an executor");
   }
   detail::require_read_wait(what);
   if (!state_ || !state_->listeners) {

@@ -83,6 +83,7 @@ connected_socket::admission connected_socket::admit(connection_request request,
     });
   });
   if (result.failure.code) {
+    result.is_misplaced = request && detail::request_core::of(request).holds_socket();
     abort();
   }
   return result;

@@ -185,12 +185,6 @@ connected_socket::admission socket_listener::admit(connected_socket& peer,
   return peer.admit(std::move(request), queue_creation::may_wait_for_accept, *inherited());
 }
 
-/// `wrong_state` is for a client that was accepted ahead on another context than its socket's.
-bool socket_listener::note_refusal(const diagnostics& cause, bool is_counted) {
-  requests.note_refusal(cause, is_counted);
-  return cause.code != error::wrong_state;
-}
-
 void socket_listener::accept(connected_socket& peer, error_code* ec) {
   if (peer.is_open()) {
     report({asio::error::already_open, "accept"}, ec);
@@ -205,17 +199,18 @@ void socket_listener::accept(connected_socket& peer, error_code* ec) {
     if (next.outcome) {
       return;
     }
-    auto [failure, lacks_queues] = admit(peer, std::move(std::get<0>(next.results)));
+    auto [failure, lacks_queues, is_misplaced] = admit(peer, std::move(std::get<0>(next.results)));
     if (!failure.code && lacks_queues) {
       blocking_wait<> queues;
       socket_core& socket = peer.core();
       queues.run(socket.engine(), socket, [&] { socket.accept_in_background(&queues); });
       failure = queues.outcome ? peer.diagnostics() : diagnostics();
     }
-    if (!failure.code || !note_refusal(failure, lacks_queues)) {
+    if (!failure.code || is_misplaced) {
       report(failure, ec);
       return;
     }
+    note_refusal(failure, lacks_queues);
   }
 }
 

@@ -39,8 +39,10 @@ class socket_listener {
   /// Makes `peer` from `request`; see `connected_socket::admit`.
   connected_socket::admission admit(connected_socket& peer, connection_request request) const;
 
-  /// Logs a client that could not be accepted. Returns whether the accept should wait for the next.
-  bool note_refusal(const diagnostics& cause, bool is_counted);
+  /// Logs a client that could not be accepted.
+  void note_refusal(const diagnostics& cause, bool is_counted) {
+    requests.note_refusal(cause, is_counted);
+  }
 
   /// For an application that decides about requests, or takes sockets to another context.
   void stop_accepting_ahead() noexcept;
