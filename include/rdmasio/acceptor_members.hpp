@@ -151,11 +151,12 @@ class acceptor_members : public option_members<Derived> {
     return detail::returning_error_code(ec, [&] { listen(backlog); });
   }
 
- protected:
+ private:
+  friend Derived;
+
   acceptor_members() = default;
   ~acceptor_members() = default;
 
- private:
   /// A client that has left already has no address.
   template <class Endpoint>
   static void store_address(const Socket& peer, Endpoint& client, const error_code& outcome) {

@@ -16,8 +16,6 @@
 
 namespace rdmasio {
 
-class any_stream;
-
 namespace detail {
 
 class any_stream_state;
@@ -35,9 +33,6 @@ struct destination {
 
 template <class T>
 concept text_or_tcp_address = std::convertible_to<T, std::string_view> || tcp_address<T>;
-
-template <>
-inline constexpr bool is_address_list_for<std::vector<endpoint>, any_stream> = true;
 
 }  // namespace detail
 

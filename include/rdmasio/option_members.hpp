@@ -49,7 +49,13 @@ class option_members : public boost::asio::socket_base, public detail::rdmasio_o
   }
   [[nodiscard]] bool non_blocking() const { return self().is_non_blocking(); }
 
- protected:
+ private:
+  friend Derived;
+  template <class>
+  friend class socket_members;
+  template <class, class>
+  friend class acceptor_members;
+
   option_members() = default;
   ~option_members() = default;
 

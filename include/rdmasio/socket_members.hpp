@@ -161,11 +161,12 @@ class socket_members : public option_members<Derived> {
     return std::move(self());
   }
 
- protected:
+ private:
+  friend Derived;
+
   socket_members() = default;
   ~socket_members() = default;
 
- private:
   template <class Buffer, class Buffers>
   std::size_t transfer_sequence(const Buffers& buffers, message_flags flags, error_code* ec) {
     std::size_t size = 0;

@@ -9,6 +9,7 @@
 #include <memory>
 #include <rdmasio/any_stream.hpp>
 #include <rdmasio/stream.hpp>
+#include <tuple>
 
 namespace rdmasio {
 
@@ -20,7 +21,7 @@ template <class Socket>
 void begin_teardown(boost::beast::role_type role, Socket& socket) {
   if (role == boost::beast::role_type::server) {
     error_code ignored;  // If the connection has failed, the read says why.
-    socket.shutdown(Socket::shutdown_send, ignored);
+    std::ignore = socket.shutdown(Socket::shutdown_send, ignored);
   }
 }
 
@@ -86,7 +87,7 @@ void teardown(boost::beast::role_type role, Socket& socket, error_code& ec) {
     socket.read_some(boost::asio::buffer(sink), ec);
   } while (!ec);
   if (ec == boost::asio::error::eof) {
-    socket.close(ec);
+    ec = socket.close(ec);
   }
 }
 

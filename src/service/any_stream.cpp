@@ -161,7 +161,7 @@ void any_stream::bind(const endpoint& local) {
     }
     detail::tcp_socket probe(io_.executor, local.protocol());
     detail::set_options(probe, settings.options);
-    if (error_code failure; std::ignore = probe.bind(local, failure), failure) {
+    if (error_code failure; probe.bind(local, failure)) {
       detail::fail(failure, step);
     }
     settings.local = local;

@@ -13,6 +13,8 @@
 namespace rdmasio::detail {
 namespace {
 
+constexpr std::chrono::milliseconds longest_delivery_pause{50};
+
 int bytes_in(int descriptor, unsigned long queue) {
   int bytes = 0;
   ioctl(descriptor, queue, &bytes);
@@ -96,9 +98,9 @@ void tcp_ending::check_delivery(std::chrono::milliseconds pause) {
                  fmt::format("the peer took nothing more within timeouts.close, {} ms",
                              stall_limit_.count()));
   } else if (const diagnostics failure = attempt([&] {
-               constexpr std::chrono::milliseconds longest_pause{50};
-               timer_.set(engine(), pause,
-                          [=, this] { check_delivery(std::min(2 * pause, longest_pause)); });
+               timer_.set(engine(), pause, [this, pause] {
+                 check_delivery(std::min(2 * pause, longest_delivery_pause));
+               });
              });
              failure.code) {
     finish_close(failure.code, failure.detail);

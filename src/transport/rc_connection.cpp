@@ -209,7 +209,7 @@ void rc_connection::on_step_failed(const diagnostics& cause) {
   // The kernel picks a client's port without asking TCP, whose ports iWARP shares.
   const bool is_port_taken = (cause.code == asio::error::address_in_use ||
                               cause.code == boost::system::errc::address_not_available) &&
-                             (!options().local || options().local->port() == 0);
+                             options().local.value_or(endpoint()).port() == 0;
   // An rsocket server sends as soon as it has replied.
   const bool has_spoken_early = cause.code == asio::error::invalid_argument &&
                                 lifecycle_.has_protocol() &&

@@ -214,7 +214,7 @@ void socket_listener::accept(connected_socket& peer, error_code* ec) {
   }
 }
 
-void socket_listener::wait(asio::socket_base::wait_type what, error_code* ec) {
+void socket_listener::wait(asio::socket_base::wait_type what, error_code* ec) const {
   cm_id_core& listener = requests.core();
   blocking_wait<> call;
   wait_on_listener(call, listener, is_non_blocking_, [&] {
@@ -224,7 +224,7 @@ void socket_listener::wait(asio::socket_base::wait_type what, error_code* ec) {
   call.report(ec);
 }
 
-void socket_listener::start_wait(operation& op, asio::socket_base::wait_type what) {
+void socket_listener::start_wait(operation& op, asio::socket_base::wait_type what) const {
   cm_id_core& listener = requests.core();
   listener.start(op, [&] {
     require_read_wait(what);

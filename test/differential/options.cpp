@@ -174,7 +174,7 @@ BOOST_AUTO_TEST_CASE(keepalive_is_turned_off_and_on) {
   const stream server = listener.accept();
   const auto let_time_pass = [&io](std::chrono::milliseconds time) {
     asio::steady_timer timer(io, time);
-    wait_for(io, timer.async_wait(asio::deferred));
+    BOOST_TEST(is(wait_for(io, timer.async_wait(asio::deferred)), {}));
   };
   client.set_option(socket_base::keep_alive(false));
   let_time_pass(200ms);
@@ -194,8 +194,9 @@ BOOST_AUTO_TEST_CASE(v6_only_keeps_ipv4_clients_off) {
                 asio::error::invalid_argument));
   listener.listen();
   const endpoint over_ipv4 = with_port(site::here().local, listener.local_endpoint().port());
-  BOOST_TEST(
-      is(failure_of([&] { stream(io).connect(over_ipv4); }).code, asio::error::connection_refused));
+  // Where the CM finds the port but no listener of that family, it rejects.
+  const error_code code = failure_of([&] { stream(io).connect(over_ipv4); }).code;
+  BOOST_TEST((code == asio::error::connection_refused || code == error::rejected));
 }
 
 BOOST_AUTO_TEST_CASE(one_that_cannot_take_effect_is_an_error) {

@@ -104,7 +104,7 @@ asio::awaitable<void> play(asio::awaitable<void> (*role)(datagram_socket&, Endpo
                            std::type_identity_t<Endpoints>... where) {
   datagram_socket socket(co_await asio::this_coro::executor);
   asio::signal_set other_has_exited(socket.get_executor(), SIGUSR1);
-  co_await sample::explained(socket, role(socket, where...));
+  co_await role(socket, where...);
   co_await other_has_exited.async_wait(asio::deferred);
   datagram_peer sender;
   const auto [ec, size] = co_await socket.async_receive_from(

@@ -33,8 +33,7 @@ void post_receives(connection& peer, std::size_t count, std::size_t size) {
 }
 
 asio::awaitable<void> expect(connection& peer, std::size_t size, std::optional<std::byte> value) {
-  const rdmasio::received message =
-      co_await sample::explained(peer, peer.async_receive(asio::use_awaitable));
+  const rdmasio::received message = co_await peer.async_receive(asio::use_awaitable);
   if (message.size() != size) {
     throw std::runtime_error("a message has " + std::to_string(message.size()) + " bytes");
   }
@@ -45,7 +44,7 @@ asio::awaitable<void> expect(connection& peer, std::size_t size, std::optional<s
 }
 
 asio::awaitable<void> expect_disconnect(connection& peer) {
-  co_await sample::explained(peer, peer.async_wait_disconnect(asio::use_awaitable));
+  co_await peer.async_wait_disconnect(asio::use_awaitable);
 }
 
 asio::awaitable<rdmasio::acceptor> listen_at(std::string address) {
@@ -59,7 +58,7 @@ asio::awaitable<connection> accept_one(rdmasio::acceptor& acceptor, std::size_t 
                                        std::size_t size) {
   connection client(co_await acceptor.async_next_request());
   post_receives(client, count, size);
-  co_await sample::explained(client, client.async_accept(asio::use_awaitable));
+  co_await client.async_accept(asio::use_awaitable);
   std::cout << "connected to " << client.remote_endpoint() << '\n';
   co_return client;
 }
@@ -67,9 +66,9 @@ asio::awaitable<connection> accept_one(rdmasio::acceptor& acceptor, std::size_t 
 asio::awaitable<connection> connect_to(std::string address, std::size_t count, std::size_t size) {
   const rdmasio::endpoint remote = co_await sample::resolve(address);
   connection server(co_await asio::this_coro::executor);
-  co_await sample::explained(server, server.async_resolve(remote, asio::use_awaitable));
+  co_await server.async_resolve(remote, asio::use_awaitable);
   post_receives(server, count, size);
-  co_await sample::explained(server, server.async_connect(remote, asio::use_awaitable));
+  co_await server.async_connect(remote, asio::use_awaitable);
   co_return server;
 }
 
@@ -113,7 +112,7 @@ asio::awaitable<void> serve_ucmatose(std::string address) {
     }
   }
   for (connection& client : clients) {
-    co_await sample::explained(client, client.async_disconnect(asio::use_awaitable));
+    co_await client.async_disconnect(asio::use_awaitable);
   }
 }
 

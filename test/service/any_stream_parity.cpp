@@ -211,10 +211,8 @@ BOOST_AUTO_TEST_CASE(a_blocking_connect_falls_back_and_says_why) {
   client.connect(dead.to_string() + "," + listener.local_addresses()[1].to_string());
   BOOST_TEST((client.scheme() == scheme::tcp && client.passed_over().size() == 1));
   error_code code;
-  client.connect("a:1", code);
-  BOOST_TEST(is(code, asio::error::already_connected));
-  any_stream(io).connect("no port", code);
-  BOOST_TEST(is(code, error::malformed_address));
+  BOOST_TEST(is(client.connect("a:1", code), asio::error::already_connected));
+  BOOST_TEST(is(any_stream(io).connect("no port", code), error::malformed_address));
 }
 
 BOOST_AUTO_TEST_CASE(a_blocking_accept_asks_admit_and_serves_both_transports) {
@@ -228,9 +226,9 @@ BOOST_AUTO_TEST_CASE(a_blocking_accept_asks_admit_and_serves_both_transports) {
       for (int attempt = 0; attempt < 2; ++attempt) {
         any_stream client(own);
         error_code ending;
-        client.connect(each.to_string(), ending);
-        char byte = 0;
-        client.read_some(asio::buffer(&byte, 1), ending);
+        if (char byte = 0; !client.connect(each.to_string(), ending)) {
+          client.read_some(asio::buffer(&byte, 1), ending);
+        }
       }
     }
   });
@@ -238,6 +236,12 @@ BOOST_AUTO_TEST_CASE(a_blocking_accept_asks_admit_and_serves_both_transports) {
   BOOST_TEST((strict.accept().scheme() == scheme::tcp));
   clients.get();
   BOOST_TEST(asked == 4);
+}
+
+BOOST_AUTO_TEST_CASE(an_accept_needs_a_socket_with_an_executor) {
+  any_stream empty;
+  BOOST_TEST(is(failure_of([&] { listener.accept(empty); }).code, error::invalid_option));
+  BOOST_TEST(is(wait_for(io, listener.async_accept(empty)), error::invalid_option));
 }
 
 BOOST_AUTO_TEST_CASE(one_port_serves_both_transports_except_on_iwarp) {

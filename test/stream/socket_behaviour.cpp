@@ -93,8 +93,7 @@ BOOST_AUTO_TEST_CASE(available_counts_what_a_read_would_find) {
   error_code ec;
   BOOST_TEST(client.available(ec) == 0U);
   BOOST_TEST(is(ec, asio::error::bad_descriptor));
-  stream(io).shutdown(stream::shutdown_both, ec);
-  BOOST_TEST(is(ec, asio::error::bad_descriptor));
+  BOOST_TEST(is(stream(io).shutdown(stream::shutdown_both, ec), asio::error::bad_descriptor));
 }
 
 BOOST_AUTO_TEST_CASE(buffer_sequences_are_copied_and_filled_in_order) {

@@ -45,10 +45,10 @@ class peer {
       : stream_(executor), go_on_(executor, SIGUSR1), outgoing_(period), incoming_(period) {}
 
   task play(bool listens, std::string address, std::vector<std::string> steps) {
-    co_await sample::explained(stream_, open(listens, rdmasio::make_endpoint(address)));
+    co_await open(listens, rdmasio::make_endpoint(address));
     std::cout << "connected\n";
     for (const std::string& step : steps) {
-      co_await sample::explained(stream_, take(step));
+      co_await take(step);
       std::cout << "done " << step << '\n';
     }
   }

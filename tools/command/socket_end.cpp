@@ -60,7 +60,7 @@ task socket_end::write(asio::const_buffer bytes) {
 
 task socket_end::end_output() {
   error_code ignored;  // If the connection has failed, a read, `watch` or `close` says why.
-  socket_.shutdown(any_stream::shutdown_send, ignored);
+  std::ignore = socket_.shutdown(any_stream::shutdown_send, ignored);
   co_return;
 }
 

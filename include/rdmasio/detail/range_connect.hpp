@@ -10,6 +10,11 @@
 #include <rdmasio/token.hpp>
 #include <type_traits>
 #include <utility>
+#include <vector>
+
+namespace rdmasio {
+class any_stream;
+}
 
 namespace rdmasio::detail {
 
@@ -28,13 +33,11 @@ concept endpoint_range = requires(const T& range) {
   { std::begin(range) } -> endpoint_iterator;
 };
 
-/// Whether `Socket` takes `T` for several addresses of one connect, and so not for a range.
+/// The first argument of a member that connects over a range, or between two iterators. To an
+/// `any_stream`, a vector of our endpoints is an `address_list`.
 template <class T, class Socket>
-inline constexpr bool is_address_list_for = false;
-
-/// The first argument of a member that connects over a range, or between two iterators.
-template <class T, class Socket>
-concept range_for = (endpoint_range<T> || endpoint_iterator<T>) && !is_address_list_for<T, Socket>;
+concept range_for = (endpoint_range<T> || endpoint_iterator<T>) &&
+                    !(std::same_as<Socket, any_stream> && std::same_as<T, std::vector<endpoint>>);
 
 template <class T>
 concept connect_condition =
@@ -177,11 +180,10 @@ struct connecting_range {
 
   template <class Self>
   void operator()(Self& self, const error_code& outcome) {
-    if (!outcome || outcome == boost::asio::error::operation_aborted) {
-      complete(self, outcome);
-    } else if (!socket.is_open() || !!self.cancelled()) {
+    const bool has_failed = outcome && outcome != boost::asio::error::operation_aborted;
+    if (has_failed && (!socket.is_open() || !!self.cancelled())) {
       complete(self, boost::asio::error::operation_aborted);
-    } else if (attempts.advance(outcome)) {
+    } else if (has_failed && attempts.advance(outcome)) {
       socket.async_connect(attempts.current(), std::move(self));
     } else {
       complete(self, outcome);

@@ -32,9 +32,9 @@ class socket_listener {
 
   /// These block, and throw a failure if `ec` is null.
   void accept(connected_socket& peer, error_code* ec);
-  void wait(boost::asio::socket_base::wait_type what, error_code* ec);
+  void wait(boost::asio::socket_base::wait_type what, error_code* ec) const;
 
-  void start_wait(operation& op, boost::asio::socket_base::wait_type what);
+  void start_wait(operation& op, boost::asio::socket_base::wait_type what) const;
 
   /// Makes `peer` from `request`; see `connected_socket::admit`.
   connected_socket::admission admit(connected_socket& peer, connection_request request) const;

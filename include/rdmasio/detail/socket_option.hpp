@@ -11,14 +11,13 @@ namespace rdmasio::detail {
 struct socket_option {
   template <class Option>
   static socket_option from(const Option& option, const boost::asio::ip::tcp& protocol) {
-    const auto* const bytes =
-        static_cast<const std::byte*>(static_cast<const void*>(option.data(protocol)));
+    const auto* const bytes = reinterpret_cast<const std::byte*>(option.data(protocol));
     return {option.level(protocol), option.name(protocol), {bytes, bytes + option.size(protocol)}};
   }
 
   template <class Option>
   void copy_to(Option& option, const boost::asio::ip::tcp& protocol) const {
-    std::ranges::copy(value, static_cast<std::byte*>(static_cast<void*>(option.data(protocol))));
+    std::ranges::copy(value, reinterpret_cast<std::byte*>(option.data(protocol)));
     option.resize(protocol, value.size());
   }
 
