@@ -26,16 +26,14 @@ Value copy_of(const std::shared_ptr<detail::any_stream_state>& state,
 template <class Call>
 std::size_t block_on_tcp(const std::shared_ptr<any_stream_state>& state, error_code* ec,
                          Call call) {
-  const std::shared_ptr<detail::tcp_socket> socket(state, state->tcp);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a close resets the original
+  const std::shared_ptr<any_stream_state> kept = state;
   error_code outcome;
-  const std::size_t size = call(*socket, outcome);
+  const std::size_t size = call(*kept->tcp.load(), outcome);
   if (ec != nullptr) {
     *ec = outcome;
   } else if (outcome) {
-    error_code has_left;
-    const endpoint peer = socket->remote_endpoint(has_left);
-    detail::fail(outcome, has_left ? "use a TCP connection"
-                                   : "use the connection to tcp://" + peer.to_string());
+    detail::fail(outcome, "use the connection to " + kept->tcp_peer());
   }
   return size;
 }

@@ -107,6 +107,8 @@ void any_stream_state::take(stream socket) {
 }
 
 void any_stream_state::take(tcp_socket socket) {
+  error_code has_left;
+  tcp_peer_ = socket.remote_endpoint(has_left);
   tune(socket, options_.rdma.timeouts.keepalive);
   set_options(socket, settings_.options);
   if (settings_.is_non_blocking) {
@@ -272,12 +274,14 @@ void any_stream_state::set_expiry(std::optional<time_point> when) {
 
 // ---- Ending ----
 
+std::string any_stream_state::tcp_peer() const {
+  return tcp_peer_.port() != 0 ? "tcp://" + tcp_peer_.to_string() : "a peer over TCP";
+}
+
 tcp_ending& any_stream_state::ending() {
   if (!ending_) {
-    tcp_socket& socket = *tcp;
-    error_code has_left;
-    make_core<tcp_ending>(ending_, executor_, socket.native_handle(),
-                          endpoint(socket.remote_endpoint(has_left)), &has_shut_down);
+    make_core<tcp_ending>(ending_, executor_, tcp.load()->native_handle(), tcp_peer(),
+                          &has_shut_down);
   }
   return static_cast<tcp_ending&>(*ending_);
 }

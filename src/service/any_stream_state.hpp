@@ -50,6 +50,9 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void set_expiry(std::optional<time_point> when);
   [[nodiscard]] std::optional<time_point> expiry() const noexcept { return expiry_; }
 
+  /// For diagnostics. It is kept, because the kernel forgets the peer at a reset.
+  [[nodiscard]] std::string tcp_peer() const;
+
   /// Only with a TCP socket. It is made on first use.
   [[nodiscard]] tcp_ending& ending();
 
@@ -88,6 +91,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
 
   std::optional<stream> rdma_;
   std::optional<tcp_socket> tcp_;
+  endpoint tcp_peer_;
   core_pointer ending_;
   no_result nothing_;
   std::optional<wait_queue<no_result>> waiters_;

@@ -62,7 +62,7 @@ void tcp_ending::run_deferred() {
   if (const auto outcome = watch_ ? ending() : std::nullopt) {
     watch_.reset();
     hang_up_.reset();
-    attempt([&] { record({*outcome, "keep the connection to tcp://" + peer_.to_string()}); });
+    attempt([&] { record({*outcome, "keep the connection to " + peer_}); });
     engine().complete_all(waits_, *outcome);
   }
 }
@@ -111,9 +111,7 @@ void tcp_ending::finish_close(error_code outcome, std::string detail) {
   set_linger(descriptor_, outcome.failed());
   kept_.reset();
   timer_.cancel();
-  attempt([&] {
-    record({outcome, "end the connection to tcp://" + peer_.to_string(), {}, std::move(detail)});
-  });
+  attempt([&] { record({outcome, "end the connection to " + peer_, {}, std::move(detail)}); });
   engine().complete_all(waits_, outcome);
   engine().complete(*std::exchange(close_, nullptr), outcome);
 }

@@ -3,7 +3,8 @@
 #include <atomic>
 #include <chrono>
 #include <optional>
-#include <rdmasio/endpoint.hpp>
+#include <string>
+#include <utility>
 
 #include "core/core.hpp"
 #include "core/deadline.hpp"
@@ -19,9 +20,12 @@ class tcp_ending final : public core, private deferred_task {
   /// `descriptor` must stay open until this is closed, or `close_in_order` has been called.
   /// `has_shut_down` is set before the socket's sending side is shut down. Once its error has been
   /// read, nothing else tells a reset from an orderly end.
-  tcp_ending(io_engine& engine, int descriptor, const endpoint& peer,
+  tcp_ending(io_engine& engine, int descriptor, std::string peer,
              const std::atomic<bool>* has_shut_down)
-      : core(engine), descriptor_(descriptor), peer_(peer), has_shut_down_(*has_shut_down) {}
+      : core(engine),
+        descriptor_(descriptor),
+        peer_(std::move(peer)),
+        has_shut_down_(*has_shut_down) {}
 
   void wait_disconnect(operation& op);
 
@@ -47,7 +51,7 @@ class tcp_ending final : public core, private deferred_task {
   [[nodiscard]] std::optional<error_code> ending() const;
 
   int descriptor_;
-  endpoint peer_;
+  std::string peer_;
   const std::atomic<bool>& has_shut_down_;
 
   operation_queue<> waits_;

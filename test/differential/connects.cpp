@@ -11,6 +11,11 @@ namespace {
 
 using asio::ip::tcp;
 
+/// Alibaba's adapters report a vacant port as a rejection.
+std::string attempt_line(std::string_view what, const error_code& code) {
+  return line(what, code == error::rejected ? asio::error::connection_refused : code);
+}
+
 /// A server on a thread of its own, and a list that begins with an address where nobody listens.
 template <class Socket>
 struct candidates {
@@ -44,7 +49,9 @@ struct candidates {
   template <class Connect>
   std::string awaited(Connect connect) {
     std::string result;
-    connect([&](error_code code, auto reached) -> void { result = line(name_of(reached), code); });
+    connect([&](error_code code, auto reached) -> void {
+      result = attempt_line(name_of(reached), code);
+    });
     BOOST_TEST(result.empty());
     run_until(io, [&] { return !result.empty(); });
     return result;
@@ -68,7 +75,7 @@ BOOST_AUTO_TEST_CASE(the_first_address_of_a_range_that_works_is_kept) {
     Socket client(scene.io);
     transcript seen;
     const auto note = [&](const error_code& last, const tcp::endpoint& next) {
-      seen.push_back(line("before " + scene.name_of(next), last));
+      seen.push_back(attempt_line("before " + scene.name_of(next), last));
       return true;
     };
     const auto skip_server = [&](const error_code&, const tcp::endpoint& next) {
@@ -76,7 +83,9 @@ BOOST_AUTO_TEST_CASE(the_first_address_of_a_range_that_works_is_kept) {
     };
     const auto skip_all = [](const error_code&, const tcp::endpoint&) { return false; };
     error_code code;
-    const auto keep = [&](auto reached) { seen.push_back(line(scene.name_of(reached), code)); };
+    const auto keep = [&](auto reached) {
+      seen.push_back(attempt_line(scene.name_of(reached), code));
+    };
     keep(asio::connect(client, all));
     keep(asio::connect(client, all, note));
     keep(asio::connect(client, all.begin(), all.end()));
@@ -144,17 +153,18 @@ BOOST_AUTO_TEST_CASE(a_client_is_opened_and_bound_before_it_connects) {
         acceptor_for<Socket>(scene.io, any_port_for<Socket>()).local_endpoint();
     Socket client(scene.io);
     transcript seen{outcome_of("bind", [&](error_code& ec) { client.bind(from, ec); })};
+    error_code code;
     client.open(from.protocol());
     seen.push_back(outcome_of("open again", [&](error_code& ec) { client.open(tcp::v4(), ec); }));
     seen.push_back(line("has no port", client.local_endpoint().port()));
     seen.push_back(
         outcome_of("peer", [&](error_code& ec) { std::ignore = client.remote_endpoint(ec); }));
-    seen.push_back(outcome_of(
-        "connect", [&](error_code& ec) { client.connect(scene.endpoints.front(), ec); }));
+    seen.push_back(attempt_line("connect", client.connect(scene.endpoints.front(), code)));
     seen.push_back(line("still open", client.is_open()));
     client.close();
-    seen.push_back(line("connect", wait_for(scene.io, client.async_connect(scene.endpoints.front(),
-                                                                           asio::deferred))));
+    seen.push_back(attempt_line(
+        "connect",
+        wait_for(scene.io, client.async_connect(scene.endpoints.front(), asio::deferred))));
     seen.push_back(line("opened by the connect", client.is_open()));
     client = Socket(scene.io, from);
     seen.push_back(line("bound", client.local_endpoint() == from));

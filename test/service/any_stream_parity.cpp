@@ -106,11 +106,13 @@ BOOST_AUTO_TEST_CASE(a_close_reports_a_peer_that_has_aborted) {
 
 BOOST_AUTO_TEST_CASE(so_it_does_after_a_shutdown_and_a_read_that_has_failed) {
   over_each([&](stream_pair& ends) {
+    const endpoint server = ends.client.remote_endpoint();
     fill(ends.client);
     ends.client.shutdown(any_stream::shutdown_send);
     ends.server.abort();
     BOOST_TEST(is(read_from(ends.client), asio::error::connection_reset));
     BOOST_TEST(is(wait_for(io, ends.client.async_close()), asio::error::connection_reset));
+    BOOST_TEST(mentions(ends.client.diagnostics(), server.to_string()));
   });
 }
 

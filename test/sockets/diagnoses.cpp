@@ -11,7 +11,8 @@ struct with_vacant_port : with_context {
   }
 
   void expect_refusal(const diagnostics& thrown) const {
-    BOOST_TEST(is(thrown.code, asio::error::connection_refused));
+    // Alibaba's adapters report a vacant port as a rejection.
+    BOOST_TEST((thrown.code == asio::error::connection_refused || thrown.code == error::rejected));
     BOOST_TEST(mentions(thrown, vacant.to_string()));
   }
 
