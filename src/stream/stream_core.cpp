@@ -313,10 +313,16 @@ void stream_core::start_wait(operation& op, stream::wait_type what) {
 std::size_t stream_core::block(const request& wanted, error_code* ec) {
   using duration = blocking_wait<>::duration;
   blocking_wait<std::size_t> call;
-  call.run(
-      engine_, socket_, [&] { engine_.run_in_background([&] { begin_request(call, wanted); }); },
-      socket_.settings().is_non_blocking ? duration::zero() : duration::max(),
-      [&] { end_request(*requests_.find(call), asio::error::would_block); });
+  const auto begin = [&] {
+    // A program that peeks until enough has come never has to wait, and so would never poll.
+    if ((wanted.flags & MSG_PEEK) != 0) [[unlikely]] {
+      engine_.drive();
+    }
+    engine_.run_in_background([&] { begin_request(call, wanted); });
+  };
+  call.run(engine_, socket_, begin,
+           socket_.settings().is_non_blocking ? duration::zero() : duration::max(),
+           [&] { end_request(*requests_.find(call), asio::error::would_block); });
   call.report(ec);
   return std::get<0>(call.results);
 }

@@ -250,13 +250,12 @@ BOOST_AUTO_TEST_CASE(a_peek_leaves_the_bytes) {
 
     // These bytes lie in both halves of a stream's receive buffer.
     const std::string text = pattern(70'000);
+    ends.second.set_option(asio::socket_base::receive_buffer_size(200'000));
     for (std::size_t sent = 0; sent != text.size();) {
       sent += ends.first.send(asio::buffer(asio::buffer(text) + sent, 7000));
     }
     std::string copy(text.size(), '-');
     while (ends.second.receive(asio::buffer(copy), Socket::message_peek) != text.size()) {
-      io.restart();
-      io.poll();
     }
     seen.push_back(line("same", copy == text && read_exactly(ends.second, text.size()) == text));
     return seen;
