@@ -43,10 +43,14 @@ target_link_libraries(bench_describe PRIVATE rdmasio_bench_harness)
 rdmasio_strict_warnings(bench_describe)
 
 foreach(name own_cost cancellation)
-  add_executable(bench_${name} library/${name}.cpp library/still_clock.cpp)
-  target_link_libraries(bench_${name} PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
+  add_library(bench_${name}_objects OBJECT library/${name}.cpp library/still_clock.cpp)
+  target_link_libraries(bench_${name}_objects PUBLIC
+    rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
+  rdmasio_strict_warnings(bench_${name}_objects)
+  add_executable(bench_${name})
+  # The program comes first, as a user's does, so that its copies of Asio's inline functions are kept.
+  target_link_libraries(bench_${name} PRIVATE bench_${name}_objects rdmasio_objects rdmasio_fabric)
   target_link_options(bench_${name} PRIVATE LINKER:--wrap=clock_gettime)
-  rdmasio_strict_warnings(bench_${name})
 endforeach()
 
 add_executable(bench_in_flight library/in_flight.cpp)
