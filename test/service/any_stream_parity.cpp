@@ -112,7 +112,9 @@ BOOST_AUTO_TEST_CASE(so_it_does_after_a_shutdown_and_a_read_that_has_failed) {
     ends.server.abort();
     BOOST_TEST(is(read_from(ends.client), asio::error::connection_reset));
     BOOST_TEST(is(wait_for(io, ends.client.async_close()), asio::error::connection_reset));
-    BOOST_TEST(mentions(ends.client.diagnostics(), server.to_string()));
+    if (ends.client.scheme() == scheme::tcp) {  // Its kernel has forgotten the peer by now.
+      BOOST_TEST(mentions(ends.client.diagnostics(), server.to_string()));
+    }
   });
 }
 

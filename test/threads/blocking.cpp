@@ -1,4 +1,7 @@
 // Blocking calls on several threads, compared with a `tcp::socket`.
+#include <pthread.h>
+
+#include <csignal>
 #include <deque>
 #include <thread>
 
@@ -185,6 +188,23 @@ BOOST_AUTO_TEST_CASE(a_handler_that_blocks_holds_up_no_blocked_thread) {
     server.get();
     return seen;
   });
+}
+
+// With TCP the read would be `interrupted`.
+BOOST_AUTO_TEST_CASE(a_signal_does_not_end_a_blocking_read) {
+  unaided_context io;
+  socket_pair<stream> ends(io);
+  const auto before = std::signal(SIGUSR2, [](int /*signal*/) {});
+  std::string text;
+  std::jthread reader([&] { text = read_exactly(ends.first, 1); });
+  for (int i = 0; i < 20; ++i) {
+    BOOST_TEST(pthread_kill(reader.native_handle(), SIGUSR2) == 0);
+    std::this_thread::sleep_for(1ms);  // So that some find it asleep.
+  }
+  write_all(ends.second, "x");
+  reader.join();
+  BOOST_TEST(text == "x");
+  BOOST_TEST((std::signal(SIGUSR2, before) != SIG_ERR));
 }
 
 // With TCP the thread would stay blocked.
