@@ -2,6 +2,7 @@
 #include <list>
 
 #include "channel/ends.hpp"
+#include "support/uninterrupted.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -148,6 +149,7 @@ BOOST_FIXTURE_TEST_CASE(memory_that_cannot_be_used_is_refused_and_changes_nothin
 }
 
 BOOST_FIXTURE_TEST_CASE(small_messages_share_work_requests, with_channel) {
+  const uninterrupted batches(io);
   constexpr unsigned count = 500;
   const std::uint64_t before = client.counters().sends;
   const std::string text = pattern(64);

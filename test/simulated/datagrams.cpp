@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "simulated/scenes.hpp"
+#include "support/uninterrupted.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -111,6 +112,7 @@ struct datagram_pair {
   std::uint64_t signals() const { return fabric::traffic().signalled_sends - signals_before; }
 
   asio::io_context& io;
+  uninterrupted batches{io};
   const std::string bytes = pattern(64);
   datagram_socket server;
   datagram_socket client;

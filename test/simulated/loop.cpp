@@ -4,6 +4,7 @@
 
 #include "simulated/scenes.hpp"
 #include "support/captured_log.hpp"
+#include "support/uninterrupted.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -203,6 +204,7 @@ BOOST_AUTO_TEST_CASE(a_full_pipeline_posts_and_completes_in_batches) {
   for (const simulated_device& on : {roce0, iwarp0, ib0}) {
     BOOST_TEST_INFO_SCOPE(on.name);
     with_context test;
+    const uninterrupted batches(test.io);
     link ends(test.io, {.server = {.queues = {.receive_depth = count}},
                         .receives = count,
                         .address = at(on.address)});

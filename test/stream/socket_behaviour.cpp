@@ -2,6 +2,7 @@
 #include <random>
 
 #include "sockets/sockets.hpp"
+#include "support/uninterrupted.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -235,6 +236,7 @@ BOOST_AUTO_TEST_CASE(ring_sizes_outside_their_range_are_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(a_lone_write_leaves_at_once_and_small_ones_in_a_row_are_merged) {
+  const uninterrupted batches(io);
   BOOST_TEST(carries_both_ways(io, client, server));
   run_dry(io);
   const counters idle = client.counters();

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "support/duet.hpp"
+#include "support/uninterrupted.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -296,6 +297,7 @@ BOOST_AUTO_TEST_CASE(a_flush_waits_for_reads_that_come_before_writes) {
 }
 
 BOOST_AUTO_TEST_CASE(a_burst_is_chained_and_a_lone_send_is_not_delayed) {
+  const uninterrupted batches(io);
   connected_duet(
       io,
       [](end& self) -> task {

@@ -12,6 +12,11 @@ target_include_directories(rdmasio_test_main PRIVATE "${PROJECT_SOURCE_DIR}/test
 target_link_libraries(rdmasio_test_main PUBLIC Boost::unit_test_framework)
 rdmasio_strict_warnings(rdmasio_test_main)
 
+add_library(rdmasio_test_clock OBJECT uninterrupted.cpp)
+target_link_libraries(rdmasio_test_clock PRIVATE rdmasio_test_support)
+target_link_options(rdmasio_test_clock INTERFACE LINKER:--wrap=clock_gettime)
+rdmasio_strict_warnings(rdmasio_test_clock)
+
 foreach(backend simulated real)
   add_library(rdmasio_${backend}_backend OBJECT backend_${backend}.cpp)
   target_link_libraries(rdmasio_${backend}_backend PRIVATE rdmasio_test_support)
@@ -32,7 +37,8 @@ function(rdmasio_link_test_program name backend cases library)
   add_executable(${name})
   # The library comes first, so that its copies of Asio's inline functions are the ones kept.
   target_link_libraries(${name} PRIVATE
-    ${library} ${cases} rdmasio_test_support rdmasio_test_main rdmasio_${backend}_backend)
+    ${library} ${cases} rdmasio_test_support rdmasio_test_main rdmasio_test_clock
+    rdmasio_${backend}_backend)
 endfunction()
 
 # rdmasio_test_program(<name> <simulated|real> <cases>). With RDMASIO_SANITIZED_SUITES the same
