@@ -159,7 +159,7 @@ void run(std::span<char* const> arguments) {
   configure(io.get_executor(), {.waiting = static_cast<wait_mode>(command.mode)});
   channel link(io);
   batch_contestant self(link, command);
-  run_explained(io, link, self.compete());
+  run_to_end(io, self.compete());
 }
 
 }  // namespace

@@ -85,19 +85,19 @@ void run(std::span<char* const> arguments) {
   configure(io.get_executor(), {.waiting = static_cast<wait_mode>(command.mode)});
   if (layer == "connection") {
     contestant self{connection(io, options), {}, {}};
-    run_explained(io, self.link, compete(self, command));
+    run_to_end(io, compete(self, command));
   } else if (layer == "stream") {
     stream link(io);
-    run_explained(io, link, compete(link, command));
+    run_to_end(io, compete(link, command));
   } else if (layer == "channel") {
     channel link(io);
-    run_explained(io, link, compete(link, command));
+    run_to_end(io, compete(link, command));
   } else if (layer == "buffers") {
     channel link(io);
-    run_explained(io, link, compete_between_buffers(link, command));
+    run_to_end(io, compete_between_buffers(link, command));
   } else if (layer == "slices") {
     channel link(io);
-    run_explained(io, link, compete_between_slices(link, command));
+    run_to_end(io, compete_between_slices(link, command));
   } else {
     throw std::invalid_argument(
         "the first argument is connection, stream, channel, buffers or slices");

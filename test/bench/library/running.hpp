@@ -2,7 +2,7 @@
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
-#include <rdmasio/diagnostics.hpp>
+#include <exception>
 
 namespace rdmasio::bench {
 
@@ -13,19 +13,10 @@ inline void rethrow(const std::exception_ptr& failure) {
   }
 }
 
-/// Runs `work`, and adds what `object` knows to its failure.
-template <class Object>
-void run_explained(boost::asio::io_context& io, const Object& object,
-                   boost::asio::awaitable<void> work) {
+/// Throws what `work` throws.
+inline void run_to_end(boost::asio::io_context& io, boost::asio::awaitable<void> work) {
   boost::asio::co_spawn(io, std::move(work), rethrow);
-  try {
-    io.run();
-  } catch (const boost::system::system_error& failure) {
-    if (object.diagnostics().code != failure.code()) {
-      throw;
-    }
-    throw diagnosed_error(object.diagnostics());
-  }
+  io.run();
 }
 
 }  // namespace rdmasio::bench
