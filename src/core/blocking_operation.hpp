@@ -24,11 +24,8 @@ class blocking_operation : public operation_for<Results...> {
 
   /// Stores the outcome in `ec`. If that is null, throws a failure.
   void report(error_code* ec) const {
-    if (ec != nullptr) {
-      *ec = this->outcome;
-    } else if (this->outcome) {
-      throw diagnosed_error(this->cause ? *this->cause : diagnostics{this->outcome});
-    }
+    detail::report(this->outcome, ec,
+                   [this] { return this->cause ? *this->cause : diagnostics{this->outcome}; });
   }
 
  private:

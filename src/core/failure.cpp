@@ -25,11 +25,7 @@ void check(int status, std::string_view step, std::string_view device) {
 }
 
 void report(const diagnostics& outcome, error_code* ec) {
-  if (ec != nullptr) {
-    *ec = outcome.code;
-  } else if (outcome.code) {
-    throw diagnosed_error(outcome);
-  }
+  report(outcome.code, ec, [&] { return outcome; });
 }
 
 diagnostics current_failure() {

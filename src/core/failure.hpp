@@ -29,7 +29,17 @@ T* check(T* created, std::string_view step, std::string_view device = {}) {
   return created;
 }
 
-/// Stores the code of `outcome` in `ec`. If that is null, throws a failure.
+/// Stores `outcome` in `ec`. If that is null, throws a failure, as `explain()` describes it.
+template <class Explain>
+void report(const error_code& outcome, error_code* ec, Explain explain) {
+  if (ec != nullptr) {
+    *ec = outcome;
+  } else if (outcome) {
+    throw diagnosed_error(explain());
+  }
+}
+
+/// The same for an outcome that is described already.
 void report(const diagnostics& outcome, error_code* ec);
 
 /// Describes the exception being handled.

@@ -62,10 +62,7 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
   }
 
   void set_option(detail::socket_option option) {
-    if (option.level == IPPROTO_IPV6 && option.name == IPV6_V6ONLY && (bound || listeners)) {
-      detail::fail(boost::asio::error::invalid_argument, "set v6_only", {},
-                   "the acceptor is bound already");
-    }
+    detail::check_v6_only(option, bound || listeners);
     sample.set_option(detail::erased_option{option});
     const std::scoped_lock lock(options_mutex_);
     detail::remember(inherited_, std::move(option));

@@ -30,11 +30,8 @@ std::size_t block_on_tcp(const std::shared_ptr<any_stream_state>& state, error_c
   const std::shared_ptr<any_stream_state> kept = state;
   error_code outcome;
   const std::size_t size = call(*kept->tcp.load(), outcome);
-  if (ec != nullptr) {
-    *ec = outcome;
-  } else if (outcome) {
-    detail::fail(outcome, "use the connection to " + kept->tcp_peer());
-  }
+  detail::report(outcome, ec,
+                 [&] { return diagnostics{outcome, "use the connection to " + kept->tcp_peer()}; });
   return size;
 }
 
@@ -86,8 +83,7 @@ any_stream_state& any_stream::unspent_state() {
   bool is_spent = false;
   if (rdma() != nullptr) {
     detail::socket_core& core = rdma()->core();
-    is_spent =
-        core.locked([&] { return core.is_spent() || (!core.is_open() && !core.has_peer()); });
+    is_spent = core.locked([&] { return core.is_spent() || core.is_unopened(); });
   } else if (tcp() != nullptr && !tcp()->is_open()) {
     is_spent = true;
     state_->with_ending([&](const detail::tcp_ending& ending) { is_spent = !ending.is_closing(); });
@@ -340,7 +336,7 @@ any_stream::protocol_type any_stream::option_protocol() const {
 
 bool any_stream::is_open() const {
   // In this order, because a connect may finish meanwhile.
-  if (!scheme() && state_ && (state_->is_connecting() || state_->settings().opened_as)) {
+  if (!scheme() && state_ && state_->is_open_without_socket()) {
     return true;
   }
   return tcp() != nullptr ? tcp()->is_open() : rdma() != nullptr && rdma()->is_open();

@@ -243,6 +243,11 @@ bool any_stream_state::is_connecting() {
   return has_waiter();
 }
 
+bool any_stream_state::is_open_without_socket() {
+  const std::scoped_lock lock(mutex);
+  return !has_socket() && (has_waiter() || settings_.opened_as);
+}
+
 // ---- Settings ----
 
 bool any_stream_state::change_settings(const std::function<void(early_settings&)>& change) {

@@ -30,7 +30,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   any_stream_state(asio::any_io_executor executor, const any_stream_options& options)
       : executor_(std::move(executor)), options_(options) {}
 
-  /// These apply the settings and the expiry.
+  /// These apply the expiry and the settings, which may have changed during a connect.
   void take(stream socket);
   void take(tcp_socket socket);
 
@@ -42,6 +42,9 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
 
   void cancel_connect();
   [[nodiscard]] bool is_connecting();
+
+  /// Whether `open` or a pending connect makes it open, while it has no socket.
+  [[nodiscard]] bool is_open_without_socket();
 
   /// Runs `change` on the settings, unless a connect has given it a socket. Returns whether it did.
   bool change_settings(const std::function<void(early_settings&)>& change);

@@ -73,7 +73,7 @@ detail::socket_core* stream::make_core(detail::io_engine& engine) const {
 void stream::open(const protocol_type& protocol) {
   detail::socket_core& self = unspent_core();
   self.locked([&] {
-    if (self.is_open() || self.has_peer()) {
+    if (!self.is_unopened()) {
       detail::fail(boost::asio::error::already_open, "open a stream");
     }
     self.settings().opened_as = endpoint(protocol, 0).family();
@@ -83,7 +83,7 @@ void stream::open(const protocol_type& protocol) {
 void stream::open_if_closed(const endpoint& server) {
   detail::socket_core& self = unspent_core();
   self.locked([&] {
-    if (!self.is_open() && !self.has_peer()) {
+    if (self.is_unopened()) {
       self.settings().opened_as = server.family();
     }
   });

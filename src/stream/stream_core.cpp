@@ -165,9 +165,15 @@ void stream_core::start_some(sized_operation& op,
   }
 }
 
-bool stream_core::can_send_alone(std::size_t size) const noexcept {
-  return socket_.is_usable() && socket_.can_send() && writes_.waiting.empty() &&
-         !writes_.has_expired && protocol().accepts_writes() && link_.can_send_alone(size);
+inline bool stream_core::try_send_alone(sized_operation& op, asio::const_buffer bytes) {
+  if (!socket_.is_usable() || !socket_.can_send() || !writes_.waiting.empty() ||
+      writes_.has_expired || !protocol().accepts_writes() || !link_.can_send_alone(bytes.size())) {
+    return false;
+  }
+  op.results = {bytes.size()};
+  engine_.complete(op);
+  socket_.post_or_abort([&] { link_.send_alone(bytes); });
+  return true;
 }
 
 template <std::size_t Count>
@@ -176,10 +182,7 @@ void stream_core::start_some(sized_operation& op,
   // A write that comes alone goes at once. Those that follow it gather.
   const bool is_alone = socket_.starts_burst();
   if constexpr (Count == 1) {
-    if (is_alone && can_send_alone(buffers.front().size())) {
-      op.results = {buffers.front().size()};
-      engine_.complete(op);
-      socket_.post_or_abort([&] { link_.send_alone(buffers.front()); });
+    if (is_alone && try_send_alone(op, buffers.front())) {
       return;
     }
   }
@@ -279,11 +282,11 @@ void stream_core::begin_request(operation& op, const request& wanted) {
     const char* const transfer = wanted.what == stream::wait_read ? "read" : "write";
     socket_.refuse_unusable(wanted.only_waits ? "wait" : transfer);
   }
-  if (wanted.from.size() == 1 && can_send_alone(wanted.from.front().size())) {
-    static_cast<sized_operation&>(op).results = {wanted.from.front().size()};
-    engine_.complete(op);
-    socket_.post_or_abort([&] { link_.send_alone(wanted.from.front()); });
-  } else if (!try_finish(op, wanted)) {
+  if (wanted.from.size() == 1 &&
+      try_send_alone(static_cast<sized_operation&>(op), wanted.from.front())) {
+    return;
+  }
+  if (!try_finish(op, wanted)) {
     pending_request& entry = request_pool_.take();
     entry.op = &op;
     entry.wanted = wanted;

@@ -142,7 +142,8 @@ class stream_core final : public socket_protocol {
   void end_request(pending_request& entry, const error_code& outcome);
   void abort_requests(bool blocking_too);
 
-  [[nodiscard]] bool can_send_alone(std::size_t size) const noexcept;
+  /// Completes `op` and posts `bytes` without the ring, if nothing is in the way.
+  bool try_send_alone(sized_operation& op, asio::const_buffer bytes);
   void serve_sending_if_due() {
     if (!writes_.waiting.empty() || !link_.is_at_rest()) {
       serve_sending();

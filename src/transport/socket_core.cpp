@@ -346,7 +346,7 @@ void socket_core::wait_disconnect(operation& op) {
 
 void socket_core::close_in_order(operation& op) {
   process_events();
-  if (!has_peer() && !is_open()) {
+  if (is_unopened()) {
     refuse_unusable("close");
   }
   if (!connection_.is_live() && !connection_.is_over()) {

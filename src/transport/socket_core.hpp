@@ -64,6 +64,9 @@ class socket_core final : public core, private connection_owner {
     return (has_peer() || settings_.opened_as) && !is_closing_;
   }
 
+  /// Whether it was never opened, or a failed connect has closed it again.
+  [[nodiscard]] bool is_unopened() const noexcept { return !is_open() && !has_peer(); }
+
   /// Whether a handshake has begun, and has not failed.
   [[nodiscard]] bool has_peer() const noexcept { return connection_.current() != state::closed; }
   [[nodiscard]] bool is_connected() const noexcept;

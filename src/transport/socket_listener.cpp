@@ -120,10 +120,7 @@ void socket_listener::with_sample(Use use) const {
 void socket_listener::set_option(socket_option option) {
   check_inheritable(option);
   with_sample([&](socket_core& sample) { detail::set_option(sample, option); });
-  if (option.level == IPPROTO_IPV6 && option.name == IPV6_V6ONLY) {
-    if (bound_to_ || requests.is_open()) {
-      fail(asio::error::invalid_argument, "set v6_only", {}, "the acceptor is bound already");
-    }
+  if (check_v6_only(option, bound_to_ || requests.is_open())) {
     asio::ip::v6_only value;
     option.copy_to(value, asio::ip::tcp::v6());
     requests.is_v6_only_ = value.value();

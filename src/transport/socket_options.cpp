@@ -168,6 +168,14 @@ void check_inheritable(const socket_option& option) {
   }
 }
 
+bool check_v6_only(const socket_option& option, bool is_bound) {
+  const bool is_v6_only = option_name{IPPROTO_IPV6, IPV6_V6ONLY}.matches(option);
+  if (is_v6_only && is_bound) {
+    fail(asio::error::invalid_argument, "set v6_only", {}, "the acceptor is bound already");
+  }
+  return is_v6_only;
+}
+
 void remember(option_list& list, socket_option option) {
   const option_name id{option.level, option.name};
   std::erase_if(list, [&id](const socket_option& each) { return id.matches(each); });

@@ -15,6 +15,10 @@ void get_option(socket_core& socket, socket_option& option);
 /// Throws `not_supported` for an option that only a client can choose.
 void check_inheritable(const socket_option& option);
 
+/// Whether `option` is `v6_only`. An acceptor that `is_bound` cannot take that, and this then
+/// throws.
+bool check_v6_only(const socket_option& option, bool is_bound);
+
 /// Adds `option` to `list`, in place of an earlier value. This needs no lock.
 void remember(option_list& list, socket_option option);
 
