@@ -132,7 +132,7 @@ task drive_on(const perf_plan& plan, endpoint where, perf_meter& meter) {
   Layer server(co_await asio::this_coro::executor);
   const auto [failure] = co_await server.async_connect(where, with_code);
   check(failure, server, "connect to " + where.to_string());
-  co_await explained(server, "run the test", drive(server, plan, meter));
+  co_await drive(server, plan, meter);
 }
 
 template <class Layer>
@@ -148,7 +148,7 @@ task serve_on(const perf_plan& plan, control_line& control) {
   Layer client(std::move(request));
   std::uint64_t bytes = 0;
   try {
-    co_await explained(client, "serve the test", serve(client, plan, bytes));
+    co_await serve(client, plan, bytes);
   } catch (const diagnosed_error& end) {
     if (end.code() != asio::error::eof) throw;
   }

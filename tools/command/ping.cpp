@@ -43,7 +43,7 @@ class pinger {
     connection_options options;
     options.timeouts.handshake = options.timeouts.disconnect = wanted_.timeout;
     connection server(co_await asio::this_coro::executor, options);
-    co_await explained(server, "ping " + where.to_string(), converse(server, where));
+    co_await converse(server, where);
   }
 
  private:

@@ -41,7 +41,7 @@ task echo(connection& client, std::size_t size) {
 
 task serve(connection_request request, std::size_t size, client_count::place /*held*/) {
   connection client(std::move(request));
-  co_await explained(client, "answer", echo(client, size));
+  co_await echo(client, size);
 }
 
 task accept_clients(std::string address, client_count& places) {

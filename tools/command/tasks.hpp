@@ -49,24 +49,12 @@ task within(clock::duration limit, std::string step, task work);
 /// What `failure` says.
 std::string message_of(const std::exception_ptr& failure);
 
-/// An operation reports only a code. Its object may know the step, the device and the remedy.
+/// `with_code` gives only a code. Its object may know the step, the device and the remedy.
 template <class Object>
 void check(const error_code& code, const Object& object, std::string_view step) {
   if (!code) return;
   const diagnostics known = object.diagnostics();
   throw diagnosed_error(known.code == code ? known : diagnostics{code, std::string(step)});
-}
-
-/// The same for all that `work` does with `object`.
-template <class Object>
-task explained(const Object& object, std::string step, task work) {
-  try {
-    co_await std::move(work);
-  } catch (const diagnosed_error&) {
-    throw;
-  } catch (const boost::system::system_error& failure) {
-    check(failure.code(), object, step);
-  }
 }
 
 inline std::string_view text_of(asio::const_buffer bytes) {
