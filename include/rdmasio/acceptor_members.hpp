@@ -11,7 +11,7 @@
 namespace rdmasio {
 
 // `Derived` has `make_socket`, `async_accept_new`, `async_accept_into`, `start_wait` and
-// `listen_as_bound`. Its `accept_into` and `wait_for` block, and throw if given no `error_code`.
+// `listen_as_bound`. Its `accept_into` blocks, and throws if given no `error_code`.
 
 /// The members of `tcp::acceptor` that every `basic_acceptor` has.
 template <class Derived, class Socket>
@@ -109,14 +109,8 @@ class acceptor_members : public option_members<Derived> {
     return peer;
   }
 
-  /// Waits until there is a client to accept. Only `wait_read` is supported.
-  void wait(wait_type what) { self().wait_for(what, nullptr); }
-  error_code wait(wait_type what, error_code& ec) {
-    self().wait_for(what, &ec);
-    return ec;
-  }
-
-  /// The same, completing with `(error_code)`. Any cancellation loses nothing.
+  /// Completes with `(error_code)` when there is a client to accept. Only `wait_read` is supported.
+  /// Any cancellation loses nothing.
   template <token_for<> Token = default_token>
   auto async_wait(wait_type what, Token&& token = {}) {
     return detail::initiate<>(
@@ -125,12 +119,6 @@ class acceptor_members : public option_members<Derived> {
   }
 
   /// The twins of the calls that throw.
-  error_code open(const boost::asio::ip::tcp& protocol, error_code& ec) {
-    return detail::returning_error_code(ec, [&] { self().open(protocol); });
-  }
-  error_code bind(const endpoint& local, error_code& ec) {
-    return detail::returning_error_code(ec, [&] { self().bind(local); });
-  }
   error_code cancel(error_code& ec) {
     return detail::returning_error_code(ec, [this] { self().cancel(); });
   }

@@ -142,7 +142,10 @@ class any_stream : public socket_members<any_stream> {
   /// Completes with `(error_code)`, as a `stream`'s does. Any cancellation loses nothing.
   template <token_for<> Token = default_token>
   auto async_wait(wait_type what, Token&& token = {}) {
-    return detail::launch<>(waiting{this}, std::forward<Token>(token), what);
+    return detail::launch_on<>(io_.executor, std::forward<Token>(token),
+                               [this, what]<class Handler>(Handler&& handler) {
+                                 this->start_wait(std::forward<Handler>(handler), what);
+                               });
   }
 
   /// Completes with `(error_code)`, as a `stream`'s does. Over TCP it is clear once the peer's
@@ -205,24 +208,15 @@ class any_stream : public socket_members<any_stream> {
   template <class, class>
   friend class detail::connect_attempts;
 
-  struct waiting {
-    using executor_type = any_stream::executor_type;
-
-    [[nodiscard]] executor_type get_executor() const noexcept { return self->get_executor(); }
-
-    template <class Handler>
-    void operator()(Handler&& handler, wait_type what) const {
-      const auto start = [what]<class Given>(auto& socket, Given&& given) {
-        socket.async_wait(what, std::forward<Given>(given));
-      };
-      if (!self->start_unless_tcp<Handler>(start, handler)) {
-        start(*self->tcp(),
-              detail::guard_cancellation(std::forward<Handler>(handler), self->state_));
-      }
+  template <class Handler>
+  void start_wait(Handler&& handler, wait_type what) {
+    const auto start = [what]<class Given>(auto& socket, Given&& given) {
+      socket.async_wait(what, std::forward<Given>(given));
+    };
+    if (!start_unless_tcp<Handler>(start, handler)) {
+      start(*tcp(), detail::guard_cancellation(std::forward<Handler>(handler), state_));
     }
-
-    any_stream* self;
-  };
+  }
 
   template <class Buffer>
   struct transferring {

@@ -5,14 +5,16 @@
 #include <rdmasio/detail/launch.hpp>
 #include <rdmasio/detail/socket_option.hpp>
 #include <rdmasio/detail/with_error_code.hpp>
+#include <rdmasio/endpoint.hpp>
 
 namespace rdmasio {
 
 // `Derived` has `set_erased`, `get_erased` and `set_non_blocking`, which throw, and
-// `is_non_blocking` and `option_protocol`.
+// `is_non_blocking` and `option_protocol`. Its `wait_for` blocks, and throws if given no
+// `error_code`.
 
-/// What streams and acceptors both have of Asio's interface: the names of `socket_base`, and
-/// options.
+/// What streams and acceptors both have of Asio's interface: the names of `socket_base`, options,
+/// and the calls that are the same for both.
 template <class Derived>
 class option_members : public boost::asio::socket_base, public detail::rdmasio_object {
  public:
@@ -48,6 +50,21 @@ class option_members : public boost::asio::socket_base, public detail::rdmasio_o
     return detail::returning_error_code(ec, [&] { non_blocking(mode); });
   }
   [[nodiscard]] bool non_blocking() const { return self().is_non_blocking(); }
+
+  /// The blocking twin of `async_wait`.
+  void wait(wait_type what) { self().wait_for(what, nullptr); }
+  error_code wait(wait_type what, error_code& ec) {
+    self().wait_for(what, &ec);
+    return ec;
+  }
+
+  /// The twins of the calls that throw.
+  error_code open(const protocol_type& protocol, error_code& ec) {
+    return detail::returning_error_code(ec, [&] { self().open(protocol); });
+  }
+  error_code bind(const endpoint& local, error_code& ec) {
+    return detail::returning_error_code(ec, [&] { self().bind(local); });
+  }
 
  private:
   friend Derived;

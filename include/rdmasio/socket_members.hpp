@@ -14,8 +14,8 @@
 
 namespace rdmasio {
 
-// `Derived` has `async_transfer` and `set_expiry`. Its `transfer` and `wait_for` block, and throw
-// if given no `error_code`.
+// `Derived` has `async_transfer` and `set_expiry`. Its `transfer` blocks, and throws if given no
+// `error_code`.
 
 /// The members of `tcp::socket` and `beast::tcp_stream` that `stream` and `any_stream` share.
 template <class Derived>
@@ -103,20 +103,7 @@ class socket_members : public option_members<Derived> {
                                                                      buffers, flags);
   }
 
-  /// The blocking twin of `async_wait`.
-  void wait(wait_type what) { self().wait_for(what, nullptr); }
-  error_code wait(wait_type what, error_code& ec) {
-    self().wait_for(what, &ec);
-    return ec;
-  }
-
   /// The twins of the calls that throw.
-  error_code open(const boost::asio::ip::tcp& protocol, error_code& ec) {
-    return detail::returning_error_code(ec, [&] { self().open(protocol); });
-  }
-  error_code bind(const endpoint& local, error_code& ec) {
-    return detail::returning_error_code(ec, [&] { self().bind(local); });
-  }
   error_code shutdown(boost::asio::socket_base::shutdown_type what, error_code& ec) {
     return detail::returning_error_code(ec, [&] { self().shutdown(what); });
   }
