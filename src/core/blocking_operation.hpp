@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <rdmasio/detail/operation.hpp>
 #include <utility>
 

@@ -132,6 +132,9 @@ class rc_connection final : private connector_observer,
   [[nodiscard]] bool can_post() const noexcept { return can_post_; }
 
   [[nodiscard]] bool has_handshake_operation() const noexcept { return handshake_ != nullptr; }
+  [[nodiscard]] bool has_blocking_handshake() const noexcept {
+    return handshake_ != nullptr && handshake_->is_blocking;
+  }
   [[nodiscard]] bool is_handshake_operation(const operation& op) const noexcept {
     return &op == handshake_;
   }

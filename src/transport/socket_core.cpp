@@ -96,7 +96,6 @@ void socket_core::connect(operation& op, const endpoint& server, asio::const_buf
          step);
   }
   rejection_ = {};
-  connect_blocks_ = op.is_blocking;
   connection_.connect(op, without_wildcard(server), data);
 }
 

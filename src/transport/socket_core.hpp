@@ -144,7 +144,7 @@ class socket_core final : public core, private connection_owner {
     return connection_.has_handshake_operation();
   }
   [[nodiscard]] bool is_in_blocking_connect() const noexcept {
-    return is_connecting() && connect_blocks_;
+    return connection_.has_blocking_handshake();
   }
   void abort(diagnostics cause);
   void abort_for_cancel();
@@ -229,7 +229,6 @@ class socket_core final : public core, private connection_owner {
   socket_settings settings_;
 
   bool has_keepalive_;
-  bool connect_blocks_ = false;
   bool was_accepted_ahead_ = false;
   bool is_usable_ = false;
   bool may_speak_ = false;  // On iWARP a server must first hear from its client.
