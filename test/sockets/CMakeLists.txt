@@ -4,7 +4,8 @@ rdmasio_test_cases(rdmasio_socket_cases
   background.cpp
   closing.cpp
   delivery.cpp
-  diagnoses.cpp dispatching.cpp
+  diagnoses.cpp
+  dispatching.cpp
   handshakes.cpp
   lossless.cpp)
 rdmasio_test_suite(sockets rdmasio_socket_cases PAIR)
