@@ -5,9 +5,10 @@
     "rdmasio needs on_work_started and on_work_finished: build it without BOOST_ASIO_NO_TS_EXECUTORS"
 #endif
 
+#define RDMASIO_DEFINE_SETTING(symbol) const char symbol = 0;
+
 namespace rdmasio::detail {
 
-const char RDMASIO_ASIO_BACKEND = 0;
-const char RDMASIO_ASIO_TRACKING = 0;
+RDMASIO_FOR_EACH_SETTING(RDMASIO_DEFINE_SETTING)
 
 }  // namespace rdmasio::detail
