@@ -38,16 +38,24 @@ infiniband_address address_of(const sockaddr_ib& native) noexcept {
           .scope = native.sib_scope_id};
 }
 
+/// A dual-stack TCP socket reports an IPv4 peer in the mapped form, which the RDMA stack lacks.
+ip::address unmapped(const ip::address& address) noexcept {
+  if (address.is_v6() && address.to_v6().is_v4_mapped()) {
+    return ip::make_address_v4(ip::v4_mapped, address.to_v6());
+  }
+  return address;
+}
+
 }  // namespace
 
 endpoint::endpoint() noexcept : endpoint(ip::address_v4::any(), 0) {}
 
 endpoint::endpoint(const ip::address& address, std::uint16_t port) noexcept {
-  if (address.is_v4()) {
+  if (const ip::address plain = unmapped(address); plain.is_v4()) {
     sockaddr_in native{};
     native.sin_family = AF_INET;
     native.sin_port = htobe16(port);
-    native.sin_addr.s_addr = htobe32(address.to_v4().to_uint());
+    native.sin_addr.s_addr = htobe32(plain.to_v4().to_uint());
     std::memcpy(bytes_.data(), &native, sizeof native);
   } else {
     sockaddr_in6 native{};

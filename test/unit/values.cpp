@@ -31,14 +31,15 @@ BOOST_AUTO_TEST_SUITE(endpoints)
 BOOST_AUTO_TEST_CASE(text_round_trips) {
   for (const std::string_view text :
        {"192.0.2.1:7471", "0.0.0.0:0", "255.255.255.255:65535", "[2001:db8::1]:7471", "[::]:1",
-        "[::ffff:192.0.2.1]:80", "[fe80::1%lo]:7471", "[2001:db8::1%4000000]:7471",
-        "ib:[fe80::1]:7471", "ib:[::]:0", "ib:[fe80::1]:0x13f1d2f"}) {
+        "[fe80::1%lo]:7471", "[2001:db8::1%4000000]:7471", "ib:[fe80::1]:7471", "ib:[::]:0",
+        "ib:[fe80::1]:0x13f1d2f"}) {
     BOOST_TEST(make_endpoint(text).to_string() == text);
   }
 }
 
 BOOST_AUTO_TEST_CASE(text_gives_the_right_fields) {
   BOOST_TEST(make_endpoint(" 192.0.2.1:7471\n") == at("192.0.2.1", 7471));
+  BOOST_TEST(make_endpoint("[::ffff:192.0.2.1]:80").to_string() == "192.0.2.1:80");
   BOOST_TEST(make_endpoint(":7471") == at("0.0.0.0", 7471));
   BOOST_TEST(make_endpoint("[2001:DB8:0::1]:1") == at("2001:db8::1", 1));
   BOOST_TEST(make_endpoint("[fe80::1%lo]:1").address().to_v6().scope_id() == if_nametoindex("lo"));
