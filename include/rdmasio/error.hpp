@@ -11,7 +11,7 @@ using error_code = boost::system::error_code;
 /// `connection_refused`, `eof`, `broken_pipe`, `timed_out`, `operation_aborted` and so on.
 enum class error {
   rejected = 1,             ///< The peer refused the connection; see `rejection`.
-  malformed_address,        ///< The text is not an endpoint.
+  malformed_address,        ///< The text is not an endpoint, or the address lacks its scope.
   no_device,                ///< This machine has no RDMA device.
   no_device_for_address,    ///< No RDMA device serves the address.
   private_data_too_long,    ///< The handshake cannot carry that many bytes.

@@ -1,13 +1,29 @@
 #include "cm/cm_errors.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "cm/handshake.hpp"
 #include "cm/local_addresses.hpp"
 #include "cm/transitions.hpp"
+#include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
+
+std::string describe(const cm_event& event) {
+  std::string text =
+      event.type >= cm_event_type::address_resolved && event.type <= cm_event_type::timewait_exit
+          ? rdma_event_str(static_cast<rdma_cm_event_type>(event.type))
+          : fmt::format("unknown event {}", static_cast<int>(event.type));
+  if (event.status < 0) {
+    text += fmt::format(" with status {}, {}", event.status,
+                        boost::system::system_category().message(-std::max(event.status, -4096)));
+  } else if (event.status > 0) {
+    text += fmt::format(" with reason {}", event.status);
+  }
+  return text;
+}
 
 diagnostics explain_event(const received_event& event, cm_state state, std::string step,
                           connection_info& info, event_channel& channel) {
@@ -34,9 +50,7 @@ diagnostics explain_event(const received_event& event, cm_state state, std::stri
   } else if (cause.code == asio::error::eof) {
     cause.detail = "the peer disconnected";
   } else {
-    cause.detail =
-        fmt::format("{} with status {}",
-                    rdma_event_str(static_cast<rdma_cm_event_type>(event.type)), event.status);
+    cause.detail = describe(event);
   }
   return cause;
 }
@@ -55,6 +69,24 @@ diagnostics explain_refused_call(diagnostics cause, cm_state state, connection_i
     cause = explain_missing_device(std::move(cause.step), info, channel);
   }
   return cause;
+}
+
+/// librdmacm copies the address before it looks for the device.
+diagnostics explain_unusable_device(std::string step, const rdma_cm_id& id) {
+  const sockaddr& source = id.route.addr.src_addr;
+  if (id.verbs != nullptr || source.sa_family == AF_UNSPEC ||
+      !names_a_device(endpoint::from_native(source))) {
+    return {};
+  }
+  std::string reasons = device_registry::explain_unusable_devices();
+  if (reasons.empty()) {
+    return {};
+  }
+  return {error::no_device_for_address, std::move(step), {}, std::move(reasons)};
+}
+
+bool may_clash_with_tcp(const connection_info& info) {
+  return info.device ? info.over == transport::iwarp : device_registry::has_iwarp_device();
 }
 
 diagnostics explain_missing_device(std::string step, const connection_info& info,

@@ -33,10 +33,13 @@ void cm_id_core::listen(const bound_executor& io, std::size_t max_pending,
 
 request_queue& cm_id_core::requests() {
   if (!requests_) {
-    const bool removed = device_removed_ && id_->state() == cm_state::closed;
-    fail(removed ? error_code(error::device_removed) : asio::error::bad_descriptor,
-         "wait for a request", id_->info().device_name(), "it is not listening");
+    constexpr const char* step = "wait for a request";
+    if (const diagnostics* const loss = id_->loss()) {
+      fail(loss->code, step, loss->device, loss->detail);
+    }
+    fail(asio::error::bad_descriptor, step, id_->info().device_name(), "it is not listening");
   }
+  attempt([this] { id_->follow_credentials(); });  // Before a client comes, if possible.
   return *requests_;
 }
 
@@ -95,7 +98,6 @@ void cm_id_core::on_later_event(const received_event& event, const diagnostics& 
     record(ending);
   }
   if (id_->state() == cm_state::closed) {
-    device_removed_ = true;
     fail_waits(ending.code);
   }
 }
@@ -104,6 +106,20 @@ void cm_id_core::on_request(std::unique_ptr<managed_id> child) {
   if (requests_) {
     requests_->offer(std::move(child));
   }
+}
+
+void cm_id_core::on_requests_lost(const diagnostics& cause) {
+  record(cause);
+  if (requests_) {
+    requests_->fail_waiting(cause.code, true);
+  }
+}
+
+diagnostics cm_id_core::explain_wait(const operation& op) const {
+  if (&op != step_) {
+    return {};
+  }
+  return {{}, id_->step().text(), id_->info().device_name(), std::string(id_->awaited())};
 }
 
 void cm_id_core::fail_waits(const error_code& cause) {
@@ -141,7 +157,6 @@ void cm_id_core::close() {
   }
   fail_waits(asio::error::operation_aborted);
   events_.discard_events();
-  device_removed_ = false;
 }
 
 }  // namespace rdmasio::detail

@@ -45,6 +45,7 @@ class cm_id_core final : public core, private id_observer {
   void migrate(io_engine& other);
 
   void cancel(operation& op, asio::cancellation_type type) override;
+  [[nodiscard]] diagnostics explain_wait(const operation& op) const override;
   void cancel_all();
   void close() override;
   void require_no_step() const;
@@ -54,6 +55,7 @@ class cm_id_core final : public core, private id_observer {
  private:
   void on_later_event(const received_event& event, const diagnostics& ending) override;
   void on_request(std::unique_ptr<managed_id> child) override;
+  void on_requests_lost(const diagnostics& cause) override;
   void finish_step(const diagnostics& outcome);
   void fail_waits(const error_code& cause);
 
@@ -61,7 +63,6 @@ class cm_id_core final : public core, private id_observer {
   operation* step_ = nullptr;
   std::optional<request_queue> requests_;
   mailbox<cm_event> events_;
-  bool device_removed_ = false;
 };
 
 }  // namespace rdmasio::detail

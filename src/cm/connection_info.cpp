@@ -6,6 +6,7 @@
 #include <span>
 
 #include "cm/handshake.hpp"
+#include "cm/local_addresses.hpp"
 #include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
@@ -31,14 +32,16 @@ void check_native_request(std::span<const std::uint8_t> bytes, std::string_view 
 
 }  // namespace
 
-void connection_info::update_from(const rdma_cm_id& id) {
-  addresses.local = endpoint_in(id.route.addr.src_storage);
-  addresses.remote = endpoint_in(id.route.addr.dst_storage);
+void connection_info::update_from(rdma_cm_id& id) {
+  // The kernel gives a request's link-local addresses without their scope.
+  addresses.local = with_own_scope(endpoint_in(id.route.addr.src_storage));
+  addresses.remote = with_scope_of(addresses.local, endpoint_in(id.route.addr.dst_storage));
   if (id.verbs == nullptr) {
     return;
   }
   if (!device) {
     device = device_registry::find(id.verbs);
+    id.verbs = device->context().get();  // In a forked child, librdmacm's own is the parent's.
   }
   over = device->port_at(id.port_num).transport;
   addresses.device_guid = be64toh(device->attributes().node_guid);

@@ -23,7 +23,7 @@ struct read_depths {
 /// What is known about a connection. It outlives the native id, for the caller to query.
 struct connection_info {
   /// Copies what librdmacm knows now.
-  void update_from(const rdma_cm_id& id);
+  void update_from(rdma_cm_id& id);
 
   /// These throw `wrong_state` while there is no device.
   [[nodiscard]] const std::shared_ptr<device_state>& known_device() const;

@@ -32,7 +32,6 @@ void request_core::hand_out(connection_request& empty, const bound_executor& io,
 }
 
 void request_core::accept_ahead_for(io_engine& engine, const managed_id& client) {
-  // A listener on `::` may see an IPv4 address in its mapped form, so the ports have to do.
   const address_info& ends = client.info().addresses;
   for (request_core& each : engine.service<tagged_list<request_core>>()) {
     const address_info& seen = each.info().addresses;
@@ -109,6 +108,9 @@ void request_core::require_open() const {
     fail(error::wrong_state, "use a connection request", info().device_name(),
          "its client was in a blocking connect on the acceptor's context, and so was accepted "
          "there; accept it as a stream of that context, or connect from another thread");
+  }
+  if (const diagnostics* const loss = id_ ? id_->loss() : nullptr) {
+    fail(loss->code, "use a connection request", loss->device, loss->detail);
   }
   if (!id_ || id_->state() == cm_state::closed) {
     fail(engine().is_shut_down() ? error_code(asio::error::operation_aborted)

@@ -1,9 +1,18 @@
 #include "cm/event_channel.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
+#include "core/background_thread.hpp"
+#include "core/credentials.hpp"
+#include "core/helper_pool.hpp"
 #include "core/log.hpp"
+#include "verbs/device_files.hpp"
 #include "verbs/device_registry.hpp"
 #include "verbs/removal_watch.hpp"
 
@@ -17,19 +26,31 @@ static_assert(static_cast<int>(cm_event_type::established) == RDMA_CM_EVENT_ESTA
 static_assert(static_cast<int>(cm_event_type::timewait_exit) == RDMA_CM_EVENT_TIMEWAIT_EXIT);
 
 std::shared_ptr<rdma_event_channel> create_channel() {
+  constexpr const char* step = "open the connection manager";
+  constexpr const char* file = "/dev/infiniband/rdma_cm";
   if (!device_registry::is_warm() && device_registry::scan().empty()) {
-    throw diagnosed_error(device_registry::explain_no_device("open the connection manager"));
+    throw diagnosed_error(device_registry::explain_no_device(step));
+  }
+  // Where udev runs, librdmacm would wait 5 s for another way to the file.
+  if (faccessat(AT_FDCWD, file, R_OK | W_OK, AT_EACCESS) != 0 && errno == EACCES) {
+    fail(asio::error::access_denied, step, {}, explain_unusable_file(file));
   }
   rdma_event_channel* const channel = rdma_create_event_channel();
   if (channel == nullptr) {
     const error_code cause = system_error_from(-1);
-    const bool is_absent = errno == ENOENT || errno == ENODEV;
-    fail(is_absent ? error::no_device : cause, "open the connection manager", {},
-         is_absent || errno == EACCES
-             ? "it needs the rdma_ucm module, and access to /dev/infiniband/rdma_cm"
-             : "");
+    if (errno != ENOENT && errno != ENODEV) {
+      fail_call(cause, step);
+    }
+    const bool has_module = access("/sys/class/misc/rdma_cm", F_OK) == 0;
+    fail(error::no_device, step, {},
+         has_module ? explain_unusable_file(file) : "it needs the rdma_ucm module");
   }
-  return own<rdma_destroy_event_channel>(channel);
+  return {channel, rdma_destroy_event_channel};
+}
+
+bool is_readable(int descriptor) noexcept {
+  pollfd wanted{.fd = descriptor, .events = POLLIN, .revents = 0};
+  return ::poll(&wanted, 1, 0) > 0;
 }
 
 struct acknowledger {
@@ -74,14 +95,97 @@ private_bytes copy_of(asio::const_buffer data) {
   return bytes;
 }
 
-event_channel::event_channel(io_engine& engine)
-    : engine_(engine),
-      native_(create_channel()),
-      readable_(engine, native_->fd, [this] { read(); }) {
-  engine.service<removal_watch>();
+event_channel::event_channel(io_engine& engine) : engine_(engine) { make_usable(); }
+
+void event_channel::watch(std::shared_ptr<rdma_event_channel> channel) {
+  readable_.emplace(engine_, channel->fd, [this] { read(); }, [this] { on_fork(); });
+  native_ = std::move(channel);
+}
+
+void event_channel::make_usable() {
+  native_ ? follow_credentials() : watch(create_channel());
+  engine_.service<removal_watch>().start();
+}
+
+void event_channel::follow_credentials() {
+  if (native_ && refuses_this_thread(native_->fd)) {
+    reopen();
+  }
+}
+
+/// The kernel checks the credentials only for the channel that an id moves to. A request that has
+/// not been read stays behind, and is refused when the old file closes.
+void event_channel::reopen() {
+  engine_.defer(*this);
+  stop_reusing_helpers();
+  replace_background_thread();
+  const std::shared_ptr<rdma_event_channel> old = std::exchange(native_, create_channel());
+  const auto move_all = [this](bool listeners) {
+    for (const auto& [id, sink] : sinks_) {
+      if (const shared_id* const movable = sink->movable_id();
+          movable != nullptr && sink->is_listening() == listeners) {
+        attempt([&] { move_here(*movable); });
+      }
+    }
+  };
+  move_all(true);
+  has_lost_requests_ |= is_readable(native_->fd);
+  move_all(false);
+  if (readable_) {
+    readable_->detach();
+  }
+  retired_ = old;
+  watch(std::exchange(native_, nullptr));
+  log(engine_, log_level::info, "reopened the connection manager, as the credentials have changed");
+}
+
+template <class Choose, class Visit>
+void event_channel::for_each_sink(Choose is_chosen, Visit visit) {
+  std::vector<const rdma_cm_id*> chosen;
+  for (const auto& [id, sink] : sinks_) {
+    if (is_chosen(*id, *sink)) {
+      chosen.push_back(id);
+    }
+  }
+  for (const rdma_cm_id* const id : chosen) {
+    if (const auto found = sinks_.find(id);
+        found != sinks_.end() && is_chosen(*id, *found->second)) {
+      visit(*found->second);
+    }
+  }
+}
+
+void event_channel::lose_ids_elsewhere(const diagnostics& cause) {
+  for_each_sink([this](const rdma_cm_id& id,
+                       const event_sink& /*sink*/) { return id.channel != native_.get(); },
+                [&cause](event_sink& sink) { sink.on_lost(cause); });
+}
+
+void event_channel::on_fork() {
+  readable_.reset();
+  native_.reset();
+  lose_ids_elsewhere(explain_inheritance({}));
+}
+
+void event_channel::run_deferred() {
+  if (const diagnostics failure = attempt([this] { follow_credentials(); }); failure.code) {
+    const std::shared_ptr<rdma_event_channel> refused = std::exchange(native_, nullptr);
+    lose_ids_elsewhere(explain_credentials({}, "could not " + failure.message()));
+    if (!native_ && readable_) {
+      readable_->detach();
+      readable_.reset();
+    }
+  }
+  lose_ids_elsewhere(explain_credentials({}, "the kernel cut off a handshake that was under way"));
+  if (std::exchange(has_lost_requests_, false)) {
+    for_each_sink(
+        [](const rdma_cm_id& /*id*/, const event_sink& sink) { return sink.is_listening(); },
+        [](event_sink& sink) { sink.on_requests_lost(); });
+  }
 }
 
 shared_id event_channel::create_id(port_space space) {
+  make_usable();
   rdma_cm_id* id = nullptr;
   check(rdma_create_id(native_.get(), &id, nullptr,
                        space == port_space::datagram ? RDMA_PS_UDP : RDMA_PS_TCP),
@@ -89,18 +193,27 @@ shared_id event_channel::create_id(port_space space) {
   return {id, id_deleter{native_}};
 }
 
-void event_channel::adopt(const shared_id& id) {
+void event_channel::move_here(const shared_id& id) {
   check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
   std::get_deleter<id_deleter>(id)->channel = native_;
-  readable_.check_again();  // The kernel moves the id's events without a wake-up.
+}
+
+void event_channel::adopt(const shared_id& id) {
+  make_usable();
+  move_here(id);
+  if (readable_) {
+    readable_->check_again();  // The kernel moves the id's events without a wake-up.
+  }
 }
 
 void event_channel::read() {
-  for (int left = read_budget; left > 0; --left) {
+  for (int left = read_budget; left > 0 && native_; --left) {
     rdma_cm_event* fetched = nullptr;
     errno = 0;
     if (rdma_get_cm_event(native_.get(), &fetched) != 0) {
-      if (errno != EAGAIN) {
+      if (errno == EACCES) {
+        follow_credentials_later();
+      } else if (errno != EAGAIN) {
         log(engine_, log_level::warning, "read an event: {}", system_error_from(-1).message());
       }
       return;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <rdmasio/cm_event.hpp>
 #include <unordered_map>
 #include <vector>
@@ -16,11 +17,14 @@ namespace rdmasio::detail {
 /// Destroys an id, and keeps its channel open until then.
 struct id_deleter {
   void operator()(rdma_cm_id* id) {
-    rdma_destroy_id(id);
+    if (!forks.is_in_child()) {
+      rdma_destroy_id(id);
+    }
     channel.reset();
   }
 
   std::shared_ptr<rdma_event_channel> channel;
+  fork_detector forks{};
 };
 
 using shared_id = std::shared_ptr<rdma_cm_id>;
@@ -40,12 +44,29 @@ class event_sink {
  public:
   virtual ~event_sink() = default;
   virtual void on_event(received_event event) = 0;
+
+  /// The id, unless a call of a helper keeps it from moving to another channel.
+  [[nodiscard]] virtual const shared_id* movable_id() const noexcept = 0;
+  [[nodiscard]] virtual bool is_listening() const noexcept = 0;
+
+  /// The id can no longer be used, and must be closed. `cause` has no step.
+  virtual void on_lost(diagnostics cause) = 0;
+
+  /// The kernel has refused clients of this listener, which goes on listening.
+  virtual void on_requests_lost() = 0;
 };
 
-/// An engine's one RDMA CM event channel, and the ids that use it.
-class event_channel {
+/// An engine's one RDMA CM event channel, and the ids that use it. After a change of
+/// credentials it opens a new channel, and moves the ids there.
+class event_channel final : private deferred_task {
  public:
   explicit event_channel(io_engine& engine);
+
+  /// Makes sure that this thread can use the ids. Throws if it cannot, and calls no sink.
+  void follow_credentials();
+
+  /// Has the next poll iteration do that, before it first waits for events.
+  void follow_credentials_later() { engine_.defer(*this); }
 
   shared_id create_id(port_space space);
   void add(const rdma_cm_id& id, event_sink& sink) { sinks_[&id] = &sink; }
@@ -58,10 +79,24 @@ class event_channel {
   void read();
 
  private:
+  void watch(std::shared_ptr<rdma_event_channel> channel);
+  void make_usable();
+  void reopen();
+  void move_here(const shared_id& id);
+  void lose_ids_elsewhere(const diagnostics& cause);
+  void on_fork();
+  void run_deferred() override;
+
+  /// Calls `visit` for each sink that `is_chosen`. That may close any id.
+  template <class Choose, class Visit>
+  void for_each_sink(Choose is_chosen, Visit visit);
+
   io_engine& engine_;
-  std::shared_ptr<rdma_event_channel> native_;
+  std::shared_ptr<rdma_event_channel> native_;   // Null after a fork, or a failure to reopen it.
+  std::shared_ptr<rdma_event_channel> retired_;  // A helper may still read an id's old channel.
   std::unordered_map<const rdma_cm_id*, event_sink*> sinks_;
-  descriptor_watch readable_;
+  std::optional<descriptor_watch> readable_;
+  bool has_lost_requests_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -17,6 +17,10 @@ bool is_link_local(const endpoint& where) {
   return where.family() == address_family::ipv6 && where.address().to_v6().is_link_local();
 }
 
+bool lacks_scope(const endpoint& where) {
+  return is_link_local(where) && where.address().to_v6().scope_id() == 0;
+}
+
 enum class binding : std::uint8_t { refused, usable, lacks_guid };
 
 binding try_binding(event_channel& channel, endpoint where) {
@@ -70,6 +74,33 @@ endpoint without_wildcard(endpoint where) {
                                           : ip::address(ip::address_v6::loopback()));
   }
   return where;
+}
+
+void require_scope(const endpoint& where, const step_name& step) {
+  if (lacks_scope(where)) {
+    fail(error::malformed_address, step.text(), {},
+         fmt::format("a link-local address needs its interface as the scope, as in [{}%eth0]:{}",
+                     where.address().to_string(), where.port()));
+  }
+}
+
+endpoint with_scope_of(const endpoint& local, endpoint where) {
+  if (lacks_scope(where) && is_link_local(local)) {
+    where.address(asio::ip::address_v6(where.address().to_v6().to_bytes(),
+                                       local.address().to_v6().scope_id()));
+  }
+  return where;
+}
+
+endpoint with_own_scope(const endpoint& local) {
+  if (lacks_scope(local)) {
+    for (const endpoint& own : interface_addresses()) {
+      if (const endpoint scoped = with_scope_of(own, local); scoped.address() == own.address()) {
+        return scoped;
+      }
+    }
+  }
+  return local;
 }
 
 bool names_a_device(const endpoint& where) {

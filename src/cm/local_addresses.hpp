@@ -21,6 +21,15 @@ inline sockaddr* native_address(const endpoint& where) noexcept {
   return const_cast<sockaddr*>(where.data());
 }
 
+/// Throws `malformed_address` for a link-local address that does not name its interface.
+void require_scope(const endpoint& where, const step_name& step);
+
+/// `where`, with the scope of `local` if it is link-local and has none.
+endpoint with_scope_of(const endpoint& local, endpoint where);
+
+/// The same for an address of this machine, with the scope of the interface that has it.
+endpoint with_own_scope(const endpoint& local);
+
 bool is_loopback(const endpoint& where);
 
 /// Whether `where` is an IP address that binds an id to one device, unlike a wildcard or loopback.

@@ -10,6 +10,7 @@
 #include "cm/handshake.hpp"
 #include "cm/local_addresses.hpp"
 #include "cm/path_record.hpp"
+#include "core/credentials.hpp"
 #include "core/helper_pool.hpp"
 #include "core/log.hpp"
 #include "verbs/device_registry.hpp"
@@ -27,6 +28,10 @@ constexpr std::chrono::milliseconds retry_pause{100};
 /// The wait before `rdma_notify`. A confirmation (RTU) that was merely overtaken by data arrives
 /// well within this. A lost one takes seconds.
 constexpr std::chrono::milliseconds notify_delay{100};
+
+/// A client that has not confirmed the reply by then no longer counts as pending, so that stopped
+/// clients cannot keep the others out.
+constexpr std::chrono::seconds confirmation_patience{1};
 
 /// Members are destroyed in reverse order, so the QP outlives `rdma_destroy_id`, which waits for
 /// the handshake.
@@ -64,15 +69,23 @@ std::string managed_id::concurrency_key() const {
 
 void managed_id::require(std::initializer_list<cm_state> allowed, const step_name& step) const {
   if (std::ranges::find(allowed, state_) == allowed.end()) {
+    if (loss_ && state_ == cm_state::closed) {
+      fail(loss_->code, step.text(), loss_->device, loss_->detail);
+    }
     fail(then_ ? error_code(asio::error::already_started) : error::wrong_state, step.text(),
          info_.device_name(), fmt::format("the id is {}", name_of(state_)));
   }
 }
 
+void managed_id::prepare(std::initializer_list<cm_state> allowed, const step_name& step) {
+  require(allowed, step);
+  follow_credentials();
+}
+
 void managed_id::check_call(int status, const step_name& step) const {
   if (status != 0) {
     const error_code cause = system_error_from(status);
-    fail(cause, step.text(), info_.device_name());
+    fail_call(cause, step.text(), info_.device_name());
   }
 }
 
@@ -81,6 +94,9 @@ void managed_id::open() {
     shared_id created = channel().create_id(info_.space);
     channel().add(*created, *this);
     id_ = std::move(created);
+    loss_.reset();
+  } else {
+    follow_credentials();
   }
   if (state_ == cm_state::closed) {
     forget_info();
@@ -112,12 +128,22 @@ void managed_id::bind(const endpoint& local) {
   if (!then_) {
     require({cm_state::closed, cm_state::idle}, step);
   }
+  require_scope(local, step);
   open();
   const endpoint actual = without_loopback(channel(), local, step);
   if (rdma_bind_addr(id_.get(), native_address(actual)) != 0) {
     const error_code cause = system_error_from(-1);
+    if (cause == asio::error::access_denied && local.port() < IPPORT_RESERVED) {
+      fail(cause, step.text(), {}, "a port below 1024 needs CAP_NET_BIND_SERVICE");
+    }
     if (cause.value() != ENODEV && cause.value() != EADDRNOTAVAIL) {
-      fail(cause, step.text());
+      fail_call(cause, step.text());
+    }
+    if (diagnostics unusable = explain_unusable_device(step.text(), *id_); unusable.code) {
+      if (!then_) {
+        close();  // The kernel has bound it.
+      }
+      throw diagnosed_error(std::move(unusable));
     }
     // A clash with a wildcard listener is EADDRNOTAVAIL as well.
     if (is_bindable(channel(), actual)) {
@@ -142,8 +168,11 @@ void managed_id::listen() {
   if (rdma_listen(id_.get(), 0) != 0) {
     const error_code cause = system_error_from(-1);
     fail(cause, "listen on " + info_.addresses.local.to_string(), info_.device_name(),
-         cause == asio::error::address_in_use ? "iWARP devices share their ports with TCP" : "");
+         cause == asio::error::address_in_use && may_clash_with_tcp(info_)
+             ? "iWARP devices share their ports with TCP"
+             : "");
   }
+  channel().follow_credentials_later();  // A daemon drops its privileges next.
   state_ = cm_state::listening;
   info_.update_from(*id_);
 }
@@ -179,9 +208,11 @@ void managed_id::begin_step(cm_state state, const step_name& name, continuation 
 
 void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
   BOOST_ASSERT(id_ && !call_.is_running());
+  // A handshake that blocks can hang at one port, or at one moment, and not at another.
   call_.start(
-      *engine_, concurrency_key(),
+      *engine_, info_.traits().handshake_may_block ? unshared_key : concurrency_key(),
       [call = std::move(call), held = id_in_use{qp_owner_, id_}] {
+        require_credentials_for(held.id->channel->fd);
         check(call(held.id.get()), {});
       },
       [this](const diagnostics& outcome) { on_call_returned(outcome); },
@@ -189,13 +220,16 @@ void managed_id::call_on_helper(std::function<int(rdma_cm_id*)> call) {
                                          : blocking_call::if_abandoned::let_finish);
 }
 
-void managed_id::resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
+void managed_id::resolve_address(const endpoint& server, const std::optional<endpoint>& local,
                                  continuation then) {
+  const endpoint remote = with_scope_of(local.value_or(id_ ? info_.addresses.local : endpoint()),
+                                        without_wildcard(server));
   const step_name step("resolve", remote);
   require({cm_state::closed, cm_state::idle}, step);
   if (remote.family() != address_family::infiniband && remote.address().is_unspecified()) {
     fail(error::malformed_address, step.text(), {}, "a wildcard names no host to connect to");
   }
+  require_scope(remote, step);
   if (state_ == cm_state::closed) {
     forget_info();
   }
@@ -237,7 +271,7 @@ void managed_id::start_resolving(const endpoint& remote, const std::optional<end
 
 void managed_id::resolve_route(route_tries tries, continuation then) {
   const step_name step("resolve the route to", info_.addresses.remote);
-  require({cm_state::address_resolved}, step);
+  prepare({cm_state::address_resolved}, step);
   step_ = step;
   ask_for_route();
   route_tries_ = tries;
@@ -273,9 +307,28 @@ std::string_view managed_id::missing_answer() const noexcept {
   return awaits_path ? "no path from the subnet manager" : "no answer";
 }
 
+std::string_view managed_id::awaited() const noexcept {
+  switch (state_) {
+    case cm_state::resolving_address:
+      return id_ ? "the host to answer on the link" : "the RDMA devices to be opened";
+    case cm_state::resolving_route:
+      return info_.over == transport::infiniband ? "a path from the subnet manager" : "the route";
+    case cm_state::connecting:
+      return "the server to answer; it may be down, or not be accepting";
+    case cm_state::accepting:
+      return "the client's confirmation";
+    case cm_state::established:
+      return "the peer's first message";
+    case cm_state::disconnecting:
+      return "the peer's answer";
+    default:
+      return "its queues to be made ready";
+  }
+}
+
 void managed_id::set_route(const ibv_sa_path_rec& path, continuation then) {
   const step_name step("set the route to", info_.addresses.remote);
-  require({cm_state::address_resolved}, step);
+  prepare({cm_state::address_resolved}, step);
   ibv_path_data data = to_wire(path);
   if (info_.over != transport::infiniband) {
     fail(error::not_supported, step.text(), info_.device_name(),
@@ -320,7 +373,7 @@ void managed_id::connect(std::uint32_t qp_number, asio::const_buffer data,
                          const connection_parameters& parameters, std::shared_ptr<void> qp_owner,
                          continuation then) {
   const step_name step("connect to", info_.addresses.remote);
-  require({cm_state::route_resolved}, step);
+  prepare({cm_state::route_resolved}, step);
   info_.check_private_data(data, &private_data_limits::connect, step);
   qp_owner_ = std::move(qp_owner);
   start_handshake(rdma_connect, qp_number, data, parameters);
@@ -331,16 +384,19 @@ void managed_id::accept(std::uint32_t qp_number, asio::const_buffer data,
                         const connection_parameters& parameters, std::shared_ptr<void> qp_owner,
                         continuation then) {
   const step_name step("accept", info_.addresses.remote);
-  require({cm_state::requested}, step);
+  prepare({cm_state::requested}, step);
   info_.check_private_data(data, &private_data_limits::accept, step);
   qp_owner_ = std::move(qp_owner);
+  if (pending_token_) {
+    step_timer_.set(*engine_, confirmation_patience, [this] { pending_token_.reset(); });
+  }
   start_handshake(rdma_accept, qp_number, data, parameters);
   begin_step(cm_state::accepting, step, std::move(then));
 }
 
 void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data) {
   const step_name step("answer", info_.addresses.remote);
-  require({cm_state::requested}, step);
+  prepare({cm_state::requested}, step);
   info_.check_private_data(data, &private_data_limits::accept, step);
   rdma_conn_param answer{};
   answer.private_data = data.data();
@@ -354,7 +410,7 @@ void managed_id::answer_lookup(std::uint32_t qp_number, asio::const_buffer data)
 void managed_id::establish() {
   const step_name step("connect to", info_.addresses.remote);
   if (state_ != cm_state::established) {
-    require({cm_state::responded}, step);
+    prepare({cm_state::responded}, step);
     check_call(rdma_establish(id_.get()), step);
     state_ = cm_state::established;
   }
@@ -363,11 +419,13 @@ void managed_id::establish() {
 // `rdma_notify` is delayed because, if the client disconnects just after it, the kernel keeps
 // resending its reply for over a minute, and destroying the id waits for that.
 void managed_id::notify() noexcept {
-  if (state_ != cm_state::accepting || info_.over == transport::iwarp || step_timer_.is_set()) {
+  if (state_ != cm_state::accepting || info_.over == transport::iwarp ||
+      std::exchange(has_data_arrived_, true)) {
     return;
   }
   attempt([this] {
     step_timer_.set(*engine_, notify_delay, [this] {
+      pending_token_.reset();
       // The call fails if the confirmation has arrived meanwhile.
       skipped_confirmation_ |= rdma_notify(id_.get(), IBV_EVENT_COMM_EST) == 0;
     });
@@ -376,7 +434,7 @@ void managed_id::notify() noexcept {
 
 void managed_id::reject(asio::const_buffer data) {
   const step_name step("reject", info_.addresses.remote);
-  require({cm_state::requested}, step);
+  prepare({cm_state::requested}, step);
   info_.check_private_data(data, &private_data_limits::reject, step);
   // The result is ignored: the call fails if the client has left, which is as good as a reject.
   rdma_reject(id_.get(), data.data(), static_cast<std::uint8_t>(data.size()));
@@ -385,7 +443,7 @@ void managed_id::reject(asio::const_buffer data) {
 
 void managed_id::disconnect(continuation then) {
   const step_name step("disconnect from", info_.addresses.remote);
-  require({cm_state::established}, step);
+  prepare({cm_state::established}, step);
   check_call(rdma_disconnect(id_.get()), step);
   begin_step(cm_state::disconnecting, step, std::move(then));
 }
@@ -412,6 +470,9 @@ bool managed_id::may_block_in_destruction() const noexcept {
 
 void managed_id::close() noexcept {
   const bool would_block = may_block_in_destruction();
+  if (id_) {
+    attempt([this] { follow_credentials(); });
+  }
   call_.abandon();
   step_timer_.cancel();
   id_in_use closing{std::exchange(qp_owner_, nullptr), std::exchange(id_, nullptr)};
@@ -419,15 +480,16 @@ void managed_id::close() noexcept {
     channel().remove(*closing.id);
     if (would_block) {
       // If no helper thread can start, the id is destroyed here, which is slow but safe.
-      attempt([&] { run_on_helper("close " + concurrency_key(), [last = std::move(closing)] {}); });
+      attempt([&] { run_on_helper(unshared_key, [last = std::move(closing)] {}); });
     }
   }
   state_ = cm_state::closed;
   then_ = nullptr;
   held_events_.clear();
   pending_token_.reset();
-  local_clients_only_ = skipped_confirmation_ = follows_address_ = false;
+  local_clients_only_ = has_data_arrived_ = skipped_confirmation_ = follows_address_ = false;
   route_tries_ = route_tries::one;
+  loss_.reset();
 }
 
 // ---- Events ----
@@ -437,8 +499,9 @@ void managed_id::on_event(received_event event) {
     held_events_.push_back(std::move(event));
     return;
   }
-  log(*engine_, log_level::debug, "event {} with status {} while {}", static_cast<int>(event.type),
-      event.status, name_of(state_));
+  if (engine_->logs().wants(log_level::debug)) {
+    log(*engine_, log_level::debug, "{} while {}", describe(event), name_of(state_));
+  }
   const auto [what, next] = react(state_, event.type);
   switch (what) {
     case effect::step_succeeded:
@@ -448,7 +511,7 @@ void managed_id::on_event(received_event event) {
       if (event.status == -ETIMEDOUT && ask_for_route_again()) {
         break;
       }
-      diagnostics cause = explain_event(event, state_, step_.text(), info_, channel());
+      diagnostics cause = explain_failed_step(event);
       state_ = cm_state::disconnected;  // The kernel's handshake is over, so closing cannot block.
       fail_step(std::move(cause));
       break;
@@ -466,7 +529,7 @@ void managed_id::on_event(received_event event) {
       admit(std::move(event));
       break;
     case effect::device_removed:
-      on_device_removed(event);
+      on_device_removed();
       break;
     case effect::notice:
       if (event.type == cm_event_type::address_change && info_.device) {
@@ -481,14 +544,23 @@ void managed_id::on_event(received_event event) {
   }
 }
 
+diagnostics managed_id::explain_failed_step(const received_event& event) {
+  if (state_ == cm_state::resolving_address && event.status == -ENODEV) {
+    if (diagnostics unusable = explain_unusable_device(step_.text(), *id_); unusable.code) {
+      return unusable;
+    }
+  }
+  return explain_event(event, state_, step_.text(), info_, channel());
+}
+
 void managed_id::on_call_returned(const diagnostics& outcome) {
   // A route query fails with `EAGAIN` while the subnet has no manager.
   if (outcome.code == asio::error::try_again && ask_for_route_again()) {
     return;
   }
   if (outcome.code) {
-    diagnostics cause =
-        explain_refused_call({outcome.code, step_.text()}, state_, info_, channel());
+    diagnostics cause = explain_refused_call({outcome.code, step_.text(), {}, outcome.detail},
+                                             state_, info_, channel());
     state_ = cm_state::disconnected;
     fail_step(std::move(cause));
     return;
@@ -581,19 +653,45 @@ void managed_id::end_connection(const received_event& event) {
   tell_observer(event, ending);
 }
 
-void managed_id::on_device_removed(const received_event& event) {
-  const diagnostics cause{error::device_removed, then_ ? step_.text() : "use the device",
-                          info_.device_name()};
+void managed_id::on_device_removed() {
   if (info_.device) {
     info_.device->mark_removed();
   }
-  if (then_) {
-    fail_step(cause);
-  } else {
-    close();
-    tell_observer(event, cause);
-  }
+  end_by({.code = error::device_removed, .step = "use the device"});
   attempt(device_registry::scan_later);
+}
+
+void managed_id::on_lost(diagnostics cause) {
+  cause.step = is_listening() ? "listen on " + info_.addresses.local.to_string()
+                              : "use the connection manager";
+  state_ = cm_state::disconnected;  // Closing it reaches no kernel, and so cannot block.
+  skipped_confirmation_ = false;
+  end_by(std::move(cause));
+}
+
+/// To its owner, any such end looks like the removal of its device.
+void managed_id::end_by(diagnostics cause) {
+  cause.device = info_.device_name();
+  if (then_) {
+    cause.step = step_.text();
+    fail_step(std::move(cause));
+    return;
+  }
+  close();
+  loss_ = std::make_unique<const diagnostics>(cause);
+  received_event removal;
+  removal.type = cm_event_type::device_removal;
+  tell_observer(removal, cause);
+}
+
+void managed_id::on_requests_lost() {
+  const diagnostics cause =
+      explain_credentials("listen on " + info_.addresses.local.to_string(),
+                          "the kernel refused the clients that came before that was noticed");
+  log(*engine_, log_level::warning, "{}", cause);
+  if (observer_ != nullptr) {
+    observer_->on_requests_lost(cause);
+  }
 }
 
 void managed_id::tell_observer(const received_event& event, const diagnostics& ending) {

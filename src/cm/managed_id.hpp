@@ -24,6 +24,9 @@ class id_observer {
   /// `ending.code` is set if the event has ended the connection or closed the id.
   virtual void on_later_event(const received_event& event, const diagnostics& ending) = 0;
   virtual void on_request(std::unique_ptr<managed_id> /*child*/) {}
+
+  /// The kernel has refused clients, and the id goes on listening.
+  virtual void on_requests_lost(const diagnostics& /*cause*/) {}
 };
 
 /// One `rdma_cm_id` and its handshake: what `cm_id` and every kind of connection are built on.
@@ -53,7 +56,7 @@ class managed_id final : private event_sink {
   void follow_address() noexcept { follows_address_ = true; }
 
   /// Binds to `local` first, if given.
-  void resolve_address(const endpoint& remote, const std::optional<endpoint>& local,
+  void resolve_address(const endpoint& server, const std::optional<endpoint>& local,
                        continuation then);
 
   /// The kernel waits only briefly for the subnet administrator. An owner with its own deadline can
@@ -91,8 +94,8 @@ class managed_id final : private event_sink {
   void use_shared_queue(bool is_used) noexcept { info_.has_shared_queue = is_used; }
   void set_codec(const handshake_codec& codec) noexcept { info_.codec = &codec; }
 
-  /// Holds `token` until the handshake succeeds or fails, so that a listener can count its pending
-  /// clients.
+  /// Holds `token` until the handshake is over or the client has stalled in it, so that a listener
+  /// can count its pending clients.
   void hold_during_handshake(std::shared_ptr<void> token) { pending_token_ = std::move(token); }
 
   /// Throws unless the id is in one of the `allowed` states.
@@ -105,11 +108,22 @@ class managed_id final : private event_sink {
   /// What a step that has run out of time was waiting for.
   [[nodiscard]] std::string_view missing_answer() const noexcept;
 
+  /// The same for an operation that is cancelled, as "the server's answer".
+  [[nodiscard]] std::string_view awaited() const noexcept;
+  [[nodiscard]] const step_name& step() const noexcept { return step_; }
+
+  /// What has closed the id, if that was not its owner or a failed step.
+  [[nodiscard]] const diagnostics* loss() const noexcept { return loss_.get(); }
+
+  /// Makes sure that this thread can use the id; see `event_channel`.
+  void follow_credentials() { channel().follow_credentials(); }
+
   /// The same for all ids with one remote host, so that their helper jobs share a limit on threads.
   [[nodiscard]] std::string concurrency_key() const;
 
  private:
   event_channel& channel() { return engine_->service<event_channel>(); }
+  void prepare(std::initializer_list<cm_state> allowed, const step_name& step);
   void check_call(int status, const step_name& step) const;
   void open();
   void set_native_option(int level, int name, void* value, std::size_t size);
@@ -124,13 +138,23 @@ class managed_id final : private event_sink {
   [[nodiscard]] bool may_block_in_destruction() const noexcept;
 
   void on_event(received_event event) override;
+  [[nodiscard]] const shared_id* movable_id() const noexcept override {
+    return call_.is_running() ? nullptr : &id_;
+  }
+  [[nodiscard]] bool is_listening() const noexcept override {
+    return state_ == cm_state::listening;
+  }
+  void on_lost(diagnostics cause) override;
+  void on_requests_lost() override;
+  [[nodiscard]] diagnostics explain_failed_step(const received_event& event);
   void on_call_returned(const diagnostics& outcome);
   void update_info(const received_event& event);
   void finish_step(const received_event& event, cm_state next);
   void fail_step(diagnostics cause);
   void end_connection(const received_event& event);
   void admit(received_event request);
-  void on_device_removed(const received_event& event);
+  void on_device_removed();
+  void end_by(diagnostics cause);
   void tell_observer(const received_event& event, const diagnostics& ending);
 
   io_engine* engine_;
@@ -139,6 +163,7 @@ class managed_id final : private event_sink {
   cm_state state_ = cm_state::closed;
   connection_info info_;
   bool local_clients_only_ = false;
+  bool has_data_arrived_ = false;
   bool skipped_confirmation_ = false;
   bool follows_address_ = false;
   route_tries route_tries_ = route_tries::one;
@@ -151,6 +176,7 @@ class managed_id final : private event_sink {
   std::vector<received_event> held_events_;  // Events that arrived while `call_` was running.
   std::shared_ptr<void> qp_owner_;
   std::shared_ptr<void> pending_token_;
+  std::unique_ptr<const diagnostics> loss_;
 };
 
 }  // namespace rdmasio::detail

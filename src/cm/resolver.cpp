@@ -86,6 +86,10 @@ class resolver_core final : public core {
     finish(op, asio::error::operation_aborted);
   }
 
+  [[nodiscard]] diagnostics explain_wait(const operation& /*op*/) const override {
+    return {.step = "look up a name", .detail = "the name service"};
+  }
+
   void close() override {
     while (!lookups_.empty()) {
       finish(*lookups_.front().op, asio::error::operation_aborted);

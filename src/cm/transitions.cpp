@@ -1,5 +1,7 @@
 #include "cm/transitions.hpp"
 
+#include "core/credentials.hpp"
+
 namespace rdmasio::detail {
 
 queue_pair_attributes attributes_for(rdma_cm_id& id, ibv_qp_state target, std::string_view device) {
@@ -28,6 +30,7 @@ readiness readiness_for(const connection_info& info, const connection_parameters
 
 void make_ready(rdma_cm_id& id, ibv_qp& qp, const readiness& wanted, std::string_view device) {
   constexpr std::string_view step = "make the queue pair ready";
+  require_credentials_for(id.channel->fd);
   // INIT again, because the access flags depend on what the handshake has agreed since.
   for (const ibv_qp_state target : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
     queue_pair_attributes next;

@@ -10,6 +10,7 @@ target_sources(rdmasio_objects PRIVATE
   context.cpp
   context_executor.cpp
   core.cpp
+  credentials.cpp
   current_cause.cpp
   deadline.cpp
   deferred_release.cpp
@@ -20,12 +21,15 @@ target_sources(rdmasio_objects PRIVATE
   engine_service.cpp
   error.cpp
   failure.cpp
+  fork_handling.cpp
   helper_pool.cpp
   interruption.cpp
   io_engine.cpp
   library_thread.cpp
   log_queue.cpp
+  proc_files.cpp
   recycler.cpp
+  shortage.cpp
   stop_flag.cpp
   timeout.cpp
 )

@@ -24,9 +24,15 @@ class background_thread {
     if (!timer_ && may_start) {
       start();
     } else if (timer_ && !std::exchange(is_tick_due_, true)) {
-      // A timer, so that the caller does not pay for waking a thread.
-      const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = tick_in_ns}};
-      timerfd_settime(timer_->get(), 0, &once, nullptr);
+      set_timer(timer_->get());
+    }
+  }
+
+  void replace() {
+    const std::scoped_lock lock(mutex_);
+    if (timer_) {
+      start_thread(timer_->get());
+      set_timer(timer_->get());  // Wakes the old thread.
     }
   }
 
@@ -37,13 +43,24 @@ class background_thread {
   static constexpr std::size_t usual_count = 64;
   static constexpr long tick_in_ns = std::chrono::nanoseconds(background_tick).count();
 
+  /// A timer, so that the caller does not pay for waking a thread.
+  static void set_timer(int timer) noexcept {
+    const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = tick_in_ns}};
+    timerfd_settime(timer, 0, &once, nullptr);
+  }
+
+  void start_thread(int timer) {
+    start_library_thread("rdmasio-backgnd", [this, timer, own = newest_ + 1] { run(timer, own); });
+    ++newest_;
+  }
+
   void start() {
     const int timer =
         timer_
             .emplace(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")
             .get();
     try {
-      start_library_thread("rdmasio-backgnd", [this, timer] { run(timer); });
+      start_thread(timer);
     } catch (...) {
       timer_.reset();
       throw;
@@ -51,7 +68,8 @@ class background_thread {
     is_tick_due_ = true;
   }
 
-  void run(int timer) {
+  void run(int timer, unsigned number) {
+    const std::scoped_lock after_the_last_thread(running_);
     std::vector<pollfd> polled;
     std::vector<pollfd> to_poll;
     std::vector<std::shared_ptr<io_engine>> engines;
@@ -61,7 +79,7 @@ class background_thread {
       engines.reserve(usual_count);
     });
     clock::time_point next_tick = clock::now() + background_tick;
-    for (;;) {
+    while (is_newest(number)) {
       const bool is_tick = wait(polled, next_tick);
       bool is_wanted = true;
       bool needs_tick = true;  // Both stand if memory runs out.
@@ -84,7 +102,7 @@ class background_thread {
       } else if (set_tick_due(true); is_tick || next_tick == never) {
         next_tick = clock::now() + background_tick;
       }
-      if (!is_wanted && try_end()) {
+      if (!is_wanted && try_end(number)) {
         return;
       }
     }
@@ -111,23 +129,34 @@ class background_thread {
     is_tick_due_ = is_due;
   }
 
-  /// Fails if an engine has asked for a tick since the thread last looked.
-  bool try_end() {
+  bool is_newest(unsigned number) {
     const std::scoped_lock lock(mutex_);
-    if (!is_tick_due_) {
+    return number == newest_;
+  }
+
+  /// Fails if an engine has asked for a tick since the thread last looked.
+  bool try_end(unsigned number) {
+    const std::scoped_lock lock(mutex_);
+    if (!is_tick_due_ && number == newest_) {
       timer_.reset();
     }
     return !timer_;
   }
 
+  std::mutex running_;
   std::mutex mutex_;                        // Taken after an engine's lock.
   std::optional<unique_descriptor> timer_;  // Exists while the thread does.
   bool is_tick_due_ = false;
+  unsigned newest_ = 0;  // The number of the thread that is to run.
 };
 
 }  // namespace
 
 void start_background_ticks() { renewed_by_fork<background_thread>().request_tick(true); }
+
+void replace_background_thread() noexcept {
+  attempt([] { renewed_by_fork<background_thread>().replace(); });
+}
 
 void notify_background_thread() noexcept {
   attempt([] { renewed_by_fork<background_thread>().request_tick(false); });

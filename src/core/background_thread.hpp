@@ -14,4 +14,7 @@ void start_background_ticks();
 /// The same if the thread is running. It ends when it finds no engine that wants it.
 void notify_background_thread() noexcept;
 
+/// If the thread exists, a new one takes its place, with the credentials of the caller.
+void replace_background_thread() noexcept;
+
 }  // namespace rdmasio::detail

@@ -6,38 +6,59 @@
 #include <tuple>
 #include <utility>
 
+#include "core/credentials.hpp"
 #include "core/helper_pool.hpp"
 #include "core/interruption.hpp"
 
 namespace rdmasio::detail {
 
-/// Guarded by the engine's lock.
-struct blocking_call::job {
+/// Guarded by the engine's lock. It is in the engine's list for as long as it has a caller.
+struct blocking_call::job final : deferred_task,
+                                  tagged_hook<job>,
+                                  std::enable_shared_from_this<job> {
+  void submit() {
+    run_on_helper(concurrency_key, [self = shared_from_this()] { self->run(); });
+  }
+  void run();
+  void finish(const diagnostics& outcome);
+  void part_from_caller() noexcept;
+
+  /// The second try, after `wrong_credentials`.
+  void run_deferred() override {
+    if (const diagnostics failure = attempt([this] { submit(); }); failure.code) {
+      finish(failure);
+    }
+  }
+
   std::shared_ptr<io_engine> engine;
   blocking_call* caller = nullptr;
+  std::string concurrency_key;
   std::function<void()> work;
   continuation then;
   if_abandoned policy = if_abandoned::let_finish;
+  bool is_second_try = false;
   std::optional<pid_t> interruptible_thread;
   std::optional<interruption> interrupting;
 };
 
 void blocking_call::start(io_engine& engine, std::string concurrency_key,
                           std::function<void()> work, continuation then, if_abandoned policy) {
+  auto& jobs = engine.service<tagged_list<job>>();
   auto state = std::make_shared<job>();
   state->engine = engine.shared_from_this();
+  state->concurrency_key = std::move(concurrency_key);
   state->work = std::move(work);
   state->then = std::move(then);
   state->policy = policy;
-  run_on_helper(std::move(concurrency_key), [state] { run(*state); });
+  state->submit();
   state->caller = this;
+  jobs.push_back(*state);
   job_ = std::move(state);
 }
 
 void blocking_call::abandon() noexcept {
-  if (const auto state = std::exchange(job_, nullptr)) {
-    state->caller = nullptr;
-    state->work = nullptr;
+  if (const std::shared_ptr<job> state = job_) {
+    state->part_from_caller();
     state->then = nullptr;
     if (const std::optional<pid_t> thread = state->interruptible_thread) {
       state->interrupting.emplace(*thread);
@@ -45,31 +66,66 @@ void blocking_call::abandon() noexcept {
   }
 }
 
-void blocking_call::run(job& state) {
-  io_engine::guard held = state.engine->lock();
-  std::function<void()> work = std::exchange(state.work, nullptr);
-  if (!work) {
+void blocking_call::fail_all(io_engine& engine, const diagnostics& cause) {
+  tagged_list<job> inherited;
+  inherited.swap(engine.service<tagged_list<job>>());
+  for (job& each : inherited) {
+    each.interruptible_thread.reset();
+  }
+  while (!inherited.empty()) {
+    inherited.front().finish(cause);
+  }
+}
+
+void blocking_call::job::part_from_caller() noexcept {
+  work = nullptr;
+  deferred_task::unlink();
+  tagged_hook<job>::unlink();
+  std::exchange(caller, nullptr)->job_ = nullptr;
+}
+
+void blocking_call::job::finish(const diagnostics& outcome) {
+  const std::shared_ptr<job> kept = shared_from_this();
+  part_from_caller();
+  std::exchange(then, nullptr)(outcome);
+}
+
+void blocking_call::job::run() {
+  io_engine::guard held = engine->lock();
+  std::function<void()> taken = std::exchange(work, nullptr);
+  if (!taken) {
     return;
   }
   std::optional<interruptible_scope> interruptible;
-  if (state.policy == if_abandoned::interrupt) {
+  if (policy == if_abandoned::interrupt) {
     interruptible.emplace();
-    state.interruptible_thread = gettid();
+    interruptible_thread = gettid();
   }
   held.unlock();
-  const diagnostics outcome = attempt(work);
+  bool was_refused = false;
+  const diagnostics outcome = attempt([&] {
+    try {
+      taken();
+    } catch (const wrong_credentials&) {
+      was_refused = true;
+      throw;
+    }
+  });
   interruptible.reset();
 
   held.lock();
-  state.interruptible_thread.reset();
-  state.interrupting.reset();
-  if (state.caller == nullptr) {
-    held.unlock();  // `work` now holds the last references, and releasing them may block too.
-    return;
+  interruptible_thread.reset();
+  interrupting.reset();
+  if (caller == nullptr) {
+    held.unlock();  // `taken` now holds the last references, and releasing them may block too.
+  } else if (was_refused && !std::exchange(is_second_try, true)) {
+    stop_reusing_helpers();
+    work = std::exchange(taken, nullptr);
+    engine->defer(*this);
+  } else {
+    taken = nullptr;
+    engine->run_in_background([&] { finish(outcome); });
   }
-  work = nullptr;
-  state.caller->job_ = nullptr;
-  state.engine->run_in_background([&] { std::exchange(state.then, nullptr)(outcome); });
 }
 
 namespace {

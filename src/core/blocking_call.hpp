@@ -31,9 +31,11 @@ class blocking_call {
 
   [[nodiscard]] bool is_running() const noexcept { return job_ != nullptr; }
 
+  /// For a forked child, which has none of the helper threads.
+  static void fail_all(io_engine& engine, const diagnostics& cause);
+
  private:
   struct job;
-  static void run(job& state);
 
   std::shared_ptr<job> job_;
 };

@@ -106,6 +106,7 @@ void blocking_driver::wake_poller() noexcept {
 }
 
 void blocking_driver::wait(blocked_thread& self, clock::time_point limit) noexcept {
+  ++threads_;
   if (poller_ != nullptr) {
     followers_.push_back(self);
     while (poller_ != nullptr && !is_over(self, limit)) {
@@ -125,6 +126,7 @@ void blocking_driver::wait(blocked_thread& self, clock::time_point limit) noexce
       followers_.front().wake();
     }
   }
+  --threads_;
 }
 
 bool blocking_driver::poll() {

@@ -59,6 +59,11 @@ class blocking_driver {
   /// Returns when `self` is released, or at `limit`. It releases the lock meanwhile.
   void wait(blocked_thread& self, clock::time_point limit) noexcept;
 
+  /// Undoes `prepare`. No thread may be waiting.
+  void close() noexcept { watched_.reset(); }
+
+  [[nodiscard]] bool has_threads() const noexcept { return threads_ != 0; }
+
   /// Has the poller look at the engine again.
   void wake_poller() noexcept;
 
@@ -97,6 +102,7 @@ class blocking_driver {
   std::optional<epoll_set> watched_;
   blocked_thread* poller_ = nullptr;
   tagged_list<blocked_thread> followers_;
+  unsigned threads_ = 0;
   spin_policy spin_policy_;
   int rounds_left_ = 0;  // Until the descriptors are read, however much the CQs have.
 };

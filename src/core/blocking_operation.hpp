@@ -55,9 +55,9 @@ class blocking_wait : private blocked_thread, public blocking_operation<Results.
   template <class Body, class Tick>
   void run(io_engine& engine, operation_owner& holder, Body&& body, duration interval,
            Tick on_tick) {
-    if (engine.is_inherited()) [[unlikely]] {
+    if (engine.is_abandoned()) [[unlikely]] {
       this->outcome = error::wrong_state;
-      this->cause = std::make_unique<diagnostics>(io_engine::explain_inheritance());
+      this->cause = std::make_unique<diagnostics>(explain_inheritance("make a blocking call"));
       return;
     }
     std::shared_ptr<io_engine> kept;

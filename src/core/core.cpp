@@ -3,7 +3,7 @@
 namespace rdmasio::detail {
 
 void core_deleter::operator()(core* doomed) const noexcept {
-  if (doomed->engine().is_inherited()) {
+  if (doomed->engine().is_abandoned()) {
     return;
   }
   const std::shared_ptr<io_engine> engine = doomed->engine().shared_from_this();

@@ -16,7 +16,7 @@ struct release_queue {
   std::vector<std::shared_ptr<void>> objects;
 };
 
-release_queue& the_release_queue() { return never_destroyed<release_queue>(); }
+release_queue& the_release_queue() { return renewed_by_fork<release_queue>(); }
 
 std::vector<std::shared_ptr<void>> take_queued_objects() {
   const std::scoped_lock lock(the_release_queue().mutex);

@@ -1,6 +1,7 @@
 #include "core/descriptor_watch.hpp"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 
 #include <rdmasio/detail/recycler.hpp>
 #include <utility>
@@ -10,15 +11,18 @@
 namespace rdmasio::detail {
 
 descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
-                                   std::function<void()> on_readable)
+                                   std::function<void()> on_readable, std::function<void()> on_fork)
     : engine_(engine),
       number_(descriptor),
       descriptor_(engine.executor()),
       on_readable_(std::move(on_readable)),
+      on_fork_(std::move(on_fork)),
       self_(std::make_shared<descriptor_watch*>(this)) {
   check(::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK),
         "make a descriptor non-blocking");
-  descriptor_.assign(descriptor);
+  if (!engine.forks().may_share_reactor()) {  // Otherwise only running the context does it.
+    descriptor_.assign(descriptor);
+  }
   try {
     engine_.add_watch(*this);
   } catch (...) {
@@ -30,6 +34,22 @@ descriptor_watch::descriptor_watch(io_engine& engine, int descriptor,
 descriptor_watch::~descriptor_watch() {
   *self_ = nullptr;
   engine_.blocking().forget(number_);
+  descriptor_.release();
+}
+
+void descriptor_watch::detach() noexcept {
+  *self_ = nullptr;
+  tagged_hook<descriptor_watch>::unlink();
+  tagged_hook<dispatcher>::unlink();
+  engine_.blocking().forget(number_);
+  // An epoll set knows a descriptor by its file, so after the swap Asio removes nothing from it.
+  if (!engine_.forks().may_share_reactor()) {
+    descriptor_.release();
+  }
+  attempt([this] {
+    const unique_descriptor idle(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "let go of a descriptor");
+    dup3(idle.get(), number_, O_CLOEXEC);
+  });
   descriptor_.release();
 }
 
@@ -54,6 +74,9 @@ struct descriptor_watch::wait_handler {
 };
 
 void descriptor_watch::start_wait(asio::io_context* discounted_from) {
+  if (!descriptor_.is_open()) [[unlikely]] {
+    descriptor_.assign(number_);
+  }
   descriptor_.async_wait(asio::posix::descriptor_base::wait_read,
                          wait_handler{&engine_.handlers(), discounted_from, self_});
 }

@@ -10,7 +10,7 @@ std::string diagnostics::message() const {
   }
   std::string text = step;
   if (!device.empty()) {
-    text += " on " + device;
+    text += (text.empty() ? "on " : " on ") + device;
   }
   if (!text.empty()) {
     text += ": ";

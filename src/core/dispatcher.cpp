@@ -82,7 +82,7 @@ void dispatcher::begin_work() noexcept {
 
 auto dispatcher::iteration_handler() {
   return [this] {
-    if (engine_.is_inherited()) [[unlikely]] {
+    if (engine_.is_abandoned()) [[unlikely]] {
       return;
     }
     const guard held = engine_.lock();
@@ -139,7 +139,7 @@ void dispatcher::on_wait_ended(descriptor_watch* const& watch, asio::io_context*
   if (discounted_from != nullptr) {
     discounted_from->get_executor().on_work_started();  // Asio is about to count it as finished.
   }
-  if (engine_.is_inherited()) [[unlikely]] {
+  if (engine_.is_abandoned()) [[unlikely]] {
     return;
   }
   const guard held = engine_.lock();

@@ -95,6 +95,7 @@ class dispatcher {
 
   [[nodiscard]] const context_executor& executor() const noexcept { return executor_; }
   [[nodiscard]] bool in_iteration() const noexcept { return iterations_ != 0; }
+  [[nodiscard]] unsigned iterations() const noexcept { return iterations_; }
   [[nodiscard]] bool has_handlers() const noexcept {
     return !ready_.empty() || !held_back_.empty();
   }

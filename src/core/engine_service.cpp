@@ -55,12 +55,14 @@ class engine_service final : public asio::execution_context::service {
   /// as soon as an object shows it.
   std::shared_ptr<io_engine> get(const asio::any_io_executor& of_object) {
     const std::scoped_lock lock(mutex_);
+    const bool replaces_engine = leave_if_abandoned();
     if (has_native_executor_) {
       return engine_;
     }
     const context_executor executor(of_object);
     if (!engine_) {
       engine_ = std::make_shared<io_engine>(executor);
+      engine_->forks().set_may_share_reactor(replaces_engine);
     } else if (executor.is_native()) {
       const auto held = engine_->lock();
       engine_->use_executor(executor);
@@ -70,12 +72,26 @@ class engine_service final : public asio::execution_context::service {
   }
 
  private:
-  void shutdown() override {
-    if (!engine_ || std::exchange(is_shut_down_, true)) {
-      return;
+  /// Returns whether a fork has left the engine unusable. It is then never destroyed.
+  bool leave_if_abandoned() {
+    if (!engine_ || !engine_->is_abandoned()) {
+      return false;
     }
-    if (engine_->is_inherited()) {
-      std::ignore = new std::shared_ptr(engine_);  // So that no destructor runs.
+    std::ignore = new std::shared_ptr(std::exchange(engine_, nullptr));
+    has_native_executor_ = false;
+    return true;
+  }
+
+  /// The reactor is an older service, so it has made its new epoll set by now.
+  void notify_fork(asio::execution_context::fork_event event) override {
+    if (event == asio::execution_context::fork_child && !leave_if_abandoned() && engine_) {
+      engine_->forks().set_may_share_reactor(false);
+      const auto takes_over = engine_->lock();
+    }
+  }
+
+  void shutdown() override {
+    if (leave_if_abandoned() || !engine_ || std::exchange(is_shut_down_, true)) {
       return;
     }
     engine_->begin_shutdown();

@@ -11,11 +11,9 @@ const char* describe(error value) {
     case error::malformed_address:
       return "malformed address; write it as 192.0.2.1:7471 or [2001:db8::1]:7471";
     case error::no_device:
-      return "this machine has no usable RDMA device; load its driver, or add a soft one with "
-             "'rdma link add rxe0 type rxe netdev <interface>'";
+      return "this machine has no usable RDMA device; 'rdmasio doctor' says why";
     case error::no_device_for_address:
-      return "no RDMA device serves this address; use an address of an interface that 'rdma "
-             "link' lists";
+      return "no RDMA device serves this address; 'rdmasio doctor ADDRESS' says why";
     case error::private_data_too_long:
       return "too much private data; send the rest once connected";
     case error::unregistered_buffer:

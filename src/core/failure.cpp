@@ -7,6 +7,8 @@
 #include <system_error>
 #include <utility>
 
+#include "core/shortage.hpp"
+
 namespace rdmasio::detail {
 
 void fail(error_code code, std::string_view step, std::string_view device, std::string detail) {
@@ -18,9 +20,13 @@ error_code system_error_from(int status) noexcept {
   return {value == 0 ? EIO : value, boost::system::system_category()};
 }
 
+void fail_call(error_code code, std::string_view step, std::string_view device) {
+  fail(code, step, device, explain_limit(code));
+}
+
 void check(int status, std::string_view step, std::string_view device) {
   if (status != 0) {
-    fail(system_error_from(status), step, device);
+    fail_call(system_error_from(status), step, device);
   }
 }
 

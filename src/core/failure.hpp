@@ -19,6 +19,9 @@ namespace asio = boost::asio;
 /// rdma-core reports errors as an errno, a negated errno, or -1 with `errno` set.
 error_code system_error_from(int status) noexcept;
 
+/// Throws the error of an rdma-core or system call, with the limit that explains it, if any.
+[[noreturn]] void fail_call(error_code code, std::string_view step, std::string_view device = {});
+
 /// Throws if an rdma-core or system call returned a nonzero status.
 void check(int status, std::string_view step, std::string_view device = {});
 

@@ -5,9 +5,9 @@
 #include <deque>
 #include <map>
 #include <mutex>
-#include <system_error>
 #include <utility>
 
+#include "core/failure.hpp"
 #include "core/library_thread.hpp"
 #include "core/process_wide.hpp"
 
@@ -17,26 +17,38 @@ namespace {
 /// Short, because every system call of a process costs more while it has a second thread.
 constexpr std::chrono::milliseconds idle_lifetime{100};
 
+constexpr const char* thread_name = "rdmasio-helper";
+
 class helper_pool {
  public:
   void submit(std::string name, std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
-    if (idle_threads_ <= runnable_.size() && threads_ < most_helper_threads && has_room(name)) {
+    if (!reuses_threads_) {
+      start_single_use_thread(std::move(job));
+      return;
+    }
+    if (threads_ == 0) {
       add_thread();
     }
     const auto entry = keys_.try_emplace(std::move(name)).first;
-    if (entry->second.admitted == most_jobs_per_key) {
+    if (entry->first != unshared_key && entry->second.admitted == most_jobs_per_key) {
       entry->second.held_back.push_back(std::move(job));
       return;
     }
     ++entry->second.admitted;
     runnable_.push_back({entry, std::move(job)});
     wakeup_.notify_one();
+    add_missing_threads();
+  }
+
+  void stop_reusing_threads() noexcept {
+    const std::scoped_lock lock(mutex_);
+    reuses_threads_ = false;
   }
 
   bool is_idle() {
     const std::scoped_lock lock(mutex_);
-    return keys_.empty();
+    return keys_.empty() && single_use_threads_ == 0;
   }
 
  private:
@@ -51,21 +63,28 @@ class helper_pool {
     std::function<void()> job;
   };
 
-  [[nodiscard]] bool has_room(const std::string& name) const {
-    const auto entry = keys_.find(name);
-    return entry == keys_.end() || entry->second.admitted < most_jobs_per_key;
+  void add_thread() {
+    start_library_thread(thread_name, [this] { work(); });
+    ++threads_;
+    ++idle_threads_;
   }
 
-  void add_thread() {
-    try {
-      start_library_thread("rdmasio-helper", [this] { work(); });
-      ++threads_;
-      ++idle_threads_;
-    } catch (const std::system_error&) {
-      if (threads_ == 0) {
-        throw;
+  /// If one cannot start, the jobs wait for those that there are, or for the next try.
+  void add_missing_threads() noexcept {
+    attempt([this] {
+      while (idle_threads_ < runnable_.size()) {
+        add_thread();
       }
-    }
+    });
+  }
+
+  void start_single_use_thread(std::function<void()> job) {
+    start_library_thread(thread_name, [this, job = std::move(job)]() mutable {
+      std::exchange(job, nullptr)();
+      const std::scoped_lock lock(mutex_);
+      --single_use_threads_;
+    });
+    ++single_use_threads_;
   }
 
   void work() {
@@ -100,6 +119,8 @@ class helper_pool {
   std::deque<runnable> runnable_;
   std::size_t threads_ = 0;
   std::size_t idle_threads_ = 0;
+  std::size_t single_use_threads_ = 0;
+  bool reuses_threads_ = true;
 };
 
 }  // namespace
@@ -107,6 +128,8 @@ class helper_pool {
 void run_on_helper(std::string concurrency_key, std::function<void()> job) {
   renewed_by_fork<helper_pool>().submit(std::move(concurrency_key), std::move(job));
 }
+
+void stop_reusing_helpers() noexcept { renewed_by_fork<helper_pool>().stop_reusing_threads(); }
 
 bool helpers_are_idle() { return renewed_by_fork<helper_pool>().is_idle(); }
 

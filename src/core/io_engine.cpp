@@ -6,6 +6,8 @@
 
 #include "core/active_engines.hpp"
 #include "core/background_thread.hpp"
+#include "core/blocking_call.hpp"
+#include "core/deadline.hpp"
 #include "core/log.hpp"
 
 namespace rdmasio::detail {
@@ -79,13 +81,6 @@ void io_engine::stay_unless_exiting_here() noexcept {
   }
 }
 
-diagnostics io_engine::explain_inheritance() {
-  return {error::wrong_state,
-          "make a blocking call",
-          {},
-          "the object was made before this process was forked, and belongs to its parent"};
-}
-
 void io_engine::add_watch(descriptor_watch& watch) {
   blocking_.watch(watch.descriptor());
   watches_.push_back(watch);
@@ -93,17 +88,30 @@ void io_engine::add_watch(descriptor_watch& watch) {
 }
 
 void io_engine::add_connection() {
-  if (++connections_ == 1 && !is_shut_down()) {
+  ++connections_;
+  if (!is_active_ && !is_shut_down()) {
     add_active_engine(*this);
+    is_active_ = true;
     start_background_progress();
   }
 }
 
 void io_engine::start_background_progress() noexcept {
-  attempt([this] {
-    if (const diagnostics failure = attempt([this] { background_.wake(); }); failure.code) {
-      log(*this, log_level::warning,
-          "there is no background progress, because its thread could not start: {}", failure);
+  const diagnostics failure = attempt([this] { background_.wake(); });
+  if (!failure.code) {
+    return;
+  }
+  attempt([&] {
+    log(*this, log_level::warning, "there is no background progress for now: {}", failure);
+    retry_background_progress();
+  });
+}
+
+void io_engine::retry_background_progress() {
+  struct retry_timer : deadline {};
+  service<retry_timer>().set(*this, std::chrono::milliseconds(250), [this] {
+    if (has_connections() && attempt([this] { background_.wake(); }).code) {
+      retry_background_progress();
     }
   });
 }
@@ -111,6 +119,7 @@ void io_engine::start_background_progress() noexcept {
 void io_engine::remove_connection() noexcept {
   BOOST_ASSERT(connections_ != 0);
   if (--connections_ == 0) {
+    is_active_ = false;
     remove_active_engine(*this);
     notify_background_thread();
   }
@@ -259,19 +268,38 @@ void io_engine::shut_down_objects() {
 }
 
 bool io_engine::begin_exit() {
-  // This thread itself may hold the lock, if a signal handler has called `exit`.
-  constexpr int max_tries = 1000;
-  for (int tries = 1; !mutex_.try_lock(); ++tries) {
-    if (tries == max_tries) {
-      return false;
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  if (!mutex_.try_lock_for(lock_patience)) {
+    return false;
   }
   const guard held(mutex_, std::adopt_lock);
   exiting_thread_ = std::this_thread::get_id();
   dispatcher_.stop();
   shut_down_objects();
   return true;
+}
+
+bool io_engine::has_other_threads() const noexcept {
+  asio::io_context* const context = dispatcher_.executor().io_context();
+  const bool runs_here = context != nullptr && context->get_executor().running_in_this_thread();
+  return blocking_.has_threads() || dispatcher_.iterations() > (runs_here ? 1U : 0U);
+}
+
+void io_engine::take_over() {
+  is_active_ = false;
+  blocking_.close();
+  tagged_list<descriptor_watch> inherited;
+  for (auto next = watches_.begin(); next != watches_.end();) {
+    if (descriptor_watch& watch = *next++; watch.ends_at_fork()) {
+      watch.detach();
+      inherited.push_back(watch);
+    }
+  }
+  blocking_call::fail_all(*this, explain_inheritance({}));
+  while (!inherited.empty()) {
+    descriptor_watch& watch = inherited.front();
+    inherited.pop_front();
+    attempt([&watch] { watch.notify_fork(); });
+  }
 }
 
 void io_engine::begin_shutdown() {

@@ -4,6 +4,7 @@
 
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/assert.hpp>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,6 +18,7 @@
 #include "core/blocking_driver.hpp"
 #include "core/dispatcher.hpp"
 #include "core/failure.hpp"
+#include "core/fork_handling.hpp"
 #include "core/light_mutex.hpp"
 #include "core/log_queue.hpp"
 #include "core/operation_queue.hpp"
@@ -52,6 +54,10 @@ class operation_owner {
 
   /// What is known of the failure that an operation is about to complete with.
   [[nodiscard]] virtual diagnostics explain(const error_code& code) const { return {code}; }
+
+  /// The step of `op`, which is about to be cancelled, with what it waits for as the detail. Empty
+  /// if that is plain from the operation itself.
+  [[nodiscard]] virtual diagnostics explain_wait(const operation& /*op*/) const { return {}; }
 };
 
 /// A CQ, as the engine sees it. The engine polls it until it is empty and armed.
@@ -83,6 +89,10 @@ class deferred_task : public tagged_hook<deferred_task> {
 class io_engine : public std::enable_shared_from_this<io_engine> {
  public:
   using guard = dispatcher::guard;
+
+  /// How long `exit` and `fork` wait for the lock, which their own thread holds if a signal handler
+  /// has called them.
+  static constexpr std::chrono::milliseconds lock_patience{1000};
 
   /// The engine of the executor's context. Call it without the lock.
   static std::shared_ptr<io_engine> of(const asio::any_io_executor& executor);
@@ -287,11 +297,11 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   [[nodiscard]] bool has_connections() const noexcept { return connections_ != 0; }
 
-  /// Whether this process was forked from the one that made the engine. A thread that the child
-  /// does not have may hold the lock, and the kernel objects are the parent's, so the child must
-  /// leave it alone. Needs no lock.
-  [[nodiscard]] bool is_inherited() const noexcept { return forks_.is_in_child(); }
-  [[nodiscard]] static diagnostics explain_inheritance();
+  /// Whether a forked child must leave it alone; see `fork_handling`. Needs no lock.
+  [[nodiscard]] bool is_abandoned() const noexcept { return fork_.is_abandoned(); }
+
+  /// Whether another thread is in a poll iteration or a blocking call.
+  [[nodiscard]] bool has_other_threads() const noexcept;
   [[nodiscard]] bool is_exiting() const noexcept { return exiting_thread_ != std::thread::id(); }
   [[nodiscard]] bool is_shut_down() const noexcept { return dispatcher_.is_stopped(); }
   [[nodiscard]] const asio::any_io_executor& executor() const noexcept {
@@ -300,6 +310,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   [[nodiscard]] dispatcher& handlers() noexcept { return dispatcher_; }
   [[nodiscard]] background_driver& background() noexcept { return background_; }
   [[nodiscard]] blocking_driver& blocking() noexcept { return blocking_; }
+  [[nodiscard]] fork_handling& forks() noexcept { return fork_; }
   [[nodiscard]] log_queue& logs() noexcept { return logs_; }
   [[nodiscard]] context_counters& totals() noexcept { return totals_; }
   [[nodiscard]] context_counters current_totals() const;
@@ -320,6 +331,9 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   /// Stops the dispatcher, and closes every object. Takes the lock, and returns false if it cannot.
   bool begin_exit();
 
+  /// In a forked child: lets go of the parent's descriptors, and fails what depends on them.
+  void take_over();
+
  private:
   /// Its address stands for the type, and is cheaper to compare than a `type_index`.
   template <class Service>
@@ -339,6 +353,7 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   bool poll_descriptors();
   void read_descriptors();
   void start_background_progress() noexcept;
+  void retry_background_progress();
 
   light_mutex mutex_;
   operation* starting_ = nullptr;  // Being initiated, with an immediate executor.
@@ -356,12 +371,13 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
 
   std::size_t connections_ = 0;
   std::thread::id exiting_thread_;
-  fork_detector forks_;
+  bool is_active_ = false;           // It is among this process's `active_engines`.
   std::vector<pollfd> descriptors_;  // Kept for its memory.
 
   background_driver background_{*this};
   log_queue logs_{*this};
   context_counters totals_;
+  fork_handling fork_{*this};  // Last, because another thread may fork at any time.
 };
 
 }  // namespace rdmasio::detail

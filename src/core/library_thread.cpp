@@ -5,14 +5,16 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <system_error>
 #include <thread>
 #include <utility>
 
 #include "core/scope_exit.hpp"
+#include "core/shortage.hpp"
 
 namespace rdmasio::detail {
 
-void start_library_thread(const char* name, std::function<void()> body) {
+void start_library_thread(const char* name, std::function<void()> body) try {
   // A new thread inherits the signal mask.
   sigset_t all;
   sigset_t before;
@@ -27,6 +29,8 @@ void start_library_thread(const char* name, std::function<void()> body) {
     pthread_setname_np(pthread_self(), name);
     body();
   }).detach();
+} catch (const std::system_error&) {
+  throw diagnosed_error(explain_thread_failure("start a thread"));
 }
 
 }  // namespace rdmasio::detail

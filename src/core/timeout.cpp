@@ -1,6 +1,17 @@
 #include <rdmasio/timeout.hpp>
+#include <utility>
+
+#include "core/scope_exit.hpp"
+#include "core/timeout_expiry.hpp"
 
 namespace rdmasio::detail {
+namespace {
+
+thread_local constinit bool is_expiring = false;
+
+}  // namespace
+
+bool is_timeout_expiring() noexcept { return is_expiring; }
 
 error_code timeout_race::finish(error_code outcome) {
   const std::scoped_lock lock(mutex_);
@@ -23,6 +34,7 @@ void timeout_race::expire() {
     const std::scoped_lock lock(mutex_);
     expired_ = true;
   }
+  const scope_exit done([before = std::exchange(is_expiring, true)] { is_expiring = before; });
   cancel(boost::asio::cancellation_type::terminal);
 }
 

@@ -154,8 +154,8 @@ void listener_set::want_clients(bool wanted) {
 
 void listener_set::collect_clients(bool is_non_blocking) {
   using duration = blocking_driver::clock::duration;
-  if (engine_->is_inherited()) {
-    throw diagnosed_error(io_engine::explain_inheritance());
+  if (engine_->is_abandoned()) {
+    throw diagnosed_error(explain_inheritance("make a blocking call"));
   }
   try_again();  // The timer needs the context.
   blocked_thread thread;

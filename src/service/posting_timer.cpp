@@ -15,7 +15,7 @@ posting_timer::posting_timer(const asio::any_io_executor& executor)
 }
 
 posting_timer::~posting_timer() {
-  if (engine_->is_inherited()) {
+  if (engine_->is_abandoned()) {
     return;
   }
   const auto held = engine_->lock();

@@ -121,7 +121,7 @@ void connected_socket::close() noexcept {
 
 /// As in Asio, a destructor does not linger.
 void connected_socket::linger() noexcept {
-  if (!core_ || core_->engine().is_inherited()) {
+  if (!core_ || core_->engine().is_abandoned()) {
     return;
   }
   auto& self = static_cast<socket_core&>(*core_);

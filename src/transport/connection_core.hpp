@@ -68,6 +68,9 @@ class connection_core final : public core, private connection_owner {
   [[nodiscard]] diagnostics explain(const error_code& code) const override {
     return connection_.explain(code, last_failure());
   }
+  [[nodiscard]] diagnostics explain_wait(const operation& op) const override {
+    return connection_.explain_wait(op);
+  }
   [[nodiscard]] const managed_id& id() const noexcept { return connection_.id(); }
   [[nodiscard]] const queue_pair& queues() const noexcept { return connection_.queues(); }
 

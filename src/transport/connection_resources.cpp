@@ -1,10 +1,12 @@
 #include "transport/connection_resources.hpp"
 
+#include "core/credentials.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
 
 void connection_resources::create() {
+  require_credentials_for(id->channel->fd);
   if (!domain) {
     domain = std::make_shared<domain_state>(device);
   }

@@ -63,6 +63,7 @@ void connector::check_request(managed_id& request) const {
   if (request.info().space != port_space::reliable) {
     fail(error::wrong_state, "accept a connection", {}, "the request is a datagram lookup");
   }
+  request.follow_credentials();
   if (options_.parameters.ack_timeout) {
     request.set_option(RDMA_OPTION_ID_ACK_TIMEOUT, *options_.parameters.ack_timeout);
   }

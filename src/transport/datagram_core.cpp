@@ -184,6 +184,18 @@ void datagram_core::cancel(operation& op, asio::cancellation_type /*type*/) {
   }
 }
 
+diagnostics datagram_core::explain_wait(const operation& op) const {
+  const lookup* const pending = pending_lookups_.find(op);
+  if (pending == nullptr) {
+    return {};
+  }
+  const connection_info& info = pending->id.info();
+  return {{},
+          "look up " + info.addresses.remote.to_string(),
+          info.device_name(),
+          std::string(pending->id.awaited())};
+}
+
 void datagram_core::cancel_all() { fail_waiting(asio::error::operation_aborted); }
 
 void datagram_core::release(const error_code& cause) {

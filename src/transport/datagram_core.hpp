@@ -29,6 +29,7 @@ class datagram_core final : public core, private id_observer, private deferred_t
   [[nodiscard]] multicast_groups& groups();
 
   void cancel(operation& op, asio::cancellation_type type) override;
+  [[nodiscard]] diagnostics explain_wait(const operation& op) const override;
   void cancel_all();
   void close() override;
   void add_traffic_to(counters& total) const override { total += traffic_; }

@@ -211,8 +211,7 @@ void datagram_queue::post_chain() {
   ibv_send_wr* refused = nullptr;
   if (const int status = ibv_post_send(native_.get(), &first, &refused);
       status != 0 || refused != nullptr) {
-    report_fault({status != 0 ? system_error_from(status) : error::device_failure,
-                  "send a datagram", device_name()});
+    report_fault(explain_refused_post(status, "send a datagram", *native_));
   }
   engine_.expect(reservation_.queue());
 }

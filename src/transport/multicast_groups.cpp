@@ -157,6 +157,9 @@ void multicast_groups::fail_joins(const error_code& cause) {
 }
 
 void multicast_groups::release(group& left) noexcept {
+  if (forks_.is_in_child()) {
+    return;  // The membership is the parent's.
+  }
   if (const auto route = std::exchange(left.attached, std::nullopt)) {
     ibv_detach_mcast(&qp_, &route->grh.dgid, route->dlid);
   }

@@ -53,6 +53,7 @@ class multicast_groups {
 
   io_engine& engine_;
   shared_id id_;
+  fork_detector forks_;
   ibv_qp& qp_;
   datagram_home home_;
   std::string device_;

@@ -182,6 +182,13 @@ diagnostics rc_connection::explain(const error_code& code, const diagnostics& la
   return {code, "use the connection to " + peer_.to_string(), info().device_name()};
 }
 
+diagnostics rc_connection::explain_wait(const operation& op) const {
+  if (&op != handshake_) {
+    return {};
+  }
+  return {{}, handshake_step().text(), info().device_name(), std::string(id().awaited())};
+}
+
 error_code rc_connection::code_for_sends() const noexcept {
   return !cause_.code || cause_.code == asio::error::eof ? asio::error::broken_pipe : cause_.code;
 }
@@ -552,8 +559,10 @@ void rc_connection::decide_cause(bool is_handshake) noexcept {
     if (decided.report != &cause_) {
       cause_ = decided.report != nullptr ? *decided.report : local_cause(decided.code, {});
     }
-    if (is_handshake && cause_.code == asio::error::eof) {
+    if (is_handshake && (cause_.code == asio::error::eof || cause_.step.empty())) {
       cause_.step = handshake_step().text();
+    } else if (!cause_.step.empty() && cause_.step.find(':') == std::string::npos) {
+      cause_.step += " for " + peer_.to_string();  // A step below, which names no address.
     }
     if (!decided.detail.empty()) {
       cause_.detail = decided.detail;

@@ -147,6 +147,7 @@ class rc_connection final : private connector_observer,
   /// Explains the failure of an operation by `cause`, by the owner's `last` failure if that
   /// can be the same one, or else by naming the peer.
   [[nodiscard]] diagnostics explain(const error_code& code, const diagnostics& last) const;
+  [[nodiscard]] diagnostics explain_wait(const operation& op) const;
 
   /// What a send fails with now.
   [[nodiscard]] error_code code_for_sends() const noexcept;

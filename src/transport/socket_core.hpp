@@ -77,6 +77,9 @@ class socket_core final : public core, private connection_owner {
   [[nodiscard]] diagnostics explain(const error_code& code) const override {
     return connection_.explain(code, last_failure());
   }
+  [[nodiscard]] diagnostics explain_wait(const operation& op) const override {
+    return connection_.explain_wait(op);
+  }
   [[nodiscard]] const rejection& last_rejection() const noexcept { return rejection_; }
   [[nodiscard]] const managed_id& id() const noexcept { return connection_.id(); }
 

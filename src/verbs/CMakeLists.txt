@@ -2,6 +2,7 @@ target_sources(rdmasio_objects PRIVATE
   completion_channel.cpp
   completion_queue.cpp
   device.cpp
+  device_files.cpp
   device_monitor.cpp
   device_probe.cpp
   device_registry.cpp
@@ -12,6 +13,7 @@ target_sources(rdmasio_objects PRIVATE
   locked_memory.cpp
   locked_memory_limit.cpp
   memory_region.cpp
+  pinning_errors.cpp
   protection_domain.cpp
   queue_link.cpp
   queue_pair.cpp

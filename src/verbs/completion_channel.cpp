@@ -30,7 +30,7 @@ completion_channel::completion_channel(io_engine& engine, std::shared_ptr<device
       events_(device_watch::of(engine, device_)),
       native_(create_channel(*device_)),
       vector_(device_->next_completion_vector()),
-      readable_(engine, native_->fd, [this] { read(); }) {}
+      readable_(engine, native_->fd, [this] { read(); }, [] {}) {}
 
 std::shared_ptr<completion_queue> completion_channel::queue_with_room(std::uint32_t entries) {
   if (device_->traits().shares_completion_queues) {

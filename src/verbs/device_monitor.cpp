@@ -37,17 +37,17 @@ class monitor_core final : public core, private device_listener, private deferre
 
   monitor_core(io_engine& engine, const std::shared_ptr<device_state>& device)
       : core(engine), watch_(device_watch::of(engine, device)) {
-    engine.service<removal_watch>();
+    engine.service<removal_watch>().start();
     watch_->read();  // Consumes the events that predate this monitor.
     watch_->add(*this);
   }
 
   void next_event(operation_for<device_event>& op) {
-    if (!events_.has_events() && ended_) {
-      fail(ended_, "wait for a device event");
+    if (!events_.has_events() && ended_.code) {
+      throw diagnosed_error(ended_);
     }
     if (!events_.has_events() && !watch_) {
-      fail(error::wrong_state, "wait for a device event", {}, "the monitor is closed");
+      fail(error::wrong_state, waiting, {}, "the monitor is closed");
     }
     events_.take(engine(), op);
   }
@@ -65,13 +65,18 @@ class monitor_core final : public core, private device_listener, private deferre
   }
 
  private:
+  static constexpr const char* waiting = "wait for a device event";
+
   void on_notice(const device_notice& notice) override {
-    if (const auto type = type_of(notice)) {
+    const bool is_inherited = notice.what == device_notice::kind::inherited;
+    if (const auto type = type_of(notice); type && !is_inherited) {
       events_.put(engine(), {*type, notice.port});
     }
-    if (notice.what == device_notice::kind::removed) {
-      ended_ = error::device_removed;
-      events_.fail_waiting(engine(), ended_);
+    if (is_inherited || notice.what == device_notice::kind::removed) {
+      ended_ =
+          is_inherited ? explain_inheritance(waiting) : diagnostics{error::device_removed, waiting};
+      record(ended_);
+      events_.fail_waiting(engine(), ended_.code);
       engine().defer(*this);
     }
   }
@@ -84,7 +89,7 @@ class monitor_core final : public core, private device_listener, private deferre
 
   std::shared_ptr<device_watch> watch_;
   mailbox<device_event> events_;
-  error_code ended_;
+  diagnostics ended_;
 };
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "verbs/device_state.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <memory>
 #include <random>
 #include <utility>
 
+#include "core/credentials.hpp"
 #include "verbs/device_watch.hpp"
 #include "verbs/domain_state.hpp"
 
@@ -42,10 +45,16 @@ std::shared_ptr<void> revocable::get() const {
   return object_;
 }
 
-device_state::device_state(ibv_context* context, device_list list)
-    : name_(ibv_get_device_name(context->device)),
+device_state::device_state(ibv_context* of_cm, device_list list, bool opens_anew)
+    : name_(ibv_get_device_name(of_cm->device)),
       next_vector_(std::random_device()()),
-      open_(std::make_shared<open_context>(open_context{context, std::move(list)})) {
+      open_(std::make_shared<open_context>(open_context{of_cm, of_cm, std::move(list), {}})) {
+  if (opens_anew) {
+    open_->reopened =
+        own<ibv_close_device>(check(ibv_open_device(of_cm->device), "open the device", name_));
+    open_->context = open_->reopened.get();
+  }
+  ibv_context* const context = open_->context;
   const device_description description = describe_device(*context);
   attributes_ = description.attributes.orig_attr;
   traits_ = traits_for(description);
@@ -125,7 +134,55 @@ int device_state::next_completion_vector() {
   return static_cast<int>(next_vector_++ % vectors);
 }
 
+std::shared_ptr<device_state> device_state::opened_anew() const {
+  std::unique_lock lock(mutex_);
+  if (!open_) {
+    fail(error::device_removed, "open the device", name_);
+  }
+  const open_context known = *open_;
+  lock.unlock();
+  return std::make_shared<device_state>(known.of_cm, known.list, true);
+}
+
+bool device_state::refuses_this_thread() const {
+  const std::scoped_lock lock(mutex_);
+  return traits_.posts_by_write && open_ && detail::refuses_this_thread(open_->context->cmd_fd);
+}
+
+bool device_state::is_known_as(const ibv_context* context) const {
+  const std::scoped_lock lock(mutex_);
+  return open_ && (open_->of_cm == context || open_->context == context);
+}
+
+void device_state::refuse_if_inherited(std::string_view step) const {
+  if (is_inherited()) {
+    diagnostics cause = explain_inheritance(std::string(step));
+    cause.device = name_;
+    throw diagnosed_error(std::move(cause));
+  }
+}
+
+void device_state::disable_in_child() noexcept {
+  // A thread that the child lacks may have held them.
+  std::construct_at(&mutex_);
+  std::construct_at(&shared_objects_mutex_);
+  if (!open_) {
+    return;
+  }
+  const auto refuse = [](auto* /*queue*/, auto* first, auto** refused) {
+    *refused = first;
+    return EPERM;
+  };
+  ibv_context_ops& calls = open_->context->ops;
+  calls.post_send = refuse;
+  calls.post_recv = refuse;
+  calls.post_srq_recv = refuse;
+  calls.poll_cq = [](ibv_cq* /*queue*/, int /*most*/, ibv_wc* /*found*/) { return 0; };
+  calls.req_notify_cq = [](ibv_cq* /*queue*/, int /*solicited*/) { return 0; };
+}
+
 std::shared_ptr<ibv_context> device_state::context() const {
+  refuse_if_inherited("use the device");
   const std::scoped_lock lock(mutex_);
   if (!open_) {
     fail(error::device_removed, "use the device", name_);
@@ -139,6 +196,7 @@ ibv_context* device_state::context_or_null() const {
 }
 
 std::shared_ptr<domain_state> device_state::default_domain() {
+  refuse_if_inherited("use the device");
   const std::scoped_lock lock(shared_objects_mutex_);
   std::shared_ptr<domain_state> domain = default_domain_.lock();
   if (!domain) {

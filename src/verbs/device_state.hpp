@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/failure.hpp"
+#include "core/process_wide.hpp"
 #include "verbs/device_traits.hpp"
 
 namespace rdmasio::detail {
@@ -27,12 +28,15 @@ using device_list = std::shared_ptr<ibv_context*>;
 
 constexpr unsigned bytes_in(ibv_mtu mtu) noexcept { return 128U << static_cast<unsigned>(mtu); }
 
-/// Takes ownership of a verbs object, which keeps its `parents` alive.
+/// Takes ownership of a verbs object, which keeps its `parents` alive. A forked child does not
+/// destroy it, because the kernel's object is still the parent's.
 template <auto Destroy, class T, class... Parents>
 std::shared_ptr<T> own(T* object, Parents... parents) {
   // Release the parents now. The deleter itself lives until the last weak reference is gone.
-  return {object, [parents...](T* native) mutable {
-            Destroy(native);
+  return {object, [forks = fork_detector(), parents...](T* native) mutable {
+            if (!forks.is_in_child()) {
+              Destroy(native);
+            }
             (parents.reset(), ...);
           }};
 }
@@ -66,7 +70,18 @@ class device_state : public std::enable_shared_from_this<device_state> {
     std::size_t max_message_size = 0;
   };
 
-  device_state(ibv_context* context, device_list list);
+  /// `of_cm` is the context that librdmacm has opened. With `opens_anew` this opens another,
+  /// because that one is a parent's, or has other credentials.
+  device_state(ibv_context* of_cm, device_list list, bool opens_anew);
+
+  /// The same device, opened by this thread.
+  [[nodiscard]] std::shared_ptr<device_state> opened_anew() const;
+
+  /// Whether this thread could not post, because its credentials did not open the device.
+  [[nodiscard]] bool refuses_this_thread() const;
+
+  /// Whether librdmacm knows this device by `context`.
+  [[nodiscard]] bool is_known_as(const ibv_context* context) const;
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const ibv_device_attr& attributes() const noexcept { return attributes_; }
@@ -99,7 +114,7 @@ class device_state : public std::enable_shared_from_this<device_state> {
   /// a machine.
   int next_completion_vector();
 
-  /// Keeps the context open. Throws `device_removed`.
+  /// Keeps the context open. Throws `device_removed`, or `wrong_state` if it is inherited.
   [[nodiscard]] std::shared_ptr<ibv_context> context() const;
   [[nodiscard]] ibv_context* context_or_null() const;
 
@@ -115,13 +130,23 @@ class device_state : public std::enable_shared_from_this<device_state> {
   /// Revokes the device's objects, and tells its watches.
   void mark_removed();
 
+  /// Whether it belongs to the process that forked this one.
+  [[nodiscard]] bool is_inherited() const noexcept { return forks_.is_in_child(); }
+  void refuse_if_inherited(std::string_view step) const;
+
+  /// In a child that has just been forked: makes posting and polling do nothing, because the
+  /// queues are still the parent's.
+  void disable_in_child() noexcept;
+
  private:
   friend revocable;
   friend device_watch;
 
   struct open_context {
     ibv_context* context;
+    ibv_context* of_cm;
     device_list list;
+    std::shared_ptr<ibv_context> reopened;
   };
 
   struct mtu_reading {
@@ -129,6 +154,7 @@ class device_state : public std::enable_shared_from_this<device_state> {
     std::chrono::steady_clock::time_point expires;
   };
 
+  fork_detector forks_;
   std::string name_;
   ibv_device_attr attributes_{};
   device_traits traits_;

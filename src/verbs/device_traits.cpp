@@ -32,13 +32,15 @@ void assume_specification(device_traits& traits, std::string_view family) {
   traits.max_inline = max_unregistered_size;
   traits.max_slices = traits.max_read_slices = device_traits::no_limit;
   traits.fence_is_honoured = true;
-  traits.poll_copies_messages = traits.ignores_iova = false;
+  traits.poll_copies_messages = traits.ignores_iova = traits.posts_by_write = false;
 }
 
 void apply_rxe(device_traits& traits) {
   assume_specification(traits, "Soft-RoCE");
   traits.commands_sleep = traits.srq_needs_last_wqe_event = false;
   traits.flush_is_exact = traits.retries_on_processor = traits.window_opens_region = true;
+  traits.posts_by_write = true;         // post_send_db
+  traits.max_region_pages = 1U << 18U;  // __alloc_mr_page_info: 16 bytes each, in one kcalloc
 }
 
 void apply_siw(device_traits& traits) {
@@ -48,7 +50,8 @@ void apply_siw(device_traits& traits) {
   traits.keeps_unsignalled_pages = traits.garbles_empty_reads = true;
   traits.close_fails_current_send = traits.needs_mapping_guard = true;
   traits.early_data_fails_connect = true;
-  traits.ignores_iova = true;  // siw_reg_user_mr
+  traits.posts_by_write = true;  // siw_db
+  traits.ignores_iova = true;    // siw_reg_user_mr
   traits.depths_in_reply = reply_depths::swapped;
 }
 

@@ -118,6 +118,10 @@ struct device_traits {
   bool transition_may_block = true;
   /// The provider cannot map a queue at offset 0x90000.
   bool needs_mapping_guard = false;
+  /// Some kernels refuse a region of more pages, whatever the device claims. Zero if none does.
+  std::uint32_t max_region_pages = 0;
+  /// A post is a `write` to the device's file, which the kernel refuses after a change of user.
+  bool posts_by_write = true;
   /// After a fork, the device may go on using pages that now belong to the child.
   bool fork_moves_pinned_pages = true;
 

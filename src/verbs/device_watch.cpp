@@ -74,7 +74,9 @@ device_watch::device_watch(io_engine& engine, std::shared_ptr<device_state> devi
       executor_(engine.executor()),
       device_(std::move(device)),
       context_(device_->context()),
-      readable_(engine, context_->async_fd, [this] { read(); }) {}
+      readable_(
+          engine, context_->async_fd, [this] { read(); },
+          [this] { deliver({.what = device_notice::kind::inherited}); }) {}
 
 device_watch::~device_watch() {
   const std::scoped_lock lock(device_->mutex_);

@@ -18,7 +18,7 @@ object_serial next_serial() noexcept;
 void* to_context(object_serial serial) noexcept;
 
 struct device_notice {
-  enum class kind : std::uint8_t { verbs_event, address_change, removed };
+  enum class kind : std::uint8_t { verbs_event, address_change, removed, inherited };
 
   kind what = kind::verbs_event;
   ibv_event_type type = IBV_EVENT_DEVICE_FATAL;

@@ -116,6 +116,11 @@ void note_refused_lock(std::size_t size) noexcept {
   begin_recall(books);
 }
 
+std::size_t registered_bytes() noexcept {
+  const std::scoped_lock held(account().mutex);
+  return account().locked;
+}
+
 std::size_t grown_bytes() noexcept {
   const std::scoped_lock held(account().mutex);
   return account().grown;

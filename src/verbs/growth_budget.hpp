@@ -58,6 +58,9 @@ using growth_holders = tagged_list<growth_holder>;
 /// true limit, which is lower than the stated one where adapters lock memory for their queues.
 void note_refused_lock(std::size_t size) noexcept;
 
+/// The bytes that the library has registered, in the whole process.
+std::size_t registered_bytes() noexcept;
+
 /// The bytes that windows have grown by, in the whole process.
 std::size_t grown_bytes() noexcept;
 

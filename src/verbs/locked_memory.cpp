@@ -1,32 +1,22 @@
 #include "verbs/locked_memory.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
 #include <string>
 
 #include "core/failure.hpp"
-#include "verbs/growth_budget.hpp"
+#include "core/proc_files.hpp"
+#include "core/shortage.hpp"
 
 namespace rdmasio::detail {
 namespace {
 
 constexpr std::string_view allocating = "allocate memory";
 
-/// A figure from /proc/meminfo, or zero.
-std::size_t memory_figure(std::string_view name) {
-  std::ifstream figures("/proc/meminfo");
-  for (std::string word; figures >> word;) {
-    if (std::size_t value = 0; word == name && figures >> value) {
-      return value;
-    }
-  }
-  return 0;
-}
+std::size_t memory_figure(std::string_view name) { return figure_in("/proc/meminfo", name); }
 
 std::string huge_page_shortage(std::size_t size) {
   const std::size_t page = page_size(page_kind::huge);
@@ -63,8 +53,11 @@ std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_s
            MAP_PRIVATE | MAP_ANONYMOUS | (is_huge ? MAP_HUGETLB : 0), -1, 0);
   if (pages == MAP_FAILED) {
     const error_code cause = system_error_from(-1);
-    fail(cause, allocating, device.name(),
-         is_huge ? huge_page_shortage(length) : fmt::format("{} bytes", size));
+    std::string limit = explain_mapping_limit(length);
+    if (limit.empty()) {
+      limit = is_huge ? huge_page_shortage(length) : "the machine cannot provide that much";
+    }
+    fail(cause, allocating, device.name(), fmt::format("{} bytes; {}", size, limit));
   }
   std::shared_ptr<void> mapping(pages, [length](void* start) { munmap(start, length); });
   if (device.traits().fork_moves_pinned_pages) {
@@ -75,32 +68,6 @@ std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_s
 
 bool is_shortage(const error_code& code) noexcept {
   return code == error::locked_memory_limit || code == asio::error::no_memory;
-}
-
-void fail_to_pin(std::size_t size, std::string_view step, std::string_view device) {
-  const error_code cause = system_error_from(-1);
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  // A limit of zero is EPERM.
-  const bool refused = cause == asio::error::no_memory ||
-                       (cause == asio::error::no_permission && limit.rlim_cur == 0);
-  if (refused) {
-    note_refused_lock(size);
-  }
-  if (refused && limit.rlim_cur != RLIM_INFINITY) {
-    fail(error::locked_memory_limit, step, device,
-         fmt::format("{} more bytes are needed; the limit is {} bytes, and every registration "
-                     "counts against it",
-                     size, limit.rlim_cur));
-  }
-  if (cause == asio::error::operation_not_supported) {
-    fail(error::not_supported, step, device, "the device's provider refuses it");
-  }
-  if (cause == asio::error::fault) {
-    fail(cause, step, device,
-         "the memory is not all mapped, or is read-only and must be given as a const_buffer");
-  }
-  fail(cause, step, device, refused ? fmt::format("{} bytes", size) : "");
 }
 
 }  // namespace rdmasio::detail

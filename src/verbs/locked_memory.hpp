@@ -1,14 +1,14 @@
-// Maps pages, and explains the kernel's failures to map or pin them.
+// Maps and pins pages.
 #pragma once
 
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string_view>
 
 #include "core/deferred_release.hpp"
 #include "verbs/device_state.hpp"
+#include "verbs/pinning_errors.hpp"
 
 namespace rdmasio::detail {
 
@@ -39,10 +39,5 @@ auto pin(const device_state& device, Create create) {
 
 /// Whether `code` says that locked or ordinary memory has run out.
 bool is_shortage(const error_code& code) noexcept;
-
-/// Throws the `errno` of a call that pins about `size` bytes. The kernel reports the locked-memory
-/// limit as `ENOMEM`; where that limit applies, the error is `locked_memory_limit` with its
-/// figures.
-[[noreturn]] void fail_to_pin(std::size_t size, std::string_view step, std::string_view device);
 
 }  // namespace rdmasio::detail

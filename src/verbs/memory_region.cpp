@@ -97,7 +97,7 @@ ibv_mr* register_native(ibv_pd& domain, const source& memory, unsigned flags,
   ibv_mr* const native = pin(
       owner, [&] { return ibv_reg_mr_iova2(&domain, memory.data, memory.size, address, flags); });
   if (native == nullptr && (flags & IBV_ACCESS_ON_DEMAND) == 0) {
-    fail_to_pin(memory.size, registering_memory, device);
+    fail_to_register({memory.data, memory.size}, memory.is_writable, registering_memory, owner);
   }
   return check(native, registering_memory, device);
 }

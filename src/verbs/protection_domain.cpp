@@ -1,5 +1,6 @@
 #include <rdmasio/protection_domain.hpp>
 
+#include "core/credentials.hpp"
 #include "core/deferred_release.hpp"
 #include "verbs/internals.hpp"
 #include "verbs/region_state.hpp"
@@ -29,6 +30,7 @@ detail::domain_state::domain_state(const std::shared_ptr<device_state>& owner)
     : native_(owner, allocate_domain(*owner)) {}
 
 std::shared_ptr<ibv_pd> detail::domain_state::native() const {
+  device()->refuse_if_inherited("use a protection domain");
   auto native = std::static_pointer_cast<ibv_pd>(native_.get());
   if (!native) {
     fail(error::device_removed, "use a protection domain", device()->name());
@@ -38,6 +40,13 @@ std::shared_ptr<ibv_pd> detail::domain_state::native() const {
 
 std::shared_ptr<detail::domain_state> detail::domain_for(
     const std::shared_ptr<device_state>& device, const std::shared_ptr<domain_state>& chosen) {
+  if (chosen && chosen->device() != device && chosen->device()->name() == device->name()) {
+    chosen->device()->refuse_if_inherited("create a queue pair");
+    if (chosen->device()->refuses_this_thread()) {
+      throw diagnosed_error(
+          explain_credentials("create a queue pair", "the domain is from before that"));
+    }
+  }
   if (chosen && chosen->device() != device) {
     fail(error::foreign_domain, "create a queue pair", device->name(),
          "the domain is of " + chosen->device()->name());

@@ -1,5 +1,7 @@
 #include "verbs/queue_link.hpp"
 
+#include "core/credentials.hpp"
+
 namespace rdmasio::detail {
 
 namespace {
@@ -12,9 +14,19 @@ bool has_stopped(ibv_qp& qp) {
 
 }  // namespace
 
-void queue_link::report_refused_post(int status, std::string_view step) const {
+diagnostics explain_refused_post(int status, std::string_view step, const ibv_qp& qp) {
   diagnostics cause{status != 0 ? system_error_from(status) : error::device_failure,
-                    std::string(step), std::string(device_name())};
+                    std::string(step)};
+  if (cause.code == asio::error::access_denied && refuses_this_thread(qp.context->cmd_fd)) {
+    cause =
+        explain_credentials(std::string(step), "the kernel takes no more posts to this queue pair");
+  }
+  cause.device = ibv_get_device_name(qp.context->device);
+  return cause;
+}
+
+void queue_link::report_refused_post(int status, std::string_view step) const {
+  diagnostics cause = explain_refused_post(status, step, *qp);
   // On a QP in the error state, some providers refuse a post that others would flush, so the errno
   // says nothing about the cause.
   if (has_stopped(*qp)) {

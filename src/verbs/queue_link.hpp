@@ -13,6 +13,9 @@
 
 namespace rdmasio::detail {
 
+/// For a post to `qp` that returned `status`, which may be zero.
+diagnostics explain_refused_post(int status, std::string_view step, const ibv_qp& qp);
+
 /// Marks the `wr_id` of a receive, because the opcode of a failed completion is undefined.
 inline constexpr std::uint64_t receive_bit = 1U << 31U;
 

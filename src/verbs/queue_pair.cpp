@@ -131,7 +131,7 @@ void queue_pair::poll_now() const {
 
 void queue_pair::halt() {
   sends_.stop();
-  if (native_ && !std::exchange(halted_, true)) {
+  if (native_ && !std::exchange(halted_, true) && !link_.domain->device()->is_inherited()) {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_ERR;
     halt_failed_ = ibv_modify_qp(native_.get(), &attributes, IBV_QP_STATE) != 0;

@@ -199,7 +199,7 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
 void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept {
   if (traits.destroy_may_block) {
     // If no helper thread can start, the QP is destroyed here, which is slow but safe.
-    attempt([&] { run_on_helper("destroy queue pairs", [last = std::move(stopped)] {}); });
+    attempt([&] { run_on_helper(unshared_key, [last = std::move(stopped)] {}); });
   } else if (traits.commands_sleep && traits.destroys_beside_polling) {
     release_later(std::move(stopped));
   }

@@ -3,29 +3,58 @@
 #include <sys/inotify.h>
 
 #include <array>
+#include <mutex>
 
 #include "core/log.hpp"
 #include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
+namespace {
 
-removal_watch::removal_watch(io_engine& engine) {
-  const diagnostics failure = attempt([&] {
+struct shared_inotify {
+  std::shared_ptr<const unique_descriptor> get() {
     constexpr std::string_view step = "watch for the removal of unused devices";
-    const int descriptor = notifications_.emplace(inotify_init1(IN_CLOEXEC), step).get();
-    check(inotify_add_watch(descriptor, "/dev/infiniband", IN_DELETE) < 0 ? -1 : 0, step);
-    readable_.emplace(engine, descriptor, [descriptor] {
+    const std::scoped_lock lock(mutex);
+    auto found = instance.lock();
+    if (!found) {
+      found = std::make_shared<unique_descriptor>(inotify_init1(IN_CLOEXEC), step);
+      check(inotify_add_watch(found->get(), "/dev/infiniband", IN_DELETE) < 0 ? -1 : 0, step);
+      instance = found;
+    }
+    return found;
+  }
+
+  std::mutex mutex;
+  std::weak_ptr<const unique_descriptor> instance;
+};
+
+}  // namespace
+
+void removal_watch::start() {
+  if (readable_ || is_impossible_) {
+    return;
+  }
+  const diagnostics failure = attempt([this] {
+    notifications_ = renewed_by_fork<shared_inotify>().get();
+    const auto on_readable = [descriptor = notifications_->get()] {
       std::array<char, 4096> ignored{};
       if (::read(descriptor, ignored.data(), ignored.size()) > 0) {
         attempt(device_registry::scan_later);
       }
-    });
+    };
+    readable_.emplace(engine_, notifications_->get(), on_readable, [this] { stop(); });
   });
-  // A failure is only logged, because everything else works without this watch.
   if (failure.code) {
-    notifications_.reset();
-    log(engine, log_level::debug, "{}", failure);
+    stop();
+    is_impossible_ = failure.code == boost::system::errc::no_such_file_or_directory;
+    // `EMFILE` may mean fs.inotify.max_user_instances here, so the usual advice is left out.
+    log(engine_, log_level::debug, "{}: {}", failure.step, failure.code.message());
   }
+}
+
+void removal_watch::stop() noexcept {
+  readable_.reset();
+  notifications_.reset();
 }
 
 }  // namespace rdmasio::detail

@@ -127,7 +127,7 @@ void window_state::close() noexcept {
 }
 
 void window_state::release_handle(window_state& self) noexcept {
-  if (self.engine_->is_inherited()) {
+  if (self.engine_->is_abandoned()) {
     return;
   }
   const std::shared_ptr<io_engine> engine = self.engine_;

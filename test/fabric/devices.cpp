@@ -124,13 +124,7 @@ device::device(const device_model& description, std::uint64_t serial)
   identity.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
   std::string_view(model.name).copy(identity.name, sizeof identity.name - 1);
   ibv_context::device = &identity;
-  ops.poll_cq = poll_cq;
-  ops.req_notify_cq = req_notify_cq;
-  ops.post_send = post_send;
-  ops.post_recv = post_recv;
-  ops.post_srq_recv = post_srq_recv;
-  ops.alloc_mw = alloc_mw;
-  ops.dealloc_mw = dealloc_mw;
+  restore_calls();
   abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr): the header's marker
   auto& extended = *reinterpret_cast<verbs_context*>(this);
   extended.sz = sizeof extended;
@@ -139,6 +133,16 @@ device::device(const device_model& description, std::uint64_t serial)
   async_fd = async_bell.fd();
   num_comp_vectors = 4;
   restore_settings();
+}
+
+void device::restore_calls() {
+  ops.poll_cq = poll_cq;
+  ops.req_notify_cq = req_notify_cq;
+  ops.post_send = post_send;
+  ops.post_recv = post_recv;
+  ops.post_srq_recv = post_srq_recv;
+  ops.alloc_mw = alloc_mw;
+  ops.dealloc_mw = dealloc_mw;
 }
 
 void device::restore_settings() {
@@ -323,6 +327,20 @@ void rdma_free_devices(ibv_context** list) {
     close_if_unused(dev);
   }
 }
+
+/// For a forked child, which has its own copy of the fabric. So the same context can serve again,
+/// once it no longer shares a descriptor with the parent.
+ibv_context* ibv_open_device(ibv_device* identity) {
+  const call c("ibv_open_device");
+  device* const dev = find_present([=](const device& each) { return &each.identity == identity; });
+  if (!dev || c.fault()) return null_with(dev ? c.fault() : ENODEV);
+  dev->restore_calls();
+  dev->async_events.clear();
+  dev->async_fd = std::construct_at(&dev->async_bell)->fd();
+  return dev;
+}
+
+int ibv_close_device(ibv_context* /*context*/) { return 0; }
 
 ibv_fork_status ibv_is_fork_initialized() {
   const std::scoped_lock lock(world().mutex);

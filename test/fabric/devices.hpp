@@ -43,6 +43,8 @@ struct context_extension {
 struct device : context_extension, ibv_context {
   device(const device_model& description, std::uint64_t serial);
 
+  void restore_calls();
+
   /// Gives it the addresses and the MTU that it started with.
   void restore_settings();
 

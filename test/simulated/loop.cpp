@@ -1,6 +1,7 @@
 // The loop never blocks, is quiet, and says what it has done.
 #include <array>
 #include <deque>
+#include <thread>
 
 #include "simulated/scenes.hpp"
 #include "support/captured_log.hpp"
@@ -41,7 +42,7 @@ BOOST_FIXTURE_TEST_CASE(a_silent_iwarp_peer_delays_no_timer_and_no_other_peer, w
   for (outcome& result : results) {
     stuck.emplace_back(io).async_connect(at(silent_host, 7471), result.handler());
   }
-  await_blocked_calls(io, 4);
+  await_blocked_calls(io, results.size());
   for (int tick = 0; tick < 5; ++tick) {
     asio::steady_timer timer(io, 1ms);
     BOOST_TEST(is(wait_for(io, timer.async_wait(asio::deferred)), {}));
@@ -50,7 +51,7 @@ BOOST_FIXTURE_TEST_CASE(a_silent_iwarp_peer_delays_no_timer_and_no_other_peer, w
   connection server(io);
   spawn(io, join(client, server, iwarp0.options()));
   run_until(io, [&] { return client.is_connected() && server.is_connected(); });
-  BOOST_TEST(fabric::blocked_calls() == 4U);
+  BOOST_TEST(fabric::blocked_calls() == results.size());
 
   stuck.clear();
   for (const outcome& result : results) {
@@ -59,7 +60,7 @@ BOOST_FIXTURE_TEST_CASE(a_silent_iwarp_peer_delays_no_timer_and_no_other_peer, w
   await_blocked_calls(io, 0);
 }
 
-BOOST_FIXTURE_TEST_CASE(the_many_ports_of_a_silent_host_are_one_peer, with_context) {
+BOOST_FIXTURE_TEST_CASE(nor_do_the_many_ports_of_a_silent_host, with_context) {
   fabric::silence(silent_host);
   std::deque<connection> stuck;
   for (std::uint16_t port = 1; port <= 70; ++port) {
@@ -71,6 +72,28 @@ BOOST_FIXTURE_TEST_CASE(the_many_ports_of_a_silent_host_are_one_peer, with_conte
   const endpoint closed_port = at(iwarp0.address, 1);
   connection other(io, {.timeouts = {.handshake = 3s}});
   BOOST_TEST(is(wait_for(io, other.async_connect(closed_port)), asio::error::connection_refused));
+}
+
+BOOST_FIXTURE_TEST_CASE(clients_that_never_confirm_keep_no_other_out, with_context) {
+  acceptor listener(io, at(roce0.address), {.max_pending = 2});
+  fabric::lose_confirmations();
+  std::deque<connection> ends;
+  std::array<outcome, 3> accepts;
+  for (outcome& accepted : accepts) {
+    connection& client = ends.emplace_back(io);
+    listener.async_next_request([&](error_code, connection_request request) {
+      ends.emplace_back(std::move(request), connection_options{.timeouts = {.handshake = 1h}})
+          .async_accept(accepted.handler());
+    });
+    while (wait_for(io, client.async_connect(listener.local_endpoint())) == error::rejected) {
+      BOOST_TEST_REQUIRE(&accepted == &accepts.back());
+      std::this_thread::sleep_for(10ms);
+    }
+    BOOST_TEST(client.is_connected());
+  }
+  BOOST_TEST(std::ranges::none_of(accepts, &outcome::calls));
+  ends.clear();
+  io.poll();
 }
 
 BOOST_FIXTURE_TEST_CASE(every_way_of_giving_up_interrupts_a_blocked_connect, with_context) {
@@ -120,6 +143,10 @@ BOOST_FIXTURE_TEST_CASE(the_logger_hears_of_connections_but_not_of_transfers, wi
   link ends(io);
   BOOST_TEST(log.has("info connect to " + ends.client.remote_endpoint().to_string() +
                      " on roce0: connected"));
+  BOOST_TEST(log.has("debug RDMA_CM_EVENT_CONNECT_REQUEST while listening"));
+  connection stray(io);
+  BOOST_TEST(wait_for(io, stray.async_connect(at("192.0.2.99", 1))).failed());
+  BOOST_TEST(log.has("RDMA_CM_EVENT_ADDR_ERROR with status -110, Connection timed out"));
   log.lines.str("");
   for (int round = 0; round < 8; ++round) {
     BOOST_TEST(carries_data(io, ends));

@@ -260,24 +260,23 @@ BOOST_AUTO_TEST_CASE(a_forked_child_leaves_the_connections_of_its_parent_alone) 
   auto shared = std::make_unique<asio::io_context>();
   {
     joined<stream> ends(*shared);
-    bool has_written = false;
-    ends.client.async_write_some(asio::const_buffer(),
-                                 [&](error_code, std::size_t) { has_written = true; });
+    outcome waited;
+    ends.client.async_wait_disconnect(waited.handler());
     if (const pid_t child = fork(); child == 0) {
       shared->notify_fork(asio::io_context::fork_child);
       shared->restart();
-      shared->poll();
+      shared->run();
       ends.client.close();
       ends.server.close();
       shared.reset();
-      _exit(has_written ? 1 : 0);
+      _exit(waited.code == error::wrong_state ? 0 : 1);
     } else {
       int status = -1;
       BOOST_TEST(waitpid(child, &status, 0) == child);
       BOOST_TEST(status == 0);
     }
     BOOST_TEST(carries_both_ways(*shared, ends.client, ends.server));
-    BOOST_TEST(has_written);
+    BOOST_TEST(waited.calls == 0);
   }
 }
 

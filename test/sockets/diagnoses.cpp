@@ -55,6 +55,33 @@ BOOST_AUTO_TEST_CASE(so_does_a_coroutine_on_a_strand_or_a_future) {
   expect_refusal(failure_of([&] { direct.get(); }));
 }
 
+BOOST_AUTO_TEST_CASE(a_connect_that_times_out_says_what_it_waited_for) {
+  const acceptor deaf(io, site::here().local);
+  const endpoint where = deaf.local_endpoint();
+  connection plain(io);
+  const auto expect = [&](auto& socket) {
+    // On a slow machine it may not get as far as the request in the time.
+    diagnostics thrown;
+    for (auto limit = 20ms; !mentions(thrown, "waited for the server to answer"); limit *= 2) {
+      thrown = thrown_by([&]() -> task { co_await socket.async_connect(where, timeout(limit)); });
+      BOOST_TEST_REQUIRE(is(thrown.code, asio::error::timed_out));
+      BOOST_TEST_REQUIRE(mentions(thrown, "its timeout passed while it waited for "));
+    }
+    BOOST_TEST(mentions(thrown, "connect to " + where.to_string()));
+    BOOST_TEST(socket.diagnostics().message() == thrown.message());
+  };
+  expect(client);
+  expect(plain);
+
+  asio::cancellation_signal signal;
+  outcome result;
+  client.async_connect(where, asio::bind_cancellation_slot(signal.slot(), result.handler()));
+  signal.emit(asio::cancellation_type::terminal);
+  run_until(io, [&] { return result.calls != 0; });
+  BOOST_TEST(is(client.diagnostics().code, asio::error::operation_aborted));
+  BOOST_TEST(mentions(client.diagnostics(), "it was cancelled while it waited for the host"));
+}
+
 BOOST_AUTO_TEST_CASE(so_does_a_blocking_call) {
   expect_refusal(failure_of([&] { client.connect(vacant); }));
   expect_refusal(failure_of([&] { asio::connect(client, std::vector{vacant}); }));

@@ -52,6 +52,42 @@ BOOST_AUTO_TEST_CASE(loopback_reaches_a_wildcard_or_loopback_acceptor) {
         connect_through(io, listener, client, at(loopback, listener.local_endpoint().port()));
     BOOST_TEST(server.is_connected());
     BOOST_TEST(!client.remote_endpoint().address().is_loopback());
+    connection ported(io);
+    BOOST_TEST(connect_through(io, listener, ported,
+                               at(is_ipv6 ? "::" : "0.0.0.0", listener.local_endpoint().port()))
+                   .is_connected());
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_mapped_address_is_the_ipv4_address) {
+  const auto mapped = [](const char* ipv4, std::uint16_t port = 0) {
+    return asio::ip::tcp::endpoint(asio::ip::make_address(std::string("::ffff:") + ipv4), port);
+  };
+  for (const char* const address : {"192.0.2.1", "198.51.100.1", "127.0.0.1"}) {
+    acceptor listener(io, mapped(address));
+    connection client(io, {.local = mapped(address)});
+    const connection server =
+        connect_through(io, listener, client, mapped(address, listener.local_endpoint().port()));
+    BOOST_TEST((server.remote_endpoint().family() == address_family::ipv4));
+  }
+  BOOST_TEST(datagram_socket(io, mapped("192.0.2.1")).is_open());
+  resolver::results_type found;
+  resolver names(io);
+  names.async_resolve("::ffff:192.0.2.1", "7471", [&](error_code, auto all) { found = all; });
+  run_until(io, [&] { return !found.empty(); });
+  BOOST_TEST(found.front().to_string() == "192.0.2.1:7471");
+}
+
+BOOST_AUTO_TEST_CASE(a_link_local_address_without_a_scope_is_told_so) {
+  const endpoint bare = at("fe80::1", 7471);
+  connection client(io);
+  BOOST_TEST(is(wait_for(io, client.async_connect(bare)), error::malformed_address));
+  connection bound(io, {.local = bare});
+  BOOST_TEST(is(wait_for(io, bound.async_connect(at("2001:db8::1", 1))), error::malformed_address));
+  for (const diagnostics& cause :
+       {client.diagnostics(), bound.diagnostics(), failure_of([&] { acceptor(io, bare); }),
+        failure_of([&] { datagram_socket(io, bare); })}) {
+    BOOST_TEST(mentions(cause, "needs its interface as the scope, as in [fe80::1%eth0]"));
   }
 }
 
@@ -66,8 +102,7 @@ BOOST_AUTO_TEST_CASE(an_address_without_a_device_names_one_that_has) {
   connection client(io);
   BOOST_TEST(is(wait_for(io, client.async_connect(plain)), error::no_device_for_address));
   BOOST_TEST(mentions(client.diagnostics(), an_rdma_address));
-  BOOST_TEST(
-      is(wait_for(io, client.async_connect(make_endpoint(":7471"))), error::malformed_address));
+  BOOST_TEST(is(wait_for(io, client.async_connect(make_endpoint(":0"))), error::malformed_address));
   BOOST_TEST(connect_through(io, listener, client, listener.local_endpoint()).is_connected());
 }
 

@@ -10,7 +10,6 @@
 namespace rdmasio::test {
 namespace {
 
-using detail::most_helper_threads;
 using detail::most_jobs_per_key;
 using detail::spin_policy;
 using decision = spin_policy::decision;
@@ -145,7 +144,7 @@ BOOST_AUTO_TEST_SUITE_END()
 BOOST_FIXTURE_TEST_SUITE(helper_threads, stuck_jobs)
 
 BOOST_AUTO_TEST_CASE(a_stuck_key_delays_no_other) {
-  add("stuck", 2 * most_helper_threads);
+  add("stuck", 100);
   std::atomic<bool> served = false;
   detail::run_on_helper("other", [&] { served = true; });
   run_until(io, [&] { return served && started >= most_jobs_per_key; });
@@ -154,15 +153,14 @@ BOOST_AUTO_TEST_CASE(a_stuck_key_delays_no_other) {
   BOOST_TEST(!exceeded);
 }
 
-BOOST_AUTO_TEST_CASE(threads_are_bounded_and_the_excess_waits) {
-  bound = most_helper_threads;
-  for (std::size_t key = 0; key < 2 * most_helper_threads; ++key) {
-    add(std::to_string(key), 1);
+BOOST_AUTO_TEST_CASE(nor_do_many_keys_or_jobs_that_share_none) {
+  bound = 200;
+  add(detail::unshared_key, bound / 2);
+  while (added < bound) {
+    add(std::to_string(added), 1);
   }
-  run_until(io, [&] { return started >= most_helper_threads; });
-  BOOST_TEST(started == most_helper_threads);
-  release();
-  BOOST_TEST(!exceeded);
+  run_until(io, [&] { return started == bound; });
+  BOOST_TEST(finished == 0U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -52,6 +52,4 @@ ibv_device** ibv_get_device_list(int* /*num_devices*/) {
   return nullptr;
 }
 void ibv_free_device_list(ibv_device** /*list*/) { std::abort(); }
-ibv_context* ibv_open_device(ibv_device* /*device*/) { std::abort(); }
-int ibv_close_device(ibv_context* /*context*/) { std::abort(); }
 }
