@@ -7,6 +7,7 @@
 #include "cm/handshake.hpp"
 #include "cm/local_addresses.hpp"
 #include "cm/transitions.hpp"
+#include "core/shortage.hpp"
 #include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
@@ -50,7 +51,8 @@ diagnostics explain_event(const received_event& event, cm_state state, std::stri
   } else if (cause.code == asio::error::eof) {
     cause.detail = "the peer disconnected";
   } else {
-    cause.detail = describe(event);
+    const std::string limit = explain_limit(cause.code);
+    cause.detail = limit.empty() ? describe(event) : limit;
   }
   return cause;
 }

@@ -103,12 +103,16 @@ void event_channel::watch(std::shared_ptr<rdma_event_channel> channel) {
 }
 
 void event_channel::make_usable() {
+  if (engine_.is_abandoned()) {
+    throw diagnosed_error(explain_inheritance("use the connection manager"));
+  }
   native_ ? follow_credentials() : watch(create_channel());
   engine_.service<removal_watch>().start();
 }
 
 void event_channel::follow_credentials() {
-  if (native_ && refuses_this_thread(native_->fd)) {
+  // A forked child is refused too, and must not take the ids from its parent.
+  if (native_ && !engine_.is_abandoned() && refuses_this_thread(native_->fd)) {
     reopen();
   }
 }
@@ -134,7 +138,6 @@ void event_channel::reopen() {
   if (readable_) {
     readable_->detach();
   }
-  retired_ = old;
   watch(std::exchange(native_, nullptr));
   log(engine_, log_level::info, "reopened the connection manager, as the credentials have changed");
 }
@@ -182,6 +185,9 @@ void event_channel::run_deferred() {
         [](const rdma_cm_id& /*id*/, const event_sink& sink) { return sink.is_listening(); },
         [](event_sink& sink) { sink.on_requests_lost(); });
   }
+  if (std::exchange(has_unread_events_, false)) {
+    read();  // On this thread, since the next one may be refused again.
+  }
 }
 
 shared_id event_channel::create_id(port_space space) {
@@ -194,8 +200,18 @@ shared_id event_channel::create_id(port_space space) {
 }
 
 void event_channel::move_here(const shared_id& id) {
-  check(rdma_migrate_id(id.get(), native_.get()), "move to another context");
-  std::get_deleter<id_deleter>(id)->channel = native_;
+  constexpr const char* step = "move to another context";
+  id_deleter& owner = *std::get_deleter<id_deleter>(id);
+  if (owner.forks.is_in_child()) {
+    throw diagnosed_error(explain_inheritance(step));
+  }
+  if (id.use_count() == 1) {
+    owner.earlier_channels.clear();
+  } else {
+    owner.earlier_channels.push_back(owner.channel);
+  }
+  check(rdma_migrate_id(id.get(), native_.get()), step);
+  owner.channel = native_;
 }
 
 void event_channel::adopt(const shared_id& id) {
@@ -211,7 +227,8 @@ void event_channel::read() {
     rdma_cm_event* fetched = nullptr;
     errno = 0;
     if (rdma_get_cm_event(native_.get(), &fetched) != 0) {
-      if (errno == EACCES) {
+      if (errno == EACCES && !engine_.is_abandoned() && refuses_this_thread(native_->fd)) {
+        has_unread_events_ = true;
         follow_credentials_later();
       } else if (errno != EAGAIN) {
         log(engine_, log_level::warning, "read an event: {}", system_error_from(-1).message());

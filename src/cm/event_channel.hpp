@@ -21,9 +21,11 @@ struct id_deleter {
       rdma_destroy_id(id);
     }
     channel.reset();
+    earlier_channels.clear();
   }
 
   std::shared_ptr<rdma_event_channel> channel;
+  std::vector<std::shared_ptr<rdma_event_channel>> earlier_channels{};  // A helper may read one.
   fork_detector forks{};
 };
 
@@ -92,11 +94,11 @@ class event_channel final : private deferred_task {
   void for_each_sink(Choose is_chosen, Visit visit);
 
   io_engine& engine_;
-  std::shared_ptr<rdma_event_channel> native_;   // Null after a fork, or a failure to reopen it.
-  std::shared_ptr<rdma_event_channel> retired_;  // A helper may still read an id's old channel.
+  std::shared_ptr<rdma_event_channel> native_;  // Null after a fork, or a failure to reopen it.
   std::unordered_map<const rdma_cm_id*, event_sink*> sinks_;
   std::optional<descriptor_watch> readable_;
   bool has_lost_requests_ = false;
+  bool has_unread_events_ = false;
 };
 
 }  // namespace rdmasio::detail

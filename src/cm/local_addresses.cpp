@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/shortage.hpp"
 #include "core/unique_descriptor.hpp"
 #include "verbs/device_registry.hpp"
 
@@ -27,6 +28,11 @@ binding try_binding(event_channel& channel, endpoint where) {
   where.port(0);
   const shared_id probe = channel.create_id(port_space::reliable);
   if (rdma_bind_addr(probe.get(), native_address(where)) != 0) {
+    if (const error_code cause = system_error_from(-1); cause == asio::error::try_again ||
+                                                        cause == asio::error::no_memory ||
+                                                        is_descriptor_shortage(cause)) {
+      fail_call(cause, "look for a device at " + where.address().to_string());
+    }
     return binding::refused;
   }
   return probe->verbs == nullptr && names_a_device(where) ? binding::lacks_guid : binding::usable;
@@ -152,13 +158,16 @@ endpoint without_loopback(event_channel& channel, const endpoint& where, const s
 
 std::string usable_addresses_advice(event_channel& channel) {
   std::string list;
-  attempt([&] {
+  const diagnostics failure = attempt([&] {
     for (const endpoint& candidate : interface_addresses()) {
       if (is_bindable(channel, candidate)) {
         list += (list.empty() ? "" : ", ") + candidate.address().to_string();
       }
     }
   });
+  if (failure.code) {
+    return "could not " + failure.message();
+  }
   return list.empty() ? "no interface with an RDMA device has an address"
                       : "this machine's RDMA addresses are " + list;
 }

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include <rdmasio/detail/recycler.hpp>
+#include <tuple>
 #include <utility>
 
 #include "core/io_engine.hpp"
@@ -47,8 +48,13 @@ void descriptor_watch::detach() noexcept {
     descriptor_.release();
   }
   attempt([this] {
-    const unique_descriptor idle(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "let go of a descriptor");
-    dup3(idle.get(), number_, O_CLOEXEC);
+    const diagnostics failure = attempt([this] {
+      const unique_descriptor idle(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), {});
+      dup3(idle.get(), number_, O_CLOEXEC);
+    });
+    if (failure.code && descriptor_.is_open()) {
+      std::ignore = new asio::posix::stream_descriptor(std::move(descriptor_));  // Never released.
+    }
   });
   descriptor_.release();
 }

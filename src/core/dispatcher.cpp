@@ -43,6 +43,15 @@ void dispatcher::stop() noexcept {
   }
 }
 
+/// The work ends in a handler, because ending it outside one would stop the context.
+void dispatcher::abandon() noexcept {
+  is_stopped_ = true;
+  if (work_) {
+    attempt(
+        [this] { asio::post(executor_.get(), [work = std::exchange(work_, std::nullopt)] {}); });
+  }
+}
+
 bool dispatcher::discard_one(guard& held) {
   BOOST_ASSERT(is_stopped_);
   ready_.prepend(held_back_);

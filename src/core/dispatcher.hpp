@@ -87,6 +87,10 @@ class dispatcher {
   /// From now on, nothing is posted and no handler is invoked.
   void stop() noexcept;
 
+  /// For an engine that a forked child leaves alone: stops, and no longer keeps `run()` alive.
+  /// Needs no lock.
+  void abandon() noexcept;
+
   /// After `stop`: destroys the next queued handler. Returns false if there is none.
   bool discard_one(guard& held);
 

@@ -77,6 +77,7 @@ class engine_service final : public asio::execution_context::service {
     if (!engine_ || !engine_->is_abandoned()) {
       return false;
     }
+    engine_->handlers().abandon();
     std::ignore = new std::shared_ptr(std::exchange(engine_, nullptr));
     has_native_executor_ = false;
     return true;

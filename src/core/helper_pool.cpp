@@ -27,7 +27,9 @@ class helper_pool {
       start_single_use_thread(std::move(job));
       return;
     }
-    if (threads_ == 0) {
+    // If no thread can start, the job may wait for another, but not for one that may be stuck.
+    const auto unshared = keys_.find(unshared_key);
+    if (threads_ <= (unshared != keys_.end() ? unshared->second.admitted : 0)) {
       add_thread();
     }
     const auto entry = keys_.try_emplace(std::move(name)).first;

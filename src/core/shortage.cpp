@@ -9,6 +9,8 @@
 #include <fstream>
 #include <iterator>
 #include <list>
+#include <map>
+#include <sstream>
 
 #include "core/proc_files.hpp"
 #include "core/unique_descriptor.hpp"
@@ -22,13 +24,29 @@ rlim_t soft_limit(int resource) noexcept {
   return limit.rlim_cur;
 }
 
-/// Each line is a device with its two limits, each a number or "max".
+/// The figures in a file whose lines are like `rxe0 hca_handle=2 hca_object=max`, by names like
+/// `rxe0 hca_handle`.
+std::map<std::string, std::uint64_t> object_figures(const std::filesystem::path& file) {
+  std::map<std::string, std::uint64_t> figures;
+  for (const std::string& line : lines_of(file)) {
+    std::istringstream fields(line);
+    std::string device;
+    fields >> device;
+    for (std::string name, value; std::getline(fields, name, '=') && fields >> value;) {
+      if (value != "max") {
+        figures[device + name] = std::stoull(value);
+      }
+    }
+  }
+  return figures;
+}
+
 std::string explain_object_limit() {
   for (const std::filesystem::path& group : control_groups()) {
-    for (const std::string& line : lines_of(group / "rdma.max")) {
-      if (!line.ends_with("hca_handle=max hca_object=max ")) {
-        return fmt::format("a control group limits RDMA objects to \"{}\"; raise that in {}",
-                           line.substr(0, line.find_last_not_of(' ') + 1),
+    auto used = object_figures(group / "rdma.current");
+    for (const auto& [name, most] : object_figures(group / "rdma.max")) {
+      if (used[name] >= most) {
+        return fmt::format("the limit {}={} in {} is reached", name, most,
                            (group / "rdma.max").string());
       }
     }

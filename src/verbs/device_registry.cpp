@@ -51,6 +51,7 @@ void start_anew_in_child() noexcept {
 /// A fork waits for a scan, which holds librdmacm's lock. This is registered before any engine's
 /// handler, so that it runs after them: a thread may wait for a scan under an engine's lock.
 [[gnu::constructor(101)]] void prepare_for_forks() {
+  const fork_detector registers_its_handler_now;  // Under a scan, that could wait for the fork.
   pthread_atfork([] { the_registry().scanning.lock(); }, [] { the_registry().scanning.unlock(); },
                  start_anew_in_child);
 }

@@ -59,8 +59,13 @@ std::shared_ptr<void> map_pages(std::size_t size, page_kind kind, const device_s
     }
     fail(cause, allocating, device.name(), fmt::format("{} bytes; {}", size, limit));
   }
-  std::shared_ptr<void> mapping(pages, [length](void* start) { munmap(start, length); });
-  if (device.traits().fork_moves_pinned_pages) {
+  const bool stays_with_parent = device.traits().fork_moves_pinned_pages;
+  std::shared_ptr<void> mapping(pages, [=, forks = fork_detector()](void* start) {
+    if (!stays_with_parent || !forks.is_in_child()) {  // A child may have used the gap since.
+      munmap(start, length);
+    }
+  });
+  if (stays_with_parent) {
     check(madvise(pages, length, MADV_DONTFORK), allocating, device.name());
   }
   return mapping;

@@ -37,7 +37,8 @@ std::string explain_fault(asio::const_buffer memory, bool is_writable) {
   const auto first = std::bit_cast<std::uintptr_t>(memory.data());
   std::uintptr_t next = first;
   std::string suspect;
-  for (const std::string& line : lines_of("/proc/self/maps")) {
+  const std::vector<std::string> lines = lines_of("/proc/self/maps");
+  for (const std::string& line : lines) {
     const mapping each(line);
     if (each.end <= next) {
       continue;
@@ -60,11 +61,11 @@ std::string explain_fault(asio::const_buffer memory, bool is_writable) {
     }
     next = each.end;
   }
-  if (next - first < memory.size()) {
+  if (!lines.empty() && next - first < memory.size()) {
     return fmt::format("nothing is mapped at {:#x}", next);
   }
   if (suspect.empty()) {
-    return "the kernel cannot pin this kind of memory";
+    return "the kernel cannot pin this memory";
   }
   return fmt::format(
       "the kernel cannot pin this mapping of {}; it refuses a device's memory, pages "
