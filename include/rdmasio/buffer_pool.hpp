@@ -12,15 +12,20 @@ struct buffer_pool_options {
   std::size_t max_buffers = 64;     ///< For each protection domain.
 
   /// With remote access, one buffer's key also gives access to neighbouring buffers of the domain.
+  /// To open just one buffer, leave that off and use `grant`.
   memory_options memory{};
+
+  /// Zeroes each buffer as it returns. Without that, it keeps whatever its last user left in it.
+  bool clears_buffers = true;
 };
 
 /// Registered, page-aligned buffers of one size. The pool needs no device: it grows, in chunks, for
-/// each domain that it is asked about, and keeps the chunks and the domain until it is destroyed.
+/// each domain that it is asked about, and lets go of a domain and its chunks once nothing else
+/// uses the domain.
 ///
-/// A buffer is a plain slice, with whatever its last user left in it. It returns to the pool when
-/// its last copy, sub-slice and posted transfer are released, on any thread, and may outlive the
-/// pool and its context. Distinct pools are thread-safe, a shared one is not.
+/// A buffer is a plain slice. It returns to the pool when its last copy, sub-slice and posted
+/// transfer are released, on any thread, and may outlive the pool and its context. Distinct pools
+/// are thread-safe, a shared one is not.
 class buffer_pool : public detail::io_object {
  public:
   /// Throws `invalid_option`.

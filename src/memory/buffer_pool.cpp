@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <chrono>
 #include <limits>
 #include <map>
 #include <rdmasio/buffer_pool.hpp>
@@ -9,6 +11,10 @@
 namespace rdmasio {
 namespace detail {
 namespace {
+
+// The pauses between searches for unused domains. They double from the time that a domain is added.
+constexpr std::chrono::milliseconds first_pause{100};
+constexpr std::chrono::milliseconds longest_pause{6400};
 
 class buffer_pool_core final : public core {
  public:
@@ -29,6 +35,8 @@ class buffer_pool_core final : public core {
       return found->second;
     }
     drop_removed();  // A re-added device has new domains, so the old ones are useless.
+    drop_unused();
+    watch_for_unused(first_pause);
     return supplies_.try_emplace(key, *this, domain, options_).first->second;
   }
 
@@ -49,6 +57,7 @@ class buffer_pool_core final : public core {
   void close() override {
     cancel_all();
     supplies_.clear();
+    search_timer_.cancel();
   }
 
  private:
@@ -63,7 +72,24 @@ class buffer_pool_core final : public core {
     }
   }
 
+  void drop_unused() {
+    std::erase_if(supplies_, [](const auto& each) { return each.second.is_unused(); });
+  }
+
+  void watch_for_unused(std::chrono::milliseconds pause) {
+    // Without a timer, the next new domain still makes the pool look.
+    attempt([&] {
+      search_timer_.set(engine(), pause, [this, pause] {
+        drop_unused();
+        if (!supplies_.empty()) {
+          watch_for_unused(std::min(2 * pause, longest_pause));
+        }
+      });
+    });
+  }
+
   buffer_pool_options options_;
+  deadline search_timer_;
   std::map<const domain_state*, buffer_supply> supplies_;
 };
 

@@ -4,6 +4,8 @@
 #include <boost/assert.hpp>
 #include <utility>
 
+#include "verbs/domain_state.hpp"
+#include "verbs/internals.hpp"
 #include "verbs/locked_memory.hpp"
 
 namespace rdmasio::detail {
@@ -52,9 +54,28 @@ buffer_supply::buffer_supply(core& pool, protection_domain domain,
       options_(options),
       stride_(in_whole_pages(options.buffer_size, page_kind::normal)),
       free_list_(
-          std::make_shared<free_list>(pool.engine(), options.buffer_size, [this] { resume(); })) {}
+          std::make_shared<free_list>(pool.engine(), options.buffer_size, [this] { resume(); })) {
+  if (options.clears_buffers) {
+    free_list_->clear_on_return();
+  }
+  count_reference();
+}
 
-buffer_supply::~buffer_supply() { free_list_->close(); }
+buffer_supply::~buffer_supply() {
+  internals::state_of(domain_)->pool_references -= references_;
+  free_list_->close();
+}
+
+void buffer_supply::count_reference() noexcept {
+  ++references_;
+  ++internals::state_of(domain_)->pool_references;
+}
+
+bool buffer_supply::is_unused() const noexcept {
+  const std::shared_ptr<domain_state>& domain = internals::state_of(domain_);
+  return domain.use_count() == domain->pool_references && waiting_.empty() &&
+         free_list_->is_all_free();
+}
 
 void buffer_supply::acquire(operation_for<memory_slice>& op) {
   unreported_.code.clear();
@@ -96,8 +117,18 @@ void buffer_supply::serve() {
     } else if (may_grow()) {
       grow(next_chunk_size());
     } else {
+      resume_after_pause();
       return;
     }
+  }
+}
+
+/// Nothing tells when memory is no longer short, so a pool with waiting callers keeps trying.
+void buffer_supply::resume_after_pause() {
+  if (free_list_->buffer_count() < options_.max_buffers && !growing_.is_running() &&
+      !retry_.is_set()) {
+    // Without a timer, the next acquire or the next buffer to return tries again.
+    attempt([this] { retry_.set(pool_.engine(), pause_after_shortage, [this] { resume(); }); });
   }
 }
 
@@ -143,6 +174,7 @@ void buffer_supply::finish_growth(diagnostics outcome, const memory_region& memo
     outcome = attempt([&] { free_list_->add_buffers(memory, stride_); });
   }
   if (!outcome.code) {
+    count_reference();
     return;
   }
   pool_.record(outcome);

@@ -7,6 +7,7 @@
 
 #include "core/blocking_call.hpp"
 #include "core/core.hpp"
+#include "core/deadline.hpp"
 #include "verbs/free_list.hpp"
 
 namespace rdmasio::detail {
@@ -26,10 +27,16 @@ class buffer_supply {
   bool cancel(operation& op) { return pool_.engine().abort_if_in(waiting_, op); }
   void fail_waiting(const error_code& cause) { pool_.engine().complete_all(waiting_, cause); }
 
+  /// Whether no buffer is in use or awaited, and nothing but pools keeps the domain. Another thread
+  /// can make the answer wrong, which only frees spare buffers sooner or later.
+  [[nodiscard]] bool is_unused() const noexcept;
+
  private:
   using clock = std::chrono::steady_clock;
 
+  void count_reference() noexcept;
   void resume();
+  void resume_after_pause();
   void serve();
   [[nodiscard]] bool may_grow() const;
   [[nodiscard]] std::size_t next_chunk_size() const;
@@ -44,6 +51,8 @@ class buffer_supply {
   operation_queue<> waiting_;
   blocking_call growing_;
   clock::time_point next_attempt_;  // After a memory shortage, no growth before this.
+  deadline retry_;
+  long references_ = 0;  // To the domain: the handle's, and one for each chunk.
   // A failure to grow while no operation was waiting, for `try_acquire` to throw.
   diagnostics unreported_;
 };

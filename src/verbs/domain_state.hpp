@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "verbs/device_state.hpp"
 
@@ -19,8 +21,16 @@ class domain_state {
   [[nodiscard]] std::shared_ptr<ibv_pd> native() const;
   [[nodiscard]] ibv_pd* native_or_null() const { return static_cast<ibv_pd*>(native_.get().get()); }
 
+  /// A type 1 window that is never bound, shared by the QPs that keep it. Null if none can be had.
+  [[nodiscard]] std::shared_ptr<ibv_mw> unbound_window() const;
+
+  /// How many of the references to this belong to buffer pools, which let go when no others remain.
+  std::atomic<long> pool_references = 0;
+
  private:
   revocable native_;
+  mutable std::mutex window_mutex_;
+  mutable std::weak_ptr<ibv_mw> unbound_window_;
 };
 
 /// Returns `chosen`, or the device's default domain if that is null. Throws `foreign_domain`.

@@ -1,6 +1,8 @@
 #include "verbs/free_list.hpp"
 
+#include <algorithm>
 #include <boost/assert.hpp>
+#include <cstring>
 #include <utility>
 
 #include "verbs/region_state.hpp"
@@ -76,6 +78,10 @@ memory_slice free_list::take(bool report_return) {
   return internals::make<memory_slice>(&taken, taken.data, buffer_size_);
 }
 
+bool free_list::is_all_free() const noexcept {
+  return std::ranges::all_of(chunks_, [](const auto& each) { return each.use_count() == 1; });
+}
+
 void free_list::close() {
   {
     const std::scoped_lock held(mutex_);
@@ -87,6 +93,9 @@ void free_list::close() {
 }
 
 void free_list::put_back(const buffer& returned) noexcept {
+  if (clears_) {
+    std::memset(returned.data, 0, buffer_size_);
+  }
   const std::scoped_lock held(mutex_);
   if (!is_open_) {
     return;

@@ -19,6 +19,9 @@ class free_list : public std::enable_shared_from_this<free_list> {
   /// `on_return` runs under the engine's lock; see `take`.
   free_list(io_engine& engine, std::size_t buffer_size, std::function<void()> on_return);
 
+  /// From now on, a buffer is zeroed as it returns. Only before any is taken.
+  void clear_on_return() noexcept { clears_ = true; }
+
   /// Cuts `memory` into buffers that start `stride` apart.
   void add_buffers(const memory_region& memory, std::size_t stride);
 
@@ -32,6 +35,7 @@ class free_list : public std::enable_shared_from_this<free_list> {
 
   /// Counts both the free buffers and those in use.
   [[nodiscard]] std::size_t buffer_count() const noexcept { return buffer_count_; }
+  [[nodiscard]] bool is_all_free() const noexcept;
 
  private:
   struct buffer;
@@ -46,6 +50,7 @@ class free_list : public std::enable_shared_from_this<free_list> {
   std::function<void()> on_return_;
   std::vector<std::shared_ptr<chunk>> chunks_;
   std::size_t buffer_count_ = 0;
+  bool clears_ = false;
 
   light_mutex mutex_;
   const buffer* free_ = nullptr;

@@ -1,4 +1,5 @@
 rdmasio_test_cases(rdmasio_memory_cases limits.cpp pool.cpp registration.cpp)
+target_include_directories(rdmasio_memory_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 rdmasio_test_suite(memory rdmasio_memory_cases)
 
 # Root is exempt from the locked-memory limit until it drops a capability.

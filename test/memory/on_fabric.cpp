@@ -6,7 +6,7 @@
 #include "channel/frame_receiver.hpp"
 #include "fabric/allocation_count.hpp"
 #include "memory/fixtures.hpp"
-#include "simulated/scenes.hpp"
+#include "sockets/sockets.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::test {
@@ -136,6 +136,37 @@ BOOST_AUTO_TEST_CASE(a_pool_that_is_short_of_memory_waits_and_later_grows_again)
   BOOST_TEST(is(next.wait(io), {}));
   fabric::limit_locked_memory(mebibyte);
   run_until(io, [&] { return pool.try_acquire(domain).size() != 0; });
+}
+
+BOOST_AUTO_TEST_CASE(a_caller_that_waits_for_memory_goes_on_when_that_is_back) {
+  buffer_pool pool(io);
+  const memory_slice out = pool.try_acquire(domain);
+  fabric::limit_locked_memory(fabric::locked_memory());
+  const std::size_t before = fabric::call_count("ibv_reg_mr");
+  pending_memory next;
+  pool.async_acquire(domain, next.handler());
+  const std::size_t each_try = fabric::call_count("ibv_reg_mr") - before;
+  run_until(io, [&] { return fabric::call_count("ibv_reg_mr") > before + each_try; });
+  BOOST_TEST(next.is_waiting(io));
+  fabric::limit_locked_memory(mebibyte);
+  BOOST_TEST(is(next.wait(io), {}));
+}
+
+BOOST_AUTO_TEST_CASE(nothing_of_a_domain_outlasts_its_last_connection) {
+  buffer_pool pool(io);
+  const fabric::object_counts before = fabric::live_objects();
+  const endpoint where = at(mlx5.address);
+  {
+    joined<stream> streams(io, {}, where);
+    joined<channel> channels(io, {.shared_receives = shared_receive_queue()}, where);
+    BOOST_TEST(carries_both_ways(io, channels.client, channels.server));
+    std::ignore = pool.try_acquire(channels.server.domain());
+  }
+  run_until(io, [&] {
+    const fabric::object_counts now = fabric::live_objects();
+    return now.pds + now.mrs + now.mws + now.srqs + now.cqs == before.pds;
+  });
+  BOOST_TEST(fabric::locked_memory() == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(another_failure_to_grow_is_reported_once) {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "memory/fixtures.hpp"
+#include "verbs/internals.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -155,6 +156,38 @@ BOOST_FIXTURE_TEST_CASE(each_domain_has_its_own_buffers_and_cap, exhausted) {
   const protection_domain other(domain.device());
   BOOST_TEST(acquire(io, pool, other).data() != only.data());
   BOOST_TEST(starved.is_waiting(io));
+}
+
+BOOST_AUTO_TEST_CASE(a_buffer_comes_back_zeroed_unless_that_is_turned_off) {
+  for (const buffer_pool_options& options :
+       {buffer_pool_options{.max_buffers = 1}, {.max_buffers = 1, .clears_buffers = false}}) {
+    buffer_pool pool(io, options);
+    const std::string secret = pattern(options.buffer_size);
+    put(pool.try_acquire(domain), secret);
+    BOOST_TEST((text_of(pool.try_acquire(domain).buffer()) ==
+                (options.clears_buffers ? std::string(secret.size(), '\0') : secret)));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_domain_that_only_pools_still_have_is_released) {
+  std::array pools{buffer_pool(io), buffer_pool(io, {.buffer_size = 100})};
+  const std::byte* const lasting = pools[0].try_acquire(domain).data();
+  std::vector<std::weak_ptr<void>> gone;
+  memory_slice kept;
+  for (int i = 0; i < 50; ++i) {
+    const protection_domain brief(domain.device());
+    gone.emplace_back(detail::internals::state_of(brief));
+    for (buffer_pool& each : pools) {
+      kept = each.try_acquire(brief);
+    }
+  }
+  const auto alive = [&] { return std::ranges::count(gone, false, &std::weak_ptr<void>::expired); };
+  BOOST_TEST(alive() <= 3, "though the context has not run");
+  run_until(io, [&] { return alive() == 1; });
+  BOOST_TEST(!gone.back().expired());
+  kept = {};
+  run_until(io, [&] { return alive() == 0; });
+  BOOST_TEST(pools[0].try_acquire(domain).data() == lasting);
 }
 
 BOOST_AUTO_TEST_CASE(large_buffers_come_from_the_background) {
