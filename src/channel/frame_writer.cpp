@@ -50,7 +50,7 @@ frame_writer::frame_writer(channel_link& link, std::shared_ptr<frame_pool> small
   size_ = link_.protocol.frame_size();
   use_heap(size_);
   kind_ = frame_kind::messages;
-  argument_ = 0;
+  argument_ = continued_ = 0;
   end_ = sizeof(frame_header);
   return true;
 }
@@ -127,13 +127,8 @@ void frame_writer::write_header() {
   if (!link_.may_send()) {
     return false;
   }
-  if (buffer_.size() == 0 && end_ > bufferless_size()) {
-    buffer_ = small_frames_->take(waiter_);
-    if (buffer_.size() == 0) {
-      return false;
-    }
-    std::memcpy(buffer_.data(), memory_.data(), end_);
-    memory_ = {buffer_.data(), memory_.size()};
+  if (buffer_.size() == 0 && end_ > bufferless_size() && !leave_heap()) {
+    return false;
   }
   write_header();
   if (buffer_.size() == 0 || link_.work.goes_inline(end_)) {
@@ -144,6 +139,46 @@ void frame_writer::write_header() {
   }
   close();
   return true;
+}
+
+/// Moves a frame that waited for a credit into a buffer. If only other channels could give one
+/// back, it sends parts until the rest needs none. Returns whether the frame can be sent now.
+[[gnu::noinline]] bool frame_writer::leave_heap() {
+  buffer_ = small_frames_->take(waiter_);
+  if (buffer_.size() != 0) {
+    std::memcpy(buffer_.data(), memory_.data(), end_);
+    memory_ = {buffer_.data(), memory_.size()};
+    return true;
+  }
+  if (is_busy() || small_frames_->is_growing()) {
+    return false;
+  }
+  while (end_ > bufferless_size() && link_.may_send()) {
+    send_front();
+  }
+  return link_.may_send();
+}
+
+/// Sends the start of the body as a frame of its own. The cut is where a record could start, so
+/// that the records after it stay aligned.
+void frame_writer::send_front() {
+  std::byte* const body = memory_.data() + sizeof(frame_header);
+  const std::size_t cut = (bufferless_size() - sizeof(frame_header)) / 8 * 8;
+  std::uint32_t records = 0;
+  std::size_t end = continued_;
+  for (std::size_t start = record::start_after(end); start < cut; ++records) {
+    end = start + record::prefix_size + record::length_at(body + start);
+    start = record::start_after(end);
+  }
+  const std::size_t size = std::min(end, cut);
+  std::byte* const frame = link_.work.copied({}, sizeof(frame_header) + size);
+  const frame_header header = link_.protocol.data(kind_, records);
+  std::memcpy(frame, &header, sizeof header);
+  std::memcpy(frame + sizeof header, body, size);
+  argument_ -= records;
+  continued_ = static_cast<std::uint32_t>(end - size);
+  end_ -= cut;
+  std::memmove(body, body + cut, end_ - sizeof(frame_header));
 }
 
 std::uint64_t frame_writer::flush_with(const memory_slice& tail) {

@@ -103,6 +103,8 @@ class frame_writer {
   [[nodiscard]] std::size_t bufferless_size() const noexcept;
   void use_heap(std::size_t size);
   bool send();
+  bool leave_heap();
+  void send_front();
   bool find_memory(std::size_t expected);
   bool may_post_large();
   void write_header();
@@ -122,6 +124,7 @@ class frame_writer {
   std::size_t size_ = 0;        // Of the peer's buffer.
   std::size_t end_ = 0;
   std::uint32_t argument_ = 0;
+  std::uint32_t continued_ = 0;  // What is left of a record that `send_front` has cut.
   frame_kind kind_ = frame_kind::messages;
 };
 
