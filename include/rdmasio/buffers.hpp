@@ -22,7 +22,8 @@ concept registered_buffers = std::convertible_to<const T&, const memory_slice&> 
 template <class T>
 concept source_buffers = registered_buffers<T> || boost::asio::is_const_buffer_sequence<T>::value;
 
-/// 32 bits that travel beside a send or write and come out of `received::immediate()`.
+/// 32 bits that travel beside a send or write and come out of `received::immediate()`. They are in
+/// host order in both places, and big-endian on the wire, so a plain verbs peer needs `ntohl`.
 struct immediate {
   std::uint32_t value = 0;
 };

@@ -5,6 +5,10 @@
 namespace rdmasio {
 
 /// Traffic so far. A transfer counts when it starts, a receive when it arrives.
+///
+/// The bytes are the application's own: a `stream` or a `channel` leaves out what its protocol
+/// adds, and counts a part as it leaves for the peer or arrives. No type sees the reads and writes
+/// that a peer makes. The other fields count work requests, a protocol's own included.
 struct counters {
   std::uint64_t sends = 0;
   std::uint64_t receives = 0;

@@ -147,6 +147,7 @@ void channel_core::take_frame(const received& arrived) {
   frame_receiver::frame frame = frames_->open(arrived);
   channel_protocol& protocol = state_->link.protocol;
   const channel_protocol::arrival next = protocol.on_frame(frame.header, frame.body);
+  queues().count_received(next.payload);
   if (next.kind != frame_kind::messages) {
     take_other(frame, next);
   } else if (next.body.size() != frame.body.size()) {

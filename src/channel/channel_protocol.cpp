@@ -95,6 +95,7 @@ void channel_protocol::on_messages(arrival& frame) {
   }
   const std::size_t missing = end - body.size();
   admit(cost - missing);
+  frame.payload = cost - missing - (std::size_t{frame.argument} * message_overhead);
   control_.count_arrived();
   if (continued + missing == 0) [[likely]] {
     return;
@@ -112,6 +113,7 @@ void channel_protocol::on_messages(arrival& frame) {
   switch (frame.kind) {
     case frame_kind::fragment:
       offers_.on_fragment(frame.argument, frame.body.size());
+      frame.payload = frame.body.size();
       control_.count_arrived();
       break;
     case frame_kind::offer:

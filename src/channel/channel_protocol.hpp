@@ -35,6 +35,9 @@ class channel_protocol {
 
     /// The record after them, which a later frame goes on with.
     std::span<std::byte> unfinished{};
+
+    /// How many bytes of the frame are the application's.
+    std::size_t payload = 0;
   };
 
   /// Requests that the peer answers in order, by their count.

@@ -167,6 +167,7 @@ bool outbox::write_bytes(outgoing_message& from, frame_kind kind) {
         may_lend && count <= allowed && link_.may_send() ? from.next_slice(count) : memory_slice();
     count = lent.size() != 0 ? count : std::min(allowed, writer_.room());
     is_record ? budget.charge(count) : link_.protocol.offers().count_fragment(from.offer, count);
+    link_.queues.count_sent(count);
     if (lent.size() != 0) {
       from.zero_copy_end = writer_.flush_with(lent);
       from.skip(count);
@@ -225,6 +226,7 @@ void outbox::on_answer(frame_kind answer, std::uint32_t offer) noexcept {
   if (found != offered_.end()) {
     found->answer = answer;
     found->now = stage::answered;
+    link_.queues.count_sent(answer == frame_kind::taken ? found->size : 0);
     has_lost_message_ |= answer == frame_kind::declined && !found->is_cancelled;
   }
 }

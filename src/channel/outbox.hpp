@@ -135,6 +135,7 @@ class outbox {
   }
   void charge(std::size_t size) noexcept {
     link_.protocol.send_budget().charge(size + message_overhead);
+    link_.queues.count_sent(size);
     note_sent();
   }
 

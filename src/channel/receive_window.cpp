@@ -39,7 +39,7 @@ receive_window::receive_window(channel_link& link, frame_receiver& frames, inbox
   const std::size_t least_region = least_large_buffers << large_power_;
   if (!frames.is_shared() && least_region <= link.max_buffer_size) {
     own_growth_.emplace(link.engine(), link.queues.domain(), link.owner,
-                        link.queues.traffic().bytes_received,
+                        link.queues.bytes_arrived(),
                         growing_buffer::plan{first_budget_, least_region, link.max_buffer_size,
                                              with_relaxed_ordering});
   }
@@ -69,7 +69,7 @@ void receive_window::serve() {
 
 bool receive_window::is_at_rest() const noexcept {
   const incoming_offers* const offers = inbox_.offers();
-  return was_idle_ && link_.queues.traffic().bytes_received == received_at_tick_ && on_heap_ == 0 &&
+  return was_idle_ && link_.queues.bytes_arrived() == received_at_tick_ && on_heap_ == 0 &&
          !frames_.is_widened() && frames_.large_memory() == nullptr && !is_narrowing_ &&
          !link_.protocol.is_peer_short() && (offers == nullptr || offers->first_idle() == nullptr);
 }
@@ -78,7 +78,7 @@ void receive_window::note_limited() {
   if (own_growth_) {
     own_growth_->note_limited();
   } else if (frames_.is_shared() && !wants_to_narrow_ && !is_narrowing_) {
-    shared_window_.adjust(link_.queues.traffic().bytes_received);
+    shared_window_.adjust(link_.queues.bytes_arrived());
     frames_.widen(static_cast<std::uint16_t>(shared_window_.size() / link_.protocol.frame_size()));
   }
 }
@@ -183,13 +183,13 @@ void receive_window::watch_for_stall() {
 }
 
 void receive_window::watch_for_idleness() {
-  received_at_tick_ = link_.queues.traffic().bytes_received;
+  received_at_tick_ = link_.queues.bytes_arrived();
   idle_timer_.set(link_.engine(), growth_idle_limit, [this] { on_idle_tick(); });
 }
 
 void receive_window::on_idle_tick() noexcept {
   const byte_budget& budget = link_.protocol.receive_budget();
-  was_idle_ = link_.queues.traffic().bytes_received - received_at_tick_ <
+  was_idle_ = link_.queues.bytes_arrived() - received_at_tick_ <
               std::max<std::size_t>(frames_.is_shared() ? shared_window_.size() : 0, first_budget_);
   if (was_idle_ && frames_.is_widened() && !is_narrowing_) {
     shared_window_.resize(0);

@@ -133,14 +133,21 @@ bool transfer_queue::has_room() const noexcept {
          link_.queues.unfinished_sends() < (has_ordered ? depth * 3 / 4 : depth * 2);
 }
 
+/// A device lets a write overtake a read, and a fence would hold up the messages behind it too.
+bool transfer_queue::can_go(const queue& jobs) const noexcept {
+  return !jobs.empty() && (link_.has_reached(last_batch_read_) || jobs.front().is_read ||
+                           jobs.front().what != kind::batch);
+}
+
 void transfer_queue::post_segments() {
   if (is_idle()) {
     return;
   }
   std::uint64_t at_last_post = posted_.unfinished();
-  while (!is_idle() && has_room()) {
+  const auto is_ready = [this](const queue& jobs) { return can_go(jobs); };
+  while (std::ranges::any_of(waiting_, is_ready) && has_room()) {
     turn_ = (turn_ + 1) % waiting_.size();
-    if (!waiting_.at(turn_).empty()) {
+    if (can_go(waiting_.at(turn_))) {
       post_segment(waiting_.at(turn_).front());
       ping_if_due();
     }
@@ -186,15 +193,17 @@ void transfer_queue::post_segment(transfer_job& job) {
     if (!job.copied.empty()) {
       std::copy_n(job.copied.data(), size, link_.work.copied(to, size));
     } else if (job.what == kind::ordered && !job.is_read && link_.work.goes_inline(job.size) &&
-               is_host_memory(part.local) && !link_.engine().is_in_background()) {
+               size != 0 && is_host_memory(part.local) && !link_.engine().is_in_background()) {
       std::copy_n(part.local.data(), size, link_.work.copied(to, size));
     } else if (size != 0) {
       link_.work.zero_copy(to, part.local, {part.local.data() + job.offset, size},
                            link_.last_mark + 1);
       job.last_mark = ++link_.last_mark;
+      last_batch_read_ = job.what == kind::batch && job.is_read ? job.last_mark : last_batch_read_;
       posted_.add(job.last_mark, size);
       link_.protocol.count_read(job.what == kind::offer ? size : 0);
     }
+    job.is_read ? link_.queues.count_received(size) : link_.queues.count_sent(size);
     written_since_ping_ += job.is_read ? 0 : size;
     job.offset += size;
     if (job.offset == part.remote.size) {

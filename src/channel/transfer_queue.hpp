@@ -114,6 +114,7 @@ class transfer_queue {
   transfer_job& start(transfer_job::kind what, bool is_read, sized_operation* op, Fill fill);
   queue& queue_for(transfer_job::kind what) noexcept;
   [[nodiscard]] bool has_room() const noexcept;
+  [[nodiscard]] bool can_go(const queue& jobs) const noexcept;
   void post_segments();
   void post_segment(transfer_job& job);
   void ping_if_due();
@@ -132,6 +133,7 @@ class transfer_queue {
   posted_bytes posted_;
   window_tuner window_;
   std::uint64_t started_ = 0;
+  std::uint64_t last_batch_read_ = 0;  // Its mark.
   std::uint64_t written_since_ping_ = 0;
   std::size_t cancelled_ = 0;
   std::size_t turn_ = 0;

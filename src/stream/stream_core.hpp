@@ -101,6 +101,7 @@ class stream_core final : public socket_protocol {
   [[nodiscard]] bool has_finished_data() const noexcept override {
     return link_.has_finished_data();
   }
+  void ping_device() override { link_.ping_device(); }
 
   template <std::size_t Count>
   void start_some(sized_operation& op, std::span<const asio::mutable_buffer, Count> buffers);

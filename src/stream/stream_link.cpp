@@ -222,7 +222,7 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
     } else {
       queues_.repost_first_receive();
     }
-    protocol().on_word(word, written);
+    queues_.count_received(protocol().on_word(word, written));
   }
   return any;
 }
@@ -240,13 +240,16 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
     }
     const std::size_t size = next->payload.size();
     const work_chain::destination to{next->target, !is_iwarp, next->word};
+    queues_.count_sent(next->is_data ? size : 0);
     if (next->is_data && !work.goes_inline(size)) {
       zero_copy_end_ = protocol().total_sent();
       work.zero_copy(to, grown_outgoing_.size() != 0 ? grown_outgoing_ : outgoing_,
                      {next->payload.data(), size}, zero_copy_end_);
-    } else if (size != 0 || !is_iwarp) {
+    } else if (size != 0) {
       // Not `ranges::copy`, which g++ 12 does byte by byte.
       std::copy_n(next->payload.data(), size, work.copied(to, size));
+    } else if (!is_iwarp) {
+      append_filler(next->word);
     }
     if (is_iwarp) {
       std::memcpy(work.copied({}, word_size), &next->word, word_size);
@@ -255,6 +258,18 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
   }
   work.post();
   release_finished();
+}
+
+[[gnu::noinline]] void stream_link::append_filler(std::optional<std::uint32_t> word) {
+  const stream_protocol::outgoing_word filler = protocol().filler();
+  std::ranges::copy(filler.payload,
+                    queues_.chain().copied({filler.target, word.has_value(), word.value_or(0)},
+                                           filler.payload.size()));
+}
+
+void stream_link::ping_device() {
+  append_filler(std::nullopt);
+  queues_.chain().post_signalled();
 }
 
 void stream_link::release_rings() noexcept {

@@ -48,11 +48,15 @@ class stream_link {
   void send_alone(asio::const_buffer bytes) {
     queues_.chain().write_now(protocol().bypass_ring(bytes.size()),
                               static_cast<std::uint32_t>(bytes.size()), bytes);
+    queues_.count_sent(bytes.size());
     last_data_number_ = queues_.submitted_sends();
   }
 
   /// Posts the words that are due, as far as the send queue has room.
   void post_words();
+
+  /// Posts a write that the peer's application does not see.
+  void ping_device();
 
   /// Frees the bytes of the send ring that the device has finished with.
   void release_finished() noexcept {
@@ -96,6 +100,7 @@ class stream_link {
 
  private:
   [[nodiscard]] stream_hello own_hello() const;
+  void append_filler(std::optional<std::uint32_t> word);
   void note_receive_limit() noexcept;
   void note_limited(std::unique_ptr<growing_buffer>& growth, const std::uint64_t& total,
                     const growing_buffer::plan& sizes) noexcept;

@@ -64,32 +64,32 @@ stream_protocol::stream_protocol(const memory& buffers, const stream_hello& own,
       has_recall_(is_extended_ && own.gives_buffers_back && peer.gives_buffers_back),
       swaps_slots_(peer.byte_order != std::endian::native) {
   BOOST_ASSERT(buffers.incoming.size() == 2 * own.first_buffer.size);
+  note_advertisement(own.first_buffer);
 }
 
 bool stream_protocol::is_credit(std::uint32_t word) noexcept {
   return static_cast<word_type>(word >> type_shift) == word_type::credit;
 }
 
-void stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> written) {
+std::uint32_t stream_protocol::on_word(std::uint32_t word, std::optional<std::uint32_t> written) {
   const auto type = static_cast<word_type>(word >> type_shift);
   if (is_extended_ || type == word_type::data) {
     credits_.count_arrival();
   }
   switch (type) {
     case word_type::data:
-      on_data(word & value_mask, written);
-      return;
+      return on_data(word & value_mask, written);
     case word_type::credit:
       on_credit(word & value_mask, written);
-      return;
+      return 0;
     case word_type::control:
       on_control(word & value_mask);
-      return;
+      return 0;
   }
   fail_protocol("the peer sent a word of an unknown type");
 }
 
-void stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> written) {
+std::uint32_t stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> written) {
   if ((size & ran_out_bit) != 0 && has_recall_) [[unlikely]] {
     size &= ~ran_out_bit;
     peer_ran_out_ = !drops_input_;
@@ -106,6 +106,7 @@ void stream_protocol::on_data(std::uint32_t size, std::optional<std::uint32_t> w
   if (drops_input_) [[unlikely]] {
     drop_input();
   }
+  return size;
 }
 
 void stream_protocol::on_credit(std::uint32_t value, std::optional<std::uint32_t> written) {
@@ -352,20 +353,35 @@ stream_protocol::outgoing_word stream_protocol::credit_word(bool advertises) {
   }
   // The slot is safe to overwrite: with two buffers, one becomes free only after the peer has taken
   // every advertisement but the last.
-  const std::uint64_t number = incoming_.advertised();
-  const remote_buffer next_buffer = incoming_.advertise();
-  slot offer{next_buffer.address, next_buffer.key, static_cast<std::uint32_t>(next_buffer.size)};
+  note_advertisement(incoming_.advertise());
+  next.word |= is_extended_ ? advertisement_bit : 0;
+  next.payload = advertisement_;
+  next.target = last_slot();
+  return next;
+}
+
+void stream_protocol::note_advertisement(const remote_buffer& buffer) noexcept {
+  slot offer{buffer.address, buffer.key, static_cast<std::uint32_t>(buffer.size)};
   if (swaps_slots_) {
     boost::endian::endian_reverse_inplace(offer.address);
     boost::endian::endian_reverse_inplace(offer.key);
     boost::endian::endian_reverse_inplace(offer.size);
   }
   advertisement_ = std::bit_cast<decltype(advertisement_)>(offer);
-  next.word |= is_extended_ ? advertisement_bit : 0;
-  next.payload = advertisement_;
-  next.target = {peer_list_.address + (number % peer_list_.size * sizeof(slot)), sizeof(slot),
-                 peer_list_.key};
-  return next;
+}
+
+remote_buffer stream_protocol::last_slot() const noexcept {
+  const std::uint64_t index = (incoming_.advertised() - 1) % peer_list_.size;
+  return {peer_list_.address + (index * sizeof(slot)), sizeof(slot), peer_list_.key};
+}
+
+/// A sender changes the address and the length in a slot as it uses the buffer, but never the key.
+stream_protocol::outgoing_word stream_protocol::filler() const noexcept {
+  constexpr std::size_t offset = offsetof(slot, key);
+  constexpr std::size_t size = sizeof(slot::key);
+  const remote_buffer whole = last_slot();
+  return {.payload = std::span(advertisement_).subspan(offset, size),
+          .target = {whole.address + offset, size, whole.key}};
 }
 
 stream_protocol::outgoing_word stream_protocol::data_word() {

@@ -49,11 +49,15 @@ class stream_protocol {
                   bool is_iwarp);
 
   /// `written` is the length of the write that carried the word, if the transport reports it.
-  /// Throws `protocol_error`.
-  void on_word(std::uint32_t word, std::optional<std::uint32_t> written);
+  /// Returns the bytes of data that it announces. Throws `protocol_error`.
+  std::uint32_t on_word(std::uint32_t word, std::optional<std::uint32_t> written);
 
   /// The next word to send, which then counts as sent. A data payload stays in use until `release`.
   std::optional<outgoing_word> next_word(bool has_room_for_data);
+
+  /// A payload and a target that change nothing at the peer: the key of our last advertisement,
+  /// over itself. It takes the place of an empty write, which some RoCE networks drop.
+  [[nodiscard]] outgoing_word filler() const noexcept;
 
   /// Whether `size` bytes can go as they are, past the send ring. They must not fill the buffer.
   [[nodiscard]] bool can_bypass_ring(std::size_t size) const noexcept {
@@ -163,7 +167,7 @@ class stream_protocol {
 
   [[nodiscard]] std::size_t in_flight() const noexcept { return sent_ - released_; }
 
-  void on_data(std::uint32_t size, std::optional<std::uint32_t> written);
+  std::uint32_t on_data(std::uint32_t size, std::optional<std::uint32_t> written);
   void on_credit(std::uint32_t value, std::optional<std::uint32_t> written);
   void on_control(std::uint32_t value);
   bool take_advertisement();
@@ -171,6 +175,8 @@ class stream_protocol {
 
   std::optional<outgoing_word> next_extended_word(bool has_room_for_data);
   std::optional<outgoing_word> next_rsocket_word(bool has_room_for_data);
+  void note_advertisement(const remote_buffer& buffer) noexcept;
+  [[nodiscard]] remote_buffer last_slot() const noexcept;
   outgoing_word credit_word(bool advertises);
   outgoing_word data_word();
   [[nodiscard]] bool has_data_to_send() const noexcept {
@@ -194,7 +200,7 @@ class stream_protocol {
   std::uint64_t consumed_at_pong_ = 0;
   std::uint64_t reading_reports_ = 0;  // From the peer.
   remote_buffer peer_list_;
-  std::array<std::byte, stream_hello::slot_size> advertisement_{};
+  std::array<std::byte, stream_hello::slot_size> advertisement_{};  // The last one.
 
   credit_window credits_;
   control_protocol control_;

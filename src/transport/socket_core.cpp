@@ -328,7 +328,7 @@ void socket_core::on_keepalive_tick() {
   if (next == keepalive::step::ping && !peer_is_rsocket_) {
     control_->request_ping();
   } else if (next == keepalive::step::ping && can_send()) {
-    queues().post_zero_length_write();
+    protocol_->ping_device();
   }
   schedule_keepalive();
 }

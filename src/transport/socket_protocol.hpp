@@ -76,6 +76,9 @@ class socket_protocol {
   /// sends no close report.
   [[nodiscard]] virtual bool has_finished_data() const noexcept { return false; }
 
+  /// Posts a request that the peer's device answers. Only for an rsocket, which answers no ping.
+  virtual void ping_device() {}
+
  private:
   [[noreturn]] static void refuse_buffer_option() {
     fail(asio::error::no_protocol_option, "use a buffer's size", {},

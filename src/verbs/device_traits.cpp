@@ -41,6 +41,7 @@ void apply_rxe(device_traits& traits) {
   traits.flush_is_exact = traits.retries_on_processor = traits.window_opens_region = true;
   traits.posts_by_write = true;         // post_send_db
   traits.max_region_pages = 1U << 18U;  // __alloc_mr_page_info: 16 bytes each, in one kcalloc
+  traits.unbinds_unbound_windows = traits.memory_windows;  // rxe_check_bind_mw
 }
 
 void apply_siw(device_traits& traits) {
@@ -60,6 +61,9 @@ void apply_mlx(device_traits& traits, const device_description& device) {
   traits.flush_is_exact = true;
   traits.destroys_beside_polling = true;                        // mlx5_destroy_qp
   traits.poll_copies_messages = !device.scatter_to_cqe_is_off;  // use_scatter_to_cqe
+  const std::uint32_t part = device.attributes.orig_attr.vendor_part_id;
+  const bool is_mlx4 = (part >= 0x1002 && part <= 0x1010) || (part >= 0x6340 && part <= 0x676e);
+  traits.unbinds_unbound_windows = traits.memory_windows && !is_mlx4;  // set_umr_control_seg
 }
 
 void apply_bnxt_re(device_traits& traits, unsigned version) {

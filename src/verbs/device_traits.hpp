@@ -93,6 +93,9 @@ struct device_traits {
 
   /// The first request that a QP flushes is the first that did not arrive, signalled or not.
   bool flush_is_exact = false;
+  /// A work request can unbind a type 1 window that is not bound, and leave it its key. That does
+  /// nothing, sends nothing, and completes in its turn.
+  bool unbinds_unbound_windows = false;
   /// The request that was being sent when the peer closed fails with `IBV_WC_LOC_QP_OP_ERR`.
   bool close_fails_current_send = false;
   /// The provider copies small messages to their buffers while it polls.

@@ -38,6 +38,16 @@ std::shared_ptr<ibv_pd> detail::domain_state::native() const {
   return native;
 }
 
+std::shared_ptr<ibv_mw> detail::domain_state::unbound_window() const {
+  const std::shared_ptr<ibv_pd> parent = native();
+  const std::scoped_lock held(window_mutex_);
+  std::shared_ptr<ibv_mw> window = unbound_window_.lock();
+  if (ibv_mw* const made = window ? nullptr : ibv_alloc_mw(parent.get(), IBV_MW_TYPE_1)) {
+    unbound_window_ = window = own<ibv_dealloc_mw>(made, parent);
+  }
+  return window;
+}
+
 std::shared_ptr<detail::domain_state> detail::domain_for(
     const std::shared_ptr<device_state>& device, const std::shared_ptr<domain_state>& chosen) {
   if (chosen && chosen->device() != device && chosen->device()->name() == device->name()) {

@@ -32,7 +32,7 @@ void queue_link::report_refused_post(int status, std::string_view step) const {
   if (has_stopped(*qp)) {
     completions->events().read();  // An asynchronous event may give the cause.
     cause.code = code_for_flush();
-    cause.detail = "the queue pair had stopped";
+    cause.detail = words_for_flush();
   }
   observer.on_fault(cause);
 }

@@ -83,6 +83,11 @@ struct queue_link {
                                        : asio::error::eof;
   }
 
+  /// What that means. The status of such a request, and its vendor's code, say nothing more.
+  [[nodiscard]] const char* words_for_flush() const noexcept {
+    return traits->close_spares_queues ? "the queue pair had stopped" : "the peer disconnected";
+  }
+
   /// A status of zero stands for a post that failed without saying why.
   void report_refused_post(int status, std::string_view step) const;
 
@@ -102,7 +107,9 @@ struct queue_link {
   std::uint64_t tag = 0;
   capabilities limits;
   const device_traits* traits = &cautious_traits;
-  counters traffic;
+  counters traffic;  // A protocol counts its own bytes, and `bytes_arrived` is left out.
+  std::uint64_t bytes_arrived = 0;  // In messages, and in a protocol's reads.
+  bool is_infiniband = false;
 };
 
 inline ibv_sge element_for(const memory_slice& slice, std::size_t length) noexcept {

@@ -28,6 +28,7 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
   link_.domain = domain;
   link_.traits = &device->traits();
   link_.limits = limits;
+  link_.is_infiniband = device->port_at(port).transport == transport::infiniband;
   try {
     if (shared) {
       if (const auto plan = planner_ != nullptr ? planner_(*shared, device->traits())
@@ -42,12 +43,14 @@ queue_pair_plan queue_pair::reserve(const std::shared_ptr<device_state>& device,
     const std::shared_ptr<void> cq_room =
         device->traits().commands_sleep ? std::make_shared<char>() : nullptr;
     reservation_->keep_for(cq_room);
-    return {.options = options,
-            .serial = serial_,
-            .send_cq = reservation_->queue().native(),
-            .receive_cq = (srq != nullptr ? srq->completions() : reservation_->queue()).native(),
-            .srq = srq != nullptr ? srq->native() : nullptr,
-            .cq_room = cq_room};
+    return {
+        .options = options,
+        .serial = serial_,
+        .send_cq = reservation_->queue().native(),
+        .receive_cq = (srq != nullptr ? srq->completions() : reservation_->queue()).native(),
+        .srq = srq != nullptr ? srq->native() : nullptr,
+        .cq_room = cq_room,
+        .wants_unbound_window = device->traits().unbinds_unbound_windows && !link_.is_infiniband};
   } catch (...) {
     release();
     throw;
@@ -87,7 +90,7 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
     link_.completions->events().add(*this, serial_);
     sends_.reset();
     receives_.open(options.receive_depth);
-    sends_.open(options.send_depth, created.inline_size);
+    sends_.open(options.send_depth, created.inline_size, created.unbound_window);
   } catch (...) {
     release();
     throw;
@@ -98,6 +101,12 @@ void queue_pair::on_established(bool has_read_depth) {
   link_.limits.reads = has_read_depth;
   link_.limits.atomics = link_.limits.atomics && has_read_depth;
   receives_.start_delivering();
+}
+
+counters queue_pair::traffic() const noexcept {
+  counters all = link_.traffic;
+  all.bytes_received += link_.watcher == nullptr ? link_.bytes_arrived : 0;
+  return all;
 }
 
 void queue_pair::drain() {
@@ -267,13 +276,16 @@ diagnostics queue_pair::explain(const ibv_wc& completion, bool is_receive) const
                          link_.traits->close_fails_current_send);
   const error_code code =
       is_flush ? link_.code_for_flush() : code_for(completion.status, is_receive);
-  return {.code = code,
-          .step = is_receive ? "receive" : "transfer",
-          .device = std::string(link_.device_name()),
-          .detail = code == error::message_too_long
-                        ? fmt::format("the buffer held {} bytes", receives_.next_capacity())
-                        : fmt::format("{}, vendor code {:#x}", ibv_wc_status_str(completion.status),
-                                      completion.vendor_err)};
+  diagnostics cause{code, is_receive ? "receive" : "transfer", std::string(link_.device_name())};
+  if (is_flush) {
+    cause.detail = link_.words_for_flush();
+  } else if (code == error::message_too_long) {
+    cause.detail = fmt::format("the buffer held {} bytes", receives_.next_capacity());
+  } else {
+    cause.detail = fmt::format("{}, vendor code {:#x}", ibv_wc_status_str(completion.status),
+                               completion.vendor_err);
+  }
+  return cause;
 }
 
 void queue_pair::on_notice(const device_notice& notice) {
@@ -291,6 +303,7 @@ void queue_pair::on_notice(const device_notice& notice) {
   if (link_.traits->garbles_empty_reads && notice.subject == serial_ &&
       notice.type == IBV_EVENT_QP_REQ_ERR) {
     fault.code = asio::error::eof;
+    fault.detail = link_.words_for_flush();
   }
   if (fault.code) {
     report(fault);

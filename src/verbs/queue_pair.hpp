@@ -180,9 +180,14 @@ class queue_pair final : private completion_sink,
   [[nodiscard]] std::string_view device_name() const { return link_.device_name(); }
   [[nodiscard]] const device_traits& traits() const noexcept { return *link_.traits; }
   [[nodiscard]] const capabilities& limits() const noexcept { return link_.limits; }
-  [[nodiscard]] const counters& traffic() const noexcept { return link_.traffic; }
+  [[nodiscard]] counters traffic() const noexcept;
   [[nodiscard]] error_code code_for_flush() const noexcept { return link_.code_for_flush(); }
   [[nodiscard]] bool has_heard_from_peer() const noexcept { return heard_from_peer_; }
+
+  /// A protocol counts the application's bytes itself, as only it can tell them from its own.
+  void count_sent(std::size_t payload) noexcept { link_.traffic.bytes_sent += payload; }
+  void count_received(std::size_t payload) noexcept { link_.traffic.bytes_received += payload; }
+  [[nodiscard]] const std::uint64_t& bytes_arrived() const noexcept { return link_.bytes_arrived; }
 
   /// Null unless the QP uses an SRQ.
   [[nodiscard]] const std::shared_ptr<shared_receives>& shared_queue() const noexcept {

@@ -168,6 +168,8 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                     .max_inline_data = inline_size};
   const std::size_t size = approximate_size(attributes.cap);
 
+  const std::shared_ptr<ibv_mw> window =
+      plan.wants_unbound_window ? domain.unbound_window() : nullptr;
   ibv_pd* const default_domain = id.pd;
   creation made;
   pin(device, [&] {
@@ -182,10 +184,12 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   if (made.pair == nullptr) {
     fail_to_create(cause, size, options, device);
   }
-  created_queue_pair created{.native = own<ibv_destroy_qp>(made.pair, parent, plan.send_cq,
-                                                           plan.receive_cq, plan.srq, plan.cq_room),
-                             .max_slices = slices,
-                             .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
+  created_queue_pair created{
+      .native = own<ibv_destroy_qp>(made.pair, parent, plan.send_cq, plan.receive_cq, plan.srq,
+                                    plan.cq_room, window),
+      .unbound_window = window.get(),
+      .max_slices = slices,
+      .inline_size = std::min(attributes.cap.max_inline_data, inline_size)};
   // A smaller size that was tried only because of a transient failure is not the device's limit.
   const bool is_limit =
       created.inline_size == inline_size || made.first_error == 0 || made.first_error == EINVAL;

@@ -29,10 +29,12 @@ struct queue_pair_plan {
   std::shared_ptr<ibv_srq> srq{};
   /// Keeps the CQ entries reserved. The QP holds it until its destruction has finished.
   std::shared_ptr<void> cq_room{};
+  bool wants_unbound_window = false;
 };
 
 struct created_queue_pair {
   std::shared_ptr<ibv_qp> native;
+  ibv_mw* unbound_window = nullptr;  ///< The QP keeps it. It may be null though it was wanted.
   std::uint32_t max_slices = 0;
   std::uint32_t inline_size = 0;
   /// Whether this is the first QP of its shape to get a smaller inline size than was asked for.

@@ -149,7 +149,7 @@ void receive_queue::on_shared_message(const ibv_wc& completion, memory_slice buf
   describe_message(arrived.message, completion);
   filled_.push(arrived);
   ++link_.traffic.receives;
-  link_.traffic.bytes_received += completion.byte_len;
+  link_.bytes_arrived += completion.byte_len;
   deliver_to_waiting();
   link_.notify_watcher();
 }
@@ -175,7 +175,7 @@ std::size_t receive_queue::on_completions(std::span<const ibv_wc> completions) {
   }
   posted_count_ -= count;
   link_.traffic.receives += count;
-  link_.traffic.bytes_received += bytes;
+  link_.bytes_arrived += bytes;
   came_alone_ = count == 1;
   link_.notify_watcher();
   if (!queued_.empty()) {

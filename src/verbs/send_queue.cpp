@@ -67,12 +67,15 @@ bool skips_fence(const send_request& request, const device_traits& traits) noexc
 send_queue::send_queue(queue_link& link, receive_queue& receives)
     : link_(link), receives_(receives), pool_(link.engine.service<node_pool<send_request>>()) {}
 
-void send_queue::open(std::uint32_t depth, std::uint32_t inline_size) {
+void send_queue::open(std::uint32_t depth, std::uint32_t inline_size, ibv_mw* unbound_window) {
   const device_traits& traits = *link_.traits;
   pool_.reserve(depth + 1);
   depth_ = std::min(depth, traits.max_posted_sends);
-  // Unless a flush shows which work requests had arrived, only a signalled completion can.
-  signals_every_post_ = !traits.flush_is_exact;
+  // Unless a flush shows which work requests had arrived, only a signalled completion can. And
+  // without a marker, nothing could ask for one afterwards.
+  unbound_window_ = unbound_window;
+  const bool has_marker = unbound_window != nullptr || link_.is_infiniband;
+  signals_every_post_ = !traits.flush_is_exact || !has_marker;
   splits_posts_ = traits.fuses_write_and_send || !traits.chains_empty_requests;
   inline_size_ = std::min<std::uint32_t>(inline_size, max_unregistered_size);
   stopped_ = false;
@@ -199,13 +202,29 @@ void send_queue::keep_until_finished(send_request& request) {
 }
 
 /// A barrier finishes with the completion of the request before it, which this signals if it is
-/// still in `next`. If that request was already posted unsignalled, a zero-length write is needed.
-bool send_queue::barrier_needs_write(chain& next) {
+/// still in `next`. If that request was already posted unsignalled, a marker is needed.
+bool send_queue::barrier_needs_marker(chain& next) {
   if (next.last != nullptr) {
     next.last->send_flags |= IBV_SEND_SIGNALED;
     last_signal_end_ = posted_;
   }
   return last_signal_end_ < posted_;
+}
+
+/// A request that does nothing but complete after those before it. Some RoCE networks drop a
+/// zero-length write, so there it is one that stays in the device. It keeps the window's key, so
+/// that QPs can share the window, and Soft-RoCE can repeat it when it resends.
+void send_queue::make_marker(ibv_send_wr& native) const {
+  if (unbound_window_ == nullptr) {
+    BOOST_ASSERT(link_.is_infiniband);
+    make_empty(native, IBV_WR_RDMA_WRITE);
+    return;
+  }
+  static ibv_mr no_region{};  // Soft-RoCE's provider reads a key from it, which nothing uses.
+  make_empty(native, IBV_WR_BIND_MW);
+  native.bind_mw.mw = unbound_window_;
+  native.bind_mw.rkey = unbound_window_->rkey;
+  native.bind_mw.bind_info.mr = &no_region;
 }
 
 /// Appends consecutive inline requests to `next`, as they need nothing but a send queue slot.
@@ -243,11 +262,11 @@ bool send_queue::must_follow_reads(const send_request& request) const noexcept {
 /// Returns false if the request has to wait.
 bool send_queue::link_other(chain& next, send_request& request) {
   if (request.what == kind::barrier) {
-    if (!barrier_needs_write(next)) {
+    if (!barrier_needs_marker(next)) {
       request.end = posted_;
       return true;
     }
-    make_empty(request.native, IBV_WR_RDMA_WRITE);
+    make_marker(request.native);
   }
   const device_traits& traits = *link_.traits;
   const bool is_fenced = must_follow_reads(request);

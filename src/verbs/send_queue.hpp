@@ -21,7 +21,8 @@ class send_queue final : private deferred_task {
   send_queue& operator=(const send_queue&) = delete;
   ~send_queue() override = default;
 
-  void open(std::uint32_t depth, std::uint32_t inline_size);
+  /// `unbound_window` may be null, and otherwise lasts as long as the QP.
+  void open(std::uint32_t depth, std::uint32_t inline_size, ibv_mw* unbound_window);
   [[nodiscard]] std::uint32_t inline_size() const noexcept { return inline_size_; }
 
   /// An entry to fill in and `submit`.
@@ -96,7 +97,7 @@ class send_queue final : private deferred_task {
   /// Completes `op`, if any, once all earlier requests have finished.
   void flush(operation* op);
 
-  /// Posts a zero-length RDMA write, which the peer's application does not see.
+  /// Posts a zero-length RDMA write, which the peer's application does not see. Not for RoCE.
   void post_zero_length_write();
 
   /// Posts a zero-length RDMA read, whose completion shows that all earlier requests have arrived.
@@ -185,7 +186,8 @@ class send_queue final : private deferred_task {
   position link_inlined(chain& next, position from) noexcept;
   bool link_other(chain& next, send_request& request);
   void keep_until_finished(send_request& request);
-  bool barrier_needs_write(chain& next);
+  bool barrier_needs_marker(chain& next);
+  void make_marker(ibv_send_wr& native) const;
   [[nodiscard]] bool must_follow_reads(const send_request& request) const noexcept;
   void stage(send_request& request);
   void post_empty(ibv_wr_opcode opcode);
@@ -217,6 +219,7 @@ class send_queue final : private deferred_task {
   std::uint64_t answered_end_ = 0;  // Of the last read that has finished.
   std::uint64_t reached_mark_ = 0;
 
+  ibv_mw* unbound_window_ = nullptr;
   memory_region bounce_buffers_;
   std::uint32_t bounce_buffers_taken_ = 0;
   std::uint32_t bounce_buffers_returned_ = 0;

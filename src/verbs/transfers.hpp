@@ -34,14 +34,12 @@ inline void use_payload(send_request& request, std::size_t size) noexcept {
 }
 
 /// Posts `bytes` as an inline request that is otherwise described by `request`. They are not empty.
-inline void post_inline(queue_link& link, send_queue& sends, ibv_send_wr& request,
-                        asio::const_buffer bytes) {
+inline void post_inline(send_queue& sends, ibv_send_wr& request, asio::const_buffer bytes) {
   ibv_sge element{std::bit_cast<std::uintptr_t>(bytes.data()),
                   static_cast<std::uint32_t>(bytes.size()), 0};
   request.sg_list = &element;
   request.num_sge = 1;
   request.send_flags = IBV_SEND_INLINE;
-  link.traffic.bytes_sent += bytes.size();
   sends.post_alone(request);
 }
 
@@ -50,7 +48,7 @@ inline void post_inline_send(queue_link& link, send_queue& sends, asio::const_bu
   request.opcode = IBV_WR_SEND;
   request.imm_data = 0;
   ++link.traffic.sends;
-  post_inline(link, sends, request, bytes);
+  post_inline(sends, request, bytes);
 }
 
 /// The fast path for a small send without immediate data, which needs no checks and decides the
@@ -66,6 +64,7 @@ inline void submit_transfer(queue_link& link, send_queue& sends, transfer_operat
   if (op != nullptr) {
     op->results = {size};
   }
+  link.traffic.bytes_sent += size;
   if (sends.is_idle() && sends.can_post_alone()) {
     post_inline_send(link, sends, unregistered);
     if (op != nullptr) {
@@ -78,7 +77,6 @@ inline void submit_transfer(queue_link& link, send_queue& sends, transfer_operat
   request.native.send_flags = IBV_SEND_INLINE;
   use_payload(request, size);
   ++link.traffic.sends;
-  link.traffic.bytes_sent += size;
   std::memcpy(request.payload.data(), unregistered.data(), size);
   sends.submit(request);
 }

@@ -55,7 +55,6 @@ class work_chain {
     request.regions.push_back(internals::region_of(tail));
     request.native.sg_list = request.elements.data();
     request.native.num_sge = 2;
-    link_.traffic.bytes_sent += tail.size();
   }
 
   /// Whether `send_now` and `write_now` can take `size` bytes, which they post without a copy.
@@ -69,10 +68,16 @@ class work_chain {
     request.imm_data = htobe32(immediate);
     request.wr.rdma = {target.address, target.key};
     ++link_.traffic.writes;
-    post_inline(link_, sends_, request, bytes);
+    post_inline(sends_, request, bytes);
   }
 
   void post() { sends_.post_appended(); }
+
+  /// The same, and asks for a completion of the last request.
+  void post_signalled() {
+    sends_.flush(nullptr);
+    post();
+  }
 
  private:
   send_request& marked(const destination& to, const memory_slice& region, asio::const_buffer bytes,
@@ -101,7 +106,7 @@ class work_chain {
       native.opcode = IBV_WR_SEND;
       ++link_.traffic.sends;
     }
-    (to.is_read ? link_.traffic.bytes_received : link_.traffic.bytes_sent) += size;
+    link_.bytes_arrived += to.is_read ? size : 0;
     use_payload(request, size);
     sends_.append(request);
     return request;

@@ -190,6 +190,31 @@ BOOST_AUTO_TEST_CASE(a_message_outlives_its_channel_and_context) {
   }).join();
 }
 
+BOOST_FIXTURE_TEST_CASE(the_counters_have_the_bytes_of_the_application, with_channel) {
+  std::size_t total = 0;
+  for (const std::size_t size : {0UL, 1UL, 13UL, 5000UL, 70'001UL, 1'000'000UL}) {
+    const std::string text = pattern(size);
+    for (int i = 0; i < 3; ++i) {
+      client.async_send(asio::buffer(text), asio::detached);
+    }
+    for (int i = 0; i < 3; ++i) {
+      total += next_text(io, server).size();
+    }
+  }
+  const memory_region theirs =
+      server.domain().allocate(5000, remote_access::read | remote_access::write);
+  const memory_region own = client.domain().allocate(5000);
+  BOOST_TEST(is(wait_for(io, client.async_write(own, theirs.remote())), {}));
+  BOOST_TEST(is(wait_for(io, client.async_write(asio::buffer("1234567"), theirs.remote())), {}));
+  BOOST_TEST(is(wait_for(io, client.async_read(own.slice(0, 300), theirs.remote())), {}));
+  BOOST_TEST(is(wait_for(io, client.async_close()), {}));
+  BOOST_TEST(client.counters().bytes_sent == total + 5008);
+  BOOST_TEST(client.counters().bytes_received == 300U);
+  BOOST_TEST(server.counters().bytes_sent == 0U);
+  BOOST_TEST(server.counters().bytes_received == total);
+  BOOST_TEST(counters_of(io).traffic.bytes_received == total + 300);
+}
+
 BOOST_AUTO_TEST_CASE(private_data_arrives_at_its_exact_length) {
   channel::acceptor listener(io, site::here().local);
   for (const auto& [asked, answered] : {std::pair(0U, 0U), {1U, 180U}, {40U, 1U}}) {

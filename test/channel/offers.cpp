@@ -51,7 +51,9 @@ BOOST_AUTO_TEST_CASE(several_are_open_at_once_and_are_read_straight_into_their_d
   BOOST_TEST((holds(0, 0) && holds(1, 1) && holds(2, 2)));
   BOOST_TEST(next_text(io, server) == "behind");
   BOOST_TEST((server.counters().reads != 0) == are_offered);
-  BOOST_TEST((client.counters().bytes_sent < 2000) == are_offered);
+  BOOST_TEST((client.counters().sends < 20) == are_offered);
+  BOOST_TEST(client.counters().bytes_sent == (count * size) + 6);
+  BOOST_TEST(server.counters().bytes_received == (count * size) + 6);
 }
 
 BOOST_AUTO_TEST_CASE(a_receiver_without_registered_memory_gets_them_and_no_more_offers) {
@@ -59,6 +61,8 @@ BOOST_AUTO_TEST_CASE(a_receiver_without_registered_memory_gets_them_and_no_more_
     BOOST_TEST((next_text(io, server) == pattern(size, i)));
   }
   BOOST_TEST(is(result_of(io, sends), {}));
+  BOOST_TEST(client.counters().bytes_sent == count * size);
+  BOOST_TEST(server.counters().bytes_received == count * size);
   round_trip(io, server, client);
   const std::uint64_t before = server.counters().bytes_received;
   client.async_send(sources, asio::detached);

@@ -88,6 +88,21 @@ BOOST_AUTO_TEST_CASE(a_backlog_of_messages_shuts_out_neither_a_batch_nor_a_flush
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_batch_of_writes_waits_for_earlier_reads_and_a_message_does_not) {
+  granting ends(io, mlx5);
+  const std::array pieces{piece{ends.source.slice(0, 4096), ends.window.remote()}};
+  std::array<outcome, 3> all;
+  fabric::hold_data_path();
+  ends.client.async_read_batch(pieces, all[0].handler());
+  ends.client.async_write_batch(pieces, all[1].handler());
+  ends.client.async_send(asio::buffer("beside"), all[2].handler());
+  serve(io);
+  const counters posted = ends.client.counters();
+  BOOST_TEST((posted.reads == 1 && posted.writes == 0 && posted.bytes_sent == 7));
+  fabric::release_data_path();
+  BOOST_TEST(is(result_of(io, all), {}));
+}
+
 BOOST_AUTO_TEST_CASE(a_run_of_small_writes_does_not_shut_out_an_earlier_message) {
   for (const simulated_device& on : {roce0, iwarp0}) {
     granting ends(io, on);

@@ -63,6 +63,8 @@ void reset() {
   restore_devices(w.devices);
   w.data_held = false;
   w.loses_confirmations = false;
+  w.drops_empty_requests = false;
+  w.next_request_status = IBV_WC_SUCCESS;
   w.copies_pinned_pages = true;
   w.unanswered_path_queries = 0;
   w.held_events.clear();
@@ -91,6 +93,16 @@ void release_data_path() {
 void lose_confirmations() {
   const std::scoped_lock lock(world().mutex);
   world().loses_confirmations = true;
+}
+
+void drop_empty_requests() {
+  const std::scoped_lock lock(world().mutex);
+  world().drops_empty_requests = true;
+}
+
+void fail_next_request(ibv_wc_status status) {
+  const std::scoped_lock lock(world().mutex);
+  world().next_request_status = status;
 }
 
 void ignore_path_queries(std::size_t count) {

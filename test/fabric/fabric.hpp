@@ -99,8 +99,16 @@ void lose_confirmations();
 void ignore_path_queries(std::size_t count);
 
 /// The first packet of a long message arrives at `qp`, which takes a buffer of its shared receive
-/// queue. The rest never comes.
+/// queue. The rest never comes, unless `end_endless_message` makes it the 8 bytes "endless.".
 void begin_endless_message(ibv_qp* qp);
+void end_endless_message(ibv_qp* qp);
+
+/// From now on, RoCE loses every request that carries no bytes, as some virtual networks do. Such a
+/// request fails at once as if its retries were used up.
+void drop_empty_requests();
+
+/// The next request that any connection sends fails with `status`.
+void fail_next_request(ibv_wc_status status);
 
 /// Queues an event, whose type may be one that the headers lack. The id's state does not change.
 /// CONNECT_REQUEST is refused, because it needs a peer.

@@ -160,6 +160,12 @@ outcome transfer(queue_pair& qp) {
   if (is_silent(qp.here) || is_silent(qp.there)) return {.waits = true};
   segments local;
   if (!add_payload(local, qp)) return {.status = IBV_WC_LOC_PROT_ERR};
+  if (world().next_request_status != IBV_WC_SUCCESS) {
+    return {.status = std::exchange(world().next_request_status, IBV_WC_SUCCESS)};
+  }
+  if (world().drops_empty_requests && local.total == 0 && qp.dev->is(transport::roce)) {
+    return {.status = IBV_WC_RETRY_EXC_ERR};
+  }
 
   queue_pair* peer = find_queue_pair(qp.attr.dest_qp_num);
   if (!peer || !peer->dev->present || peer->attr.qp_state == IBV_QPS_ERR) {

@@ -1,4 +1,4 @@
-// Memory windows of type 2.
+// Memory windows of type 2, and of type 1 as long as they stay unbound.
 #include "fabric/call.hpp"
 
 namespace rdmasio::fabric {
@@ -34,16 +34,17 @@ bool bind(queue_pair& qp, const ibv_send_wr& wr) {
   const ibv_mw_bind_info& range = wr.bind_mw.bind_info;
   memory_window* mw = world().mws.find(wr.bind_mw.mw);
   memory_region* mr = world().mrs.find(range.mr);
-  if (!mw || !mr) {
+  if (!mw || (!mr && mw->type == IBV_MW_TYPE_2)) {
     violation("a window or its region was destroyed before the bind that uses it completed");
     return false;
   }
   // The providers name the window by the `rkey` that the program keeps in it.
   const bool is_named = wr.invalidate_rkey == mw->key && window_with(wr.bind_mw.rkey) == mw;
-  if (!is_named || mw->range.mr || mw->pd != qp.pd || mr->pd != qp.pd || !can_cover(*mr, range)) {
-    return false;
-  }
+  if (!is_named || mw->range.mr || mw->pd != qp.pd) return false;
+  const bool unbinds = mw->type == IBV_MW_TYPE_1;
+  if (unbinds ? range.length != 0 : mr->pd != qp.pd || !can_cover(*mr, range)) return false;
   mw->key = wr.bind_mw.rkey;
+  if (unbinds) return true;
   mw->range = range;
   mw->qp_num = qp.qp_num;
   ++mr->windows;
@@ -69,8 +70,7 @@ ibv_mw* alloc_mw(ibv_pd* handle, ibv_mw_type type) {
   if (c.fault()) return null_with(c.fault());
   if (!pd->dev->present) return null_with(EIO);
   const window_support support = pd->dev->rules.windows;
-  if (support == window_support::none || support == window_support::flag_only ||
-      type != IBV_MW_TYPE_2) {
+  if (support == window_support::none || support == window_support::flag_only) {
     return null_with(EOPNOTSUPP);
   }
   memory_window& mw = w.mws.add();
@@ -96,7 +96,9 @@ int dealloc_mw(ibv_mw* handle) {
 
 int check_bind(const call& c, const queue_pair& qp, const ibv_send_wr& wr) {
   const ibv_mw_bind_info& range = wr.bind_mw.bind_info;
-  if (!c.find(world().mws, wr.bind_mw.mw) || !c.find(world().mrs, range.mr)) return EINVAL;
+  const memory_window* mw = c.find(world().mws, wr.bind_mw.mw);
+  if (!mw || (mw->type == IBV_MW_TYPE_2 && !c.find(world().mrs, range.mr))) return EINVAL;
+  if (qp.dev->rules.soft && !range.mr) c.violate("the provider reads the key of a null region");
   if (qp.dev->rules.soft) return wr.num_sge != 0 || wr.imm_data != 0 ? EINVAL : 0;
   return range.length > std::uint64_t{1} << 31 ? EOPNOTSUPP : 0;
 }

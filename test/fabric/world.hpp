@@ -94,6 +94,8 @@ struct world_state {
   traffic_counts traffic;
   bool data_held = false;
   bool loses_confirmations = false;
+  bool drops_empty_requests = false;
+  ibv_wc_status next_request_status = IBV_WC_SUCCESS;
   bool copies_pinned_pages = true;
   std::size_t unanswered_path_queries = 0;
   std::set<int> held_events;

@@ -121,6 +121,33 @@ BOOST_AUTO_TEST_CASE(on_iwarp_a_disconnect_succeeds_only_with_proof) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(only_on_soft_iwarp_does_a_failed_send_stand_for_the_peers_close) {
+  for (const simulated_device& on : {iwarp0, cxgb4, irdma_iwarp, erdma}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    link ends(io, on.options());
+    fabric::fail_next_request(IBV_WC_LOC_QP_OP_ERR);
+    ends.client.post_send(asio::buffer("ping", 4));
+    const bool is_soft = on.name == iwarp0.name;
+    BOOST_TEST(is(wait_for(io, ends.client.async_receive()),
+                  is_soft ? error_code(asio::error::eof) : error::device_failure));
+    BOOST_TEST(mentions(ends.client.diagnostics(), is_soft
+                                                       ? "the peer disconnected"
+                                                       : ibv_wc_status_str(IBV_WC_LOC_QP_OP_ERR)));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(on_iwarp_a_flush_that_comes_before_the_event_reads_as_the_peers_close) {
+  for (const simulated_device& on : {iwarp0, cxgb4, irdma_iwarp, erdma}) {
+    BOOST_TEST_INFO_SCOPE(on.name);
+    link ends(io, on.options());
+    fabric::hold_cm_events(RDMA_CM_EVENT_DISCONNECTED);
+    ends.client.async_disconnect(asio::detached);
+    BOOST_TEST(is(wait_for(io, ends.server.async_receive()), asio::error::eof));
+    BOOST_TEST(ends.server.diagnostics().detail == "the peer disconnected");
+    fabric::release_cm_events(RDMA_CM_EVENT_DISCONNECTED);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_disconnect_waits_for_a_receiver_that_is_slow_but_steady) {
   constexpr auto limit = 400ms;
   constexpr int count = 16;

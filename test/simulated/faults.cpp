@@ -84,7 +84,7 @@ bool may_fail_unnoticed(std::string_view call) {
   static const std::set<std::string_view> calls{
       "ibv_get_async_event", "ibv_get_cq_event",  "ibv_modify_qp",   "ibv_poll_cq",
       "ibv_query_ece",       "ibv_req_notify_cq", "rdma_disconnect", "rdma_get_cm_event",
-      "rdma_notify",         "rdma_create_qp_ex"};
+      "rdma_notify",         "rdma_create_qp_ex", "ibv_alloc_mw"};
   return calls.contains(call);
 }
 

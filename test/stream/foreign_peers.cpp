@@ -152,12 +152,27 @@ BOOST_AUTO_TEST_CASE(a_close_towards_a_stock_peer_sends_the_data_and_then_its_wo
 
 BOOST_AUTO_TEST_CASE(only_the_device_of_a_stock_peer_has_to_answer_keepalives) {
   impostor peer(io, false, {.timeouts = {.keepalive = 1s}});
+  const std::string memory = text_of(peer.ring.buffer());
   const std::uint64_t before = peer.server.counters().send_posts;
   run_until(io, [&] {
     return peer.server.counters().send_posts >= before + 2 || !peer.server.is_connected();
   });
   BOOST_TEST(peer.server.is_connected());
   BOOST_TEST(!peer.link.try_receive());
+  BOOST_TEST((text_of(peer.ring.buffer()) == memory));
+}
+
+// Some RoCE networks drop an empty write.
+BOOST_AUTO_TEST_CASE(a_word_without_data_writes_again_what_a_stock_peer_has) {
+  if (device_here(io).transport() == transport::iwarp) return;
+  impostor peer(io, false);
+  const std::string memory = text_of(peer.ring.buffer());
+  const memory_slice key = peer.ring.slice(2048 + stream_hello::slot_size + 8, 4);
+  put(key, "????");
+  peer.server.shutdown(stream::shutdown_send);
+  const received word = values_of<received>(io, peer.link.async_receive()).second;
+  BOOST_TEST((word.immediate() == shutdown && word.size() == key.size()));
+  BOOST_TEST((text_of(peer.ring.buffer()) == memory));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -226,6 +226,24 @@ BOOST_AUTO_TEST_CASE(rings_of_any_size_carry_both_ways_at_once) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_counters_have_the_bytes_of_the_application) {
+  const counters before = counters_of(io).traffic;
+  const std::string text = pattern(1'000'000);
+  {
+    joined<stream> ends(io);
+    BOOST_TEST(carries_both_ways(io, ends.client, ends.server));
+    asio::async_write(ends.client, asio::buffer(text), asio::detached);
+    BOOST_TEST((take_all(io, ends.server, text.size()).bytes == text));
+    BOOST_TEST(is(wait_for(io, ends.client.async_close()), {}));
+    BOOST_TEST(ends.client.counters().bytes_sent == text.size() + 5);
+    BOOST_TEST(ends.server.counters().bytes_received == text.size() + 5);
+    BOOST_TEST(ends.server.counters().bytes_sent == 4U);
+    BOOST_TEST(ends.client.counters().bytes_received == 4U);
+  }
+  BOOST_TEST(counters_of(io).traffic.bytes_sent - before.bytes_sent == text.size() + 9);
+  BOOST_TEST(counters_of(io).traffic.bytes_received - before.bytes_received == text.size() + 9);
+}
+
 BOOST_AUTO_TEST_CASE(ring_sizes_outside_their_range_are_refused) {
   for (const stream_options& bad : {stream_options{.send_buffer_size = 63},
                                     stream_options{.receive_buffer_size = (256 << 20) + 1}}) {

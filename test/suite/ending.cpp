@@ -89,10 +89,29 @@ BOOST_AUTO_TEST_CASE(the_peer_notices_a_close) {
       [](end& self) -> task {
         const error_code ec = co_await code_of(self.link.async_receive());
         BOOST_TEST(is(ec, asio::error::eof));
+        BOOST_TEST(self.link.diagnostics().detail == "the peer disconnected");
       },
       [](end& self) -> task {
         self.link.close();
         co_return;
+      });
+}
+
+BOOST_AUTO_TEST_CASE(a_disconnect_after_a_read_succeeds_though_the_peer_has_closed_first) {
+  connected_duet(
+      io,
+      [](end& self) -> task {
+        co_await self.meet();
+        co_await self.link.async_disconnect();
+      },
+      [](end& self) -> task {
+        co_await self.link.async_send(asio::buffer("before the read"));
+        co_await self.link.async_read(self.memory.slice(0, 4096), self.theirs);
+        co_await self.meet();
+        co_await self.link.async_wait_disconnect();
+        BOOST_TEST(self.link.diagnostics().detail == "the peer disconnected");
+        const error_code ec = co_await code_of(self.link.async_disconnect());
+        BOOST_TEST(is(ec, {}));
       });
 }
 

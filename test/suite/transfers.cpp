@@ -1,5 +1,7 @@
 #include <array>
 
+#include <infiniband/verbs.h>
+
 #include "support/duet.hpp"
 #include "support/uninterrupted.hpp"
 
@@ -192,6 +194,53 @@ BOOST_AUTO_TEST_CASE(immediate_data_arrives_or_is_refused) {
         BOOST_TEST(is(written, has.immediate_writes ? error_code() : error::not_supported));
         co_await self.link.async_send(asio::buffer("plain"));
       });
+}
+
+BOOST_AUTO_TEST_CASE(immediate_data_is_big_endian_on_the_wire) {
+  connected_duet(
+      io,
+      [](end& self) -> task {
+        for (int left = self.link.capabilities().immediate_writes ? 2 : 0; left != 0; --left) {
+          const received written = co_await self.link.async_receive();
+          BOOST_TEST(written.immediate().value_or(0) == 0x01020304U);
+        }
+      },
+      [](end& self) -> task {
+        if (!self.link.capabilities().immediate_writes) co_return;
+        ibv_sge element{std::bit_cast<std::uintptr_t>(self.memory.data()), 1,
+                        self.memory.native_handle()->lkey};
+        ibv_send_wr raw{};
+        raw.wr_id = UINT64_MAX;
+        raw.sg_list = &element;
+        raw.num_sge = 1;
+        raw.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+        raw.imm_data = std::bit_cast<std::uint32_t>(std::array<std::uint8_t, 4>{1, 2, 3, 4});
+        raw.wr.rdma = {self.theirs.address, self.theirs.key};
+        ibv_send_wr* refused = nullptr;
+        BOOST_TEST_REQUIRE(ibv_post_send(self.link.native_queue_pair(), &raw, &refused) == 0);
+        co_await self.link.async_write(asio::buffer("1"), self.theirs, immediate{0x01020304});
+        co_await self.link.async_flush();
+      });
+}
+
+BOOST_AUTO_TEST_CASE(a_flush_waits_for_a_small_send_that_has_to_be_sent_again) {
+  if (device_here(io).transport() == transport::iwarp) return;
+  connected_duet(
+      io,
+      [](end& self) -> task {
+        co_await self.meet();
+        post_receives(self.link, 1);
+        const received message = co_await self.link.async_receive();
+        BOOST_TEST(text_of(message.data()) == "again");
+      },
+      [](end& self) -> task {
+        co_await self.link.async_send(asio::buffer("again", 5));
+        const error_code early = co_await code_of(self.link.async_flush(timeout(20ms)));
+        BOOST_TEST(is(early, asio::error::timed_out));
+        co_await self.meet();
+        co_await self.link.async_flush();
+      },
+      {.receives = 0});
 }
 
 BOOST_AUTO_TEST_CASE(atomics_work_or_are_refused) {
