@@ -16,7 +16,8 @@ struct shared_receive_queue {
   /// The largest message of a `connection`. For a `channel`, the most that `eager_limit` can be.
   std::uint32_t buffer_size = 8192;
 
-  /// The most buffers that the device holds. On iWARP each `channel` adds three to `buffers`.
+  /// The most buffers that the device holds. On iWARP each `channel` adds three to `buffers`, and
+  /// anywhere a peer that stops in the middle of a message adds one.
   std::uint32_t depth = 4096;
 
   friend auto operator<=>(const shared_receive_queue&, const shared_receive_queue&) = default;

@@ -10,9 +10,11 @@ target_sources(rdmasio_objects PRIVATE
   device_traits.cpp
   device_watch.cpp
   growth_budget.cpp
+  hoard_watch.cpp
   locked_memory.cpp
   locked_memory_limit.cpp
   memory_region.cpp
+  parked_messages.cpp
   pinning_errors.cpp
   protection_domain.cpp
   queue_link.cpp
@@ -23,6 +25,7 @@ target_sources(rdmasio_objects PRIVATE
   removal_watch.cpp
   send_queue.cpp
   shared_receives.cpp
+  shared_slots.cpp
   free_list.cpp
   transfers.cpp
   window_state.cpp

@@ -240,6 +240,14 @@ void queue_pair::on_shared_completion(const ibv_wc& completion, memory_slice buf
   }
 }
 
+void queue_pair::on_shared_loss() {
+  receive_failed_ = true;
+  if (!halted_) {
+    report({asio::error::timed_out, "receive", std::string(link_.device_name()),
+            "the peer stalled in the middle of a message, and its shared buffer was given up"});
+  }
+}
+
 inline void queue_pair::note_contact() {
   if (!heard_from_peer_) [[unlikely]] {
     heard_from_peer_ = true;

@@ -203,6 +203,7 @@ class queue_pair final : private completion_sink,
 
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
   void on_shared_completion(const ibv_wc& completion, memory_slice buffer) override;
+  void on_shared_loss() override;
   void on_shared_fault(const diagnostics& fault) override { report(fault); }
   void release_native();
   void note_contact();

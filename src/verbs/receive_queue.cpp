@@ -144,6 +144,76 @@ inline void receive_queue::describe_message(received& message, const ibv_wc& com
   }
 }
 
+/// A protocol takes its messages at once. An application's may outlast the connection.
+void receive_queue::share(std::shared_ptr<shared_receives> queue) noexcept {
+  shared_ = std::move(queue);
+  if (shared_ || filled_.empty()) {
+    holder::unlink();
+  }
+  if (shared_ && link_.watcher == nullptr) {
+    shared_->hoards().add(*this);
+  }
+}
+
+bool receive_queue::take_demand() noexcept {
+  const bool has_asked = std::exchange(was_asked_in_vain_, false) || !waiting_.empty();
+  return has_asked && shared_ && !has_messages();
+}
+
+bool receive_queue::take_stall() noexcept {
+  const auto unreceived =
+      static_cast<std::size_t>(std::ranges::distance(filled_)) + (parked_ ? parked_->size() : 0);
+  const auto taken = static_cast<std::uint32_t>(link_.traffic.receives - unreceived);
+  return std::exchange(taken_at_last_check_, taken) == taken;
+}
+
+void receive_queue::park(std::size_t count, bool may_end) noexcept {
+  if (filled_.empty() || !(delivering_ || parked_)) {
+    return;
+  }
+  const auto is_full = [this] { return parked_ && parked_->is_full() && link_.qp != nullptr; };
+  // Without memory, the messages stay where they are.
+  attempt([&] {
+    for (; count != 0 && !filled_.empty() && !is_full(); --count) {
+      const received& oldest = filled_.front().message;
+      if (parked_) {
+        parked_->add(oldest);
+      } else {
+        parked_ = std::make_unique<parked_messages>(link_.engine, link_.domain, oldest);
+      }
+      delivering_ = false;
+      recycle(filled_.pop());
+    }
+    if (is_full() && may_end) {
+      link_.observer.on_fault(
+          {asio::error::no_buffer_space, "receive", std::string(link_.device_name()),
+           fmt::format("{} messages were not received, and kept others from the shared queue",
+                       parked_->size())});
+    }
+  });
+}
+
+received receive_queue::unpark() {
+  auto [message, buffer] = parked_->take();
+  message.slice_ = std::move(buffer);
+  if (parked_->size() == 0) {
+    parked_.reset();
+    delivering_ = true;
+  }
+  return std::move(message);
+}
+
+[[gnu::noinline]] std::optional<received> receive_queue::try_to_unpark() noexcept {
+  std::optional<received> message;
+  attempt([&] { message = unpark(); });
+  return message;
+}
+
+[[gnu::noinline]] void receive_queue::deliver_parked(receive_operation& op) {
+  op.results = {unpark()};
+  link_.engine.complete(op);
+}
+
 void receive_queue::on_shared_message(const ibv_wc& completion, memory_slice buffer) {
   entry& arrived = plain_entry(std::move(buffer));
   describe_message(arrived.message, completion);
@@ -206,7 +276,7 @@ void receive_queue::deliver_to_waiting() {
 }
 
 void receive_queue::release_buffers() {
-  unlink();
+  deferred_task::unlink();
   recycle(posted_);
   recycle(queued_);
   recycle(aside_);
@@ -224,6 +294,7 @@ void receive_queue::take_all_back() {
 
 void receive_queue::discard_messages() {
   recycle(filled_);
+  parked_.reset();
   delivering_ = false;
 }
 

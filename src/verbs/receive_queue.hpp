@@ -10,6 +10,7 @@
 
 #include "core/fifo.hpp"
 #include "verbs/node_pool.hpp"
+#include "verbs/parked_messages.hpp"
 #include "verbs/queue_link.hpp"
 #include "verbs/shared_receives.hpp"
 
@@ -17,7 +18,7 @@ namespace rdmasio::detail {
 
 /// Tracks receive buffers as they are queued, posted and filled, and the operations that wait for
 /// messages.
-class receive_queue final : private deferred_task {
+class receive_queue final : private deferred_task, private hoard_watch::holder {
  public:
   using receive_operation = operation_for<received>;
 
@@ -46,7 +47,8 @@ class receive_queue final : private deferred_task {
 
   std::optional<received> take() noexcept {
     if (!can_deliver()) {
-      return std::nullopt;
+      was_asked_in_vain_ = true;
+      return parked_ ? try_to_unpark() : std::nullopt;
     }
     entry& arrived = filled_.pop();
     const spent_entry spent{*this, arrived};
@@ -62,12 +64,15 @@ class receive_queue final : private deferred_task {
   void set_first_aside() noexcept { aside_.push(filled_.pop()); }
   void repost_aside();
 
-  /// Completes `op` if a message is there already.
+  /// Completes `op` if a message is there already. Throws if a parked one gets no memory.
   bool try_receive(receive_operation& op) {
-    if (!can_deliver()) {
+    if (can_deliver()) {
+      deliver(op, filled_.pop());
+    } else if (parked_) [[unlikely]] {
+      deliver_parked(op);
+    } else {
       return false;
     }
-    deliver(op, filled_.pop());
     return true;
   }
 
@@ -102,7 +107,7 @@ class receive_queue final : private deferred_task {
   }
 
   /// With an SRQ, no receives are posted here, and messages arrive through `on_shared_message`.
-  void share(std::shared_ptr<shared_receives> queue) noexcept { shared_ = std::move(queue); }
+  void share(std::shared_ptr<shared_receives> queue) noexcept;
   [[nodiscard]] const std::shared_ptr<shared_receives>& shared() const noexcept { return shared_; }
   void on_shared_message(const ibv_wc& completion, memory_slice buffer);
 
@@ -110,7 +115,7 @@ class receive_queue final : private deferred_task {
   std::size_t on_completions(std::span<const ibv_wc> completions);
 
   [[nodiscard]] bool has_posted() const noexcept { return posted_count_ != 0; }
-  [[nodiscard]] bool has_messages() const noexcept { return !filled_.empty(); }
+  [[nodiscard]] bool has_messages() const noexcept { return !filled_.empty() || parked_; }
   [[nodiscard]] std::size_t next_capacity() const noexcept;
 
  private:
@@ -193,6 +198,13 @@ class receive_queue final : private deferred_task {
   static void describe_message(received& message, const ibv_wc& completion) noexcept;
 
   void run_deferred() override { post_queued(); }
+  [[nodiscard]] bool holds_buffers() const noexcept override { return !filled_.empty(); }
+  bool take_demand() noexcept override;
+  bool take_stall() noexcept override;
+  void park(std::size_t count, bool may_end) noexcept override;
+  received unpark();
+  std::optional<received> try_to_unpark() noexcept;
+  void deliver_parked(receive_operation& op);
   void check_usable(const memory_slice& first, std::span<const memory_slice> rest) const;
   void describe(entry& queued) const;
   void post_alone(entry& queued);
@@ -205,6 +217,7 @@ class receive_queue final : private deferred_task {
   queue_link& link_;
   node_pool<entry>& pool_;
   std::shared_ptr<shared_receives> shared_;
+  std::unique_ptr<parked_messages> parked_;  // They come before `filled_`. Null if there are none.
   fifo<entry> queued_;
   fifo<entry> posted_;
   fifo<entry> filled_;
@@ -213,7 +226,9 @@ class receive_queue final : private deferred_task {
   std::size_t queued_count_ = 0;
   std::uint32_t posted_count_ = 0;
   std::uint32_t depth_ = 0;
-  bool delivering_ = false;
+  std::uint32_t taken_at_last_check_ = 0;
+  bool delivering_ = false;  // From `filled_`, so not while messages are parked.
+  bool was_asked_in_vain_ = false;
   bool came_alone_ = false;  // The last poll brought one message, and no buffer is back yet.
   // A post failed. Completions are matched by order, so no receive may be posted after that.
   bool was_refused_ = false;

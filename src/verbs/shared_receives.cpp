@@ -24,6 +24,8 @@ constexpr std::size_t post_batch = 32;
 /// but not every device raises the event.
 constexpr std::chrono::seconds flush_limit{1};
 
+constexpr std::chrono::milliseconds inspection_interval{100};
+
 /// Members whose reserved buffers are registered together.
 constexpr std::size_t members_per_growth = 16;
 
@@ -36,13 +38,15 @@ std::uint32_t depth_for(const shared_receives::plan& wanted, const device_state&
     fail(error::not_supported, making_shared_queue, device.name(),
          std::string(device.traits().why_no_shared_queues));
   }
-  const std::uint32_t depth = wanted.reserved_each != 0 ? wanted.sizes.depth : wanted.sizes.buffers;
-  if (const auto most = static_cast<std::uint32_t>(std::min(limits.max_srq_wr, limits.max_cqe));
-      depth > most) {
+  const std::uint32_t needed =
+      wanted.reserved_each != 0 ? wanted.sizes.depth : wanted.sizes.buffers;
+  const std::uint32_t most = std::min(
+      static_cast<std::uint32_t>(std::min(limits.max_srq_wr, limits.max_cqe)), shared_slots::most);
+  if (needed > most) {
     fail(error::exceeds_device_limit, making_shared_queue, device.name(),
-         fmt::format("it would hold {} buffers; the limit is {}", depth, most));
+         fmt::format("it would hold {} buffers; the limit is {}", needed, most));
   }
-  return depth;
+  return std::min(wanted.sizes.depth, most);
 }
 
 std::shared_ptr<ibv_srq> create_native(const domain_state& domain, std::uint32_t depth) {
@@ -92,10 +96,11 @@ shared_receives::shared_receives(io_engine& engine, std::shared_ptr<domain_state
       plan_(wanted),
       depth_(depth_for(wanted, *domain_->device())),
       reservation_(engine, domain_->device(), depth_, *this),
-      free_list_(std::make_shared<free_list>(engine, wanted.sizes.buffer_size,
-                                             [this] { engine_.defer(*this); })),
-      native_(create_native(*domain_, depth_)) {
-  make_slots(target());
+      free_list_(make_list()),
+      native_(create_native(*domain_, depth_)),
+      hoards_(engine, domain_->device()->traits().retries_when_not_ready,
+              [this] { engine_.defer(*this); }) {
+  slots_.reserve(target());
 }
 
 shared_receives::~shared_receives() {
@@ -110,15 +115,8 @@ void shared_receives::add_buffers(std::size_t count) {
   register_buffers(*free_list_, domain_, buffer_size(), count);
 }
 
-/// Slots are allocated ahead, so that posting and completing never have to.
-void shared_receives::make_slots(std::size_t count) {
-  if (free_slots_.capacity() < count) {
-    free_slots_.reserve(std::min<std::size_t>(2 * count, depth_));
-  }
-  while (slots_.size() < count) {
-    slots_.emplace_back();
-    free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
-  }
+std::shared_ptr<free_list> shared_receives::make_list() {
+  return std::make_shared<free_list>(engine_, buffer_size(), [this] { engine_.defer(*this); });
 }
 
 void shared_receives::join(std::uint32_t qp_number, member& joining) {
@@ -128,7 +126,7 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
          fmt::format("on iWARP its depth of {} serves {} channels; raise it", depth_,
                      members_.size()));
   }
-  make_slots(needed);
+  slots_.reserve(needed);
   members_.insert({qp_number, {&joining, highest_completed_}});
   BOOST_ASSERT(target() <= slots_.size() && slots_.size() <= depth_);
   try {
@@ -137,8 +135,13 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
       add_buffers(members_per_growth * plan_.reserved_each);
     }
     refusal_ = 0;
-    refill();
+    if (!refill()) {
+      engine_.defer(*this);  // Another connection's messages may be in the way.
+    }
     check(refusal_, posting_shared, domain_->device()->name());
+    if (is_crowded()) {
+      inspect_later();
+    }
   } catch (...) {
     leave(qp_number);
     throw;
@@ -147,6 +150,9 @@ void shared_receives::join(std::uint32_t qp_number, member& joining) {
 
 void shared_receives::leave(std::uint32_t qp_number) noexcept {
   members_.erase(qp_number);
+  ++departures_;
+  has_member_left_ = true;
+  inspect_later();
   engine_.defer(*this);
 }
 
@@ -213,25 +219,21 @@ std::uint8_t shared_receives::not_ready_timer(std::uint8_t wanted) const noexcep
 }
 
 bool shared_receives::post_free_buffers() {
-  const std::uint32_t wanted = target();
-  BOOST_ASSERT(wanted <= slots_.size());
-  while (posted_count_ < wanted) {
+  const std::size_t wanted = std::min<std::size_t>(target(), slots_.size() - slots_.stuck());
+  while (slots_.usable() < wanted) {
     std::array<ibv_recv_wr, post_batch> requests;
     std::array<ibv_sge, post_batch> elements;
     std::size_t count = 0;
-    for (; count < post_batch && posted_count_ < wanted; ++count, ++posted_count_) {
+    for (; count < post_batch && slots_.usable() < wanted; ++count) {
       memory_slice buffer = free_list_->take(true);
       if (buffer.size() == 0) {
         break;
       }
-      const std::uint32_t index = free_slots_.back();
-      free_slots_.pop_back();
       elements[count] = element_for(buffer, buffer.size());
-      requests[count] = {.wr_id = reservation_.tag() | receive_bit | index,
+      requests[count] = {.wr_id = reservation_.tag() | receive_bit | slots_.put(std::move(buffer)),
                          .next = requests.data() + count + 1,
                          .sg_list = &elements[count],
                          .num_sge = 1};
-      slots_[index] = {std::move(buffer), next_sequence_++};
     }
     if (count == 0) {
       return false;
@@ -243,30 +245,26 @@ bool shared_receives::post_free_buffers() {
       has_refused_ = true;
       for (refused = refused != nullptr ? refused : requests.data(); refused != nullptr;
            refused = refused->next) {
-        release_slot(static_cast<std::uint32_t>(refused->wr_id) & (receive_bit - 1));
+        slots_.take(static_cast<std::uint32_t>(refused->wr_id & (receive_bit - 1)));
       }
       return false;
     }
   }
-  return true;
-}
-
-memory_slice shared_receives::release_slot(std::uint32_t index) noexcept {
-  free_slots_.push_back(index);
-  --posted_count_;
-  return std::move(slots_[index].buffer);
+  return wanted == target();
 }
 
 std::size_t shared_receives::on_completions(std::span<const ibv_wc> completions) {
   const ibv_wc& first = completions.front();
-  const auto index = static_cast<std::uint32_t>(first.wr_id & (receive_bit - 1));
-  const std::uint64_t sequence = slots_[index].sequence;
+  auto [buffer, sequence] =
+      slots_.take(static_cast<std::uint32_t>(first.wr_id & (receive_bit - 1)));
   highest_completed_ = std::max(highest_completed_, sequence);
-  memory_slice buffer = release_slot(index);
   if (const auto found = members_.find(first.qp_num); found != members_.end()) {
     found->second.last_sequence = sequence;
-    if (member* const receiver = found->second.receiver) {
+    member* const receiver = found->second.receiver;
+    if (receiver != nullptr && buffer.size() != 0) {
       receiver->on_shared_completion(first, std::move(buffer));
+    } else if (receiver != nullptr) {
+      receiver->on_shared_loss();
     }
   }
   engine_.defer(*this);
@@ -284,16 +282,64 @@ void shared_receives::run_deferred() {
     recover_lost_buffers();
   }
   refusal_ = 0;
-  if (!refill() && refusal_ != 0) [[unlikely]] {
+  if (!refill() && 2 * slots_.usable() < target()) [[unlikely]] {
+    hoards_.relieve();
+    if (refusal_ == 0) {
+      refill();
+    }
+  }
+  if (refusal_ != 0) [[unlikely]] {
     on_refusal();
   }
+}
+
+/// Where each member has buffers reserved, one that is stuck is its own.
+void shared_receives::inspect_later() noexcept {
+  if (plan_.reserved_each == 0 && !inspection_.is_set()) {
+    attempt([this] { inspection_.set(engine_, inspection_interval, [this] { inspect(); }); });
+  }
+}
+
+void shared_receives::inspect() {
+  completions().drain();
+  recover_lost_buffers();
+  const bool is_any_begun = slots_.inspect(std::exchange(has_member_left_, false));
+  // What fails for lack of memory is tried again.
+  const diagnostics failure = attempt([this] {
+    attempt([this] { replace_buffers(); });
+    const std::size_t posted = std::min(target() + slots_.stuck(), depth_);
+    slots_.reserve(posted);
+    if (const std::size_t needed = posted + plan_.spares; needed > free_list_->buffer_count()) {
+      add_buffers(needed - free_list_->buffer_count());
+    }
+  });
+  if (is_any_begun || failure.code || is_crowded()) {
+    inspect_later();
+  }
+  engine_.defer(*this);
+}
+
+/// While a member is idle, nothing shows that it is not the one filling a buffer that was lost, and
+/// substitutes would pile up. So when there are many, all buffers are replaced. The old ones are
+/// never posted again, and a member that does go on with one harms no other.
+void shared_receives::replace_buffers() {
+  const std::uint32_t many = std::max(plan_.sizes.buffers / 4, 4U);
+  if (domain_->device()->traits().srq_needs_last_wqe_event ||
+      std::min(departures_, slots_.suspects()) < many) {
+    return;
+  }
+  std::shared_ptr<free_list> fresh = make_list();
+  register_buffers(*fresh, domain_, buffer_size(), std::size_t{target()} + plan_.spares);
+  std::exchange(free_list_, std::move(fresh))->close();
+  slots_.give_up_suspects();
+  departures_ = 0;
 }
 
 /// Handles a failed post, after which the SRQ may have lost slots. New connections get another SRQ.
 /// If senders retry on RNR, the members continue with the buffers still posted, and each completion
 /// retries the post. Otherwise, or if none is posted, every member fails.
 void shared_receives::on_refusal() {
-  if (posted_count_ != 0 && domain_->device()->traits().retries_when_not_ready) {
+  if (slots_.usable() != 0 && domain_->device()->traits().retries_when_not_ready) {
     return;
   }
   const diagnostics fault{system_error_from(refusal_), std::string(posting_shared),
@@ -312,11 +358,7 @@ void shared_receives::recover_lost_buffers() noexcept {
   for (const auto& [number, each] : members_) {
     oldest_in_use = std::min(oldest_in_use, each.last_sequence);
   }
-  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
-    if (slots_[index].buffer.size() != 0 && slots_[index].sequence < oldest_in_use) {
-      release_slot(index);
-    }
-  }
+  slots_.release_before(oldest_in_use);
 }
 
 }  // namespace rdmasio::detail

@@ -6,12 +6,13 @@
 #include <optional>
 #include <rdmasio/shared_receive_queue.hpp>
 #include <unordered_map>
-#include <vector>
 
 #include "core/deadline.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
 #include "verbs/free_list.hpp"
+#include "verbs/hoard_watch.hpp"
+#include "verbs/shared_slots.hpp"
 
 namespace rdmasio::detail {
 
@@ -19,7 +20,8 @@ namespace rdmasio::detail {
 void check_shared_queue(const shared_receive_queue& sizes);
 
 /// One SRQ and its buffers, on one engine. Its members are the QPs attached to it. A buffer is
-/// posted again when the last slice of it has been destroyed.
+/// posted again when the last slice of it has been destroyed, and one that is stuck gets a
+/// substitute.
 class shared_receives final : private completion_sink, private deferred_task {
  public:
   struct plan {
@@ -40,6 +42,9 @@ class shared_receives final : private completion_sink, private deferred_task {
 
     /// Called during a poll. `buffer` holds no message if the completion failed.
     virtual void on_shared_completion(const ibv_wc& completion, memory_slice buffer) = 0;
+
+    /// Called during a poll: a message has ended in a buffer that was given up as lost.
+    virtual void on_shared_loss() = 0;
 
     /// Posting to the SRQ has failed. The member must leave teardown to a deferred task.
     virtual void on_shared_fault(const diagnostics& fault) = 0;
@@ -69,7 +74,9 @@ class shared_receives final : private completion_sink, private deferred_task {
   }
 
   /// Posts free buffers until `target()` are posted. Returns whether that number was reached.
-  bool refill() { return posted_count_ >= target() || post_free_buffers(); }
+  bool refill() { return slots_.usable() >= target() || post_free_buffers(); }
+
+  [[nodiscard]] hoard_watch& hoards() noexcept { return hoards_; }
 
   /// Reserves up to `wanted` of the common buffers, and returns how many.
   std::uint32_t borrow(std::uint32_t wanted) noexcept;
@@ -84,11 +91,6 @@ class shared_receives final : private completion_sink, private deferred_task {
   [[nodiscard]] std::uint32_t buffer_size() const noexcept { return plan_.sizes.buffer_size; }
 
  private:
-  struct slot {
-    memory_slice buffer;         // Empty unless it is posted.
-    std::uint64_t sequence = 0;  // The device takes buffers in this order.
-  };
-
   struct membership {
     member* receiver;             // Null while the member's QP is being flushed.
     std::uint64_t last_sequence;  // The QP can only be filling a buffer with a higher sequence.
@@ -112,12 +114,17 @@ class shared_receives final : private completion_sink, private deferred_task {
            (plan_.reserved_each * static_cast<std::uint32_t>(members_.size()));
   }
 
+  /// Whether members that each stop in the middle of a message could take half of the buffers.
+  [[nodiscard]] bool is_crowded() const noexcept { return 2 * members_.size() >= target(); }
+
   std::size_t on_completions(std::span<const ibv_wc> completions) override;
   void run_deferred() override;
   bool post_free_buffers();
   void add_buffers(std::size_t count);
-  void make_slots(std::size_t count);
-  memory_slice release_slot(std::uint32_t index) noexcept;
+  std::shared_ptr<free_list> make_list();
+  void inspect_later() noexcept;
+  void inspect();
+  void replace_buffers();
   void recover_lost_buffers() noexcept;
   void dispose_of_flushed_pairs();
   void on_refusal();
@@ -128,18 +135,19 @@ class shared_receives final : private completion_sink, private deferred_task {
   std::uint32_t depth_;
   completion_queue::reservation reservation_;
   std::shared_ptr<free_list> free_list_;
-  std::vector<slot> slots_;
-  std::vector<std::uint32_t> free_slots_;
+  shared_slots slots_;
   std::shared_ptr<ibv_srq> native_;
   std::unordered_map<std::uint32_t, membership> members_;
   std::list<leaving_pair> leaving_;
-  std::uint64_t next_sequence_ = 1;
+  hoard_watch hoards_;
+  deadline inspection_;
   std::uint64_t highest_completed_ = 0;
   std::uint64_t next_recovery_ = 0;
-  std::uint32_t posted_count_ = 0;
+  std::uint32_t departures_ = 0;  // Since the buffers were last replaced.
   std::uint32_t borrowed_ = 0;
   int refusal_ = 0;  // The status of the last post.
   bool has_refused_ = false;
+  bool has_member_left_ = false;  // Since the last inspection.
   bool has_flushed_pairs_ = false;
 };
 

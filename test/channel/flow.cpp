@@ -3,6 +3,7 @@
 #include <set>
 
 #include "channel/ends.hpp"
+#include "simulated/scenes.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -277,6 +278,33 @@ BOOST_AUTO_TEST_CASE(connections_take_their_messages_from_one_queue) {
   BOOST_TEST(wait_for(io, one.server.async_receive()).failed());
   two.client.post_send(asio::buffer("fine", 4));
   BOOST_TEST(is(wait_for(io, two.server.async_receive()), {}));
+}
+
+BOOST_AUTO_TEST_CASE(connections_that_do_not_receive_hold_no_other_up_and_lose_nothing) {
+  if (!device_here(io).capabilities().shared_receive_queues) return;
+  const link_options shared{.server = {.shared_receives = shared_receive_queue{.buffers = 4}},
+                            .receives = 0};
+  link healthy(io, shared);
+  std::array neglected{link(io, shared), link(io, shared), link(io, shared)};
+  outcome heard;
+  healthy.server.async_receive(heard.handler());
+  constexpr unsigned count = 6;
+  for (link& each : neglected) {
+    for (unsigned i = 0; i < count; ++i) {
+      each.client.post_send(asio::buffer(pattern(200, i)));
+      run_until(io, [&] { return each.server.counters().receives == i + 1; });
+    }
+    if (&each == &neglected.front())
+      BOOST_TEST(is(wait_for(io, each.client.async_disconnect()), {}));
+  }
+  healthy.client.post_send(asio::buffer("fine", 4));
+  BOOST_TEST(is(result_of(io, {&heard, 1}), {}));
+  for (link& each : neglected) {
+    for (unsigned i = 0; i < count; ++i) {
+      BOOST_TEST((next_message(io, each.server) == pattern(200, i)));
+    }
+  }
+  BOOST_TEST(is(wait_for(io, neglected.front().server.async_receive()), asio::error::eof));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -2,6 +2,23 @@
 #include "fabric/call.hpp"
 
 namespace rdmasio::fabric {
+namespace {
+
+constexpr std::string_view endless_text = "endless.";
+
+/// Soft-RoCE copies a receive out of its queue, and never flushes that copy (flush_recv_queue).
+bool loses_unfinished_receive(const queue_pair& qp) {
+  return qp.dev->rules.soft && qp.dev->is(transport::roce);
+}
+
+bool write_endless_text(const queue_pair& qp) {
+  segments room;
+  if (!add_local(room, qp.pd, &qp.unfinished_buffer, 1, IBV_ACCESS_LOCAL_WRITE)) return false;
+  std::ranges::copy(std::as_bytes(std::span(endless_text)), room.pieces[0].data());
+  return true;
+}
+
+}  // namespace
 
 void attach(shared_queue& srq, queue_pair& qp) {
   qp.srq = &srq;
@@ -30,7 +47,8 @@ void feed_starved(shared_queue& srq) {
 }
 
 void flush_unfinished_receive(queue_pair& qp) {
-  if (const auto taken = std::exchange(qp.unfinished_receive, std::nullopt)) {
+  const auto taken = std::exchange(qp.unfinished_receive, std::nullopt);
+  if (taken && !loses_unfinished_receive(qp)) {
     ibv_wc wc{};
     wc.wr_id = *taken;
     wc.status = IBV_WC_WR_FLUSH_ERR;
@@ -46,7 +64,24 @@ void begin_endless_message(ibv_qp* qp) {
     throw std::invalid_argument("not a live QP whose shared queue has a buffer");
   }
   found->unfinished_receive = found->inbox().oldest().wr_id;
+  found->unfinished_buffer = *found->inbox().oldest().sg_list;
+  write_endless_text(*found);
   ++found->inbox().finished;
+  if (loses_unfinished_receive(*found)) ++found->inbox().freed;
+}
+
+void end_endless_message(ibv_qp* qp) {
+  const std::scoped_lock lock(world().mutex);
+  queue_pair* found = world().qps.find(qp);
+  if (!found || !found->unfinished_receive) throw std::invalid_argument("no message has begun");
+  ibv_wc wc{};
+  wc.wr_id = std::exchange(found->unfinished_receive, std::nullopt).value_or(0);
+  wc.status = write_endless_text(*found) ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR;
+  wc.opcode = IBV_WC_RECV;
+  wc.byte_len = endless_text.size();
+  wc.qp_num = found->qp_num;
+  shared_queue* const frees_slot_of = loses_unfinished_receive(*found) ? nullptr : found->shared();
+  add_completion(found->recv_cq, {.wc = wc, .shared = frees_slot_of}, false);
 }
 
 extern "C" {

@@ -126,6 +126,7 @@ struct queue_pair : ibv_qp {
   std::uint64_t reported_sends = 0;                 ///< `sends.finished` at the last completion
   std::uint64_t last_read = 0;                      ///< `sends.posted` just after the last read
   std::optional<std::uint64_t> unfinished_receive;  ///< the `wr_id` that it took from its SRQ
+  ibv_sge unfinished_buffer{};
 
   /// On iWARP: from the start of an orderly close until its DISCONNECTED is fetched.
   bool is_closing = false;
