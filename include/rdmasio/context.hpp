@@ -42,7 +42,8 @@ struct context_options {
 /// Applies `options` to the executor's context. May be called at any time, from any thread.
 void configure(const executor_argument& executor, context_options options);
 
-/// The totals of the executor's context. May be called from any thread.
+/// The totals of the executor's context. For the `get_executor()` of a `server` with threads of its
+/// own, those of all its threads. May be called from any thread.
 context_counters counters_of(const executor_argument& executor);
 
 }  // namespace rdmasio

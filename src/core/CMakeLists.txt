@@ -18,6 +18,7 @@ target_sources(rdmasio_objects PRIVATE
   diagnostics.cpp
   dispatcher.cpp
   endpoint.cpp
+  engine_group.cpp
   engine_service.cpp
   error.cpp
   failure.cpp

@@ -1,6 +1,7 @@
 #include <rdmasio/context.hpp>
 #include <utility>
 
+#include "core/engine_group.hpp"
 #include "core/io_engine.hpp"
 
 namespace rdmasio {
@@ -10,9 +11,7 @@ void configure(const executor_argument& executor, context_options options) {
 }
 
 context_counters counters_of(const executor_argument& executor) {
-  const auto engine = detail::io_engine::of(executor.get());
-  const auto held = engine->lock();
-  return engine->current_totals();
+  return detail::totals_of_group(*detail::io_engine::of(executor.get()));
 }
 
 counters& counters::operator+=(const counters& other) noexcept {

@@ -6,8 +6,10 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <system_error>
 #include <thread>
 
+#include "core/engine_group.hpp"
 #include "core/failure.hpp"
 
 namespace rdmasio::detail {
@@ -61,11 +63,22 @@ thread_group::thread_group(const server_threads& wanted) {
   }
   const std::size_t count = wanted.count != 0 ? wanted.count : usable_processors().size();
   while (members_.size() < count) {
-    members_.push_back(std::make_unique<member>());
-    configure(members_.back()->context.get_executor(), wanted.context);
+    if (diagnostics shortage = attempt([&] { add_member(wanted.context); }); shortage.code) {
+      shortage.step = fmt::format("make the contexts of a server's {} threads", count);
+      throw diagnosed_error(std::move(shortage));
+    }
   }
   if (wanted.pinned) {
     pinned_to_ = usable_processors();
+  }
+}
+
+void thread_group::add_member(const context_options& options) {
+  members_.push_back(std::make_unique<member>());
+  const auto executor = members_.back()->context.get_executor();
+  configure(executor, options);
+  if (members_.size() > 1) {
+    add_to_group(*io_engine::of(members_.front()->context.get_executor()), io_engine::of(executor));
   }
 }
 
@@ -81,7 +94,13 @@ thread_group::~thread_group() {
 void thread_group::start(const exception_sink& on_exception) {
   for (std::size_t i = 0; i < members_.size(); ++i) {
     member& each = *members_[i];
-    each.thread = std::thread(run, std::ref(each.context), on_exception);
+    try {
+      each.thread = std::thread(run, std::ref(each.context), on_exception);
+    } catch (const std::system_error&) {
+      fail(current_failure().code,
+           fmt::format("start thread {} of a server's {}", i + 1, members_.size()), {},
+           "the limit on threads, or the memory for their stacks, is used up");
+    }
     if (!pinned_to_.empty()) {
       pin(each.thread, pinned_to_[i % pinned_to_.size()]);
     }

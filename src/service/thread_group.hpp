@@ -31,6 +31,8 @@ class thread_group {
  private:
   struct member;
 
+  void add_member(const context_options& options);
+
   std::vector<std::unique_ptr<member>> members_;
   std::vector<std::size_t> pinned_to_;
 };

@@ -99,6 +99,20 @@ BOOST_AUTO_TEST_CASE(clients_migrate_to_the_thread_with_the_fewest) {
   BOOST_TEST(!by_thread.contains("elsewhere"));
 }
 
+BOOST_AUTO_TEST_CASE(the_counters_of_its_executor_are_those_of_all_threads) {
+  server<connection> host({.count = 3}, rdma_here(), echoing);
+  std::vector<connection> clients;
+  for (int i = 0; i < 3; ++i) {
+    clients.push_back(client_of<connection>(io, host));
+    result_of(io, ask(clients.back(), "four"));
+  }
+  BOOST_TEST(counters_of(host.get_executor()).connections == 3U);
+  BOOST_TEST(counters_of(host.get_executor()).traffic.bytes_received == 12U);
+  host.stop(0s);
+  host.wait();
+  BOOST_TEST(counters_of(host.get_executor()).traffic.bytes_received == 12U);
+}
+
 BOOST_AUTO_TEST_CASE(threads_are_pinned_only_on_request) {
   const std::vector<std::size_t> allowed = processors_of(gettid());
   for (const bool pinned : {false, true}) {
