@@ -37,7 +37,7 @@ concept text_or_tcp_address = std::convertible_to<T, std::string_view> || tcp_ad
 }  // namespace detail
 
 struct any_stream_options {
-  /// `timeouts.keepalive` applies to TCP too, in whole seconds.
+  /// `timeouts.close` applies to TCP too, and so does `timeouts.keepalive`, in whole seconds.
   stream_options rdma{};
 
   /// The longest that looking up one name, or trying one address, takes.
@@ -164,7 +164,7 @@ class any_stream : public socket_members<any_stream> {
                               [this](auto& op) { start_wait_disconnect(op); });
   }
 
-  /// As for the socket in use.
+  /// As for a `stream`, on both transports.
   void shutdown(shutdown_type what);
   void close() noexcept;
   error_code close(error_code& ec) noexcept;
@@ -193,7 +193,8 @@ class any_stream : public socket_members<any_stream> {
   /// Why each address that the last connect tried did not work, in order.
   [[nodiscard]] std::vector<rdmasio::diagnostics> passed_over() const;
 
-  /// Why the last connect failed, with every address's cause; once connected, the `stream`'s own.
+  /// Why the last connect failed, with every address's cause, or what it was waiting for when it
+  /// was cancelled. Once connected, the `stream`'s own.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
   /// The last RDMA rejection of the last connect, valid until the next connect or `close`.
@@ -203,6 +204,7 @@ class any_stream : public socket_members<any_stream> {
 
  private:
   friend acceptor;
+  friend detail::internals;
   friend socket_members;
   friend option_members;
   template <class, class>
@@ -312,7 +314,7 @@ struct any_acceptor_options {
 };
 
 /// `any_stream::acceptor`: listens on every address of a list that this machine can serve, and
-/// again on one whose device comes back. It has the members of `tcp::acceptor`, and its sockets
+/// on each of the others as soon as it can. It has the members of `tcp::acceptor`, and its sockets
 /// inherit its options. Distinct objects are thread-safe, a shared one is not.
 template <>
 class basic_acceptor<any_stream> : public acceptor_members<basic_acceptor<any_stream>, any_stream> {

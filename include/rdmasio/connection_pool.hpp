@@ -14,13 +14,15 @@
 namespace rdmasio {
 
 struct connection_pool_limits {
-  /// The connections kept open without demand, and the most that are idle, leased or connecting.
+  /// The connections kept open without demand, and the most that are idle, leased or connecting. A
+  /// connect that has been overtaken does not count.
   std::size_t min_size = 0;
   std::size_t max_size = 16;
 
   std::chrono::milliseconds checkout_timeout{10'000};
 
-  /// The longest that looking up one name, or trying one address, takes.
+  /// The longest that looking up one name, or trying one address, takes. After a sixth of it a
+  /// checkout no longer waits for that, and the next address may overtake it.
   std::chrono::milliseconds connect_timeout{3000};
 
   /// An entry's backoff after a failed connect, with jitter from 50% to 100%. It doubles with each
@@ -60,7 +62,7 @@ struct connection_pool_counters {
   std::uint64_t connects = 0;
   std::uint64_t failed_connects = 0;  ///< One for each address that was tried.
   std::uint64_t discarded = 0;        ///< Leases that were not given back.
-  std::uint64_t found_dead = 0;       ///< Connections that were found dead.
+  std::uint64_t found_dead = 0;       ///< Connections that were found dead or unfit for use.
 };
 
 namespace detail {
@@ -130,7 +132,7 @@ class connection_pool_base {
 
   [[nodiscard]] connection_pool_counters counters() const;
 
-  /// Why the last connect or checkout failed.
+  /// Why the last connect or checkout failed, or what a cancelled checkout was waiting for.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
   /// A copy of the last refusal by a server's application. Keep it while you use its `data()`.
@@ -165,8 +167,8 @@ class connection_pool : public connection_pool_base {
   /// Completes with `(error_code, lease<Socket>)`, oldest call first: `timed_out` after
   /// `checkout_timeout`, or `wrong_state` once it is closed. While it has no connection, and every
   /// entry has failed in a way that waiting would not cure, it fails at once: with `rejected`,
-  /// `protocol_error`, `private_data_too_long`, `invalid_option` or `exceeds_device_limit`. Any
-  /// cancellation, as by a shorter `timeout`, loses nothing.
+  /// `protocol_error`, `private_data_too_long`, `malformed_address`, `invalid_option` or
+  /// `exceeds_device_limit`. Any cancellation, as by a shorter `timeout`, loses nothing.
   template <token_for<lease<Socket>> Token = default_token>
   auto async_checkout(Token&& token = {}) {
     return detail::initiate<lease<Socket>>(io_, std::forward<Token>(token), [this](auto& op) {

@@ -52,7 +52,7 @@ struct server_counters {
   std::size_t open = 0;  ///< Admitted, and not yet closed.
   std::uint64_t admitted = 0;
   std::uint64_t refused = 0;  ///< By `admit`, or for `max_connections`.
-  std::uint64_t failed = 0;   ///< By an exception, or for want of resources.
+  std::uint64_t failed = 0;   ///< By an exception, an undelivered reply, or a shortage.
   std::uint64_t cut_off = 0;  ///< At the deadline of a `stop`.
 };
 
@@ -96,7 +96,8 @@ class server_base {
 
   [[nodiscard]] server_counters counters() const;
 
-  /// The application's executor, or that of the first of its own threads.
+  /// The application's executor, or that of the first of its own threads, for which `counters_of`
+  /// gives the totals of them all.
   [[nodiscard]] executor_type get_executor() const noexcept { return io_.executor; }
 
  protected:
@@ -115,7 +116,7 @@ class server_base {
 };
 
 /// Listens, and runs a coroutine for each client, on a `stream`, `channel`, `connection` or
-/// `any_stream`. It listens again on an address whose device comes back.
+/// `any_stream`. It keeps trying the addresses on which it cannot listen.
 template <detail::service_socket Socket>
 class server : public server_base {
  public:
@@ -124,7 +125,8 @@ class server : public server_base {
   /// Called for each client, from several threads at once. The socket is ready for use, except that
   /// for a `connection` the handler calls `post_receive` and then `async_accept`. When the handler
   /// returns, or throws because the client has closed or the server is stopping, the socket is
-  /// closed gracefully. Any other exception aborts that one connection, and is reported.
+  /// closed gracefully, and a reply that does not arrive is reported. Any other exception aborts
+  /// that one connection, and is reported.
   using handler_type = std::function<boost::asio::awaitable<void>(Socket&)>;
 
   /// Serves on threads of its own; each client goes to the one that has the fewest. It looks names

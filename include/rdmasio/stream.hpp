@@ -13,13 +13,6 @@
 
 namespace rdmasio {
 
-class stream;
-
-namespace detail {
-/// Whether the peer has finished sending, and every byte was read.
-bool is_read_to_end(const stream& socket);
-}  // namespace detail
-
 struct stream_options {
   /// The buffers for written bytes that are not sent yet, and for received bytes that are not read
   /// yet. Each is locked memory, from 64 bytes to 256 MiB. One that has its default size grows
@@ -158,7 +151,6 @@ class stream : public connected_socket, public socket_members<stream> {
   friend option_members;
   template <class, class>
   friend class detail::connect_attempts;
-  friend bool detail::is_read_to_end(const stream& socket);
 
   using sized_operation = detail::operation_for<std::size_t>;
   using read_buffers = std::span<const boost::asio::mutable_buffer>;

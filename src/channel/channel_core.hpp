@@ -32,6 +32,7 @@ class channel_core final : public socket_protocol {
   void receive(operation_for<message>& op);
   void receive(sized_operation& op, asio::mutable_buffer bytes, const memory_slice& slice);
   std::optional<message> try_receive();
+  [[nodiscard]] bool has_unread() const noexcept { return state_ && state_->in.has_entries(); }
 
   memory_window grant(const memory_slice& range, remote_access access);
 

@@ -1,22 +1,28 @@
 target_sources(rdmasio_objects PRIVATE
   address_list.cpp
   address_use.cpp
-  posting_timer.cpp
   any_acceptor.cpp
   any_stream.cpp
   any_stream_state.cpp
+  backoff_table.cpp
   connection_pool.cpp
+  connection_pool_core.cpp
+  dial_table.cpp
   dialler.cpp
+  failure_report.cpp
+  listen_lookup.cpp
   listener.cpp
   listener_set.cpp
-  connection_pool_core.cpp
-  backoff_table.cpp
+  posting_timer.cpp
+  retry_schedule.cpp
   server.cpp
   server_core.cpp
   session.cpp
   shared_port.cpp
+  socket_condition.cpp
   tcp_ending.cpp
+  tcp_output_watch.cpp
   tcp_socket.cpp
+  tcp_state.cpp
   thread_group.cpp
-  failure_report.cpp
 )

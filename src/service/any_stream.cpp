@@ -1,5 +1,6 @@
 #include <rdmasio/any_stream.hpp>
 
+#include "service/address_use.hpp"
 #include "service/any_stream_state.hpp"
 #include "transport/socket_core.hpp"
 #include "transport/socket_options.hpp"
@@ -10,16 +11,6 @@ namespace {
 using detail::any_stream_state;
 using detail::early_settings;
 using detail::with_error_code;
-
-template <class Value>
-Value copy_of(const std::shared_ptr<detail::any_stream_state>& state,
-              Value detail::any_stream_state::* member) {
-  if (!state) {
-    return {};
-  }
-  const std::scoped_lock lock(state->mutex);
-  return state.get()->*member;
-}
 
 /// Runs `call(socket, error_code&)`, a blocking call of the TCP socket of `state`, which another
 /// thread may close meanwhile. Throws a failure if `ec` is null.
@@ -125,6 +116,9 @@ auto any_stream::with_socket(Call call) const {
 }
 
 std::shared_ptr<detail::tcp_direction> any_stream::direction(wait_type which) const {
+  if (which == wait_write) {
+    state_->note_tcp_write();
+  }
   return {state_, &state_->directions.at(which == wait_read ? 0 : 1)};
 }
 
@@ -156,7 +150,7 @@ void any_stream::bind(const endpoint& local) {
     detail::tcp_socket probe(io_.executor, local.protocol());
     detail::set_options(probe, settings.options);
     if (error_code failure; probe.bind(local, failure)) {
-      detail::fail(failure, step);
+      throw diagnosed_error(detail::with_scope_explained({failure, step}, local));
     }
     settings.local = local;
   };
@@ -186,12 +180,16 @@ std::size_t any_stream::transfer(std::span<const Buffer> buffers, message_flags 
     return rdma() != nullptr ? rdma()->transfer(buffers, flags, ec)
                              : stand_in().transfer(buffers, flags, ec);
   }
+  const auto way = direction(detail::wait_type_for<Buffer>);
   return block_on_tcp(state_, ec, [&](auto& socket, error_code& code) {
+    std::size_t size = 0;
     if constexpr (std::is_same_v<Buffer, boost::asio::mutable_buffer>) {
-      return socket.receive(buffers, flags, code);
+      size = socket.receive(buffers, flags, code);
     } else {
-      return socket.send(buffers, flags, code);
+      size = socket.send(buffers, flags, code);
     }
+    way->note(code, size);
+    return size;
   });
 }
 
@@ -229,11 +227,7 @@ void any_stream::start_close(detail::operation& op) {
     close();
     detail::complete_at_once(io_, op, {});
   } else {
-    detail::tcp_ending& ending = state_->ending();
-    ending.start(op, [&] {
-      tcp()->release();
-      ending.close_in_order(op, options_.rdma.timeouts.close);
-    });
+    state_->start_tcp_close(op);
   }
 }
 
@@ -241,8 +235,12 @@ void any_stream::start_wait_disconnect(detail::operation& op) {
   if (rdma() != nullptr) {
     rdma()->start_wait_disconnect(op);
   } else if (tcp() != nullptr && is_open()) {
-    detail::tcp_ending& ending = state_->ending();
-    ending.start(op, [&] { ending.wait_disconnect(op); });
+    detail::tcp_ending* ending = nullptr;
+    if (auto shortage = detail::attempt([&] { ending = &state_->ending(); }); shortage.code) {
+      detail::complete_at_once(io_, op, std::move(shortage));
+    } else {
+      ending->start(op, [&] { ending->wait_disconnect(op); });
+    }
   } else {
     const auto code =
         is_open() ? boost::asio::error::not_connected : boost::asio::error::bad_descriptor;
@@ -265,11 +263,7 @@ void any_stream::abort() {
   if (rdma() != nullptr) {
     rdma()->abort();
   } else if (tcp() != nullptr) {
-    state_->with_ending([](detail::tcp_ending& ending) {
-      ending.abort();
-      ending.close();
-    });
-    detail::reset(*tcp());
+    state_->abort_tcp();
   }
   close();
 }
@@ -359,7 +353,8 @@ endpoint any_stream::local_endpoint() const {
   if (const auto bound = state_ && !scheme() ? state_->settings().local : std::nullopt) {
     return *bound;
   }
-  return with_socket([](const auto& socket) { return endpoint(socket.local_endpoint()); });
+  return with_socket(
+      [](const auto& socket) { return detail::plain_address(socket.local_endpoint()); });
 }
 
 endpoint any_stream::local_endpoint(error_code& ec) const {
@@ -367,7 +362,8 @@ endpoint any_stream::local_endpoint(error_code& ec) const {
 }
 
 endpoint any_stream::remote_endpoint() const {
-  return with_socket([](const auto& socket) { return endpoint(socket.remote_endpoint()); });
+  return with_socket(
+      [](const auto& socket) { return detail::plain_address(socket.remote_endpoint()); });
 }
 
 endpoint any_stream::remote_endpoint(error_code& ec) const {
@@ -390,14 +386,18 @@ detail::tcp_socket* any_stream::tcp() const noexcept {
 }
 
 std::vector<diagnostics> any_stream::passed_over() const {
-  return copy_of(state_, &detail::any_stream_state::passed_over);
+  if (!state_) {
+    return {};
+  }
+  const std::scoped_lock lock(state_->mutex);
+  return state_->passed_over;
 }
 
 diagnostics any_stream::diagnostics() const {
   if (rdma() != nullptr) {
     return rdma()->diagnostics();
   }
-  rdmasio::diagnostics cause = copy_of(state_, &any_stream_state::failure);
+  rdmasio::diagnostics cause = state_ ? state_->connect_failure() : rdmasio::diagnostics();
   if (tcp() != nullptr) {
     state_->with_ending([&](const detail::tcp_ending& ending) { cause = ending.last_failure(); });
   }

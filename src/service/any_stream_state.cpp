@@ -8,6 +8,7 @@
 #include "service/address_use.hpp"
 #include "service/posting_timer.hpp"
 #include "service/shared_port.hpp"
+#include "service/tcp_state.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -16,7 +17,7 @@ address_list addresses_of(const destination& to) {
   if (!to.shared_port) {
     return to.addresses;
   }
-  if (is_for_tcp_alone(without_wildcard(*to.shared_port))) {
+  if (is_for_tcp_alone(without_wildcard(plain_address(*to.shared_port)))) {
     return {*to.shared_port, scheme::tcp};
   }
   const std::string where = endpoint(*to.shared_port).to_string();
@@ -59,13 +60,20 @@ struct any_stream_state::candidate final : dial_target {
     socket.open(protocol);
     set_options(socket, settings.options);
     if (settings.local) {
-      socket.bind(*settings.local);
+      socket.bind(plain_address(*settings.local));
     }
   }
 
   asio::awaitable<void> connect(scheme over, endpoint where) override {
+    // A TCP socket that is bound to the IPv6 wildcard reaches IPv4 only by a mapped address.
+    if (over == scheme::rdma || !settings.local ||
+        plain_address(*settings.local).family() != address_family::ipv6) {
+      where = plain_address(where);
+    }
     if (over == scheme::tcp) {
+      reserve_timer(rdma.get_executor());  // For its close.
       prepare(tcp, where.protocol());
+      close_on_exec(tcp.native_handle());
       co_await tcp.async_connect(where, asio::use_awaitable);
       co_return;
     }
@@ -108,12 +116,14 @@ void any_stream_state::take(stream socket) {
 
 void any_stream_state::take(tcp_socket socket) {
   error_code has_left;
-  tcp_peer_ = socket.remote_endpoint(has_left);
+  tcp_peer_ = plain_address(socket.remote_endpoint(has_left));
   tune(socket, options_.rdma.timeouts.keepalive);
   set_options(socket, settings_.options);
   if (settings_.is_non_blocking) {
     socket.non_blocking(true);
   }
+  make_core<tcp_output_watch>(output_watch_, executor_, socket.native_handle(),
+                              options_.rdma.timeouts);
   tcp.store(&tcp_.emplace(std::move(socket)), std::memory_order_release);
 }
 
@@ -136,13 +146,22 @@ void any_stream_state::require_unconnected() const {
 dial_plan any_stream_state::begin_dialling(const destination& to) {
   passed_over.clear();
   refusal = {};
+  was_cancelled_ = false;
   if (to.shared_port && !settings_.opened_as) {
     settings_.opened_as = to.shared_port->protocol();  // As a `stream` does.
   }
   dial_plan plan{addresses_of(to), options_.connect_timeout};
   check_addresses(plan.addresses, purpose::connect, true);
+  if_cancelled_ = {asio::error::operation_aborted,
+                   step_for(purpose::connect, plan.addresses.to_string()),
+                   {},
+                   "it had not begun yet"};
   plan.on_failure = [self = shared_from_this(), number = ++connects_](const dial_failure& each) {
     self->note(number, each);
+  };
+  plan.before_step = [self = shared_from_this(), number = connects_](const dial_step& step) {
+    self->note(number, step);
+    return step_verdict::go;
   };
   return plan;
 }
@@ -152,7 +171,7 @@ diagnostics any_stream_state::start_connect(operation& op, const destination& to
   if (diagnostics refused = attempt([this] { require_unconnected(); }); refused.code) {
     return refused;
   }
-  failure = attempt([&] {
+  failure_ = attempt([&] {
     dial_plan plan = begin_dialling(to);
     if (expiry_ && *expiry_ <= std::chrono::steady_clock::now()) {
       fail(asio::error::timed_out, step_for(purpose::connect, plan.addresses.to_string()), {},
@@ -170,17 +189,20 @@ diagnostics any_stream_state::start_connect(operation& op, const destination& to
       asio::post(executor, stop);
     };
     waiters_.emplace(executor_);
-    waiters_->on_cancellation(stop_dialling_);
+    waiters_->on_cancellation([this] {
+      was_cancelled_ = true;
+      stop_dialling_();
+    });
     job->start();
     waiters_->join(op, nothing_);
   });
-  return failure;
+  return failure_;
 }
 
 void any_stream_state::connect(const destination& to) {
   std::unique_lock lock(mutex);
   require_unconnected();
-  failure = attempt([&] {
+  failure_ = attempt([&] {
     dial_plan plan = begin_dialling(to);
     const std::string step = step_for(purpose::connect, plan.addresses.to_string());
     asio::io_context own(1);
@@ -198,7 +220,17 @@ void any_stream_state::connect(const destination& to) {
     }
     take(*target);
   });
-  report(failure, nullptr);
+  report(failure_, nullptr);
+}
+
+void any_stream_state::note(unsigned number, const dial_step& step) {
+  const std::scoped_lock lock(mutex);
+  if (number == connects_ && !was_cancelled_) {
+    if_cancelled_.detail = "it was waiting for " + step.awaited();
+    for (const diagnostics& each : passed_over) {
+      if_cancelled_.detail += "; " + each.message();
+    }
+  }
 }
 
 void any_stream_state::note(unsigned number, const dial_failure& each) {
@@ -217,25 +249,33 @@ void any_stream_state::finish(unsigned number, candidate* connected,
   if (number != connects_ || !waiters_ || waiters_->size() == 0) {
     return;
   }
-  if (connected == nullptr) {
-    failure = summary_of(passed_over, step_for(purpose::connect, addresses.to_string()));
+  if (connected == nullptr && passed_over.empty()) {
+    failure_ = {asio::error::no_memory};  // There was none for the cause either.
+  } else if (connected == nullptr) {
+    failure_ = summary_of(passed_over, step_for(purpose::connect, addresses.to_string()));
   } else {
     waiters_->serve_first([&](no_result& /*unused*/) {
-      failure = attempt([&] { take(*connected); });
-      return !failure.code;
+      failure_ = attempt([&] { take(*connected); });
+      return !failure_.code;
     });
   }
-  if (failure.code) {
-    waiters_->fail_all(failure);
+  if (failure_.code) {
+    waiters_->fail_all(failure_);
   }
 }
 
 void any_stream_state::cancel_connect() {
   const std::scoped_lock lock(mutex);
-  if (waiters_) {
+  if (has_waiter()) {
+    was_cancelled_ = true;
     waiters_->finish_all(asio::error::operation_aborted);
-    stop_dialling_();
+    attempt(stop_dialling_);
   }
+}
+
+diagnostics any_stream_state::connect_failure() {
+  const std::scoped_lock lock(mutex);
+  return was_cancelled_ ? if_cancelled_ : failure_;
 }
 
 bool any_stream_state::is_connecting() {
@@ -297,8 +337,65 @@ void any_stream_state::with_ending(const std::function<void(tcp_ending&)>& use) 
   }
 }
 
+void any_stream_state::stop_watching_output() noexcept {
+  if (!output_watch_->engine().is_inherited()) {
+    output_watch_->locked([this] { output_watch_->close(); });
+  }
+}
+
+void any_stream_state::start_tcp_close(operation& op) {
+  if (diagnostics shortage = attempt([this] { std::ignore = ending(); }); shortage.code) {
+    complete_at_once(bind_to_engine(executor_), op, std::move(shortage));
+    return;
+  }
+  stop_watching_output();
+  tcp_ending& closing = ending();
+  closing.start(op, [&] {
+    tcp.load()->release();
+    closing.close_in_order(&op, options_.rdma.timeouts.close);
+  });
+}
+
+void any_stream_state::abort_tcp() {
+  stop_watching_output();
+  with_ending([](tcp_ending& each) {
+    each.abort();
+    each.close();
+  });
+  reset(*tcp.load());
+}
+
+/// A socket that has written nothing is left to a plain close, as it may be shared with a process
+/// that is to serve it.
+void any_stream_state::close_tcp_in_background(bool may_linger) {
+  tcp_socket& socket = *tcp.load();
+  io_engine& engine = output_watch_->engine();
+  if (engine.is_inherited() || !socket.is_open() ||
+      (!has_written_ && unacknowledged_bytes(socket.native_handle(), has_shut_down) == 0)) {
+    return;
+  }
+  tcp_socket::linger lingering;
+  if (may_linger) {
+    socket.get_option(lingering);
+  }
+  const bool has_context = output_watch_->locked([&] { return bool(engine.executor()); });
+  if (has_context && (!lingering.enabled() || lingering.timeout() != 0)) {
+    tcp_ending& closing = ending();
+    closing.locked([&] {
+      socket.release();
+      closing.close();
+      closing.close_in_order(nullptr, options_.rdma.timeouts.close);
+      closing.linger(std::chrono::seconds(lingering.enabled() ? lingering.timeout() : 0));
+    });
+  }
+}
+
 void any_stream_state::close(bool may_linger) noexcept {
   cancel_connect();
+  if (tcp_) {
+    stop_watching_output();
+    attempt([&] { close_tcp_in_background(may_linger); });
+  }
   ending_.reset();
   if (rdma_ && may_linger) {
     rdma_->close();

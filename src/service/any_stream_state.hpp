@@ -9,6 +9,7 @@
 
 #include "service/dialler.hpp"
 #include "service/tcp_ending.hpp"
+#include "service/tcp_output_watch.hpp"
 #include "service/tcp_socket.hpp"
 #include "service/wait_queue.hpp"
 
@@ -43,6 +44,9 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void cancel_connect();
   [[nodiscard]] bool is_connecting();
 
+  /// Why the last connect failed, or what it was waiting for when it was cancelled.
+  [[nodiscard]] diagnostics connect_failure();
+
   /// Whether `open` or a pending connect makes it open, while it has no socket.
   [[nodiscard]] bool is_open_without_socket();
 
@@ -56,8 +60,18 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   /// For diagnostics. It is kept, because the kernel forgets the peer at a reset.
   [[nodiscard]] std::string tcp_peer() const;
 
+  /// Call before each write to the TCP socket.
+  void note_tcp_write() noexcept {
+    has_written_.store(true, std::memory_order_relaxed);
+    static_cast<tcp_output_watch&>(*output_watch_).note_write();
+  }
+
   /// Only with a TCP socket. It is made on first use.
   [[nodiscard]] tcp_ending& ending();
+
+  /// These take the descriptor from the TCP socket.
+  void start_tcp_close(operation& op);
+  void abort_tcp();
 
   /// Calls `use` under the engine's lock, if `ending` has been used.
   void with_ending(const std::function<void(tcp_ending&)>& use);
@@ -73,7 +87,6 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
 
   std::mutex mutex;
   std::vector<diagnostics> passed_over;
-  diagnostics failure;
   rejection refusal;
 
  private:
@@ -83,9 +96,12 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   [[nodiscard]] bool has_waiter() const { return waiters_ && waiters_->size() != 0; }
   void require_unconnected() const;
   dial_plan begin_dialling(const destination& to);
+  void note(unsigned number, const dial_step& step);
   void note(unsigned number, const dial_failure& each);
   void finish(unsigned number, candidate* connected, const address_list& addresses);
   void take(candidate& connected);
+  void stop_watching_output() noexcept;
+  void close_tcp_in_background(bool may_linger);
 
   asio::any_io_executor executor_;
   any_stream_options options_;
@@ -95,7 +111,13 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   std::optional<stream> rdma_;
   std::optional<tcp_socket> tcp_;
   endpoint tcp_peer_;
+  std::atomic<bool> has_written_ = false;
+  core_pointer output_watch_;
   core_pointer ending_;
+
+  diagnostics failure_;
+  diagnostics if_cancelled_;
+  std::atomic<bool> was_cancelled_ = false;
   no_result nothing_;
   std::optional<wait_queue<no_result>> waiters_;
   std::function<void()> stop_dialling_;

@@ -20,8 +20,7 @@ backoff_table::backoff_table(const address_list& servers, const connection_pool_
 address_list backoff_table::claim(time_point now, unsigned connect) {
   std::vector<entry> open;
   for (endpoint_state& each : endpoints_) {
-    if (each.not_before <= now && (each.works || each.claimed_by == 0) &&
-        !would_evade_refusal(each)) {
+    if (is_open_to(each, now, connect)) {
       each.claimed_by = each.works ? 0 : connect;
       open.push_back(each.server);
     }
@@ -29,10 +28,22 @@ address_list backoff_table::claim(time_point now, unsigned connect) {
   return address_list(std::move(open));
 }
 
-void backoff_table::release(unsigned connect) {
+void backoff_table::release(unsigned connect) noexcept {
   for (endpoint_state& each : endpoints_) {
     each.claimed_by = each.claimed_by == connect ? 0 : each.claimed_by;
   }
+}
+
+bool backoff_table::has_other(const entry& server, time_point now, unsigned connect) const {
+  return std::ranges::any_of(endpoints_, [&](const endpoint_state& each) {
+    return each.server != server && is_open_to(each, now, connect);
+  });
+}
+
+void backoff_table::reserve(const entry& server, unsigned connect) {
+  endpoint_state& found = find(server);
+  found.works = false;
+  found.claimed_by = connect;
 }
 
 void backoff_table::connected(const entry& server) {
@@ -61,6 +72,15 @@ void backoff_table::was_full(const entry& server, time_point now) {
   find(server).has_refused = true;
 }
 
+void backoff_table::was_dropped(const entry& server, time_point now) {
+  failed(server, now);
+  find(server).drops_connections = true;
+}
+
+bool backoff_table::drops_connections(const entry& server) const {
+  return std::ranges::find(endpoints_, server, &endpoint_state::server)->drops_connections;
+}
+
 void backoff_table::suspend(const entry& server, time_point now, const error_code& cause) {
   endpoint_state& found = find(server);
   found.works = false;
@@ -70,7 +90,11 @@ void backoff_table::suspend(const entry& server, time_point now, const error_cod
   found.not_before = now + pause + up_to(pause);
 }
 
-void backoff_table::was_useful(const entry& server) { find(server).backoff = {}; }
+void backoff_table::was_useful(const entry& server) {
+  endpoint_state& found = find(server);
+  found.backoff = {};
+  found.drops_connections = false;
+}
 
 error_code backoff_table::all_suspended_by(time_point now) const {
   error_code first;
@@ -94,6 +118,12 @@ backoff_table::time_point backoff_table::next_change(time_point now) const {
 
 backoff_table::endpoint_state& backoff_table::find(const entry& server) {
   return *std::ranges::find(endpoints_, server, &endpoint_state::server);
+}
+
+bool backoff_table::is_open_to(const endpoint_state& each, time_point now, unsigned connect) const {
+  return each.not_before <= now &&
+         (each.works || each.claimed_by == 0 || each.claimed_by == connect) &&
+         !would_evade_refusal(each);
 }
 
 /// Whether `each` is a TCP entry while a server's application has rejected us over RDMA. Such a

@@ -18,7 +18,13 @@ class backoff_table {
   /// The entries that connect number `connect` may try now, in order. An entry that is not known to
   /// work is claimed by one connect at a time, until `release`.
   address_list claim(time_point now, unsigned connect);
-  void release(unsigned connect);
+  void release(unsigned connect) noexcept;
+
+  /// Whether `connect` could try some entry besides `server` now.
+  [[nodiscard]] bool has_other(const entry& server, time_point now, unsigned connect) const;
+
+  /// `server` is slow to answer `connect`, so no other tries it until `release` or `connected`.
+  void reserve(const entry& server, unsigned connect);
 
   void connected(const entry& server);
   void failed(const entry& server, time_point now);
@@ -26,12 +32,17 @@ class backoff_table {
   /// Like `failed`, but the server has answered, so the pool does not fall back to TCP.
   void was_full(const entry& server, time_point now);
 
+  /// Like `failed`, for a server that accepted a connection only to drop it.
+  void was_dropped(const entry& server, time_point now);
+
+  /// Whether that has happened since the entry was last useful.
+  [[nodiscard]] bool drops_connections(const entry& server) const;
+
   /// Suspends the entry for `refusal_pause` to twice that: after a rejection by the server's
   /// application, or another `cause` that a prompt retry would not cure.
   void suspend(const entry& server, time_point now, const error_code& cause);
 
-  /// Call when a connection to `server` is leased. Only this resets the backoff, because a server
-  /// may accept connections only to drop them.
+  /// Call once `server` is known to have kept a connection. Only this resets the backoff.
   void was_useful(const entry& server);
 
   /// If every entry is suspended, or is a TCP fallback that a rejection blocks, the cause of the
@@ -48,11 +59,13 @@ class backoff_table {
     std::chrono::steady_clock::duration backoff{};
     unsigned claimed_by = 0;
     bool works = false;
+    bool drops_connections = false;
     bool has_refused = false;  // The server's application rejected the last attempt.
     error_code suspended_by{};
   };
 
   endpoint_state& find(const entry& server);
+  [[nodiscard]] bool is_open_to(const endpoint_state& each, time_point now, unsigned connect) const;
   [[nodiscard]] bool would_evade_refusal(const endpoint_state& each) const;
   std::chrono::steady_clock::duration up_to(std::chrono::steady_clock::duration most);
 

@@ -1,46 +1,11 @@
 #include <rdmasio/connection_pool.hpp>
 
-#include "service/abort_socket.hpp"
 #include "service/address_use.hpp"
-#include "service/connection_pool_core.hpp"
+#include "service/pooled_socket.hpp"
 
 namespace rdmasio {
 namespace detail {
 namespace {
-
-template <class Socket>
-class pooled_socket final : public pooled {
- public:
-  using shared_options = std::shared_ptr<const connection_pool_options<Socket>>;
-
-  pooled_socket(const asio::any_io_executor& executor, shared_options options)
-      : options_(std::move(options)), socket_(executor, options_->socket) {}
-
-  asio::awaitable<void> connect([[maybe_unused]] scheme over, endpoint where) override {
-    typename connection_pool_options<Socket>::target_type target;
-    if constexpr (takes_tcp<Socket>) {
-      target = address_list(where, over);
-    } else {
-      target = where;
-    }
-    if (options_->connect) {
-      co_await options_->connect(socket_, target);
-    } else {
-      co_await socket_.async_connect(target);
-    }
-  }
-
-  void abort() override { abort_socket(socket_); }
-  void close() override { socket_.close(); }
-  [[nodiscard]] diagnostics explanation() const override { return socket_.diagnostics(); }
-  [[nodiscard]] rejection last_rejection() const override { return socket_.rejection(); }
-  [[nodiscard]] bool is_connected() const override { return socket_.is_connected(); }
-  [[nodiscard]] void* socket() override { return &socket_; }
-
- private:
-  shared_options options_;
-  Socket socket_;
-};
 
 void check_limits(const connection_pool_limits& limits) {
   const auto require = [](bool holds, std::string_view rule) {
@@ -83,9 +48,10 @@ void loan::give_back() {
 
 void loan::discard() noexcept {
   if (const std::shared_ptr<pooled> doomed = std::exchange(held_, nullptr)) {
-    attempt([&] { doomed->abort(); });
     if (const auto pool = pool_.lock()) {
-      attempt([&] { pool->note_discard(); });
+      pool->discard(*doomed);
+    } else {
+      attempt([&] { doomed->abort(); });
     }
   }
 }

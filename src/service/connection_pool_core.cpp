@@ -17,8 +17,15 @@ bool says_full(const rejection& refusal) {
 
 bool is_permanent(const error_code& cause) {
   return cause == error::private_data_too_long || cause == error::invalid_option ||
-         cause == error::exceeds_device_limit || cause == error::protocol_error;
+         cause == error::exceeds_device_limit || cause == error::protocol_error ||
+         cause == error::malformed_address;
 }
+
+/// A connection that lasts this long was not accepted only to be dropped.
+constexpr std::chrono::seconds proving_time{1};
+
+constexpr std::chrono::milliseconds shortage_pause{10};
+constexpr int head_starts_per_timeout = 6;
 
 }  // namespace
 
@@ -32,10 +39,23 @@ connection_pool_core::connection_pool_core(const asio::any_io_executor& executor
       make_socket_(std::move(make_socket)),
       backoff_(servers, limits, std::random_device()()),
       waiters_(executor),
-      timer_(executor) {}
+      dials_(saturate(limits.connect_timeout) / head_starts_per_timeout),
+      timer_(executor) {
+  waiters_.on_cancellation([this] { was_checkout_cancelled_ = true; });
+}
+
+std::unique_lock<std::mutex> connection_pool_core::enter() {
+  std::unique_lock lock(mutex_);
+  if (was_checkout_cancelled_.exchange(false)) {
+    attempt([this] {
+      last_failure_ = {asio::error::operation_aborted, step_, {}, checkout_failure_detail()};
+    });
+  }
+  return lock;
+}
 
 bool connection_pool_core::checkout(operation& op, loan& result) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = enter();
   if (is_closed_) {
     return false;
   }
@@ -45,71 +65,100 @@ bool connection_pool_core::checkout(operation& op, loan& result) {
 }
 
 void connection_pool_core::take_back(std::shared_ptr<pooled> returned) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = enter();
   BOOST_ASSERT(counters_.leased != 0);
   --counters_.leased;
   returned->idle_since = posting_timer::clock::now();
-  if (is_closed_) {
-    returned->close();
-  } else if (!close_if_dead(*returned, returned->idle_since)) {
-    idle_.push_back(std::move(returned));
-  }
+  // If memory is short, the connection is destroyed instead.
+  attempt([&] {
+    if (is_closed_) {
+      returned->close();
+    } else if (!close_if_unfit(*returned, returned->idle_since)) {
+      returned->forget_borrower();
+      idle_.push_back(std::move(returned));
+    }
+  });
   advance();
 }
 
-void connection_pool_core::note_discard() {
+void connection_pool_core::discard(pooled& doomed) noexcept {
   {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = enter();
+    attempt([&] {
+      if (!doomed.is_judged) {
+        judge(doomed, doomed.condition(), posting_timer::clock::now());
+      }
+    });
+    attempt([&] { doomed.abort(); });
     BOOST_ASSERT(counters_.leased != 0);
     --counters_.leased;
     ++counters_.discarded;
   }
   // Posted, because the lease may be destroyed as part of destroying its context.
-  asio::post(executor_, if_alive(weak_from_this(), &connection_pool_core::maintain));
+  const auto post = [this] {
+    asio::post(executor_, if_alive(weak_from_this(), &connection_pool_core::maintain));
+  };
+  if (attempt(post).code) {
+    maintain();
+  }
 }
 
 void connection_pool_core::close() {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = enter();
   is_closed_ = true;
   waiters_.finish_all(asio::error::operation_aborted);
   for (const auto& each : std::exchange(idle_, {})) {
     each->close();
   }
-  for (const auto& [number, cancel] : std::exchange(dials_, {})) {
+  for (const auto& cancel : dials_.take_all()) {
     asio::post(executor_, cancel);
   }
 }
 
 void connection_pool_core::maintain() {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = enter();
   advance();
 }
 
-void connection_pool_core::advance() {
+/// When memory is short the checkouts go on waiting, unless nothing could wake them.
+void connection_pool_core::advance() noexcept {
   if (is_closed_) {
     return;
   }
+  if (diagnostics shortage = attempt([this] { advance_or_throw(); }); shortage.code) {
+    if (attempt([this] { wake_by(in(shortage_pause)); }).code) {
+      attempt([&] { waiters_.fail_all(shortage); });
+    }
+    note(std::move(shortage));
+  }
+}
+
+void connection_pool_core::advance_or_throw() {
   const time_point now = posting_timer::clock::now();
   hand_out(now);
   if (now >= next_sweep_) {
     sweep(now);
   }
+  const time_point next_overtaking =
+      waiters_.size() != 0 ? dials_.overtake(now, backoff_) : time_point::max();
   start_connects(now);
   const time_point next_expiry = fail_due_checkouts(now);
-  timer_.expire_by(std::min({next_expiry, backoff_.next_change(now),
-                             idle_.empty() ? time_point::max() : next_sweep_}),
-                   if_alive(weak_from_this(), &connection_pool_core::maintain));
+  wake_by(std::min({next_expiry, next_overtaking, backoff_.next_change(now),
+                    idle_.empty() ? time_point::max() : next_sweep_}));
+}
+
+void connection_pool_core::wake_by(time_point when) {
+  timer_.expire_by(when, if_alive(weak_from_this(), &connection_pool_core::maintain));
 }
 
 void connection_pool_core::hand_out(time_point now) {
   const auto fill = [&](loan& result) {
     std::shared_ptr<pooled> newest = std::move(idle_.back());
     idle_.pop_back();
-    if (close_if_dead(*newest, now)) {
+    if (close_if_unfit(*newest, now)) {
       return false;
     }
     newest->was_leased = true;
-    backoff_.was_useful(newest->server);
     ++counters_.leased;
     result.pool_ = weak_from_this();
     result.held_ = std::move(newest);
@@ -121,7 +170,10 @@ void connection_pool_core::hand_out(time_point now) {
 
 void connection_pool_core::sweep(time_point now) {
   next_sweep_ = now + saturate(limits_.check_interval);
-  std::erase_if(idle_, [&](const auto& each) { return close_if_dead(*each, now); });
+  // One at a time, so that a failure leaves no gaps.
+  for (auto each = idle_.begin(); each != idle_.end();) {
+    each = close_if_unfit(**each, now) ? idle_.erase(each) : std::next(each);
+  }
   while (!idle_.empty() && idle_.size() + counters_.leased > limits_.min_size &&
          now - idle_.front()->idle_since >= saturate(limits_.idle_timeout)) {
     idle_.front()->close();
@@ -129,33 +181,61 @@ void connection_pool_core::sweep(time_point now) {
   }
 }
 
-bool connection_pool_core::close_if_dead(pooled& each, time_point now) {
-  if (each.is_connected()) {
+/// A server may greet, so only what arrives after a lease is stray.
+bool connection_pool_core::close_if_unfit(pooled& each, time_point now) {
+  const socket_condition state = each.condition();
+  judge(each, state, now);
+  if (!state.is_over && !state.is_half_closed && !(state.has_unread && each.was_leased)) {
     return false;
   }
   ++counters_.found_dead;
-  if (!each.was_leased) {
-    backoff_.failed(each.server, now);
-    connect_failure_ = {.code = asio::error::connection_reset,
-                        .step = "keep a connection to " + each.server.to_string(),
-                        .detail = "it ended before its first use"};
-    note(connect_failure_);
-  }
   each.close();
   return true;
+}
+
+/// Counts a connection for or against its server, once it is clear whether the server has kept it.
+void connection_pool_core::judge(pooled& each, const socket_condition& state, time_point now) {
+  const bool ended_unused = !each.was_leased && (state.is_over || state.is_half_closed);
+  if (each.is_judged) {
+    return;
+  }
+  if (ended_unused || state.was_dropped) {
+    each.is_judged = true;
+    backoff_.was_dropped(each.server, now);
+    if (each.was_leased) {
+      // One bad request can cause this, and must not move the pool to TCP.
+      backoff_.was_full(each.server, now);
+    }
+    connect_failure_ = {
+        .code = asio::error::connection_reset,
+        .step = "keep a connection to " + each.server.to_string(),
+        .detail = std::string(ended_unused ? "it ended before its first use" : dropped_by_server)};
+    note(connect_failure_);
+  } else if (each.was_leased && (!state.is_unanswered || now - each.connected_at >= proving_time)) {
+    each.is_judged = true;
+    backoff_.was_useful(each.server);
+  }
 }
 
 void connection_pool_core::start_connects(time_point now) {
   const std::size_t open = idle_.size() + counters_.leased;
   const std::size_t wanted = std::clamp(open + waiters_.size(), limits_.min_size, limits_.max_size);
-  while (open + dials_.size() < wanted) {
+  while (open + dials_.in_front() < wanted) {
     last_dial_ = std::max(last_dial_ + 1, 1U);
+    bool is_started = false;
+    const scope_exit unless_started([&] {
+      if (!is_started) {
+        backoff_.release(last_dial_);
+        dials_.remove(last_dial_);
+      }
+    });
     const address_list servers = backoff_.claim(now, last_dial_);
     if (servers.empty()) {
       return;
     }
-    if (diagnostics failure = attempt([&] { dial(last_dial_, servers); }); failure.code) {
-      backoff_.release(last_dial_);
+    diagnostics failure = attempt([&] { dial(last_dial_, servers); });
+    is_started = !failure.code;
+    if (failure.code) {
       for (const address_list::entry& each : servers) {
         backoff_.failed(each, now);
       }
@@ -167,19 +247,34 @@ void connection_pool_core::start_connects(time_point now) {
 
 void connection_pool_core::dial(unsigned number, address_list servers) {
   const std::shared_ptr<pooled> made = make_socket_();
+  made->is_on_probation = std::ranges::any_of(
+      servers, [this](const auto& each) { return backoff_.drops_connections(each); });
   dial_plan plan{std::move(servers), limits_.connect_timeout, true};
-  plan.on_failure = if_alive(weak_from_this(), &connection_pool_core::on_failure);
+  plan.before_step = [weak = weak_from_this(), number](const dial_step& step) {
+    const auto self = weak.lock();
+    return self ? self->before_step(number, step) : step_verdict::stop;
+  };
+  plan.on_failure =
+      std::bind_front(if_alive(weak_from_this(), &connection_pool_core::on_failure), number);
   plan.on_done =
       std::bind_front(if_alive(weak_from_this(), &connection_pool_core::on_dialled), number, made);
   const auto job = std::make_shared<dialler>(executor_, made, std::move(plan));
+  dials_.add(number, if_alive(job->weak_from_this(), &dialler::cancel));
   job->start();
-  dials_.emplace(number, if_alive(job->weak_from_this(), &dialler::cancel));
 }
 
-void connection_pool_core::on_failure(const dial_failure& failure) {
-  const std::scoped_lock lock(mutex_);
+step_verdict connection_pool_core::before_step(unsigned number, const dial_step& step) {
+  const auto lock = enter();
+  const step_verdict verdict = dials_.begin_step(number, step, posting_timer::clock::now());
+  advance();
+  return verdict;
+}
+
+void connection_pool_core::on_failure(unsigned number, const dial_failure& failure) {
+  const auto lock = enter();
   ++counters_.failed_connects;
   const time_point now = posting_timer::clock::now();
+  dials_.note_failure(number, now);
   // Also from a server of another protocol, whose data may say what it is.
   if (failure.is_by_application() || failure.refusal.refused_by() == refuser::application) {
     last_refusal_ = failure.refusal;
@@ -187,8 +282,12 @@ void connection_pool_core::on_failure(const dial_failure& failure) {
   if (failure.is_by_application()) {
     says_full(failure.refusal) ? backoff_.was_full(failure.entry, now)
                                : backoff_.suspend(failure.entry, now, error::rejected);
+  } else if (failure.has_more_addresses) {
+    // An entry fails with its last address.
   } else if (is_permanent(failure.cause.code)) {
     backoff_.suspend(failure.entry, now, failure.cause.code);
+  } else if (failure.cause.code == asio::error::connection_reset) {
+    backoff_.was_dropped(failure.entry, now);
   } else {
     backoff_.failed(failure.entry, now);
   }
@@ -198,16 +297,21 @@ void connection_pool_core::on_failure(const dial_failure& failure) {
 
 void connection_pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> made,
                                       const address_list::entry* server) {
-  const std::scoped_lock lock(mutex_);
-  dials_.erase(number);
+  const auto lock = enter();
+  if (server != nullptr) {
+    dials_.note_success(number);
+  }
+  dials_.remove(number);
   backoff_.release(number);
   if (server != nullptr && !is_closed_) {
     ++counters_.connects;
     connect_failure_ = {};
     backoff_.connected(*server);
     made->server = *server;
-    made->idle_since = posting_timer::clock::now();
-    idle_.push_back(std::move(made));
+    made->connected_at = made->idle_since = posting_timer::clock::now();
+    // A connect and the one that has overtaken it may both succeed.
+    idle_.size() + counters_.leased < limits_.max_size ? idle_.push_back(std::move(made))
+                                                       : made->close();
   }
   advance();
 }
@@ -215,7 +319,7 @@ void connection_pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> m
 /// Fails the checkouts that have timed out, or all of them if no server can be tried. Returns the
 /// next checkout deadline.
 connection_pool_core::time_point connection_pool_core::fail_due_checkouts(time_point now) {
-  if (counters_.leased == 0 && dials_.empty() && waiters_.size() != 0) {
+  if (counters_.leased == 0 && dials_.size() == 0 && waiters_.size() != 0) {
     if (const error_code cause = backoff_.all_suspended_by(now)) {
       last_failure_ = {.code = cause, .step = step_, .detail = checkout_failure_detail()};
       waiters_.fail_all(last_failure_);
@@ -234,7 +338,14 @@ std::string connection_pool_core::checkout_failure_detail() const {
     return fmt::format("all {} connections are leased; raise max_size, or give leases back sooner",
                        limits_.max_size);
   }
-  return connect_failure_.code ? connect_failure_.message() : "no connect has finished yet";
+  std::string detail = dials_.awaited();
+  if (!detail.empty()) {
+    detail.insert(0, "it was waiting for ");
+  }
+  if (connect_failure_.code) {
+    detail += (detail.empty() ? "" : "; ") + connect_failure_.message();
+  }
+  return detail.empty() ? "no connect has finished yet" : detail;
 }
 
 void connection_pool_core::note(diagnostics failure) {
@@ -251,8 +362,8 @@ connection_pool_counters connection_pool_core::counters() const {
   return now;
 }
 
-diagnostics connection_pool_core::last_failure() const {
-  const std::scoped_lock lock(mutex_);
+diagnostics connection_pool_core::last_failure() {
+  const auto lock = enter();
   return last_failure_;
 }
 

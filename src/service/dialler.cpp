@@ -14,14 +14,32 @@ namespace rdmasio::detail {
 
 dialler::dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_target> target,
                  dial_plan plan)
-    : strand_(asio::make_strand(executor)),
+    : executor_(executor),
+      strand_(asio::make_strand(executor)),
       target_(std::move(target)),
       plan_(std::move(plan)),
       resolver_(strand_),
       timer_(strand_),
       entries_(plan_.addresses.begin(), plan_.addresses.end()) {}
 
+dialler::~dialler() {
+  if (!is_under_way_) {
+    return;
+  }
+  attempt([this] {
+    asio::post(executor_, [plan = std::move(plan_), entry = std::move(current_)] {
+      attempt([&] {
+        const address_list::entry& tried = entry.where.empty() ? plan.addresses[0] : entry;
+        plan.on_failure(
+            {tried, {asio::error::no_memory, step_for(purpose::connect, tried.to_string())}});
+      });
+      plan.on_done(nullptr);
+    });
+  });
+}
+
 void dialler::start() {
+  is_under_way_ = true;
   asio::post(strand_, [self = shared_from_this()] { self->next_step(); });
 }
 
@@ -37,24 +55,36 @@ void dialler::cancel() {
 }
 
 void dialler::next_step() {
-  if (is_cancelled_ || (endpoints_.empty() && entries_.empty())) {
-    plan_.on_done(nullptr);
-  } else if (endpoints_.empty()) {
-    look_up();
-  } else {
-    try_address();
+  step_verdict verdict = step_verdict::skip;
+  while (verdict == step_verdict::skip) {
+    if (is_cancelled_ || (endpoints_.empty() && entries_.empty())) {
+      verdict = step_verdict::stop;
+    } else {
+      verdict = endpoints_.empty() ? look_up() : try_address();
+    }
+  }
+  if (verdict == step_verdict::stop) {
+    finish(nullptr);
   }
 }
 
-void dialler::look_up() {
+void dialler::finish(const address_list::entry* reached) {
+  plan_.on_done(reached);
+  is_under_way_ = false;
+}
+
+step_verdict dialler::look_up() {
   BOOST_ASSERT(!entries_.empty() && endpoints_.empty());
   current_ = std::move(entries_.front());
   entries_.pop_front();
   error_code not_numeric;
   if (const endpoint only = make_endpoint(current_.where, not_numeric); !not_numeric) {
     endpoints_.push_back(only);
-    try_address();
-    return;
+    return try_address();
+  }
+  const step_verdict verdict = plan_.before_step({current_, current_.to_string(), true});
+  if (verdict != step_verdict::go) {
+    return verdict;
   }
   limit_step();
   resolver_.async_resolve(
@@ -66,12 +96,18 @@ void dialler::look_up() {
         }
         next_step();
       });
+  return verdict;
 }
 
-void dialler::try_address() {
+step_verdict dialler::try_address() {
   BOOST_ASSERT(!endpoints_.empty());
   const endpoint where = endpoints_.front();
   endpoints_.pop_front();
+  const step_verdict verdict = plan_.before_step(
+      {current_, address_list(where, current_.scheme).to_string(), false, !endpoints_.empty()});
+  if (verdict != step_verdict::go) {
+    return verdict;
+  }
   limit_step();
   asio::co_spawn(strand_, target_->connect(current_.scheme, where),
                  asio::bind_cancellation_slot(
@@ -83,18 +119,21 @@ void dialler::try_address() {
                          self->on_tried(where, thrown);
                        });
                      }));
+  return verdict;
 }
 
 void dialler::on_tried(const endpoint& where, const std::exception_ptr& thrown) {
   if (!thrown && !has_timed_out_ && !is_cancelled_) {
-    plan_.on_done(&current_);
+    finish(&current_);
     return;
   }
   diagnostics cause = thrown ? describe_exception(thrown, {}) : diagnostics();
-  if (diagnostics fuller = target_->explanation(); fuller.code == cause.code) {
+  if (diagnostics fuller = target_->explanation();
+      fuller.code == cause.code && cause.detail.empty()) {
     cause = std::move(fuller);
   }
-  note_failure(std::move(cause), where.to_string(), target_->last_rejection());
+  note_failure(with_scope_explained(std::move(cause), where), where.to_string(),
+               target_->last_rejection());
   target_->abort();
   next_step();
 }
@@ -114,7 +153,7 @@ void dialler::note_failure(diagnostics cause, std::string_view address, rejectio
   }
   const address_list::entry tried{current_.scheme, std::string(address)};
   cause.step = step_for(purpose::connect, tried.to_string());
-  const dial_failure failure{current_, std::move(cause), std::move(refusal)};
+  const dial_failure failure{current_, std::move(cause), std::move(refusal), !endpoints_.empty()};
   if (failure.is_by_application()) {
     endpoints_.clear();
     std::erase_if(entries_, [this](const address_list::entry& each) {
@@ -136,8 +175,8 @@ void dialler::limit_step() {
     step_limit_ = std::min(step_limit_, (*plan_.expiry - now) / (is_last ? 1 : 2));
   }
   timer_.expires_at(now + step_limit_);
-  timer_.async_wait([self = shared_from_this(), step = ++step_](error_code /*cancelled*/) {
-    if (self->is_in_step_ && self->step_ == step) {
+  timer_.async_wait([weak = weak_from_this(), step = ++step_](error_code /*cancelled*/) {
+    if (const auto self = weak.lock(); self && self->is_in_step_ && self->step_ == step) {
       self->has_timed_out_ = true;
       self->interrupt_step();
     }

@@ -4,6 +4,7 @@
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <chrono>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -32,6 +33,7 @@ struct dial_failure {
   address_list::entry entry;
   diagnostics cause;
   rejection refusal{};
+  bool has_more_addresses = false;  ///< Of the same entry.
 
   /// Whether the server's application rejected the connect. A target may also report `rejected`
   /// itself, as for a failed login. A server with another protocol rejects with data too, but that
@@ -42,6 +44,21 @@ struct dial_failure {
                : cause.code == error::rejected;
   }
 };
+
+/// Looking up an entry's name, or trying one of its addresses.
+struct dial_step {
+  address_list::entry entry;
+  std::string address;  ///< With its scheme.
+  bool is_lookup = false;
+  bool has_more_addresses = false;  ///< Of the same entry.
+
+  /// Completes "it was waiting for".
+  [[nodiscard]] std::string awaited() const {
+    return (is_lookup ? "the lookup of " : "an answer from ") + address;
+  }
+};
+
+enum class step_verdict : std::uint8_t { go, skip, stop };
 
 struct dial_plan {
   address_list addresses;
@@ -54,9 +71,10 @@ struct dial_plan {
   /// By when every address must have been tried.
   std::optional<std::chrono::steady_clock::time_point> expiry{};
 
+  std::function<step_verdict(const dial_step&)> before_step{};
   std::function<void(const dial_failure&)> on_failure{};
 
-  /// Called with the entry that connected, or null.
+  /// Called with the entry that connected, or null. If it throws, it is called again with null.
   std::function<void(const address_list::entry*)> on_done{};
 };
 
@@ -65,6 +83,11 @@ class dialler : public std::enable_shared_from_this<dialler> {
  public:
   dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_target> target,
           dial_plan plan);
+  dialler(const dialler&) = delete;
+  dialler& operator=(const dialler&) = delete;
+
+  /// A handler that runs out of memory is lost, and the dialler with it. That is then reported.
+  ~dialler();
 
   /// Both only post to the strand.
   void start();
@@ -72,14 +95,16 @@ class dialler : public std::enable_shared_from_this<dialler> {
 
  private:
   void next_step();
-  void look_up();
-  void try_address();
+  step_verdict look_up();
+  step_verdict try_address();
+  void finish(const address_list::entry* reached);
   void on_tried(const endpoint& where, const std::exception_ptr& thrown);
   void note_failure(diagnostics cause, std::string_view address, rejection refusal = {});
   void limit_step();
   void end_step();
   void interrupt_step();
 
+  asio::any_io_executor executor_;
   asio::any_io_executor strand_;
   std::shared_ptr<dial_target> target_;
   dial_plan plan_;
@@ -92,6 +117,7 @@ class dialler : public std::enable_shared_from_this<dialler> {
   std::deque<endpoint> endpoints_;
   std::chrono::steady_clock::duration step_limit_{};
   unsigned step_ = 0;
+  bool is_under_way_ = false;
   bool is_in_step_ = false;
   bool has_timed_out_ = false;
   bool is_cancelled_ = false;

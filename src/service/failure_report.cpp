@@ -1,5 +1,7 @@
 #include "service/failure_report.hpp"
 
+#include <new>
+
 #include "core/log.hpp"
 
 namespace rdmasio::detail {
@@ -12,6 +14,8 @@ diagnostics describe_exception(const std::exception_ptr& thrown, std::string ste
     cause = failure.diagnostics();
   } catch (const boost::system::system_error& failure) {
     cause.code = failure.code();
+  } catch (const std::bad_alloc&) {
+    cause.code = asio::error::no_memory;
   } catch (const std::exception& failure) {
     cause.detail = fmt::format("an exception: {}", failure.what());
   } catch (...) {
@@ -24,10 +28,12 @@ diagnostics describe_exception(const std::exception_ptr& thrown, std::string ste
   return cause;
 }
 
-void warn(const asio::any_io_executor& executor, const diagnostics& failure) {
-  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
-  const auto held = engine->lock();
-  log(*engine, log_level::warning, "{}", failure);
+void warn(const asio::any_io_executor& executor, const diagnostics& failure) noexcept {
+  attempt([&] {
+    const std::shared_ptr<io_engine> engine = io_engine::of(executor);
+    const auto held = engine->lock();
+    log(*engine, log_level::warning, "{}", failure);
+  });
 }
 
 }  // namespace rdmasio::detail

@@ -9,6 +9,7 @@
 #include "cm/cm_id_core.hpp"
 #include "core/blocking_operation.hpp"
 #include "core/unique_descriptor.hpp"
+#include "service/address_use.hpp"
 #include "verbs/internals.hpp"
 
 namespace rdmasio::detail {
@@ -31,7 +32,7 @@ class tcp_client_wait final : public client_wait {
   }
 
   std::optional<arrival> finish() override {
-    const int client = ::accept(descriptor_.get(), nullptr, nullptr);
+    const int client = ::accept4(descriptor_.get(), nullptr, nullptr, SOCK_CLOEXEC);
     if (client < 0) {
       check(errno == EAGAIN || errno == ECONNABORTED || errno == EPROTO ? 0 : -1,
             "accept a TCP client");
@@ -50,9 +51,18 @@ class tcp_client_wait final : public client_wait {
 
 class tcp_listener final : public listener {
  public:
-  explicit tcp_listener(asio::ip::tcp::acceptor listening) : acceptor_(std::move(listening)) {}
+  explicit tcp_listener(asio::ip::tcp::acceptor listening) : acceptor_(std::move(listening)) {
+    close_on_exec(acceptor_.native_handle());
+  }
 
-  void async_next(handler on_arrival) override { acceptor_.async_accept(std::move(on_arrival)); }
+  void async_next(handler on_arrival) override {
+    acceptor_.async_accept([then = std::move(on_arrival)](error_code outcome, tcp_socket client) {
+      if (!outcome) {
+        close_on_exec(client.native_handle());
+      }
+      then(outcome, std::move(client));
+    });
+  }
   void cancel() override { acceptor_.cancel(); }
   std::unique_ptr<client_wait> begin_wait(io_engine& engine, blocked_thread& thread) override {
     return std::make_unique<tcp_client_wait>(engine, thread, acceptor_);
@@ -128,10 +138,10 @@ class rdma_listener final : public listener {
 
 endpoint peer_of(const arrival& client) {
   if (const auto* const request = std::get_if<connection_request>(&client)) {
-    return request->remote_endpoint();
+    return plain_address(request->remote_endpoint());
   }
   error_code gone;
-  return std::get<tcp_socket>(client).remote_endpoint(gone);
+  return plain_address(std::get<tcp_socket>(client).remote_endpoint(gone));
 }
 
 void refuse(arrival& client, std::string_view reason) {

@@ -3,37 +3,17 @@
 #include <algorithm>
 #include <boost/asio/ip/v6_only.hpp>
 #include <boost/assert.hpp>
-#include <rdmasio/resolver.hpp>
+#include <rdmasio/detail/current_cause.hpp>
 
 #include "cm/local_addresses.hpp"
 #include "service/address_use.hpp"
 #include "service/failure_report.hpp"
+#include "service/listen_lookup.hpp"
 #include "service/shared_port.hpp"
+#include "verbs/device_registry.hpp"
 
 namespace rdmasio::detail {
 namespace {
-
-constexpr std::chrono::milliseconds retry_pause{250};
-
-std::vector<endpoint> look_up(const std::string& where) {
-  error_code not_numeric;
-  if (const endpoint only = make_endpoint(where, not_numeric); !not_numeric) {
-    return {only};
-  }
-  asio::io_context own;
-  resolver names(own);
-  std::vector<endpoint> found;
-  names.async_resolve(where, [&](error_code /*in the diagnostics*/, auto all) { found = all; });
-  own.run();
-  if (found.empty()) {
-    throw diagnosed_error(names.diagnostics());
-  }
-  if (where.starts_with(':')) {
-    // The same as for a numeric port.
-    return {{asio::ip::address_v4::any(), found.front().port()}};
-  }
-  return found;
-}
 
 std::string text_of(scheme over, const endpoint& where) {
   return address_list(where, over).to_string();
@@ -55,7 +35,7 @@ listener_set::listener_set(const asio::any_io_executor& executor, const address_
   check_listening(options, addresses);
   // TCP listens first: if iWARP and TCP want the same port, it goes to the transport that every
   // client can use.
-  std::vector<std::vector<binding>> by_entry(addresses.size());
+  std::vector<binding_list> by_entry(addresses.size());
   for (const scheme over : {scheme::tcp, scheme::rdma}) {
     for (std::size_t i = 0; i < addresses.size(); ++i) {
       if (addresses[i].scheme == over) {
@@ -64,11 +44,11 @@ listener_set::listener_set(const asio::any_io_executor& executor, const address_
     }
   }
   std::size_t working = 0;
-  for (std::vector<binding>& bindings : by_entry) {
+  for (binding_list& bindings : by_entry) {
     if (std::ranges::any_of(bindings, [](const binding& each) { return each.open != nullptr; })) {
       ++working;
     }
-    std::ranges::move(bindings, std::back_inserter(bindings_));
+    bindings_.splice(bindings_.end(), bindings);
   }
   if (working < (may_pass_over ? 1 : addresses.size())) {
     throw diagnosed_error(
@@ -82,45 +62,53 @@ listener_set::listener_set(asio::ip::tcp::acceptor tcp, listener_maker make_rdma
       make_rdma_(std::move(make_rdma)),
       options_(options),
       timer_(executor_) {
-  const endpoint local = tcp.local_endpoint();
+  const endpoint local = plain_address(tcp.local_endpoint());
   check_listening(options, local);
   if (!is_for_tcp_alone(local)) {
     listen(bindings_.emplace_back(binding{scheme::rdma, local}));
   }
-  if (local.address().is_unspecified() &&
-      bindings_.front().failure.code == asio::error::address_in_use) {
+  if (local.address().is_unspecified()) {
     asio::ip::v6_only is_v6_only(true);
     if (local.family() == address_family::ipv6) {
       tcp.get_option(is_v6_only);
     }
-    listen_beside_iwarp(local, is_v6_only.value());
+    wildcard_takes_both_ = !is_v6_only.value();
   }
   bindings_.push_back({scheme::tcp, local, make_listener(std::move(tcp))});
+  listen_beside_iwarp();
 }
 
 /// One iWARP device makes the whole wildcard fail, as TCP has its port. The others can still serve.
-void listener_set::listen_beside_iwarp(const endpoint& wildcard, bool is_v6_only) {
+void listener_set::listen_beside_iwarp() {
+  if (!wildcard_takes_both_ || bindings_.front().failure.code != asio::error::address_in_use) {
+    return;
+  }
+  const endpoint wildcard = bindings_.front().local;
   for (endpoint local : interface_addresses()) {
-    const bool takes_both = wildcard.family() == address_family::ipv6 && !is_v6_only;
-    if (takes_both || local.family() == wildcard.family()) {
-      local.port(wildcard.port());
+    local.port(wildcard.port());
+    if ((*wildcard_takes_both_ || local.family() == wildcard.family()) &&
+        std::ranges::find(bindings_, local, &binding::local) == bindings_.end()) {
       binding each{scheme::rdma, local};
       listen(each);
       if (each.open) {
-        bindings_.push_back(std::move(each));
+        bindings_.insert(std::prev(bindings_.end()), std::move(each));
       }
     }
   }
 }
 
-void listener_set::listen_on(const address_list::entry& entry, std::vector<binding>& opened) {
+void listener_set::listen_on(const address_list::entry& entry, binding_list& opened) {
+  std::vector<endpoint> found;
   try {
-    for (const endpoint& local : look_up(entry.where)) {
-      listen(opened.emplace_back(binding{entry.scheme, local}));
-    }
-  } catch (const diagnosed_error&) {
-    opened.emplace_back().failure =
-        describe_exception(std::current_exception(), step_for(purpose::listen, entry.to_string()));
+    found = look_up_for_listening(entry.where);
+  } catch (const boost::system::system_error&) {
+    opened.push_back({.over = entry.scheme,
+                      .failure = describe_exception(std::current_exception(),
+                                                    step_for(purpose::listen, entry.to_string())),
+                      .name = entry.where});
+  }
+  for (const endpoint& local : found) {
+    listen(opened.emplace_back(binding{entry.scheme, local}));
   }
 }
 
@@ -132,9 +120,18 @@ void listener_set::listen(binding& where) {
     where.local.port(where.open->local_endpoint().port());
     where.failure = {};
   } catch (const std::exception&) {
-    where.failure = describe_exception(std::current_exception(),
-                                       step_for(purpose::listen, text_of(where.over, where.local)));
+    where.failure = with_scope_explained(
+        describe_exception(std::current_exception(),
+                           step_for(purpose::listen, text_of(where.over, where.local))),
+        where.local);
   }
+}
+
+void listener_set::serve(owner callbacks) {
+  const std::scoped_lock lock(mutex_);
+  owner_ = std::move(callbacks);
+  retries_.restart(retry_schedule::clock::now());
+  schedule_retry();
 }
 
 void listener_set::want_clients(bool wanted) {
@@ -157,19 +154,20 @@ void listener_set::collect_clients(bool is_non_blocking) {
   if (engine_->is_abandoned()) {
     throw diagnosed_error(explain_inheritance("make a blocking call"));
   }
-  try_again();  // The timer needs the context.
   blocked_thread thread;
   std::vector<std::pair<binding*, std::unique_ptr<client_wait>>> waits;
   std::unique_lock lock(mutex_);
   if (is_closed_) {
     fail(asio::error::operation_aborted, "accept");
   }
+  try_again();  // The timer needs the context.
+  wait_for_clients();
   duration limit = duration::max();
   for (binding& each : bindings_) {
     if (each.open) {
       waits.emplace_back(&each, each.open->begin_wait(*engine_, thread));
-    } else if (each.is_backing_off) {
-      limit = retry_pause;
+    } else if (each.needs_retry()) {
+      limit = std::max(retries_.next_try() - retry_schedule::clock::now(), duration::zero());
     }
   }
   auto held = engine_->lock();
@@ -206,7 +204,7 @@ void listener_set::collect(binding& where, client_wait& wait) {
   } else if (where.over == scheme::tcp) {
     report(outcome, nullptr);
   } else if (std::unique_lock lock(mutex_); outcome.code && !is_closed_) {
-    const diagnostics failure = back_off(where, outcome.code);
+    const diagnostics failure = back_off(where, outcome);
     lock.unlock();
     owner_.on_failure(failure);
   }
@@ -232,65 +230,141 @@ void listener_set::close() {
 
 void listener_set::wait_for_clients() {
   for (binding& each : bindings_) {
-    if (is_wanted_ && each.open && !each.is_waiting && !each.is_backing_off) {
+    if (!is_wanted_ || !each.open || each.is_waiting || each.is_paused) {
+      continue;
+    }
+    const diagnostics shortage = attempt([&] {
       each.open->async_next([self = shared_from_this(), &each](error_code outcome, arrival client) {
         self->on_next(each, outcome, std::move(client));
       });
-      each.is_waiting = true;
-    }
+    });
+    each.is_waiting = !shortage.code;
+    each.is_paused = !each.is_waiting;
   }
+  schedule_retry();
 }
 
 void listener_set::on_next(binding& where, error_code outcome, arrival client) {
+  // The next wait begins whatever is thrown.
+  const scope_exit go_on([&] {
+    const std::scoped_lock lock(mutex_);
+    where.is_waiting = false;
+    wait_for_clients();
+  });
   std::unique_lock lock(mutex_);
-  if (is_closed_) {
+  if (is_closed_ || outcome == asio::error::operation_aborted) {
     return;
   }
-  const bool has_failed = outcome && outcome != asio::error::operation_aborted;
-  const diagnostics failure = has_failed ? back_off(where, outcome) : diagnostics();
-  lock.unlock();
-  if (has_failed) {
+  if (outcome) {
+    const diagnostics failure = back_off(where, error_for(outcome).diagnostics());
+    lock.unlock();
     owner_.on_failure(failure);
-  } else if (!outcome) {
+  } else {
+    lock.unlock();
     owner_.on_arrival(std::move(client));
     interrupt_collecting();
   }
-  lock.lock();
-  where.is_waiting = false;
-  wait_for_clients();
 }
 
-/// Schedules a retry after a failed accept. A TCP listener that ran out of descriptors still
-/// listens, and is kept. An RDMA listener fails only if its device is removed, and is reopened.
-diagnostics listener_set::back_off(binding& where, error_code cause) {
-  diagnostics failure{.code = cause,
-                      .step = step_for(purpose::listen, text_of(where.over, where.local)),
-                      .detail = "it will be tried again"};
+// ---- Trying again ----
+
+/// After a failed accept. A TCP listener that ran out of descriptors still listens, and is kept.
+/// An RDMA listener that fails is of no more use, and is reopened.
+diagnostics listener_set::back_off(binding& where, diagnostics cause) {
+  cause.step = step_for(purpose::listen, text_of(where.over, where.local));
+  cause.detail += cause.detail.empty() ? "it will be tried again" : "; it will be tried again";
   if (where.over == scheme::rdma) {
     where.open.reset();
-    where.failure = failure;
+    where.failure = cause;
+  } else {
+    where.is_paused = true;
   }
-  where.is_backing_off = true;
-  timer_.expire_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
-  return failure;
+  retries_.restart(retry_schedule::clock::now());
+  is_timer_set_ = false;
+  schedule_retry();
+  return cause;
+}
+
+void listener_set::schedule_retry() noexcept {
+  if (!is_closed_ && !is_timer_set_ && std::ranges::any_of(bindings_, &binding::needs_retry)) {
+    attempt([this] {
+      timer_.expire_by(retries_.next_try(), if_alive(weak_from_this(), &listener_set::on_timer));
+      is_timer_set_ = true;
+    });
+  }
+}
+
+void listener_set::on_timer() {
+  const std::scoped_lock lock(mutex_);
+  is_timer_set_ = false;
+  if (!is_closed_) {
+    const auto count_open = [this] {
+      return std::ranges::count_if(bindings_, [](const binding& each) { return !!each.open; });
+    };
+    const auto before = count_open();
+    attempt([this] { try_again(); });
+    wait_for_clients();
+    if (count_open() != before) {
+      interrupt_collecting();
+    }
+  }
 }
 
 void listener_set::try_again() {
-  const std::scoped_lock lock(mutex_);
-  if (is_closed_) {
+  const auto now = retry_schedule::clock::now();
+  if (now < retries_.next_try() || std::ranges::none_of(bindings_, &binding::needs_retry)) {
     return;
   }
-  for (binding& each : bindings_) {
-    if (each.is_backing_off && !each.open) {
-      listen(each);
-    }
-    each.is_backing_off = each.is_backing_off && !each.open;
-    if (each.is_backing_off) {
-      timer_.expire_by(in(retry_pause), if_alive(weak_from_this(), &listener_set::try_again));
+  const bool is_survey_due = retries_.begin_try(now);
+  take_lookups();
+  // TCP goes first, as at the start. RDMA waits for a device, because it would scan for one here.
+  for (const scheme over : {scheme::tcp, scheme::rdma}) {
+    for (binding& each : bindings_) {
+      each.is_paused = false;
+      if (each.over == over && each.needs_retry() && each.name.empty() &&
+          (over == scheme::tcp || device_registry::is_warm())) {
+        listen(each);
+      }
     }
   }
-  wait_for_clients();
+  if (is_survey_due) {
+    attempt([this] { survey(); });
+  }
 }
+
+void listener_set::take_lookups() {
+  for (auto each = bindings_.begin(); each != bindings_.end(); ++each) {
+    if (!each->lookup.valid() ||
+        each->lookup.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      continue;
+    }
+    for (const endpoint& local : each->lookup.get()) {
+      if (!std::exchange(each->name, {}).empty()) {
+        each->local = local;
+      } else {
+        each = bindings_.insert(std::next(each), {each->over, local, nullptr, each->failure});
+      }
+    }
+  }
+}
+
+/// Starts what may block. A later try uses the results.
+void listener_set::survey() {
+  bool needs_device = false;
+  for (binding& each : bindings_) {
+    if (!each.name.empty() && !each.lookup.valid()) {
+      each.lookup = look_up_for_listening_later(each.name);
+    }
+    needs_device = needs_device || (each.over == scheme::rdma && each.needs_retry());
+  }
+  if (device_registry::is_warm()) {
+    listen_beside_iwarp();
+  } else if (needs_device) {
+    device_registry::scan_later();
+  }
+}
+
+// ---- Queries ----
 
 address_list listener_set::local_addresses() const {
   const std::scoped_lock lock(mutex_);

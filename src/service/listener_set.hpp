@@ -1,18 +1,22 @@
 #pragma once
 
 #include <functional>
+#include <future>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <rdmasio/address_list.hpp>
 #include <vector>
 
 #include "service/listener.hpp"
 #include "service/posting_timer.hpp"
+#include "service/retry_schedule.hpp"
 
 namespace rdmasio::detail {
 
-/// Listens on every usable address of a list, and listens again when a removed device returns. It
-/// is thread-safe, and calls its owner on the executor, outside its own lock.
+/// Listens on every usable address of a list, and keeps trying the others, which does not keep
+/// `run()` alive. It is thread-safe, and calls its owner on the executor, outside its own lock.
 class listener_set : public std::enable_shared_from_this<listener_set> {
  public:
   struct owner {
@@ -30,7 +34,7 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
                const acceptor_options& options);
 
   /// Must be called before the first `want_clients`.
-  void serve(owner callbacks) { owner_ = std::move(callbacks); }
+  void serve(owner callbacks);
 
   /// Starts or stops accepting. After `false`, one more client may still arrive on each address.
   void want_clients(bool wanted);
@@ -48,31 +52,51 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
 
  private:
   struct binding {
+    [[nodiscard]] bool needs_retry() const noexcept {
+      return is_paused || (!open && failure.code != error::malformed_address);
+    }
+
     scheme over = scheme::rdma;
     endpoint local{};
     std::unique_ptr<listener> open{};
     diagnostics failure{};
     bool is_waiting = false;
-    bool is_backing_off = false;  // From a failure until the retry timer expires.
-  };
+    bool is_paused = false;  // It listens, but an accept has failed.
 
-  void listen_on(const address_list::entry& entry, std::vector<binding>& opened);
+    // In place of `local`, until the name has been found.
+    std::string name{};
+    std::future<std::vector<endpoint>> lookup{};
+  };
+  using binding_list = std::list<binding>;
+
+  void listen_on(const address_list::entry& entry, binding_list& opened);
   void listen(binding& where);
-  void listen_beside_iwarp(const endpoint& wildcard, bool is_v6_only);
+  void listen_beside_iwarp();
   void wait_for_clients();
   void interrupt_collecting();
   void collect(binding& where, client_wait& wait);
   void on_next(binding& where, error_code outcome, arrival client);
-  diagnostics back_off(binding& where, error_code cause);
+  diagnostics back_off(binding& where, diagnostics cause);
+  void schedule_retry() noexcept;
+  void on_timer();
   void try_again();
+  void take_lookups();
+  void survey();
 
   mutable std::mutex mutex_;
   asio::any_io_executor executor_;
   listener_maker make_rdma_;
   acceptor_options options_;
   owner owner_;
-  std::vector<binding> bindings_;  // Fixed after construction.
+  binding_list bindings_;  // None is ever removed.
+
+  // Set if the first binding is a wildcard that shares its port with TCP: whether it takes IPv4
+  // too.
+  std::optional<bool> wildcard_takes_both_;
+
+  retry_schedule retries_;
   posting_timer timer_;
+  bool is_timer_set_ = false;  // Until its handler runs, which needs the context.
   std::shared_ptr<io_engine> engine_ = io_engine::of(executor_);
   blocked_thread* blocked_ = nullptr;  // These two are under the engine's lock.
   bool is_interrupted_ = false;

@@ -7,11 +7,7 @@ namespace rdmasio::detail {
 
 posting_timer::posting_timer(const asio::any_io_executor& executor)
     : executor_(executor), engine_(io_engine::of(executor)) {
-  // An engine's first deadline opens a descriptor. Set one now, so that a failure is thrown here
-  // rather than by `expire_by`.
-  const auto held = engine_->lock();
-  deadline_.set(*engine_, std::chrono::hours(1), nullptr);
-  deadline_.cancel();
+  reserve_timer(executor);
 }
 
 posting_timer::~posting_timer() {
@@ -29,9 +25,24 @@ void posting_timer::expire_by(clock::time_point when, std::function<void()> on_e
     return;
   }
   when_ = when;
+  on_expiry_ = std::move(on_expiry);
   const clock::time_point now = clock::now();
-  deadline_.set(*engine_, std::chrono::ceil<std::chrono::milliseconds>(std::max(when, now) - now),
-                [this, callback = std::move(on_expiry)] { asio::post(executor_, callback); });
+  post_after(std::chrono::ceil<std::chrono::milliseconds>(std::max(when, now) - now));
+}
+
+/// Setting the deadline allocates nothing, so it can try again while memory is short.
+void posting_timer::post_after(std::chrono::milliseconds delay) {
+  deadline_.set(*engine_, delay, [this] {
+    if (attempt([this] { asio::post(executor_, on_expiry_); }).code) {
+      post_after(std::chrono::milliseconds(10));
+    }
+  });
+}
+
+void reserve_timer(const asio::any_io_executor& executor) {
+  const std::shared_ptr<io_engine> engine = io_engine::of(executor);
+  const auto held = engine->lock();
+  deadline().set(*engine, std::chrono::hours(1), nullptr);
 }
 
 posting_timer::clock::time_point in(std::chrono::milliseconds delay) noexcept {

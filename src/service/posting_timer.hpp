@@ -24,11 +24,18 @@ class posting_timer {
   void expire_by(clock::time_point when, std::function<void()> on_expiry);
 
  private:
+  void post_after(std::chrono::milliseconds delay);
+
   asio::any_io_executor executor_;
   std::shared_ptr<io_engine> engine_;
   deadline deadline_;
   clock::time_point when_;
+  std::function<void()> on_expiry_;
 };
+
+/// An engine's first deadline opens a descriptor. This does so now, so that no later one fails for
+/// want of it. It takes the engine's lock.
+void reserve_timer(const asio::any_io_executor& executor);
 
 /// The time `delay` from now; a delay that is out of range is clamped.
 posting_timer::clock::time_point in(std::chrono::milliseconds delay) noexcept;

@@ -1,9 +1,8 @@
-#include <boost/asio/bind_executor.hpp>
 #include <rdmasio/server.hpp>
 
-#include "service/abort_socket.hpp"
 #include "service/address_use.hpp"
 #include "service/failure_report.hpp"
+#include "service/served_socket.hpp"
 #include "service/server_core.hpp"
 #include "service/thread_group.hpp"
 #include "verbs/internals.hpp"
@@ -28,73 +27,6 @@ Socket open_socket(const asio::any_io_executor& executor, arrival client,
     return Socket(open_socket<stream>(executor, std::move(client), options.rdma), options);
   }
 }
-
-template <class Socket>
-class served final : public served_socket {
- public:
-  using handler_type = typename server<Socket>::handler_type;
-
-  served(Socket socket, const handler_type& handler)
-      : socket_(std::move(socket)), executor_(socket_.get_executor()), handler_(handler) {}
-
-  asio::awaitable<void> serve() override {
-    if constexpr (std::derived_from<Socket, connected_socket>) {
-      co_await socket_.async_accept();
-    } else if constexpr (takes_tcp<Socket>) {
-      if (stream* const over_rdma = socket_.rdma()) {
-        co_await over_rdma->async_accept();
-      }
-    }
-    co_await handler_(socket_);
-  }
-
-  bool close_in_order(std::function<void()> done) override {
-    // The result is ignored: a client that disconnects first is not a failure of the server.
-    return start_closing(
-        socket_, asio::bind_executor(executor_, [then = std::move(done)](error_code) { then(); }));
-  }
-
-  void abort() override { abort_socket(socket_); }
-  [[nodiscard]] diagnostics explanation() const override { return socket_.diagnostics(); }
-
-  [[nodiscard]] bool has_client_finished() const override {
-    const stream* const half_closable = stream_in(socket_);
-    return !socket_.is_connected() || (half_closable != nullptr && is_read_to_end(*half_closable));
-  }
-
- private:
-  static const stream* stream_in(const stream& socket) { return &socket; }
-  static const stream* stream_in(const any_stream& socket) { return socket.rdma(); }
-  static const stream* stream_in(const io_object& /*socket*/) { return nullptr; }
-
-  template <class Handler>
-  static bool start_closing(connected_socket& socket, Handler handler) {
-    const bool is_open = socket.is_open();
-    if (is_open) {
-      socket.async_close(std::move(handler));
-    }
-    return is_open;
-  }
-
-  template <class Handler>
-  static bool start_closing(connection& socket, Handler handler) {
-    const bool is_connected = socket.is_connected();
-    if (is_connected) {
-      socket.async_disconnect(std::move(handler));
-    }
-    return is_connected;
-  }
-
-  /// A TCP socket needs no wait: the kernel sends what is left, even after the process has exited.
-  template <class Handler>
-  static bool start_closing(any_stream& socket, Handler handler) {
-    return socket.rdma() != nullptr && start_closing(*socket.rdma(), std::move(handler));
-  }
-
-  Socket socket_;
-  asio::any_io_executor executor_;  // The handler may move the socket away, or replace it.
-  const handler_type& handler_;     // Owned by `server_plan`, which outlives every session.
-};
 
 template <class Socket>
 std::function<bool(arrival&)> admission_by(const server_options<Socket>& options) {

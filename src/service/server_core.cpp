@@ -23,10 +23,11 @@ server_core::server_core(const std::vector<asio::any_io_executor>& executors, bo
       executor_(executors.front()),
       listeners_(std::make_shared<listener_set>(executor_, addresses, plan_.make_listener,
                                                 plan_.listening, plan_.takes_tcp)),
-      work_(asio::prefer(executor_, asio::execution::outstanding_work_t::tracked)),
+      work_(std::in_place, executor_),
       timer_(executor_),
       waits_(executor_) {
   for (const asio::any_io_executor& each : executors) {
+    reserve_timer(each);  // So that a client that takes the last descriptor can be closed.
     workers_.push_back({each});
   }
 }
@@ -117,14 +118,15 @@ void server_core::on_end(client_list::iterator place, const session_end& how) {
   finish_if_empty();
 }
 
-void server_core::report(const diagnostics& failure) const {
+void server_core::report(const diagnostics& failure) const noexcept {
   warn(executor_, failure);
   try {
     if (plan_.on_failure) {
       plan_.on_failure(failure);
     }
   } catch (...) {
-    warn(executor_, describe_exception(std::current_exception(), "call on_failure"));
+    const std::exception_ptr thrown = std::current_exception();
+    attempt([&] { warn(executor_, describe_exception(thrown, "call on_failure")); });
   }
 }
 
@@ -158,7 +160,7 @@ void server_core::finish_if_empty() {
   if (is_stopping_ && clients_.empty()) {
     has_stopped_ = true;
     waits_.finish_all({});
-    work_ = nullptr;
+    work_.reset();
     stopped_.notify_all();
   }
 }

@@ -4,8 +4,10 @@
 #include <condition_variable>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <rdmasio/server.hpp>
 
+#include "service/engine_work.hpp"
 #include "service/listener_set.hpp"
 #include "service/session.hpp"
 #include "service/wait_queue.hpp"
@@ -35,7 +37,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   void stop(std::chrono::milliseconds grace);
   void wait();
   void wait(operation& op);
-  void report(const diagnostics& failure) const;
+  void report(const diagnostics& failure) const noexcept;
 
   [[nodiscard]] bool is_stopping() const noexcept { return is_stopping_; }
   [[nodiscard]] const listener_set& listeners() const noexcept { return *listeners_; }
@@ -76,7 +78,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   client_list clients_;
   server_counters counters_;
 
-  asio::any_io_executor work_;  // Keeps `run()` alive even while no address has a device.
+  std::optional<engine_work> work_;  // Keeps `run()` alive even while no address has a device.
   posting_timer timer_;
   posting_timer::clock::time_point deadline_ = posting_timer::clock::time_point::max();
   std::atomic<bool> is_stopping_ = false;

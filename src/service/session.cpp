@@ -9,8 +9,24 @@
 
 namespace rdmasio::detail {
 
+session::~session() {
+  if (!has_begun_ || phase_ == phase::ended || engine_->is_inherited()) {
+    return;
+  }
+  attempt([this] {
+    if (socket_ && !is_reply_complete_) {
+      socket_->abort();
+    }
+    socket_.reset();
+    asio::post(executor_, [on_end = std::move(on_end_), peer = peer_] {
+      on_end({{asio::error::no_memory, "serve " + peer.to_string()}});
+    });
+  });
+}
+
 void session::run(const socket_opener& open, arrival client) {
   BOOST_ASSERT(phase_ == phase::opening);
+  has_begun_ = true;
   if (was_cut_off_) {
     end();
     return;
@@ -29,6 +45,7 @@ void session::run(const socket_opener& open, arrival client) {
                        // Continue in a posted handler: the coroutine's last frame still exists, and
                        // refers to the signal.
                        self->phase_ = phase::closing;
+                       self->is_reply_complete_ = !thrown;
                        asio::post(self->executor_,
                                   [self, thrown = std::move(thrown)] { self->on_served(thrown); });
                      }));
@@ -60,22 +77,33 @@ void session::on_served(const std::exception_ptr& thrown) {
   if (diagnostics cause = thrown ? describe(thrown) : diagnostics(); !is_expected(cause.code)) {
     socket_->abort();
     end(std::move(cause));
-  } else if (was_cut_off_ ||
-             !socket_->close_in_order([self = shared_from_this()] { self->end(); })) {
+    return;
+  }
+  is_reply_complete_ = true;
+  if (was_cut_off_ ||
+      !socket_->close_in_order(std::bind_front(&session::on_closed, shared_from_this()))) {
     end();
   }
+}
+
+void session::on_closed(const error_code& loss) {
+  end(loss && !was_cut_off_ ? with_explanation({loss, "deliver the reply to " + peer_.to_string()})
+                            : diagnostics());
 }
 
 bool session::is_expected(const error_code& ending) const {
   // These codes are expected only from the client's socket. From a file or a backend they mean a
   // truncated reply, which must not look complete to the client.
   const bool is_end = ending == asio::error::eof || ending == asio::error::broken_pipe;
-  return !ending || (is_end && socket_->has_client_finished()) || was_cut_off_ ||
+  return !ending || (is_end && socket_->may_have_reported(ending)) || was_cut_off_ ||
          (was_asked_to_finish_ && ending == asio::error::operation_aborted);
 }
 
 diagnostics session::describe(const std::exception_ptr& thrown) const {
-  diagnostics cause = describe_exception(thrown, "serve " + peer_.to_string());
+  return with_explanation(describe_exception(thrown, "serve " + peer_.to_string()));
+}
+
+diagnostics session::with_explanation(diagnostics cause) const {
   if (socket_ && cause.detail.empty()) {
     if (diagnostics fuller = socket_->explanation(); fuller.code == cause.code) {
       cause.device = std::move(fuller.device);

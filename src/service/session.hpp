@@ -17,12 +17,13 @@ class served_socket {
   virtual ~served_socket() = default;
   virtual asio::awaitable<void> serve() = 0;
 
-  /// Returns false, and never calls `done`, if there is nothing to wait for.
-  virtual bool close_in_order(std::function<void()> done) = 0;
+  /// `done` gets an error if a reply was lost. Returns false, and never calls `done`, if there is
+  /// nothing to wait for.
+  virtual bool close_in_order(std::function<void(error_code)> done) = 0;
   virtual void abort() = 0;
 
-  /// Whether an `eof` or `broken_pipe` can have come from this socket.
-  [[nodiscard]] virtual bool has_client_finished() const = 0;
+  /// Whether `code`, which is `eof` or `broken_pipe`, can have come from this socket.
+  [[nodiscard]] virtual bool may_have_reported(const error_code& code) = 0;
   [[nodiscard]] virtual diagnostics explanation() const = 0;
 };
 
@@ -40,7 +41,15 @@ struct session_end {
 class session : public std::enable_shared_from_this<session> {
  public:
   session(asio::any_io_executor executor, std::function<void(const session_end&)> on_end)
-      : executor_(std::move(executor)), on_end_(std::move(on_end)) {}
+      : executor_(std::move(executor)),
+        engine_(io_engine::of(executor_)),
+        on_end_(std::move(on_end)) {}
+  session(const session&) = delete;
+  session& operator=(const session&) = delete;
+
+  /// It goes before its end if the context does, or if one of its handlers runs out of memory. A
+  /// reply that is not finished must not then look complete, nor its place stay taken.
+  ~session();
 
   void run(const socket_opener& open, arrival client);
   void ask_to_finish();
@@ -50,16 +59,21 @@ class session : public std::enable_shared_from_this<session> {
   enum class phase : std::uint8_t { opening, serving, closing, ended };
 
   void on_served(const std::exception_ptr& thrown);
+  void on_closed(const error_code& loss);
   [[nodiscard]] bool is_expected(const error_code& ending) const;
   [[nodiscard]] diagnostics describe(const std::exception_ptr& thrown) const;
+  [[nodiscard]] diagnostics with_explanation(diagnostics cause) const;
   void end(diagnostics failure = {});
 
   const asio::any_io_executor executor_;
+  const std::shared_ptr<io_engine> engine_;
   std::function<void(const session_end&)> on_end_;
   endpoint peer_;
   std::unique_ptr<served_socket> socket_;
   asio::cancellation_signal signal_;
   phase phase_ = phase::opening;
+  bool has_begun_ = false;
+  bool is_reply_complete_ = false;
   bool was_asked_to_finish_ = false;
   bool was_cut_off_ = false;
 };

@@ -4,6 +4,7 @@
 
 #include "cm/local_addresses.hpp"
 #include "core/failure.hpp"
+#include "service/address_use.hpp"
 #include "service/tcp_socket.hpp"
 
 namespace rdmasio::detail {
@@ -20,7 +21,7 @@ diagnostics open_and_bind(Acceptor& acceptor, const endpoint& local, const optio
 
 }  // namespace
 
-bool is_for_tcp_alone(const endpoint& where) { return is_loopback(where); }
+bool is_for_tcp_alone(const endpoint& where) { return is_loopback(plain_address(where)); }
 
 asio::ip::tcp::acceptor bind_shared_port(const asio::any_io_executor& executor,
                                          const endpoint& local, const option_list& options) {
@@ -28,13 +29,15 @@ asio::ip::tcp::acceptor bind_shared_port(const asio::any_io_executor& executor,
   for (int tries_left = local.port() == 0 ? tries_for_any_port : 1;;) {
     asio::ip::tcp::acceptor over_tcp(executor);
     if (const error_code failure = open_and_bind(over_tcp, local, options).code) {
-      fail(failure, "bind to tcp://" + local.to_string());
+      throw diagnosed_error(
+          with_scope_explained({failure, "bind to tcp://" + local.to_string()}, local));
     }
     if (is_for_tcp_alone(local)) {
       return over_tcp;
     }
     stream::acceptor over_rdma(executor);
-    const diagnostics outcome = open_and_bind(over_rdma, over_tcp.local_endpoint(), options);
+    const diagnostics outcome =
+        open_and_bind(over_rdma, plain_address(over_tcp.local_endpoint()), options);
     if (outcome.code != asio::error::address_in_use) {
       return over_tcp;
     }

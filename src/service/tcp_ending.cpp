@@ -1,119 +1,166 @@
 #include "service/tcp_ending.hpp"
 
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <climits>
+#include <rdmasio/detail/saturate.hpp>
 #include <utility>
+
+#include "core/log.hpp"
+#include "service/tcp_state.hpp"
 
 namespace rdmasio::detail {
 namespace {
 
-constexpr std::chrono::milliseconds longest_delivery_pause{50};
-
-int bytes_in(int descriptor, unsigned long queue) {
-  int bytes = 0;
-  ioctl(descriptor, queue, &bytes);
-  return bytes;
-}
+constexpr std::chrono::milliseconds shortest_polling_pause{1};
+constexpr std::chrono::milliseconds longest_polling_pause{50};
 
 void set_linger(int descriptor, bool resets) {
   const linger value{.l_onoff = resets ? 1 : 0, .l_linger = 0};
   setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &value, sizeof value);
 }
 
-}  // namespace
-
-/// It leaves the socket's error for the next read, which would otherwise report `eof`.
-std::optional<error_code> tcp_ending::ending() const {
-  pollfd state{.fd = descriptor_, .events = POLLRDHUP, .revents = 0};
-  if (::poll(&state, 1, 0) <= 0) {
-    return std::nullopt;
-  }
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  getsockopt(descriptor_, IPPROTO_TCP, TCP_INFO, &info, &size);
-  const bool was_cut =
-      info.tcpi_state == TCP_CLOSE && (!has_shut_down_ || bytes_in(descriptor_, SIOCOUTQ) != 0);
-  if ((state.revents & POLLERR) == 0 && !was_cut) {
-    return error_code();
-  }
-  constexpr int fewest_tries = 3;  // Of the kernel, before it gives up on a silent peer.
-  const bool was_silent = std::max(info.tcpi_probes, info.tcpi_retransmits) >= fewest_tries;
-  return was_silent ? asio::error::timed_out : asio::error::connection_reset;
+/// Returns whether there was any.
+bool drop_input(int descriptor) {
+  const int unread = unread_bytes(descriptor);
+  return unread != 0 && ::recv(descriptor, nullptr, static_cast<std::size_t>(unread),
+                               MSG_DONTWAIT | MSG_TRUNC) > 0;
 }
 
+}  // namespace
+
+// ---- Waiting for the end ----
+
 void tcp_ending::wait_disconnect(operation& op) {
-  if (!watch_) {
+  watch_for_hang_up();
+  waits_.push(op);
+}
+
+/// While there is no descriptor for an epoll set, it polls.
+void tcp_ending::watch_for_hang_up() {
+  if (watch_) {
+    return;
+  }
+  const auto look = [this] { engine().defer(*this); };
+  const diagnostics shortage = attempt([&] {
     constexpr const char* step = "wait for a disconnect";
     const int epoll = hang_up_.emplace(epoll_create1(EPOLL_CLOEXEC), step).get();
     epoll_event wanted{.events = EPOLLRDHUP, .data = {}};
     check(epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor_, &wanted), step);
-    watch_.emplace(engine(), epoll, [this] { engine().defer(*this); });
+    watch_.emplace(engine(), epoll, look);
+  });
+  if (shortage.code) {
+    hang_up_.reset();
+    timer_.set(engine(), longest_polling_pause, look);
   }
-  waits_.push(op);
+}
+
+void tcp_ending::stop_watching() noexcept {
+  watch_.reset();
+  hang_up_.reset();
+  timer_.cancel();
+  deferred_task::unlink();
 }
 
 void tcp_ending::run_deferred() {
-  if (const auto outcome = watch_ ? ending() : std::nullopt) {
-    watch_.reset();
-    hang_up_.reset();
+  if (is_orphan_) {
+    destroy();
+  } else if (const auto outcome = ending_of(descriptor_, *has_shut_down_)) {
+    stop_watching();
     attempt([&] { record({*outcome, "keep the connection to " + peer_}); });
     engine().complete_all(waits_, *outcome);
+  } else if (!waits_.empty()) {
+    watch_for_hang_up();
   }
 }
 
-void tcp_ending::close_in_order(operation& op, std::chrono::milliseconds stall_limit) {
+// ---- Closing ----
+
+void tcp_ending::close_in_order(operation* op, std::chrono::milliseconds stall_limit) noexcept {
   kept_.emplace(descriptor_, "close a TCP socket");
-  watch_.reset();
-  hang_up_.reset();
-  close_ = &op;
+  stop_watching();
+  close_ = op;
   stall_limit_ = stall_limit;
   unacknowledged_ = INT_MAX;
-  check_delivery(std::chrono::milliseconds(1));
+  if (const auto earlier = ending_of(descriptor_, *has_shut_down_); earlier && *earlier) {
+    finish_close(*earlier, {}, true);
+    return;
+  }
+  // The peer's reads then end with `eof`, even if a reset follows.
+  if (::shutdown(descriptor_, SHUT_WR) != 0 && !*has_shut_down_) {
+    finish_close(asio::error::connection_reset, {}, true);
+    return;
+  }
+  check_delivery(shortest_polling_pause);
+  if (is_closing()) {
+    is_counted_ = true;
+    engine().hold_work();
+    attempt([this] { engine().add_connection(); });
+  }
 }
 
 /// No event tells that the peer has acknowledged the last byte.
-void tcp_ending::check_delivery(std::chrono::milliseconds pause) {
-  const error_code fault = ending().value_or(error_code());
-  // Dropping what arrives lets a peer go on that writes before it reads.
-  if (const int unread = bytes_in(descriptor_, SIOCINQ); unread != 0) {
-    ::recv(descriptor_, nullptr, static_cast<std::size_t>(unread), MSG_DONTWAIT | MSG_TRUNC);
+void tcp_ending::check_delivery(std::chrono::milliseconds pause) noexcept {
+  const error_code fault = ending_of(descriptor_, true).value_or(error_code());
+  // This also lets a peer go on that writes before it reads.
+  if (drop_input(descriptor_)) {
+    pause = shortest_polling_pause;
   }
-  const int left = bytes_in(descriptor_, SIOCOUTQ);
+  const int left = unacknowledged_bytes(descriptor_, true);
   const auto now = deadline::clock::now();
   if (std::exchange(unacknowledged_, left) != left) {
     progress_time_ = now;
   }
-  if (fault) {
-    finish_close(fault, {});
-  } else if (left == 0) {
-    finish_close({}, {});
-  } else if (now - progress_time_ >= stall_limit_) {
-    finish_close(error::undelivered,
-                 fmt::format("the peer took nothing more within timeouts.close, {} ms",
-                             stall_limit_.count()));
-  } else if (const diagnostics failure = attempt([&] {
+  if (left == 0 || fault) {
+    finish_close(left == 0 ? error_code() : fault, {}, false);
+  } else if (now - progress_time_ >= saturate(stall_limit_)) {
+    std::string detail;
+    attempt([&] {
+      detail = fmt::format("the peer took nothing more within timeouts.close, {} ms",
+                           stall_limit_.count());
+    });
+    // If nobody is told of the failure, the kernel may as well go on trying.
+    finish_close(error::undelivered, std::move(detail), close_ != nullptr);
+  } else if (diagnostics shortage = attempt([&] {
                timer_.set(engine(), pause, [this, pause] {
-                 check_delivery(std::min(2 * pause, longest_delivery_pause));
+                 check_delivery(std::min(2 * pause, longest_polling_pause));
                });
              });
-             failure.code) {
-    finish_close(failure.code, failure.detail);
+             shortage.code) {
+    finish_close(shortage.code, std::move(shortage.step), false);  // The kernel goes on sending.
   }
 }
 
-void tcp_ending::finish_close(error_code outcome, std::string detail) {
-  set_linger(descriptor_, outcome.failed());
+void tcp_ending::finish_close(error_code outcome, std::string detail, bool resets) noexcept {
+  set_linger(descriptor_, resets);
   kept_.reset();
   timer_.cancel();
-  attempt([&] { record({outcome, "end the connection to " + peer_, {}, std::move(detail)}); });
+  attempt([&] {
+    record({outcome, "end the connection to " + peer_, {}, std::move(detail)});
+    if (close_ == nullptr && outcome && outcome != asio::error::operation_aborted && is_counted_) {
+      log(engine(), log_level::warning, "{}", last_failure());
+    }
+  });
   engine().complete_all(waits_, outcome);
-  engine().complete(*std::exchange(close_, nullptr), outcome);
+  if (close_ != nullptr) {
+    engine().complete(*std::exchange(close_, nullptr), outcome);
+  }
+  if (std::exchange(is_counted_, false)) {
+    engine().remove_connection();
+    engine().release_work();
+  }
+  if (is_orphan_) {
+    engine().defer(*this);
+  }
+}
+
+void tcp_ending::linger(std::chrono::seconds limit) noexcept {
+  const auto end = deadline::clock::now() + limit;
+  while (is_closing() && deadline::clock::now() < end) {
+    engine().drive_and_wait();
+  }
 }
 
 void tcp_ending::cancel(operation& op, asio::cancellation_type type) {
@@ -128,22 +175,25 @@ void tcp_ending::cancel_all() {
 }
 
 void tcp_ending::abort() {
-  if (close_ != nullptr) {
-    finish_close(asio::error::operation_aborted, {});
+  if (is_closing()) {
+    finish_close(asio::error::operation_aborted, {}, true);
   }
 }
 
-/// The kernel goes on sending what is left.
 void tcp_ending::close() {
   engine().complete_all(waits_, asio::error::operation_aborted);
-  watch_.reset();
-  hang_up_.reset();
-  deferred_task::unlink();
-  timer_.cancel();
   if (close_ != nullptr) {
-    kept_.reset();
     engine().complete(*std::exchange(close_, nullptr), asio::error::operation_aborted);
   }
+  if (!is_closing() && !is_orphan_) {
+    stop_watching();
+  }
+}
+
+bool tcp_ending::outlive_handle() {
+  close();
+  is_orphan_ = is_closing();
+  return is_orphan_;
 }
 
 }  // namespace rdmasio::detail

@@ -1,5 +1,6 @@
 #include "service/tcp_socket.hpp"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <unistd.h>
@@ -33,6 +34,8 @@ void reset(tcp_socket& socket) noexcept {
   std::ignore = socket.set_option(tcp_socket::linger(true, 0), ignored);
   std::ignore = socket.close(ignored);
 }
+
+void close_on_exec(int descriptor) noexcept { fcntl(descriptor, F_SETFD, FD_CLOEXEC); }
 
 bool peer_has_gone(tcp_socket& socket) noexcept {
   pollfd watched{.fd = socket.native_handle(), .events = POLLRDHUP, .revents = 0};

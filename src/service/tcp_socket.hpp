@@ -46,6 +46,10 @@ void tune(tcp_socket& socket, std::chrono::milliseconds keepalive) noexcept;
 /// Closes the socket so that the peer gets `connection_reset`.
 void reset(tcp_socket& socket) noexcept;
 
+/// Asio leaves that to the application. A program that this process starts would keep the
+/// connection or the port open, which it does not with RDMA.
+void close_on_exec(int descriptor) noexcept;
+
 bool peer_has_gone(tcp_socket& socket) noexcept;
 
 /// Closes `descriptor` if it throws.

@@ -39,7 +39,8 @@ class wait_queue {
   }
 
   /// Calls `fill(result)` for the oldest operation, outside the lock, and completes the operation
-  /// if `fill` returns true. Returns false if the queue is empty. `fill` must not throw.
+  /// if `fill` returns true. Returns false if the queue is empty. If `fill` throws, the operation
+  /// goes on waiting.
   template <class Fill>
   bool serve_first(Fill&& fill) {
     queue_core& state = self();
@@ -50,12 +51,12 @@ class wait_queue {
     Result& result = *state.waiters.front().result;
     state.is_serving = true;
     held.unlock();
-    const bool is_filled = std::forward<Fill>(fill)(result);
-    held.lock();
-    state.is_serving = false;
-    if (std::exchange(state.was_cancelled_meanwhile, false) || is_filled) {
-      state.finish_first(is_filled ? error_code() : asio::error::operation_aborted);
-    }
+    bool is_filled = false;
+    const scope_exit finish([&] {
+      held.lock();
+      state.finish_serving(is_filled);
+    });
+    is_filled = std::forward<Fill>(fill)(result);
     return true;
   }
 
@@ -101,10 +102,26 @@ class wait_queue {
         was_cancelled_meanwhile = true;
         return;
       }
-      finish(*found, asio::error::operation_aborted);
+      finish_cancelled(*found);
+    }
+
+    void finish_cancelled(waiter& entry) {
+      finish(entry, asio::error::operation_aborted);
       if (notice) {
-        notice();
+        attempt(notice);
       }
+    }
+
+    void finish_serving(bool is_filled) noexcept {
+      is_serving = false;
+      const bool was_cancelled = std::exchange(was_cancelled_meanwhile, false);
+      attempt([&] {
+        if (is_filled) {
+          finish_first({});
+        } else if (was_cancelled) {
+          finish_cancelled(waiters.front());
+        }
+      });
     }
 
     void close() override { finish_all(asio::error::operation_aborted); }

@@ -188,9 +188,4 @@ bool stream::is_non_blocking() const {
   return core_ && core().locked([this] { return core().settings().is_non_blocking; });
 }
 
-bool detail::is_read_to_end(const stream& socket) {
-  detail::socket_core& self = socket.core();
-  return self.locked([&] { return as_stream(self).is_read_to_end(); });
-}
-
 }  // namespace rdmasio

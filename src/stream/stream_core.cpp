@@ -74,6 +74,7 @@ bool stream_core::try_finish(sized_operation& op,
     op.results = {total};
     engine_.complete(op);
   } else if (protocol().input_has_ended()) {
+    is_read_to_end_ = true;
     engine_.complete(op, asio::error::eof);
   } else if (socket_.ending()) {
     engine_.complete(op, socket_.ending());
@@ -475,10 +476,6 @@ void stream_core::shut_down(stream::shutdown_type what) {
   } else {
     serve_requests();
   }
-}
-
-bool stream_core::is_read_to_end() const noexcept {
-  return socket_.is_usable() && protocol().readable() == 0 && protocol().input_has_ended();
 }
 
 std::size_t stream_core::available() {

@@ -50,7 +50,13 @@ class stream_core final : public socket_protocol {
     return expiry_;
   }
   [[nodiscard]] std::size_t available();
-  [[nodiscard]] bool is_read_to_end() const noexcept;
+
+  /// Whether a read has reported the end of the input.
+  [[nodiscard]] bool is_read_to_end() const noexcept { return is_read_to_end_; }
+  [[nodiscard]] bool has_unread() const noexcept { return protocol().readable() != 0; }
+  [[nodiscard]] bool is_half_closed() const noexcept {
+    return protocol().input_has_ended() || protocol().is_shut_down();
+  }
 
  private:
   /// The operations that wait to read, or to write.
@@ -168,6 +174,7 @@ class stream_core final : public socket_protocol {
   node_pool<pending_request>& request_pool_;
   operation_queue<pending_request> requests_;
   std::optional<deadline::clock::time_point> expiry_;
+  bool is_read_to_end_ = false;
 };
 
 }  // namespace rdmasio::detail

@@ -71,6 +71,11 @@ class socket_core final : public core, private connection_owner {
   [[nodiscard]] bool has_peer() const noexcept { return connection_.current() != state::closed; }
   [[nodiscard]] bool is_connected() const noexcept;
 
+  /// Whether data has come from the peer. It is false again after each 65,536 arrivals.
+  [[nodiscard]] bool has_had_data() const noexcept {
+    return control_ != nullptr && control_->own_report().arrived != 0;
+  }
+
   /// Whether the application has closed it, and that is over.
   [[nodiscard]] bool is_spent() const noexcept { return is_closing_ && connection_.is_over(); }
   [[nodiscard]] diagnostics explanation() const;

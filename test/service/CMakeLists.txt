@@ -1,10 +1,27 @@
 rdmasio_test_cases(rdmasio_service_cases addresses.cpp any_stream.cpp any_stream_parity.cpp
-  pool.cpp server.cpp)
+  endings.cpp names.cpp pool.cpp pool_faults.cpp server.cpp shortages.cpp)
 target_include_directories(rdmasio_service_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_options(rdmasio_service_cases INTERFACE LINKER:--wrap=getaddrinfo)
 rdmasio_test_suite(service rdmasio_service_cases)
 
 add_test(NAME service.without_rdma COMMAND service_real -t addresses,without_rdma)
 set_tests_properties(service.without_rdma PROPERTIES TIMEOUT 300)
+
+add_test(NAME service.over_tcp COMMAND service_simulated -t "tcp_*")
+set_tests_properties(service.over_tcp PROPERTIES TIMEOUT 300)
+if(RDMASIO_SANITIZED_SUITES)
+  add_test(NAME service.over_tcp.sanitized COMMAND service_simulated_sanitized -t "tcp_*")
+  set_tests_properties(service.over_tcp.sanitized PROPERTIES TIMEOUT 300)
+  rdmasio_mark_repeats(service.over_tcp)
+endif()
+
+# A program of its own, as it replaces operator new.
+rdmasio_test_cases(rdmasio_service_allocation_cases allocations.cpp)
+target_include_directories(rdmasio_service_allocation_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
+rdmasio_link_test_program(service_allocations simulated
+  "rdmasio_service_allocation_cases;rdmasio_allocation_count" rdmasio_objects)
+add_test(NAME service.allocations COMMAND service_allocations)
+set_tests_properties(service.allocations PROPERTIES TIMEOUT 300)
 
 rdmasio_add_guest_test(NAME service.guest.hot_plug TIMEOUT 200 COMMAND service_real -t hot_plug)
 

@@ -83,6 +83,60 @@ BOOST_AUTO_TEST_CASE(a_service_name_stands_for_its_port) {
   BOOST_TEST(ends.client.remote_endpoint() == endpoint(host, 60179));
 }
 
+BOOST_AUTO_TEST_CASE(a_mapped_address_is_the_ipv4_address) {
+  std::vector<endpoint> seen;
+  const auto admit = [&](const endpoint& client) { return seen.push_back(client), true; };
+  any_stream::acceptor listener(io, "tcp://[::ffff:127.0.0.1]:0", {.admit = admit});
+  const std::string port = port_of(listener);
+  BOOST_TEST(listener.local_addresses().to_string() == "tcp://127.0.0.1:" + port);
+  for (const std::string host : {"tcp://[::ffff:127.0.0.1]:", "tcp://[::ffff:0.0.0.0]:"}) {
+    const stream_pair ends = connect_to(io, listener, host + port);
+    BOOST_TEST(ends.client.remote_endpoint().to_string() == "127.0.0.1:" + port);
+    BOOST_TEST(seen.back() == ends.client.local_endpoint());
+
+    // Mapped loopback is left to TCP, as loopback is.
+    any_stream ported(io);
+    ported.connect(asio::ip::tcp::endpoint(make_endpoint(host.substr(6) + port)));
+    BOOST_TEST((ported.scheme() == scheme::tcp && ported.passed_over().empty()));
+    listener.accept();
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_dual_stack_socket_shows_an_ipv4_client_as_such) {
+  using asio::ip::tcp;
+  endpoint seen;
+  const auto admit = [&](const endpoint& client) { return seen = client, true; };
+  any_stream::acceptor shared(io, tcp::endpoint(make_endpoint("[::ffff:127.0.0.1]:0")),
+                              {.admit = admit});
+  BOOST_TEST(shared.local_addresses().to_string() == "tcp://127.0.0.1:" + port_of(shared));
+  for (const char* const local : {"[::ffff:127.0.0.2]:0", "127.0.0.2:0", "[::]:0"}) {
+    any_stream client(io, tcp::endpoint(make_endpoint(local)));
+    client.connect("tcp://[::ffff:127.0.0.1]:" + port_of(shared));
+    const any_stream served = shared.accept();
+    BOOST_TEST((seen.family() == address_family::ipv4));
+    BOOST_TEST((seen == client.local_endpoint() && seen == served.remote_endpoint()));
+    BOOST_TEST(served.local_endpoint() == client.remote_endpoint());
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_link_local_address_without_a_scope_gets_a_message_that_names_it) {
+  const std::string unscoped = "tcp://[fe80::1]:7470";
+  const asio::ip::tcp::endpoint ported = make_endpoint("[fe80::1]:7470");
+  connection_pool<any_stream> pool(io, unscoped, {.limits = unhurried});
+  BOOST_TEST(is(wait_for(io, pool.async_checkout()), error::malformed_address));
+  for (const diagnostics& failure :
+       {pool.diagnostics(), failure_of([&] { any_stream(io).connect(unscoped); }),
+        failure_of([&] { any_stream(io, ported); }),
+        failure_of([&] { any_stream::acceptor(io, unscoped); }),
+        failure_of([&] { any_stream::acceptor(io, ported); })}) {
+    BOOST_TEST(is(failure.code, error::malformed_address));
+    BOOST_TEST(mentions(failure, "needs a scope"));
+  }
+  any_stream::acceptor listener(io, unscoped + "," + tcp_here);
+  const std::string both = unscoped + "," + listener.local_addresses().to_string();
+  BOOST_TEST(connect_to(io, listener, both).client.is_connected());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 // For the real rdma-core, with addresses that no device serves.

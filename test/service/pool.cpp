@@ -1,11 +1,10 @@
-#include <spawn.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <csignal>
 #include <set>
 
 #include "service/backoff_table.hpp"
+#include "service/child_process.hpp"
 #include "service/scenes.hpp"
 #include "support/backend.hpp"
 #include "support/watchdog.hpp"
@@ -43,34 +42,6 @@ auto noting(std::vector<clock::time_point>& tries) {
 
 struct with_server : with_context {
   server<stream> host{io, rdma_here(), echoing};
-};
-
-constexpr const char* child_variable = "RDMASIO_TEST_SERVE";
-
-/// This program again, as an echo server. Destruction kills it without warning.
-class server_process {
- public:
-  explicit server_process(const address_list& where) {
-    std::array<std::string, 2> words{"server", "--run_test=child_process"};
-    const std::array<char*, 3> arguments{words[0].data(), words[1].data(), nullptr};
-    std::string setting = child_variable + ("=" + where.to_string());
-    std::vector<char*> variables{setting.data()};
-    for (char** each = environ; *each != nullptr; ++each) {
-      variables.push_back(*each);
-    }
-    variables.push_back(nullptr);
-    BOOST_TEST_REQUIRE(posix_spawn(&id_, "/proc/self/exe", nullptr, nullptr, arguments.data(),
-                                   variables.data()) == 0);
-  }
-  server_process(const server_process&) = delete;
-  server_process& operator=(const server_process&) = delete;
-  ~server_process() {
-    kill(id_, SIGKILL);
-    waitpid(id_, nullptr, 0);
-  }
-
- private:
-  pid_t id_ = 0;
 };
 
 struct tally {
@@ -226,6 +197,7 @@ BOOST_AUTO_TEST_CASE(a_server_that_does_not_answer_is_passed_over) {
   options.limits.connect_timeout = 1s;
   connection_pool<stream> pool(io, std::vector{mute.local_endpoint(), endpoint_of(host)}, options);
   BOOST_TEST(take(io, pool)->remote_endpoint() == endpoint_of(host));
+  run_until(io, [&] { return pool.counters().failed_connects != 0; });
   BOOST_TEST(is(pool.diagnostics().code, asio::error::timed_out));
 }
 
@@ -399,7 +371,7 @@ BOOST_AUTO_TEST_CASE(a_server_process_is_killed_and_restarted_under_load) {
     const std::size_t enough = counts.answered + 100;
     run_until(io, [&] { return counts.answered >= enough; });
   };
-  std::optional<server_process> victim(where);
+  std::optional<child_process> victim(std::in_place, "echo_server", where);
   run_at_full_strength();
   lease<any_stream> waiting_for_reply = take(io, pool);
 
@@ -409,7 +381,7 @@ BOOST_AUTO_TEST_CASE(a_server_process_is_killed_and_restarted_under_load) {
   run_until(io, [&] { return pool.counters().waiting == clients; });
   BOOST_TEST(counts.issued == counts.answered + counts.failed + clients);
 
-  victim.emplace(where);
+  victim.emplace("echo_server", where);
   run_at_full_strength();
   counts.is_over = true;
   run_until(io, [&] { return counts.issued == counts.answered + counts.failed; });
@@ -419,12 +391,10 @@ BOOST_AUTO_TEST_CASE(a_server_process_is_killed_and_restarted_under_load) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
-// Not a test: what a `server_process` runs.
-BOOST_AUTO_TEST_CASE(child_process, *boost::unit_test::disabled()) {
-  const char* const where = std::getenv(child_variable);
-  BOOST_TEST_REQUIRE(where != nullptr);
+// Not a test: what a `child_process` runs.
+BOOST_AUTO_TEST_CASE(echo_server, *boost::unit_test::disabled()) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  server<any_stream>({.count = 2}, where, echoing).wait();
+  server<any_stream>({.count = 2}, child_process::where(), echoing).wait();
 }
 
 }  // namespace rdmasio::test

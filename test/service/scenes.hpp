@@ -44,7 +44,7 @@ asio::awaitable<std::string> hear(Socket& socket, std::size_t size) {
 template <class Socket>
 asio::awaitable<error_code> ending_of(Socket& socket) {
   std::array<char, 1> byte{};
-  co_return co_await code_of(socket.async_read_some(asio::buffer(byte)));
+  co_return co_await code_of(socket.async_read_some(asio::buffer(byte), asio::deferred));
 }
 
 template <class Socket>

@@ -57,7 +57,17 @@ struct tcp_direction {
     pending = 0;
   }
 
+  void note(const error_code& outcome, std::size_t size) noexcept {
+    if (size != 0) {
+      has_moved_bytes.store(true, std::memory_order_relaxed);
+    } else if (outcome == boost::asio::error::eof) {
+      has_reported_end.store(true, std::memory_order_relaxed);
+    }
+  }
+
   std::optional<std::chrono::steady_clock::time_point> expiry;
+  std::atomic<bool> has_moved_bytes = false;
+  std::atomic<bool> has_reported_end = false;
   std::atomic<unsigned> pending = 0;
   std::atomic<unsigned> cancels = 0;
 };
@@ -74,6 +84,7 @@ void start_tcp_transfer(const boost::asio::any_io_executor& executor,
                                [way = std::move(way), cancels]<class Inner>(
                                    Inner&& inner, error_code outcome, std::size_t size) {
                                  way->pending -= way->cancels == cancels ? 1U : 0U;
+                                 way->note(outcome, size);
                                  std::forward<Inner>(inner)(outcome, size);
                                });
   if (!expiry) {

@@ -1,0 +1,131 @@
+#include "service/tcp_output_watch.hpp"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <climits>
+#include <rdmasio/detail/saturate.hpp>
+#include <utility>
+
+#include "service/tcp_state.hpp"
+
+namespace rdmasio::detail {
+namespace {
+
+/// `TCP_RTO_MAX_MS`, of Linux 6.15. Without it, probes of a full window come up to 2 min apart.
+constexpr int longest_resend_pause_option = 44;
+
+void set_milliseconds(int descriptor, int name, std::chrono::milliseconds time) {
+  const auto value = static_cast<int>(std::min<std::int64_t>(time.count(), INT_MAX));
+  setsockopt(descriptor, IPPROTO_TCP, name, &value, sizeof value);
+}
+
+bool is_keepalive_on(int descriptor) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  getsockopt(descriptor, SOL_SOCKET, SO_KEEPALIVE, &value, &size);
+  return value != 0;
+}
+
+bool goes_unanswered(const tcp_info& info) {
+  return info.tcpi_probes >= tries_of_silent_peer ||
+         (info.tcpi_retransmits != 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv);
+}
+
+}  // namespace
+
+std::chrono::milliseconds tcp_output_watch::tick() const noexcept {
+  using namespace std::chrono_literals;
+  const auto limit = timeouts_.keepalive != 0ms ? timeouts_.keepalive : socket_timeouts().keepalive;
+  return std::max(limit / 4, 250ms);
+}
+
+void tcp_output_watch::wake() noexcept {
+  if (engine().is_inherited()) {
+    return;
+  }
+  const auto held = engine().lock();
+  if (is_closed_ || engine().is_shut_down()) {
+    return;
+  }
+  if (!std::exchange(is_counted_, true)) {
+    attempt([this] { engine().add_connection(); });
+  }
+  schedule_tick();
+}
+
+void tcp_output_watch::rest() noexcept {
+  timer_.cancel();
+  if (std::exchange(is_counted_, false)) {
+    engine().remove_connection();
+  }
+}
+
+void tcp_output_watch::schedule_tick() noexcept {
+  if (attempt([this] { timer_.set(engine(), tick(), [this] { on_tick(); }); }).code) {
+    phase_ = phase::resting;  // The next write tries again.
+    rest();
+  }
+}
+
+void tcp_output_watch::on_tick() noexcept {
+  const tcp_info info = info_of(descriptor_);
+  const bool is_over = info.tcpi_state == TCP_CLOSE;
+  const bool is_waiting = !is_over && unacknowledged_bytes(descriptor_, false) != 0;
+  if (!is_over) {
+    const bool has_limit =
+        is_waiting && timeouts_.keepalive.count() != 0 && is_keepalive_on(descriptor_);
+    if (has_limit) {
+      set_milliseconds(descriptor_, longest_resend_pause_option,
+                       std::max<std::chrono::milliseconds>(tick(), std::chrono::seconds(1)));
+    }
+    limit_silence(has_limit && goes_unanswered(info));
+  }
+  phase expected = phase::watching;
+  if (phase_.exchange(phase::watching) == phase::watching && !is_waiting &&
+      phase_.compare_exchange_strong(expected, phase::resting)) {
+    rest();
+  } else {
+    schedule_tick();
+  }
+}
+
+/// A limit that the application has set itself stays.
+void tcp_output_watch::limit_silence(bool is_silent) noexcept {
+  if (is_silent != has_set_limit_ && (has_set_limit_ || user_timeout(descriptor_).count() == 0)) {
+    has_set_limit_ = is_silent;
+    set_milliseconds(descriptor_, TCP_USER_TIMEOUT,
+                     is_silent ? timeouts_.keepalive : std::chrono::milliseconds(0));
+  }
+}
+
+void tcp_output_watch::close() {
+  is_closed_ = true;
+  rest();
+}
+
+void tcp_output_watch::shut_down() {
+  if (engine().is_exiting() && is_counted_) {
+    await_delivery(INT_MAX, {});
+  } else {
+    close();
+  }
+}
+
+/// It leaves the input alone, as another thread may still be reading.
+void tcp_output_watch::await_delivery(int left_before,
+                                      deadline::clock::time_point progress_time) noexcept {
+  constexpr std::chrono::milliseconds pause{5};
+  const int left = unacknowledged_bytes(descriptor_, false);
+  const auto now = deadline::clock::now();
+  progress_time = left != left_before ? now : progress_time;
+  const auto again = [this, left, progress_time] { await_delivery(left, progress_time); };
+  if (left == 0 || info_of(descriptor_).tcpi_state == TCP_CLOSE ||
+      now - progress_time >= saturate(timeouts_.close) ||
+      attempt([&] { timer_.set(engine(), pause, again); }).code) {
+    close();
+  }
+}
+
+}  // namespace rdmasio::detail
