@@ -266,7 +266,7 @@ void any_stream_state::finish(unsigned number, candidate* connected,
 
 void any_stream_state::cancel_connect() {
   const std::scoped_lock lock(mutex);
-  if (has_waiter()) {
+  if (waiters_ && has_waiter()) {
     was_cancelled_ = true;
     waiters_->finish_all(asio::error::operation_aborted);
     attempt(stop_dialling_);
@@ -378,7 +378,8 @@ void any_stream_state::close_tcp_in_background(bool may_linger) {
   if (may_linger) {
     socket.get_option(lingering);
   }
-  const bool has_context = output_watch_->locked([&] { return bool(engine.executor()); });
+  const bool has_context =
+      output_watch_->locked([&] { return static_cast<bool>(engine.executor()); });
   if (has_context && (!lingering.enabled() || lingering.timeout() != 0)) {
     tcp_ending& closing = ending();
     closing.locked([&] {

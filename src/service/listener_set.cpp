@@ -83,10 +83,11 @@ void listener_set::listen_beside_iwarp() {
   if (!wildcard_takes_both_ || bindings_.front().failure.code != asio::error::address_in_use) {
     return;
   }
+  const bool takes_both = *wildcard_takes_both_;
   const endpoint wildcard = bindings_.front().local;
   for (endpoint local : interface_addresses()) {
     local.port(wildcard.port());
-    if ((*wildcard_takes_both_ || local.family() == wildcard.family()) &&
+    if ((takes_both || local.family() == wildcard.family()) &&
         std::ranges::find(bindings_, local, &binding::local) == bindings_.end()) {
       binding each{scheme::rdma, local};
       listen(each);

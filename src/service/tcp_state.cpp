@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <boost/asio/error.hpp>
+#include <utility>
 
 namespace rdmasio::detail {
 namespace {
@@ -53,7 +54,7 @@ std::optional<error_code> ending_of(int descriptor, bool has_shut_down) noexcept
   const auto limit = user_timeout(descriptor).count();
   const bool was_silent =
       std::max(info.tcpi_probes, info.tcpi_retransmits) >= tries_of_silent_peer ||
-      (limit != 0 && info.tcpi_last_ack_recv >= limit);
+      (limit != 0 && std::cmp_greater_equal(info.tcpi_last_ack_recv, limit));
   return was_silent ? boost::asio::error::timed_out : boost::asio::error::connection_reset;
 }
 

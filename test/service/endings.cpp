@@ -73,7 +73,7 @@ task take_all(any_stream& socket, inflow& taken, bool keeps_sending) {
       co_await code_of(socket.async_write_some(asio::buffer(data, 1)));
     }
     const auto [code, size] = co_await socket.async_read_some(asio::buffer(data), checked);
-    taken.bytes.append(data.data(), std::min(size, 2 * reply().size() - taken.bytes.size()));
+    taken.bytes.append(data.data(), std::min(size, (2 * reply().size()) - taken.bytes.size()));
     taken.ending = code;
   }
 }
@@ -150,7 +150,7 @@ struct scene {
     error_code has_gone;
     switch (does) {
       case handler_does::replies_and_shuts_down:
-        socket.shutdown(any_stream::shutdown_send, has_gone);
+        std::ignore = socket.shutdown(any_stream::shutdown_send, has_gone);
         break;
       case handler_does::replies_and_closes:
         socket.close();
@@ -183,7 +183,7 @@ struct scene {
       }
       return;
     }
-    wait_for(io, served->async_wait(any_stream::wait_read));
+    BOOST_TEST(is(wait_for(io, served->async_wait(any_stream::wait_read)), {}));
     run_until(io, [this] { return is_reading() || !served->is_connected(); });
   }
 
@@ -213,7 +213,8 @@ struct scene {
 };
 
 void check_failure(const scene& each, scheme over) {
-  char letter = failures.at(std::size_t(each.has)).at(2 * std::size_t(each.does));
+  char letter =
+      failures.at(static_cast<std::size_t>(each.has)).at(2 * static_cast<std::size_t>(each.does));
   if (letter == 'e') {
     letter = over == scheme::tcp ? 'E' : '-';
   }
@@ -254,9 +255,9 @@ void check_row(asio::io_context& io, scheme over, client_has has) {
   configure(apart, {.background_progress = false});
   const auto keeps_running = asio::make_work_guard(apart);
   std::list<scene> row;
-  for (int does = 0; does <= int(handler_does::is_cut_off); ++does) {
-    row.emplace_back(io, has == client_has::gone_silent ? apart : io, over, handler_does(does),
-                     has);
+  for (int does = 0; does <= static_cast<int>(handler_does::is_cut_off); ++does) {
+    row.emplace_back(io, has == client_has::gone_silent ? apart : io, over,
+                     static_cast<handler_does>(does), has);
   }
   run_until(io, [&] {
     apart.poll();
@@ -277,7 +278,8 @@ void check_row(asio::io_context& io, scheme over, client_has has) {
     }
   }
   for (scene& each : row) {
-    BOOST_TEST_INFO_SCOPE("row " << int(has) << ", column " << int(each.does));
+    BOOST_TEST_INFO_SCOPE("row " << static_cast<int>(has) << ", column "
+                                 << static_cast<int>(each.does));
     run_until(io, [&] {
       return each.host.counters().open == 0 && (!each.is_reading() || each.taken.ending);
     });
@@ -290,8 +292,8 @@ void check_row(asio::io_context& io, scheme over, client_has has) {
 }
 
 void check_table(asio::io_context& io, scheme over) {
-  for (int has = 0; has <= int(client_has::gone_silent); ++has) {
-    check_row(io, over, client_has(has));
+  for (int has = 0; has <= static_cast<int>(client_has::gone_silent); ++has) {
+    check_row(io, over, static_cast<client_has>(has));
   }
 }
 
@@ -312,7 +314,7 @@ void check_endings_during_the_close(asio::io_context& io, scheme over) {
   BOOST_TEST(mentions(after([](scene& one) { one.client.close(); }), "deliver the reply to"));
   const diagnostics stopped = after([&](scene& one) {
     one.host.stop(0s);
-    wait_for(io, one.client.async_wait_disconnect());
+    BOOST_TEST(wait_for(io, one.client.async_wait_disconnect()).failed());
     result_of(io, take_all(one.client, one.taken, false));
     BOOST_TEST(is(one.taken.ending, asio::error::connection_reset));
   });
@@ -334,7 +336,7 @@ stream_pair with_reply_under_way(asio::io_context& io, asio::io_context& of_clie
   }
   result_of(io, say(ends.server, "unread"));
   result_of(of_client, say(ends.client, reply()));
-  wait_for(of_client, ends.client.async_wait(any_stream::wait_read));
+  BOOST_TEST(is(wait_for(of_client, ends.client.async_wait(any_stream::wait_read)), {}));
   return ends;
 }
 
@@ -372,6 +374,7 @@ void check_closes_without_a_wait(asio::io_context& io, scheme over) {
   ends.client = any_stream();
   const auto destroyed = std::async(std::launch::async, [&] { doomed.reset(); });
   expect_reply(io, ends.server);
+  destroyed.wait();
 }
 
 void check_unfinished_reply_at_the_contexts_end(asio::io_context& io, scheme over) {
@@ -499,7 +502,8 @@ BOOST_AUTO_TEST_CASE(a_process_that_exits_with_input_unread_loses_nothing) {
   result_of(io, say(reader, "unread"));
   BOOST_TEST(is(result_of(io, ending_of(tells_of_exit)), asio::error::eof));
   // A process that does not wait is gone long before this.
-  wait_for(io, reader.async_wait_disconnect(timeout(300ms)));
+  BOOST_TEST(
+      is(wait_for(io, reader.async_wait_disconnect(timeout(300ms))), asio::error::timed_out));
   BOOST_TEST((result_of(io, hear(reader, reply().size())) == reply()));
 }
 

@@ -84,13 +84,13 @@ void check_borrowers(asio::io_context& io, const std::string& where) {
       [](auto& held) { held->close(); }, [](auto& held) { held->abort(); },
       [&](auto& held) {
         result_of(io, say(*held, "its reply is left"));
-        wait_for(io, held->async_wait(any_stream::wait_read));
+        BOOST_TEST(is(wait_for(io, held->async_wait(any_stream::wait_read)), {}));
       },
       [&](auto& held) {  // It is idle by the time that the server shuts down.
         any_stream& idle = *held;
         held.give_back();
         served->shutdown(any_stream::shutdown_send);
-        wait_for(io, idle.async_wait(any_stream::wait_read));
+        BOOST_TEST(is(wait_for(io, idle.async_wait(any_stream::wait_read)), {}));
       }};
   lease<any_stream> held = next();
   for (const auto& spoil : spoilers) {

@@ -150,6 +150,7 @@ BOOST_AUTO_TEST_CASE(a_blocking_accept_takes_up_a_late_address_without_the_conte
     }
   });
   BOOST_TEST(listener.accept().local_endpoint() == make_endpoint(taken[0].where));
+  client.wait();
 }
 
 BOOST_AUTO_TEST_CASE(so_does_a_server_on_a_thread_pool) {
