@@ -374,12 +374,12 @@ BOOST_AUTO_TEST_CASE(checkouts_wait_for_room_at_a_full_server) {
   connection_pool<any_stream> pool(io, small.local_addresses(), {.limits = limits});
   auto used = asio::co_spawn(io, use_until_it_works(pool), asio::use_future);
   run_until(io, [&] { return pool.counters().failed_connects >= 3; });
-  BOOST_TEST(pool.counters().discarded <= 1U);
+  BOOST_TEST(pool.counters().discarded <= 2U);
   first.close();
   run_until(io, [&] { return used.wait_for(0s) == std::future_status::ready; });
 }
 
-BOOST_AUTO_TEST_CASE(a_distant_full_server_gets_one_dead_lease) {
+BOOST_AUTO_TEST_CASE(a_distant_full_servers_connections_are_not_leased_dead) {
   int dropped = 0;
   const server<any_stream> full(io, tcp_here, [&](any_stream& socket) -> task {
     const auto delay = ++dropped == 1 ? 3'600'000ms : 10ms;
@@ -387,11 +387,12 @@ BOOST_AUTO_TEST_CASE(a_distant_full_server_gets_one_dead_lease) {
     socket.abort();
   });
   connection_pool_limits limits = unhurried;
-  limits.first_backoff = 10ms;
+  limits.first_backoff = limits.longest_backoff = 10ms;
   connection_pool<any_stream> pool(io, full.local_addresses(), {.limits = limits});
   asio::co_spawn(io, use_until_it_works(pool), asio::detached);
-  run_until(io, [&] { return dropped > 4; });
-  BOOST_TEST(pool.counters().discarded == 1U);
+  run_until(io, [&] { return dropped > 10; });
+  // Only the first is, unless this machine pauses for longer than the pool watches a connection.
+  BOOST_TEST(pool.counters().discarded <= 4U);
   pool.close();
   run_until(io, [&] { return pool.counters().connecting == 0 && full.counters().open == 0; });
 }

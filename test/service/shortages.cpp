@@ -171,11 +171,12 @@ BOOST_AUTO_TEST_CASE(a_client_waits_while_the_server_lacks_descriptors) {
                                 {.on_failure = [&](const diagnostics& each) { failure = each; }});
   any_stream client(io);
   client.connect(host.local_addresses());
-  descriptor_shortage shortage;
-  run_until(io, [&] { return failure.code.failed(); });
+  {
+    const descriptor_shortage shortage;
+    run_until(io, [&] { return failure.code.failed(); });
+  }
   BOOST_TEST(is(failure.code, asio::error::no_descriptors));
   BOOST_TEST(mentions(failure, host.local_addresses().to_string()));
-  shortage.give_back(1);
   BOOST_TEST(result_of(io, ask(client, "hello")) == "hello");
 }
 
