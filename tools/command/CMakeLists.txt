@@ -4,6 +4,7 @@ find_package(CLI11 2.1 CONFIG REQUIRED)
 add_library(rdmasio_command_parts STATIC
   adapter_modules.cpp
   addresses.cpp
+  background_notes.cpp
   cat.cpp
   doctor.cpp
   doctor_report.cpp
@@ -25,6 +26,7 @@ add_library(rdmasio_command_parts STATIC
   relay.cpp
   socket_end.cpp
   standard_end.cpp
+  stop_signals.cpp
   stream_memory.cpp
   sysfs.cpp
   sysfs_devices.cpp

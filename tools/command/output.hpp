@@ -14,7 +14,8 @@ class logger;
 
 namespace rdmasio::command {
 
-/// Writes all of `bytes`, even to a descriptor that does not block. Returns `errno`, or 0.
+/// Writes all of `bytes`, even to a descriptor that does not block. Returns `errno`, or 0. That is
+/// `EINTR` if it was blocked when a stop was overdue.
 int write_fully(int descriptor, std::string_view bytes) noexcept;
 
 /// Throws for a failure to write standard output.

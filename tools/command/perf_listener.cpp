@@ -1,6 +1,7 @@
 #include "perf_listener.hpp"
 
 #include "addresses.hpp"
+#include "background_notes.hpp"
 #include "client_count.hpp"
 #include "perf_layers.hpp"
 
@@ -70,6 +71,7 @@ task accept_clients(std::string address, client_count& places) {
 
 void serve_perf_clients(const std::string& address) {
   client_count places;
+  const background_notes notes;
   run(accept_clients(address, places)).throw_failure();
 }
 

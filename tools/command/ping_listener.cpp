@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "addresses.hpp"
+#include "background_notes.hpp"
 #include "client_count.hpp"
 #include "settings.hpp"
 
@@ -69,6 +70,7 @@ task accept_clients(std::string address, client_count& places) {
 
 void answer_pings(const std::string& address) {
   client_count places;
+  const background_notes notes;
   run(accept_clients(address, places)).throw_failure();
 }
 

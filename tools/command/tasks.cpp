@@ -3,12 +3,11 @@
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/experimental/parallel_group.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <csignal>
 
 #include "exit.hpp"
 #include "output.hpp"
+#include "stop_signals.hpp"
 
 namespace rdmasio::command {
 namespace {
@@ -51,9 +50,9 @@ void ending::throw_failure_or_signal() const {
 ending run(task work) {
   ending result;
   asio::io_context io(1);
-  asio::signal_set signals(io, SIGINT, SIGTERM);
-  signals.async_wait([&](const error_code& /*cancelled*/, int number) {
-    result.signal = number;
+  stop_signals signals(io.get_executor());
+  asio::co_spawn(io, signals.wait(), [&](const std::exception_ptr& /*none*/) {
+    result.signal = stop_signal();
     io.stop();
   });
   asio::co_spawn(io, std::move(work), [&](std::exception_ptr failure) {
@@ -77,6 +76,11 @@ task either(task one, task other) { return side_by_side(std::move(one), std::mov
 
 task pause_for(clock::duration time) {
   asio::steady_timer timer(co_await asio::this_coro::executor, time);
+  co_await timer.async_wait(use_awaitable);
+}
+
+task wait_for_ever() {
+  asio::steady_timer timer(co_await asio::this_coro::executor, clock::time_point::max());
   co_await timer.async_wait(use_awaitable);
 }
 

@@ -43,6 +43,9 @@ task either(task one, task other);
 
 task pause_for(clock::duration time);
 
+/// Until it is cancelled.
+task wait_for_ever();
+
 /// Cancels `work` at the limit, and throws `timed_out` for `step`.
 task within(clock::duration limit, std::string step, task work);
 
