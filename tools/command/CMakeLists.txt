@@ -25,6 +25,7 @@ add_library(rdmasio_command_parts STATIC
   proxy.cpp
   relay.cpp
   socket_end.cpp
+  socket_state.cpp
   standard_end.cpp
   stop_signals.cpp
   stream_memory.cpp

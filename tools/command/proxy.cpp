@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include "addresses.hpp"
+#include "background_notes.hpp"
 #include "client_count.hpp"
 #include "commands.hpp"
 #include "socket_end.hpp"
@@ -22,7 +23,7 @@ class proxy {
       : wanted_(wanted),
         from_(parse_addresses(wanted.from, purpose::listen)),
         to_(parse_addresses(wanted.to, purpose::connect)),
-        options_(options_for(wanted.relay)) {}
+        options_(options_for(wanted.relay, wanted.close_timeout)) {}
 
   task accept_clients() {
     const auto executor = co_await asio::this_coro::executor;
@@ -31,7 +32,7 @@ class proxy {
     for (;;) {
       auto [failure, accepted] = co_await acceptor.async_accept(with_code);
       check(failure, acceptor, "accept a client");
-      auto client = std::make_unique<socket_end>(std::move(accepted));
+      auto client = std::make_unique<socket_end>(std::move(accepted), wanted_.relay);
       const std::string name = client->name();
       if (places_.is_full(wanted_.max_connections)) {
         note("refused {}: --max-connections is {}", name, wanted_.max_connections);
@@ -45,9 +46,9 @@ class proxy {
   task serve(std::unique_ptr<socket_end> client, client_count::place /*held*/) {
     any_stream connected = co_await connect(to_, options_);
     note_detour(connected.passed_over());
-    socket_end server(std::move(connected));
+    socket_end server(std::move(connected), wanted_.relay);
     if (wanted_.relay.verbose) note("{}: connected to {}", client->name(), server.name());
-    co_await relay(*client, server);
+    co_await relay(*client, server, wanted_.close_timeout);
     if (wanted_.relay.verbose) note("{}: closed after {}", client->name(), server.traffic());
   }
 
@@ -71,6 +72,7 @@ class proxy {
 int execute(const proxy_settings& wanted) {
   proxy service(wanted);
   raise_descriptor_limit();
+  const background_notes notes;
   run(service.accept_clients()).throw_failure();
   return 0;
 }

@@ -88,6 +88,7 @@ struct proxy_settings {
   std::string from;
   std::string to;
   std::size_t max_connections = 1024;
+  std::chrono::milliseconds close_timeout{300'000};
   relay_settings relay;
 };
 

@@ -3,20 +3,12 @@
 #include <boost/asio/write.hpp>
 
 #include "output.hpp"
+#include "socket_state.hpp"
 
 namespace rdmasio::command {
 namespace {
 
-using namespace std::chrono_literals;
 using asio::ip::tcp;
-
-/// Takes the error that the next read or write would report.
-error_code pending_error(tcp::socket& socket) {
-  int number = 0;
-  socklen_t size = sizeof number;
-  if (getsockopt(socket.native_handle(), SOL_SOCKET, SO_ERROR, &number, &size) != 0) number = errno;
-  return {number, boost::system::system_category()};
-}
 
 std::string name_of(const any_stream& socket) {
   const scheme over = socket.scheme().value_or(scheme::rdma);
@@ -28,10 +20,11 @@ std::string name_of(const any_stream& socket) {
 
 }  // namespace
 
-socket_end::socket_end(any_stream connected)
-    : socket_(std::move(connected)), name_(name_of(socket_)) {
+socket_end::socket_end(any_stream connected, const relay_settings& wanted)
+    : socket_(std::move(connected)), name_(name_of(socket_)), keepalive_(wanted.keepalive) {
   if (tcp::socket* const over_tcp = socket_.tcp()) {
     over_tcp->set_option(tcp::socket::linger(true, 0));
+    over_tcp->non_blocking(true);
   }
 }
 
@@ -47,32 +40,69 @@ void socket_end::check_step(const error_code& code, std::string_view step) const
 
 asio::awaitable<std::size_t> socket_end::read_some(asio::mutable_buffer into) {
   const auto [failure, size] = co_await socket_.async_read_some(into, with_code);
-  if (failure != asio::error::eof) check_step(failure, "read from");
+  if (failure) check_step(cut_by_ || failure == asio::error::eof ? cut_by_ : failure, "read from");
   received_ += size;
   co_return size;
 }
 
 task socket_end::write(asio::const_buffer bytes) {
+  if (socket_.tcp() != nullptr) co_return co_await write_over_tcp(*socket_.tcp(), bytes);
   const auto [failure, size] = co_await asio::async_write(socket_, bytes, with_code);
   sent_ += size;
   check_step(failure, "write to");
 }
 
+/// Not `async_write`, whose failure could be reported after the false end that it leaves for a
+/// read.
+task socket_end::write_over_tcp(tcp::socket& socket, asio::const_buffer bytes) {
+  while (bytes.size() != 0) {
+    error_code failure;
+    const std::size_t size = socket.write_some(bytes, failure);
+    sent_ += size;
+    bytes += size;
+    if (failure == asio::error::would_block) {
+      std::tie(failure) = co_await socket.async_wait(tcp::socket::wait_write, with_code);
+    } else if (failure && failure != asio::error::broken_pipe) {
+      // `broken_pipe` is a reset that came after the peer's end, or that a read has reported.
+      cut_by_ = failure;
+    }
+    check_step(cut_by_ ? cut_by_ : failure, "write to");
+  }
+}
+
 task socket_end::end_output() {
-  error_code ignored;  // If the connection has failed, a read, `watch` or `close` says why.
+  has_ended_output_ = true;
+  error_code ignored;  // If the connection has failed, a read or `close` says why.
   std::ignore = socket_.shutdown(any_stream::shutdown_send, ignored);
   co_return;
 }
 
 task socket_end::watch() {
-  error_code failure;
   if (stream* const over_rdma = socket_.rdma()) {
-    std::tie(failure) = co_await over_rdma->async_wait_disconnect(with_code);
+    co_await over_rdma->async_wait(stream::wait_error, use_awaitable);
   } else {
-    std::tie(failure) = co_await socket_.tcp()->async_wait(tcp::socket::wait_error, with_code);
-    if (!failure) failure = pending_error(*socket_.tcp());
+    co_await either(await_hang_up(*socket_.tcp()), fail_when_silent(*socket_.tcp()));
   }
-  if (failure != asio::error::operation_aborted) check_step(failure, "keep the connection to");
+}
+
+task socket_end::fail_when_silent(tcp::socket& socket) {
+  if (keepalive_.count() == 0) co_return co_await wait_for_ever();
+  co_await await_silence(socket, keepalive_);
+  cut_by_ = asio::error::timed_out;
+  ::shutdown(socket.native_handle(), SHUT_RD);  // Reads end, and the peer is told nothing.
+  socket.cancel();
+  check_step(cut_by_, "keep the connection to");
+}
+
+task socket_end::watch_for_close() {
+  if (socket_.rdma() == nullptr) co_return co_await wait_for_ever();
+  co_await socket_.rdma()->async_wait_disconnect(with_code);
+}
+
+std::uint64_t socket_end::progress() {
+  if (!socket_.is_open()) return 0;
+  return socket_.rdma() != nullptr ? delivery_progress(*socket_.rdma())
+                                   : sent_ - unacknowledged(*socket_.tcp());
 }
 
 task socket_end::close() {
@@ -81,12 +111,23 @@ task socket_end::close() {
   socket_.close();
 }
 
-any_stream_options options_for(const relay_settings& wanted) {
+task socket_end::deliver_rest() {
+  if (socket_.tcp() != nullptr) {
+    if (!cut_by_) co_await await_delivery(*socket_.tcp());
+  } else if (has_ended_output_ && sent_ != 0) {
+    // A whole reply matters more than the reset, and only a close proves its delivery.
+    co_await socket_.async_close(with_code);
+  } else {
+    co_await await_delivery(*socket_.rdma());
+  }
+}
+
+any_stream_options options_for(const relay_settings& wanted,
+                               std::chrono::milliseconds close_timeout) {
   any_stream_options options;
   options.connect_timeout = wanted.timeout;
   options.rdma.timeouts.keepalive = wanted.keepalive;
-  // A reader such as a pager may take its time. Keepalive finds one that has gone.
-  options.rdma.timeouts.close = 24h;
+  options.rdma.timeouts.close = close_timeout;
   return options;
 }
 

@@ -12,11 +12,11 @@ namespace rdmasio::command {
 /// process is killed.
 class socket_end final : public relay_end {
  public:
-  explicit socket_end(any_stream connected);
+  socket_end(any_stream connected, const relay_settings& wanted);
   ~socket_end() override;
 
   /// The peer, with the scheme.
-  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::string name() const override { return name_; }
 
   /// Such as "5 bytes from and 7 to tcp://192.0.2.1:80".
   [[nodiscard]] std::string traffic() const;
@@ -25,19 +25,29 @@ class socket_end final : public relay_end {
   task write(asio::const_buffer bytes) override;
   task end_output() override;
   task watch() override;
-  void stop_watching() override { socket_.cancel(); }
+  task watch_for_close() override;
+  [[nodiscard]] std::uint64_t progress() override;
   task close() override;
+  task deliver_rest() override;
 
  private:
+  task write_over_tcp(asio::ip::tcp::socket& socket, asio::const_buffer bytes);
+  task fail_when_silent(asio::ip::tcp::socket& socket);
   void check_step(const error_code& code, std::string_view step) const;
 
   any_stream socket_;
   std::string name_;
   std::uint64_t received_ = 0;
   std::uint64_t sent_ = 0;
+  std::chrono::milliseconds keepalive_;
+  bool has_ended_output_ = false;
+
+  /// TCP reports a failure once, and reads then find what looks like the end of the input.
+  error_code cut_by_;
 };
 
-any_stream_options options_for(const relay_settings& wanted);
+any_stream_options options_for(const relay_settings& wanted,
+                               std::chrono::milliseconds close_timeout);
 
 /// Its error has a server's reason for refusing.
 asio::awaitable<any_stream> connect(address_list addresses, any_stream_options options);

@@ -7,10 +7,10 @@
 
 #include <boost/asio/write.hpp>
 #include <system_error>
-#include <thread>
 #include <vector>
 
 #include "output.hpp"
+#include "stop_signals.hpp"
 
 namespace rdmasio::command {
 namespace {
@@ -55,7 +55,7 @@ void standard_end::copier::start(int (*work)(int)) {
     throw std::system_error(errno, std::generic_category(), "make a socket pair");
   }
   socket.assign(asio::local::stream_protocol(), ends[0]);
-  std::thread([work, own = ends[1], result = failure] {
+  start_thread("copy standard input or output", [work, own = ends[1], result = failure] {
     *result = work(own);
     ::close(own);
   }).detach();
@@ -78,8 +78,8 @@ asio::awaitable<std::size_t> standard_end::read_some(asio::mutable_buffer into) 
 }
 
 task standard_end::write(asio::const_buffer bytes) {
-  has_written_ = true;
   const auto [failure, size] = co_await asio::async_write(output_.socket, bytes, with_code);
+  written_ += size;
   if (failure) fail_to_print(*output_.failure != 0 ? output_.failure->load() : failure.value());
 }
 
@@ -92,7 +92,7 @@ task standard_end::end_output() {
   error_code has_stopped;
   std::ignore = output_.socket.shutdown(local_socket::shutdown_send, has_stopped);
   co_await await_output();
-  if (has_written_ && isatty(STDIN_FILENO) != 0) input_.socket.close();
+  if (written_ != 0 && isatty(STDIN_FILENO) != 0) input_.socket.close();
 }
 
 }  // namespace rdmasio::command

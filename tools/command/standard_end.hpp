@@ -17,6 +17,7 @@ class standard_end final : public relay_end {
  public:
   standard_end(const asio::any_io_executor& executor, bool has_input);
 
+  [[nodiscard]] std::string name() const override { return "standard output"; }
   asio::awaitable<std::size_t> read_some(asio::mutable_buffer into) override;
   task write(asio::const_buffer bytes) override;
 
@@ -28,9 +29,11 @@ class standard_end final : public relay_end {
   /// only the next time.
   task await_output();
 
-  task watch() override { co_return; }
-  void stop_watching() override {}
+  task watch() override { return await_output(); }
+  task watch_for_close() override { return wait_for_ever(); }
+  [[nodiscard]] std::uint64_t progress() override { return written_; }
   task close() override { co_return; }
+  task deliver_rest() override { return end_output(); }
 
  private:
   /// A detached thread, since nothing interrupts its call. It ends by closing its socket.
@@ -46,7 +49,7 @@ class standard_end final : public relay_end {
 
   copier input_;
   copier output_;
-  bool has_written_ = false;
+  std::uint64_t written_ = 0;
 };
 
 }  // namespace rdmasio::command
