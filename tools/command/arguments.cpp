@@ -1,6 +1,8 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 
 #include "exit.hpp"
@@ -13,38 +15,83 @@ using std::chrono::milliseconds;
 
 constexpr double day = 86'400;
 
-/// Unlike `CLI::Range`, it refuses "nan", and says its bounds as people write them.
-CLI::Validator between(double lowest, double highest) {
-  const auto check = [=](const std::string& text) {
-    double value = 0;
-    const char* const end = text.data() + text.size();
-    const auto [stop, problem] = std::from_chars(text.data(), end, value);
-    const bool fits = problem == std::errc() && stop == end && value >= lowest && value <= highest;
-    return fits ? "" : fmt::format("\"{}\" is not a number from {} to {}", text, lowest, highest);
+// CLI11's own conversions take "010" for octal and "0x10" for hexadecimal, and let "nan" through.
+
+/// The decimal number that is all of `text`.
+template <class Number>
+std::optional<Number> decimal_in(std::string_view text) {
+  Number value = 0;
+  const char* const end = std::to_address(text.end());
+  const auto [stop, problem] = std::from_chars(std::to_address(text.begin()), end, value);
+  return problem == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+}
+
+/// Such as "64", "64K", "64 kB" or "1MiB".
+std::optional<std::uint64_t> bytes_in(std::string_view text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  const std::optional<std::uint32_t> number = decimal_in<std::uint32_t>(digits);
+  const std::string unit =
+      boost::to_lower_copy(boost::trim_copy(std::string(text.substr(digits.size()))));
+  for (const auto& [name, shift] : {std::pair{"", 0U},
+                                    {"b", 0U},
+                                    {"k", 10U},
+                                    {"kb", 10U},
+                                    {"ki", 10U},
+                                    {"kib", 10U},
+                                    {"m", 20U},
+                                    {"mb", 20U},
+                                    {"mi", 20U},
+                                    {"mib", 20U}}) {
+    if (number && unit == name) return std::uint64_t{*number} << shift;
+  }
+  return std::nullopt;
+}
+
+template <class Number>
+struct number_rule {
+  std::optional<Number> (*parse)(std::string_view);
+  Number lowest;
+  Number highest;
+};
+
+template <class Number, class Store>
+CLI::Option* add_number(CLI::App& app, const std::string& names, const std::string& meaning,
+                        number_rule<Number> rule, Store store) {
+  const auto take = [=](const std::string& text) {
+    const std::optional<Number> value = rule.parse(text);
+    if (value && *value >= rule.lowest && *value <= rule.highest) return store(*value);
+    throw CLI::ValidationError(
+        names.substr(names.find("--")),
+        fmt::format("\"{}\" is not a number from {} to {}", text, rule.lowest, rule.highest));
   };
-  return {check, ""};
+  return app.add_option_function<std::string>(names, take, meaning);
+}
+
+template <class Count>
+void add_count(CLI::App& app, const std::string& names, Count& value, const std::string& meaning,
+               std::type_identity_t<Count> lowest, std::type_identity_t<Count> highest) {
+  add_number<Count>(app, names, fmt::format("{} [{}]", meaning, value),
+                    {decimal_in<Count>, lowest, highest}, [&value](Count given) { value = given; })
+      ->option_text("NUMBER");
 }
 
 CLI::Option* add_seconds(CLI::App& app, const std::string& names, milliseconds& value,
                          const std::string& meaning, double lowest = 0.001, double highest = day) {
   using seconds = std::chrono::duration<double>;
   const auto store = [&value](double given) {
-    value = std::chrono::round<milliseconds>(seconds(given));
+    // Zero has a meaning of its own, which a short time must not get by rounding.
+    value =
+        std::max(std::chrono::round<milliseconds>(seconds(given)), milliseconds(given > 0 ? 1 : 0));
   };
-  return app
-      .add_option_function<double>(names, store,
-                                   fmt::format("{} [{}]", meaning, seconds(value).count()))
-      ->check(between(lowest, highest))
+  return add_number<double>(app, names, fmt::format("{} [{}]", meaning, seconds(value).count()),
+                            {decimal_in<double>, lowest, highest}, store)
       ->option_text("SECONDS");
 }
 
 template <class Size>
-CLI::Option* add_size(CLI::App& app, Size& value, const std::string& meaning, std::size_t largest) {
-  return app
-      .add_option_function<std::size_t>(
-          "-s,--size", [&value](std::size_t given) { value = given; }, meaning)
-      ->transform(CLI::AsSizeValue(false))
-      ->check(between(1, static_cast<double>(largest)))
+void add_size(CLI::App& app, Size& value, const std::string& meaning, std::size_t largest) {
+  add_number<std::uint64_t>(app, "-s,--size", meaning, {bytes_in, 1, largest},
+                            [&value](std::uint64_t given) { value = given; })
       ->option_text("BYTES");
 }
 
@@ -130,10 +177,8 @@ void describe(CLI::App& app, selftest_settings& wanted) {
 }
 
 void describe(CLI::App& app, ping_settings& wanted) {
-  app.add_option("-c,--count", wanted.count,
-                 fmt::format("Round trips; 0 goes on until Ctrl-C [{}]", wanted.count))
-      ->check(between(0, 1e12))
-      ->option_text("NUMBER");
+  add_count(app, "-c,--count", wanted.count, "Round trips; 0 goes on until Ctrl-C", 0,
+            1'000'000'000'000);
   add_seconds(app, "-i,--interval", wanted.interval, "The pause between them", 0,
               ping_settings::longest_interval.count());
   add_size(app, wanted.size, fmt::format("The size of each, up to 64K [{}]", wanted.size),
@@ -193,10 +238,10 @@ void describe(CLI::App& app, proxy_settings& wanted) {
   app.add_option("TO", wanted.to, "The addresses to connect to, in order of preference")
       ->required()
       ->option_text(" ");
-  app.add_option("--max-connections", wanted.max_connections,
-                 fmt::format("Reset the clients beyond this many [{}]", wanted.max_connections))
-      ->check(between(1, 1e6))
-      ->option_text("NUMBER");
+  add_count(app, "--max-connections", wanted.max_connections, "Reset the clients beyond this many",
+            1, 1'000'000);
+  add_seconds(app, "--close-timeout", wanted.close_timeout,
+              "Once one side has gone, the longest that the other may take nothing");
   add_relay(app, wanted.relay);
   app.footer(R"(Examples:
   rdmasio proxy rdma://:7471 tcp://localhost:6379        beside the service, on node2
