@@ -31,13 +31,39 @@ std::string with_port(std::string_view text, std::uint16_t port) {
   return has_port ? std::string(text) : fmt::format("{}{}:{}", text.substr(0, start), host, port);
 }
 
+/// Throws for a link-local address without a scope. A name stays as it is.
+std::string in_plain_form(const std::string& where) {
+  error_code is_a_name;
+  const std::string host = where.substr(0, where.rfind(':'));
+  const endpoint numeric = make_endpoint(host + ":0", is_a_name);
+  if (is_a_name || numeric.family() != address_family::ipv6) return where;
+  const asio::ip::address_v6 address = numeric.address().to_v6();
+  if (address.is_link_local() && address.scope_id() == 0) {
+    throw diagnosed_error({error::malformed_address, "", "",
+                           fmt::format("a link-local address needs a scope, which is the interface "
+                                       "of this machine to use, as in [{}%eth0]",
+                                       address.to_string())});
+  }
+  if (!address.is_v4_mapped()) return where;
+  return unmapped(numeric).address().to_string() + where.substr(host.size());
+}
+
 }  // namespace
+
+endpoint unmapped(endpoint where) {
+  if (where.family() == address_family::ipv6 && where.address().to_v6().is_v4_mapped()) {
+    where.address(asio::ip::make_address_v4(asio::ip::v4_mapped, where.address().to_v6()));
+  }
+  return where;
+}
 
 address_list parse_addresses(std::string_view text, purpose use) {
   const std::string typed = trimmed(text);
-  address_list addresses;
+  std::vector<address_list::entry> addresses;
   try {
-    addresses = address_list(is_number(typed) ? ":" + typed : typed);
+    for (const auto& each : address_list(is_number(typed) ? ":" + typed : typed)) {
+      addresses.push_back({each.scheme, in_plain_form(each.where)});
+    }
   } catch (const diagnosed_error& mistake) {
     throw usage_error(fmt::format("bad address \"{}\": {}", typed, mistake.diagnostics().detail));
   }
@@ -46,7 +72,7 @@ address_list parse_addresses(std::string_view text, purpose use) {
     throw usage_error(
         fmt::format("bad address \"{}\": the host is empty, which can only be listened on", typed));
   }
-  return addresses;
+  return address_list(std::move(addresses));
 }
 
 std::string parse_rdma_address(std::string_view text, purpose use, std::uint16_t default_port) {
@@ -59,8 +85,9 @@ std::string parse_rdma_address(std::string_view text, purpose use, std::uint16_t
 
 asio::awaitable<std::vector<endpoint>> look_up(std::string address, clock::duration limit) {
   resolver names(co_await asio::this_coro::executor);
-  const auto [failure, found] = co_await names.async_resolve(address, timeout(limit, with_code));
+  auto [failure, found] = co_await names.async_resolve(address, timeout(limit, with_code));
   check(failure, names, "look up " + address);
+  std::ranges::transform(found, found.begin(), unmapped);
   co_return found;
 }
 

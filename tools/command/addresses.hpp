@@ -14,6 +14,9 @@ namespace rdmasio::command {
 
 enum class purpose : std::uint8_t { connect, listen };
 
+/// An IPv4-mapped address as IPv4, and any other as it is.
+endpoint unmapped(endpoint where);
+
 /// A list for `any_stream`; a number alone is a port. Throws `usage_error`.
 address_list parse_addresses(std::string_view text, purpose use);
 

@@ -6,6 +6,7 @@
 #include <boost/asio/ip/v6_only.hpp>
 #include <charconv>
 
+#include "addresses.hpp"
 #include "output.hpp"
 #include "selftest/checks.hpp"
 #include "settings.hpp"
@@ -33,11 +34,7 @@ asio::awaitable<line> read_from_peer(line_link& link) {
   co_return *next;
 }
 
-endpoint host_of(const tcp::endpoint& where) {
-  const asio::ip::address address = where.address();
-  const bool is_mapped = address.is_v6() && address.to_v6().is_v4_mapped();
-  return {is_mapped ? asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6()) : address, 0};
-}
+endpoint host_of(const tcp::endpoint& where) { return unmapped({where.address(), 0}); }
 
 /// RDMA runs between the two addresses of the control connection.
 peer peer_on(tcp::socket socket) {
@@ -126,7 +123,7 @@ task follow_other_side(worker& process, line_link& link, result& other) {
 
 asio::awaitable<endpoint> look_up_ip(std::string where) {
   const tcp::resolver::results_type found = co_await resolve_tcp(where);
-  co_return found.begin()->endpoint();
+  co_return unmapped(found.begin()->endpoint());
 }
 
 asio::awaitable<peer> connect_to_listener(std::string where, std::optional<endpoint> source,
@@ -151,8 +148,9 @@ asio::awaitable<peer> connect_to_listener(std::string where, std::optional<endpo
     co_await within(2 * answer_limit, "greet " + where, greet_listener(server));
     co_return server;
   }
-  throw diagnosed_error(
-      {failure, "connect to " + where + " over TCP", "", "run 'rdmasio selftest --listen' there"});
+  const bool nobody_listens = failure == asio::error::connection_refused;
+  throw diagnosed_error({failure, "connect to " + where + " over TCP", "",
+                         nobody_listens ? "run 'rdmasio selftest --listen' there" : ""});
 }
 
 asio::awaitable<peer> wait_for_client(std::string where) {
