@@ -3,6 +3,7 @@ find_package(CLI11 2.1 CONFIG REQUIRED)
 # All but `main`, so that the tests can reach the parts that do no I/O.
 add_library(rdmasio_command_parts STATIC
   adapter_modules.cpp
+  address_faults.cpp
   addresses.cpp
   background_notes.cpp
   cat.cpp
@@ -10,9 +11,11 @@ add_library(rdmasio_command_parts STATIC
   doctor_report.cpp
   findings.cpp
   histogram.cpp
+  interfaces.cpp
   json_report.cpp
   machine.cpp
   mtu.cpp
+  netlink.cpp
   output.cpp
   perf.cpp
   perf_layers.cpp
@@ -24,6 +27,8 @@ add_library(rdmasio_command_parts STATIC
   ping_report.cpp
   proxy.cpp
   relay.cpp
+  remedies.cpp
+  self_connect.cpp
   socket_end.cpp
   socket_state.cpp
   standard_end.cpp

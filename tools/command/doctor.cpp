@@ -1,11 +1,13 @@
 #include "addresses.hpp"
 #include "commands.hpp"
 #include "doctor_report.hpp"
+#include "interfaces.hpp"
+#include "self_connect.hpp"
 
 namespace rdmasio::command {
 namespace {
 
-/// No connection is made, so any will do.
+/// No connection is made to that host, so any will do.
 constexpr std::uint16_t any_port = 7471;
 
 std::string host_of(const endpoint& where) {
@@ -29,6 +31,7 @@ task examine_address(std::string address, clock::duration limit, doctor_report& 
   try {
     candidates = co_await look_up(address, limit);
   } catch (const diagnosed_error& failure) {
+    if (is_shortage(failure.code())) throw;
     report.address = {.host = address.substr(0, address.rfind(':')),
                       .failure = failure.diagnostics()};
   }
@@ -41,10 +44,16 @@ task examine_address(std::string address, clock::duration limit, doctor_report& 
       report.address = facts;
       co_return;
     } catch (const diagnosed_error& failure) {
+      if (is_shortage(failure.code())) throw;
       facts.failure = failure.diagnostics();
     }
     if (!report.address) report.address = facts;
   }
+}
+
+task examine_network(std::string address, clock::duration limit, doctor_report& report) {
+  if (!address.empty()) co_await examine_address(address, limit, report);
+  co_await connect_to_self(report.machine, report.address, limit);
 }
 
 }  // namespace
@@ -54,9 +63,7 @@ int execute(const doctor_settings& wanted) {
       wanted.address ? parse_rdma_address(*wanted.address, purpose::connect, any_port) : "";
   doctor_report report;
   report.machine = examine_machine();
-  if (wanted.address) {
-    run(examine_address(address, wanted.timeout, report)).throw_failure_or_signal();
-  }
+  run(examine_network(address, wanted.timeout, report)).throw_failure_or_signal();
   report.findings = diagnose(report.machine, report.address);
   wanted.json ? report.print_as_json() : report.print_as_text();
   return report.is_healthy() ? 0 : 1;

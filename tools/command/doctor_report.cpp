@@ -42,8 +42,8 @@ std::string_view severity_of(const finding& each) {
 words addresses_of(const machine_facts& machine, const std::string& interface) {
   words all;
   if (const interface_facts* const known = machine.find_interface(interface)) {
-    for (const auto& [address, prefix_length] : known->addresses) {
-      all.push_back(fmt::format("{}/{}", address.to_string(), prefix_length));
+    for (const interface_address& own : known->addresses) {
+      all.push_back(fmt::format("{}/{}", own.address.to_string(), own.prefix_length));
     }
   }
   return all;
@@ -113,6 +113,10 @@ void doctor_report::print_as_text() const {
   if (machine.rdma_core_version) print("rdma-core: {}", *machine.rdma_core_version);
   const std::optional<std::uint64_t>& limit = machine.locked_memory_limit;
   print("locked memory: {}", limit ? fmt::format("{} KiB", *limit / 1024) : "unlimited");
+  for (const self_connect& each : machine.self_connects) {
+    if (each.outcome != self_connect::connected) continue;
+    print("connected to itself at {} on {}", each.address.to_string(), each.device);
+  }
   if (address && !address->device.empty()) {
     print("{} is reached from {} on {}", address->host, address->source, address->device);
   }
@@ -148,6 +152,12 @@ void doctor_report::print_as_json() const {
            {"source", text_or_null(address->source)},
            {"device", text_or_null(address->device)}};
   }
+  json::array attempts;
+  for (const self_connect& each : machine.self_connects) {
+    attempts.push_back({{"address", printable(each.address.to_string())},
+                        {"device", text_or_null(each.device)},
+                        {"ok", each.outcome == self_connect::connected}});
+  }
   json::array found;
   for (const finding& each : findings) {
     json::array fix;
@@ -162,6 +172,7 @@ void doctor_report::print_as_json() const {
               {"rdma_core_version", number_or_null(machine.rdma_core_version)},
               {"locked_memory_limit", limit},
               {"address", way},
+              {"self_connects", attempts},
               {"findings", found}});
 }
 

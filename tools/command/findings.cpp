@@ -3,10 +3,10 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 #include <boost/asio/error.hpp>
-#include <cctype>
 
+#include "address_faults.hpp"
+#include "remedies.hpp"
 #include "stream_memory.hpp"
 
 namespace rdmasio::command {
@@ -18,20 +18,9 @@ constexpr std::uint64_t mebibyte = std::uint64_t{1} << 20U;
 constexpr unsigned mana_connects_from = 53;
 constexpr unsigned mana_reports_errors_from = 57;
 
-/// `word` as a shell reads it back.
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char each) {
-    return std::isalnum(each) != 0 ||
-           std::string_view("-_.:/%").find(static_cast<char>(each)) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  return "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
-}
-
 bool has_routable_address(const interface_facts& each) {
-  return std::ranges::any_of(each.addresses, [](const interface_address& own) {
-    return own.address.is_v4() || !own.address.to_v6().is_link_local();
-  });
+  return std::ranges::any_of(
+      each.addresses, [](const interface_address& own) { return !is_link_local(own.address); });
 }
 
 bool is_ready(const interface_facts& each) {
@@ -49,6 +38,7 @@ class examiner {
   examiner(const machine_facts& machine, const std::optional<address_facts>& address)
       : machine_(machine), needed_(address ? machine.find_interface(address->interface) : nullptr) {
     if (needed_ != nullptr && needed_->is_loopback) needed_ = nullptr;  // It stands for any.
+    is_asked_ = address.has_value();
     check_devices();
     check_error_completions();
     check_locked_memory();
@@ -60,7 +50,7 @@ class examiner {
 
  private:
   [[nodiscard]] std::string as_root(const std::string& command) const {
-    return machine_.is_root ? command : "sudo " + command;
+    return command::as_root(machine_, command);
   }
 
   [[nodiscard]] bool has_problem() const {
@@ -78,6 +68,7 @@ class examiner {
 
   struct survey {
     std::vector<finding> faults;  ///< Marked as problems if the address needs what has them.
+    std::vector<finding> address_faults;
     bool any_works = false;
     bool any_needed_works = false;
   };
@@ -97,11 +88,19 @@ class examiner {
       each.is_problem = (each.is_problem && !found.any_needed_works) || !found.any_works;
       findings_.push_back(std::move(each));
     }
+    for (finding& each : found.address_faults) {
+      each.is_problem = is_asked_ || !found.any_works;  // If asked, no other address was tried.
+      if (std::ranges::count(findings_, each.message, &finding::message) == 0) {
+        findings_.push_back(std::move(each));
+      }
+    }
     if (!has_supported_device()) {
-      findings_.push_back({"no_device",
-                           machine_.devices.empty() ? "this machine has no RDMA device"
-                                                    : "this machine has no other RDMA device",
-                           commands_for_a_device(needed_)});
+      findings_.push_back(
+          {"no_device",
+           fmt::format("this {} has no {}RDMA device",
+                       machine_.is_initial_namespace ? "machine" : "network namespace",
+                       machine_.devices.empty() ? "" : "other "),
+           commands_for_a_device(needed_)});
     }
   }
 
@@ -121,12 +120,25 @@ class examiner {
       if (std::optional<finding> fault = fault_of(device, port)) {
         add(std::move(*fault), is_needed(port));
       } else if (!device_fault && !device.has_zero_guid()) {
-        found.any_works = true;
+        found.any_works |= check_addresses(port, found);
         found.any_needed_works |= is_needed(port);
       }
     }
     if (device_fault) add(std::move(*device_fault), is_needed(device));
     if (device.has_zero_guid()) add(explain_zero_guid(device), is_needed(device));
+  }
+
+  /// Returns whether one of them works, or none was tried.
+  bool check_addresses(const port_facts& port, survey& found) const {
+    bool any_fails = false;
+    bool any_works = false;
+    for (const self_connect& attempt : machine_.self_connects) {
+      if (!port.serves(attempt.interface)) continue;
+      const std::vector<finding> faults = faults_of(machine_, attempt);
+      (faults.empty() ? any_works : any_fails) = true;
+      std::ranges::copy(faults, std::back_inserter(found.address_faults));
+    }
+    return any_works || !any_fails;
   }
 
   [[nodiscard]] finding explain_unsupported(const device_facts& device) const {
@@ -187,6 +199,13 @@ class examiner {
         return finding{"no_permission",
                        fmt::format("this user may not open {}, which {} needs", node.path, owner),
                        {as_root("chmod a+rw " + node.path)}};
+      case node_state::withheld:
+        return finding{
+            "no_permission",
+            fmt::format("a control group or a mount with nodev withholds {0}, which {1} "
+                        "needs; a container needs --device {0}, and a service DeviceAllow",
+                        node.path, owner),
+            {}};
       case node_state::usable:
         break;
     }
@@ -252,16 +271,23 @@ class examiner {
     const interface_facts& link = link_in_use(links);
     const bool is_working = link.is_up && link.has_carrier && port.state == "active";
     if (const interface_facts& lowest = own.is_up ? link : own; !is_working && !lowest.is_up) {
-      return finding{"port_down",
-                     fmt::format("{} is down, because {} is", name, lowest.name),
-                     {as_root(fmt::format("ip link set {} up", shell_word(lowest.name)))}};
+      std::vector fix{as_root(fmt::format("ip link set {} up", shell_word(lowest.name)))};
+      if (lowest.name == device.parent) {  // Going down has put its GSI queue pair in error.
+        std::ranges::copy(commands_to_renew(machine_, device), std::back_inserter(fix));
+      }
+      return finding{"port_down", fmt::format("{} is down, because {} is", name, lowest.name), fix};
     }
     if (!is_working) {
       return finding{"port_down",
                      fmt::format("{} has no link; check the cable and the switch", name),
                      {as_root("ethtool " + shell_word(own.name))}};
     }
-    if (std::ranges::none_of(links, [](const auto* each) { return has_routable_address(*each); })) {
+    // A link-local address is tried only if it was asked about, and then it is enough.
+    const auto was_tried = [&port](const self_connect& each) {
+      return port.serves(each.interface);
+    };
+    if (std::ranges::none_of(links, [](const auto* each) { return has_routable_address(*each); }) &&
+        std::ranges::none_of(machine_.self_connects, was_tried)) {
       return fault_without_address(name, port, link);
     }
     return std::nullopt;
@@ -339,15 +365,7 @@ class examiner {
       if (on == nullptr && each.is_up && !each.is_loopback && has_routable_address(each))
         on = &each;
     }
-    const auto is_taken = [this](unsigned number) {
-      return std::ranges::find(machine_.devices, fmt::format("rxe{}", number),
-                               &device_facts::name) != machine_.devices.end();
-    };
-    unsigned number = 0;
-    while (is_taken(number)) ++number;
-    // The kernel loads rdma_rxe by itself.
-    return {as_root(fmt::format("rdma link add rxe{} type rxe netdev {}", number,
-                                on != nullptr ? shell_word(on->name) : "INTERFACE"))};
+    return {command_for_soft_device(machine_, on)};
   }
 
   /// On the devices that the address needs, or else on any.
@@ -389,7 +407,10 @@ class examiner {
 
   void check_address(const address_facts& address) {
     const std::string host = shell_word(address.host);
-    if (!address.is_found) {
+    if (address.failure.code == boost::asio::error::service_not_found) {
+      findings_.push_back(
+          {"host_not_found", address.failure.message() + "; leave the port out", {}});
+    } else if (!address.is_found) {
       findings_.push_back({"host_not_found", address.failure.message(), {"getent hosts " + host}});
     } else if (!address.failure.code || !has_supported_device()) {
       return;
@@ -427,6 +448,7 @@ class examiner {
 
   const machine_facts& machine_;
   const interface_facts* needed_;  // For the address that was asked about.
+  bool is_asked_ = false;
   std::vector<finding> findings_;
 };
 

@@ -1,19 +1,16 @@
 #include "machine.hpp"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <infiniband/verbs.h>
-#include <net/if.h>
-#include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/udp.hpp>
-#include <system_error>
+#include <fstream>
+#include <iterator>
 
 #include "adapter_modules.hpp"
+#include "interfaces.hpp"
 #include "sysfs_devices.hpp"
 #include "verbs/device_traits.hpp"
 #include "verbs/locked_memory_limit.hpp"
@@ -21,8 +18,6 @@
 
 namespace rdmasio::command {
 namespace {
-
-namespace ip = boost::asio::ip;
 
 // ---- devices
 
@@ -34,7 +29,13 @@ device_node examine_node(const std::string& name) {
     close(descriptor);
     return {path, node_state::usable};
   }
-  return {path, errno == EACCES || errno == EPERM ? node_state::forbidden : node_state::missing};
+  const int number = errno;
+  throw_if_shortage(number, path);
+  struct statvfs mount{};
+  const bool allows_no_devices =
+      number == EACCES && statvfs(path.c_str(), &mount) == 0 && (mount.f_flag & ST_NODEV) != 0;
+  if (number == EPERM || allows_no_devices) return {path, node_state::withheld};
+  return {path, number == EACCES ? node_state::forbidden : node_state::missing};
 }
 
 device_node verbs_node_of(const std::string& device) {
@@ -56,69 +57,18 @@ void examine_device(device_facts& facts, const std::vector<device>& opened) {
   }
 }
 
-// ---- interfaces
+// ---- the network namespace
 
-std::vector<unsigned char> bytes_of(const ip::address& address) {
-  const auto copy = [](const auto& bytes) { return std::vector(bytes.begin(), bytes.end()); };
-  return address.is_v4() ? copy(address.to_v4().to_bytes()) : copy(address.to_v6().to_bytes());
+/// No other has the settings that are for the whole machine.
+bool is_initial_namespace() {
+  return is_there("/proc/sys/net/core/netdev_max_backlog") || !is_there("/proc/sys/net/core");
 }
 
-interface_address address_in(const ifaddrs& entry) {
-  interface_address found{endpoint::from_native(*entry.ifa_addr).address()};
-  if (entry.ifa_netmask != nullptr) {
-    for (const unsigned char each : bytes_of(endpoint::from_native(*entry.ifa_netmask).address())) {
-      found.prefix_length += static_cast<unsigned>(std::popcount(each));
-    }
-  }
-  return found;
-}
-
-interface_facts examine_interface(const std::string& name, unsigned flags) {
-  const fs::path folder = fs::path("/sys/class/net") / name;
-  const std::string mtu = line_of(folder / "mtu");
-  return {.name = name,
-          .is_up = (flags & IFF_UP) != 0,
-          .has_carrier = (flags & IFF_RUNNING) != 0,
-          .is_loopback = (flags & IFF_LOOPBACK) != 0,
-          .mtu = mtu.empty() ? std::nullopt : std::optional(static_cast<unsigned>(std::stoul(mtu))),
-          .master = target_of(folder / "master")};
-}
-
-std::vector<interface_facts> examine_interfaces() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) {
-    throw std::system_error(errno, std::generic_category(), "list the interfaces");
-  }
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-  std::vector<interface_facts> all;
-  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-    const std::string_view label = each->ifa_name;  // Such as "eth0:1".
-    const std::string name(label.substr(0, label.find(':')));
-    auto known = std::ranges::find(all, name, &interface_facts::name);
-    if (known == all.end()) known = all.insert(known, examine_interface(name, each->ifa_flags));
-    const int family = each->ifa_addr != nullptr ? each->ifa_addr->sa_family : AF_UNSPEC;
-    if (family == AF_INET || family == AF_INET6) known->addresses.push_back(address_in(*each));
-  }
-  return all;
-}
-
-bool is_in_subnet(const interface_address& subnet, const ip::address& address) {
-  const std::vector<unsigned char> one = bytes_of(subnet.address);
-  const std::vector<unsigned char> other = bytes_of(address);
-  if (one.size() != other.size()) return false;
-  for (unsigned bit = 0; bit < subnet.prefix_length; ++bit) {
-    if (((one[bit / 8] ^ other[bit / 8]) & (0x80 >> (bit % 8))) != 0) return false;
-  }
-  return true;
-}
-
-/// Connecting a UDP socket asks the routing table, and sends nothing.
-std::optional<ip::address> source_for(const ip::address& destination) {
-  boost::asio::io_context io;
-  ip::udp::socket probe(io);
-  error_code no_route;
-  std::ignore = probe.connect({destination, 9}, no_route);
-  return no_route ? std::nullopt : std::optional(probe.local_endpoint().address());
+/// Whether RoCE's UDP port, 4791, is open in this namespace. Soft-RoCE receives nothing else.
+bool has_roce_socket() {
+  std::ifstream sockets("/proc/net/udp");
+  return std::find(std::istream_iterator<std::string>(sockets), {}, "00000000:12B7") !=
+         std::istream_iterator<std::string>();
 }
 
 }  // namespace
@@ -126,6 +76,8 @@ std::optional<ip::address> source_for(const ip::address& destination) {
 machine_facts examine_machine() {
   const std::vector<device> opened = devices();  // First, as the kernel may load modules for it.
   machine_facts machine{.is_root = geteuid() == 0,
+                        .is_initial_namespace = is_initial_namespace(),
+                        .can_use_soft_roce = is_initial_namespace() || has_roce_socket(),
                         .devices = devices_in("/sys"),
                         .interfaces = examine_interfaces(),
                         .rdma_core_version = detail::rdma_core_version(),
@@ -138,21 +90,10 @@ machine_facts examine_machine() {
   return machine;
 }
 
-std::string interface_towards(const machine_facts& machine, const endpoint& where) {
-  if (where.family() == address_family::infiniband) return {};
-  const ip::address target = where.address();
-  const std::optional<ip::address> source = source_for(target);
-  std::string routed;
-  std::string would_be_direct;  // A default route must not hide an interface that is down.
-  for (const interface_facts& each : machine.interfaces) {
-    for (const interface_address& own : each.addresses) {
-      const bool is_near = is_in_subnet(own, target);
-      if (own.address == target || (own.address == source && is_near)) return each.name;
-      if (own.address == source) routed = each.name;
-      if (is_near && !each.is_up) would_be_direct = each.name;
-    }
-  }
-  return would_be_direct.empty() ? routed : would_be_direct;
+bool is_shortage(const error_code& code) {
+  namespace errc = boost::system::errc;
+  return code == errc::too_many_files_open || code == errc::too_many_files_open_in_system ||
+         code == errc::not_enough_memory || code == errc::resource_unavailable_try_again;
 }
 
 }  // namespace rdmasio::command

@@ -9,6 +9,9 @@ namespace rdmasio::command {
 
 namespace fs = std::filesystem;
 
+/// Throws for an `errno` that would make `file` look absent only for want of descriptors or memory.
+void throw_if_shortage(int error_number, const fs::path& file);
+
 /// The first line. Empty if it cannot be read, as with an unused entry of a GID table.
 std::string line_of(const fs::path& file);
 

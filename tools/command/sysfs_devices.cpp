@@ -66,15 +66,14 @@ void add_ipoib_children(names& found, const fs::path& net, const fs::path& port)
   }
 }
 
-/// The bonds, VLANs and so on that are directly above `interface`.
-names uppers_of(const fs::path& interface) {
-  constexpr std::string_view prefix = "upper_";
-  names uppers;
+/// The interfaces directly above or below one, by the `prefix` of their links.
+names linked_to(const fs::path& interface, std::string_view prefix) {
+  names linked;
   for (const fs::path& each : entries_of(interface)) {
     const std::string name = each.filename();
-    if (name.starts_with(prefix)) uppers.push_back(name.substr(prefix.size()));
+    if (name.starts_with(prefix)) linked.push_back(name.substr(prefix.size()));
   }
-  return uppers;
+  return linked;
 }
 
 bool is_vlan(const fs::path& interface) { return line_of(interface / "uevent") == "DEVTYPE=vlan"; }
@@ -82,7 +81,7 @@ bool is_vlan(const fs::path& interface) { return line_of(interface / "uevent") =
 /// For iWARP the connection manager accepts the VLANs of a port's interface, and no other upper.
 void add_uppers(names& found, const fs::path& net, transport over) {
   for (std::size_t next = 0; next < found.size(); ++next) {
-    for (const std::string& each : uppers_of(net / found[next])) {
+    for (const std::string& each : linked_to(net / found[next], "upper_")) {
       if (over != transport::iwarp || is_vlan(net / each)) add_once(found, each);
     }
   }
@@ -103,6 +102,16 @@ port_facts port_in(const fs::path& net, const fs::path& device, const fs::path& 
 
 }  // namespace
 
+std::string below_vlans(const fs::path& interface) {
+  std::string name;
+  for (fs::path folder = interface; is_vlan(folder); folder.replace_filename(name)) {
+    const names lower = linked_to(folder, "lower_");
+    if (lower.empty()) break;  // It is in another namespace.
+    name = lower.front();
+  }
+  return name;
+}
+
 std::vector<device_facts> devices_in(const fs::path& sys) {
   std::vector<device_facts> all;
   for (const fs::path& folder : entries_of(sys / "class/infiniband")) {
@@ -113,6 +122,9 @@ std::vector<device_facts> devices_in(const fs::path& sys) {
     }
     for (const fs::path& each : entries_of(folder / "ports")) {
       facts.ports.push_back(port_in(sys / "class/net", folder, each));
+    }
+    if (!facts.ports.empty() && facts.ports.front().transport == transport::roce) {
+      facts.parent = line_of(folder / "parent");
     }
     all.push_back(std::move(facts));
   }

@@ -9,4 +9,7 @@ namespace rdmasio::command {
 /// It opens no device.
 std::vector<device_facts> devices_in(const fs::path& sys);
 
+/// For the folder of a VLAN, the first interface below it that is none. Otherwise empty.
+std::string below_vlans(const fs::path& interface);
+
 }  // namespace rdmasio::command

@@ -26,7 +26,7 @@ std::vector<endpoint> candidate_addresses(const machine_facts& machine) {
   for (const interface_facts& interface : machine.interfaces) {
     if (interface.is_loopback || !interface.has_carrier) continue;
     for (const interface_address& each : interface.addresses) {
-      if (each.address.is_v6() && each.address.to_v6().is_link_local()) continue;
+      if (is_link_local(each.address)) continue;
       // Not stable_sort: libstdc++ 12's makes a call that Clang reports as deprecated.
       const endpoint found(each.address, 0);
       all.insert(std::ranges::upper_bound(all, found.family(), {}, &endpoint::family), found);
@@ -49,7 +49,8 @@ json::object discover() {
       if (ports.emplace(port.device.name(), port.number).second) {
         addresses.emplace_back(each.to_string());
       }
-    } catch (const diagnosed_error&) {  // NOLINT(bugprone-empty-catch): no device has this address
+    } catch (const diagnosed_error& failure) {
+      if (is_shortage(failure.code())) throw;  // Otherwise no device has this address.
     }
   }
   return {{"addresses", addresses}, {"untested", json::array(untested.begin(), untested.end())}};
@@ -134,7 +135,12 @@ json::object survey(const endpoint& local) {
   expect(ibv_query_device(adapter.native_handle(), &attributes) == 0 &&
              ibv_query_port(adapter.native_handle(), port.number, &link) == 0,
          "{} cannot be queried", adapter.name());
-  const std::optional<std::uint64_t> limit = examine_machine().locked_memory_limit;
+  const machine_facts machine = examine_machine();
+  const device_facts* const known = machine.find_device(adapter.name());
+  // A connect would put its GSI queue pair in error, for every program on the machine.
+  expect(known == nullptr || !known->is_soft_roce() || machine.can_use_soft_roce,
+         "{} is Soft-RoCE, which works only in the initial network namespace", adapter.name());
+  const std::optional<std::uint64_t> limit = machine.locked_memory_limit;
   const json::object identity{{"name", adapter.name()},
                               {"port", port.number},
                               {"address", port.address.address().to_string()},
