@@ -1,10 +1,12 @@
 """In a guest: breaks one thing at a time, and runs the commands that doctor gives to mend it."""
 
 import os
+import socket
+import struct
 from pathlib import Path
 from subprocess import PIPE
 
-from harness import PATIENT, Case, main, shell
+from harness import PATIENCE, PATIENT, Case, main, shell
 
 ROCE, IWARP, PLAIN = (os.environ[f"{name}_ADDR"] for name in ("ROCE", "IWARP", "PLAIN"))
 UNPRIVILEGED = "setpriv", "--bounding-set=-all", "--inh-caps=-all"
@@ -48,10 +50,11 @@ class Doctor(Case):
             (ROCE, "rxe0", "RoCE", "eth0"),
             (IWARP, "siw0", "iWARP", "eth1"),
         ):
-            report = self.report(0, address)
+            report = self.report(0, f"::ffff:{address}")
             self.assertEqual((report["ok"], report["findings"]), (True, []))
             expected = dict(host=address, interface=interface, source=address, device=name)
             self.assertEqual(report["address"], expected)
+            self.assertEqual(report["self_connects"], [dict(address=address, device=name, ok=True)])
             (device,) = [each for each in report["devices"] if each["name"] == name]
             (port,) = device["ports"]
             self.assertEqual((port["transport"], port["state"]), (transport, "active"))
@@ -63,6 +66,9 @@ class Doctor(Case):
         text = self.start("doctor", *PATIENT, os.environ["ROCE_ADDR6"]).finish().output
         self.assertRegex(text, f"(?s)device rxe0.*{ROCE}/24.*device siw0.*on rxe0\n\nno problem")
         self.assertTrue(text.endswith("run: rdmasio selftest\n"), text)
+        tried = {each["address"]: each["ok"] for each in self.report(0)["self_connects"]}
+        ipv6 = os.environ["ROCE_ADDR6"], os.environ["IWARP_ADDR6"]
+        self.assertEqual(tried, dict.fromkeys((ROCE, IWARP, *ipv6), True))
         self.assertIn("MTU 4096\n    interface eth0, MTU 9000: ", text)
 
     def expect_a_stream_to_lock(self, address, size):
@@ -94,7 +100,7 @@ class Doctor(Case):
     def test_no_device_behind_an_address(self):
         self.spare_interface()
         self.addCleanup(self.remove_spare, "rxe1")
-        self.assertIn("eth2", self.finding("no_device_for_address", PLAIN)["message"])
+        self.assertIn("eth2", self.finding("no_device_for_address", f"[::ffff:{PLAIN}]:1")["message"])
         missing = self.finding("no_device_for_address", "192.0.5.2")
         self.assertEqual(self.expect_cure(missing, "192.0.5.2")["address"]["device"], "rxe1")
 
@@ -107,8 +113,107 @@ class Doctor(Case):
             self.expect_cure(self.finding("port_down", "192.0.5.2"), "192.0.5.2")
             self.doCleanups()
 
+    def spare_soft_roce(self):
+        self.spare_interface()
+        self.addCleanup(self.remove_spare, "spare0")
+        shell("rdma link add spare0 type rxe netdev spare")
+
+    def test_a_gsi_queue_pair_in_error(self):
+        self.spare_soft_roce()
+        shell("ip link set spare down; ip link set spare up")
+        report = self.start("doctor", "--json", "-W", 1, "192.0.5.1").finish(1).json
+        self.assertEqual([each["ok"] for each in report["self_connects"]], [False])
+        (failed,) = report["findings"]
+        self.assertEqual(failed["code"], "gsi_failed")
+        self.expect_cure(failed, "192.0.5.1")
+
+    def test_a_macvlan_above_soft_roce(self):
+        # two_guests.py shows that the cure is needed, and works, between machines.
+        self.spare_soft_roce()
+        shell("ip link add upper link spare up type macvlan; ip address add 192.0.6.1/24 dev upper")
+        stacked = self.finding("stacked_interface", "192.0.6.1")
+        self.assertEqual(self.expect_cure(stacked, "192.0.6.1")["address"]["device"], "rxe_upper")
+        shell("rdma link delete rxe_upper")
+
+    def test_a_network_namespace(self):
+        self.spare_soft_roce()
+        owner = self.spawn("unshare", "--net", "sh", "-c", "echo made; exec sleep 1000")
+        owner.wait_for("made")
+        inside = "nsenter", f"--net=/proc/{owner.child.pid}/ns/net"
+        shell(f"ip link add upper link spare netns {owner.child.pid} type macvlan")
+        self.addCleanup(shell, "rdma link delete siw1; rdma link delete siw2")
+        script = """
+            ip link set lo up; ip link set upper up; ip address add 192.0.6.1/24 dev upper
+            ip link add eth0 up type dummy; ip address add 192.0.7.1/24 dev eth0
+            ip link add own up type dummy; ip address add 192.0.8.1/24 dev own
+            rdma link add own0 type rxe netdev own"""
+        shell(script, inside)
+
+        def problem(address):
+            findings = self.report(1, address, under=inside)["findings"]
+            (only,) = [each for each in findings if each["severity"] == "problem"]
+            return only
+
+        # A connect from here would leave the device outside unable to connect.
+        self.assertEqual(problem("192.0.6.1")["code"], "wrong_namespace")
+        selftest = self.start("selftest", "192.0.6.1", under=inside).finish(1)
+        self.assertIn("only in the initial network namespace", selftest.output)
+        self.report(0, "192.0.5.1")
+
+        def expect_cure(address, code):
+            found = problem(address)
+            self.assertEqual(found["code"], code)
+            shell("\n".join(found["fix"]), inside)
+            (attempt,) = self.report(0, address, under=inside)["self_connects"]
+            self.assertTrue(attempt["ok"])
+
+        expect_cure("192.0.7.1", "no_device_for_address")  # It is not the eth0 of rxe0.
+        expect_cure("192.0.8.1", "wrong_namespace")
+
+    def test_two_adapters_in_one_subnet(self):
+        # The test asks in ARP from the far end of their link, as another machine would.
+        self.addCleanup(shell, "ip link delete far; ip rule delete from 192.0.5.2 || true")
+        shell("""
+            ip link add far arp off up type veth peer name near; ip link set near arp off up
+            for n in 1 2; do
+              ip link add nic$n link near address 02:00:00:00:00:0$n type macvlan
+              ip link set nic$n arp on up; ip address add 192.0.5.$n/24 dev nic$n
+              rdma link add nic$n type rxe netdev nic$n
+            done
+            ip address add 192.0.6.1/24 dev nic1; ip address add 192.0.7.2/24 dev nic2""")
+        self.addCleanup(shell, "rdma link delete nic1; rdma link delete nic2")
+        self.assertEqual(self.who_claims("192.0.5.2"), {1, 2})
+        self.assertIn("nic2 claims", self.finding("shared_subnet", "192.0.5.1")["message"])
+
+        shell("sysctl -q net.ipv4.conf.nic{1,2}.rp_filter=1")
+        self.assertEqual(self.who_claims("192.0.5.2"), {1})
+        shared = self.finding("shared_subnet", "192.0.5.2")
+        self.assertRegex(shared["message"], "nic1 claims .*rp_filter on nic2")
+        self.expect_cure(shared)
+        self.assertEqual([self.who_claims(f"192.0.5.{n}") for n in (1, 2)], [{1}, {2}])
+
+    def who_claims(self, address):
+        """The answers to two questions that follow show that all have come."""
+        arp = 0x0806
+        with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(arp)) as far:
+            far.settimeout(PATIENCE)
+            far.bind(("far", arp))
+            own, last = far.getsockname()[4], {"192.0.6.1", "192.0.7.2"}
+            for target in address, *last:
+                asker, asked = (socket.inet_aton(each) for each in (target + "0", target))
+                question = struct.pack("!HHBBH6s4s6x4s", 1, 0x0800, 6, 4, 1, own, asker, asked)
+                far.sendto(question, ("far", arp, 0, 0, b"\xff" * 6))
+            claims = set()
+            while last:
+                kind, number, sender = struct.unpack_from("!6xH5xB4s", far.recv(100))
+                last.discard(socket.inet_ntoa(sender))
+                if kind == 2 and socket.inet_ntoa(sender) == address:
+                    claims.add(number)
+            return claims
+
     def test_no_route(self):
         self.finding("no_route", "192.0.6.1")
+        self.assertEqual(self.finding("host_not_found", f"{ROCE}:no-such-service")["fix"], [])
 
     def test_no_permission(self):
         node = "/dev/infiniband/rdma_cm"
@@ -116,6 +221,11 @@ class Doctor(Case):
         os.chmod(node, 0)
         plenty = "prlimit", "--memlock=unlimited", *UNPRIVILEGED
         self.expect_cure(self.finding("no_permission", ROCE, under=plenty), ROCE, under=plenty)
+
+    def test_a_device_file_that_no_mode_can_open(self):
+        script = 'mount --bind -o nodev /dev/infiniband /dev/infiniband; exec "$@"'
+        findings = self.report(1, under=("unshare", "-m", "sh", "-ec", script, "sh"))["findings"]
+        self.assertEqual([(each["code"], each["fix"]) for each in findings], [("no_permission", [])] * 3)
 
     def test_a_module_that_is_not_loaded(self):
         missing = self.finding("module_not_loaded", under=hiding("/sys/class/misc"))

@@ -1,6 +1,7 @@
 """Runs the command. Every test program here takes its path, then unittest's arguments."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -12,22 +13,23 @@ import sys
 import tempfile
 import time
 import unittest
+from pathlib import Path
 
 PROGRAM = sys.argv.pop(1)
 PATIENCE = 90
 PATIENT = ("-W", PATIENCE)
 
 
-def wait_until(condition):
+def wait_until(condition, subject=""):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, f"waited in vain: {subject}"
         time.sleep(0.05)
     return result
 
 
-def shell(script):
-    subprocess.run(["bash", "-ec", script], check=True, timeout=PATIENCE)
+def shell(script, under=()):
+    subprocess.run([*under, "bash", "-ec", script], check=True, timeout=PATIENCE)
 
 
 def text_in(file):
@@ -74,6 +76,10 @@ class Process:
     @property
     def address(self):
         return self.wait_for(r"listening on (\S+)\n")[1]
+
+    def wait_for_blocked_write(self):
+        places = lambda: Path(f"/proc/{self.child.pid}/task").glob("*/wchan")
+        wait_until(lambda: any("pipe_write" in each.read_text() for each in places()), self)
 
     def finish(self, status=0, says="", limit=PATIENCE):
         """A negative status is death by that signal."""
@@ -135,12 +141,22 @@ class Case(unittest.TestCase):
         link.settimeout(PATIENCE)
         return link
 
-    def dial(self, address):
+    def full_pipe(self):
+        """Its reading end, and its writing end for a program."""
+        ours, theirs = os.pipe()
+        os.write(theirs, b"\n" * fcntl.fcntl(theirs, fcntl.F_GETPIPE_SZ))
+        return self.enterContext(open(ours, "rb", 0)), self.enterContext(open(theirs, "wb", 0))
+
+    def dial(self, address, room=None):
         link = self.enterContext(socket.socket())
+        if room:
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, room)
         link.settimeout(PATIENCE)
         link.connect(("127.0.0.1", int(address.rsplit(":", 1)[1])))
         return link
 
 
 def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Programs must not inherit "ignored".
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     unittest.main(verbosity=2)

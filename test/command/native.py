@@ -1,7 +1,9 @@
 """What needs no RDMA device. All traffic is between the tests' own sockets on loopback."""
 
+import fcntl
 import os
 import re
+import resource
 import signal
 import socket
 import termios
@@ -37,6 +39,20 @@ class Arguments(Case):
             "ping -l -c 3": "excludes",
             "ping -c -1 localhost": '"-1" is not a number from 0',
             "ping -i nan localhost": '"nan" is not a number from 0 to 60',
+            "ping -c 0x10 localhost": '--count: "0x10" is not a number',
+            "ping -c 1.5 localhost": '"1.5" is not a number',
+            "ping -s 0x10 localhost": '--size: "0x10" is not a number',
+            "ping -s 070000 localhost": '"070000" is not a number from 1 to 65536',
+            "ping -s 065K localhost": "from 1 to 65536",
+            "perf -s 017M localhost": "from 1 to 16777216",
+            "perf -s 18014398509481985K localhost": "from 1 to 16777216",
+            "ping -i 061 localhost": "from 0 to 60",
+            "ping -W 0x1 localhost": '"0x1" is not a number',
+            f"proxy --max-connections 0x10 {ANY_PORT} {ANY_PORT}": "is not a number",
+            **{f"{each} fe80::1": "needs a scope" for each in COMMANDS[:4]},
+            **{f"{each} -l [fe80::1]:1": "needs a scope" for each in COMMANDS[1:5]},
+            "selftest --peer fe80::1": "needs a scope",
+            f"proxy {ANY_PORT} tcp://[fe80::1]:1": "as in [fe80::1%eth0]",
             "ping -s 0 localhost": "from 1 to 65536",
             "ping -s 65K localhost": "from 1 to 65536",
             "ping --data x localhost": "--connect-only",
@@ -60,12 +76,129 @@ class Arguments(Case):
             with self.subTest(line):
                 self.assertEqual(self.start(*line.split()).finish(2, words).output, "")
 
+    def test_a_leading_zero_is_not_octal(self):
+        service, target = self.tcp_port()
+        proxy = self.start("proxy", *PATIENT, "--max-connections", "010", ANY_PORT, target)
+        for _ in range(10):
+            self.dial(proxy.address)
+            self.accept(service)
+        with self.assertRaises(ConnectionResetError):
+            receive_all(self.dial(proxy.address))
+        proxy.wait_for("--max-connections is 10\n")
+
+    def test_a_mapped_address_is_ipv4(self):
+        mapped = lambda address: address.replace("127.0.0.1", "[::ffff:127.0.0.1]")
+        server = self.start("cat", "-l", mapped(ANY_PORT))
+        self.assertRegex(server.address, r"\Atcp://127.0.0.1:")
+        self.start("cat", "-v", *PATIENT, mapped(server.address)).finish(0, server.address)
+
     def test_a_report_that_cannot_be_written_is_a_failure(self):
         with open("/dev/full", "wb") as full:
             self.start("--version", stdout=full).finish(1, "No space left")
 
 
+class Signals(Case):
+    def free_port(self):
+        """Reserved for a listener that cannot say where it listens."""
+        owner = self.enterContext(socket.socket())
+        owner.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        owner.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{owner.getsockname()[1]}"
+
+    def expect_service(self, address, service):
+        client, server = self.dial(address), self.accept(service)
+        client.sendall(b"x")
+        self.assertEqual(server.recv(1), b"x")
+        return client, server
+
+    def test_a_full_pipe_keeps_nothing_from_ending(self):
+        refused = self.tcp_port(listens=False)[1]
+        commands = (
+            ("stdout", ["--help"], False),
+            ("stdout", ["doctor"], False),
+            ("stdout", ["selftest", "--list"], False),
+            ("stderr", ["pong"], False),
+            ("stderr", ["cat", refused], False),
+            ("stderr", ["cat", "-l", ANY_PORT], False),
+            ("stderr", ["selftest", "-l", "127.0.0.1:0"], False),
+            ("stderr", ["proxy", ANY_PORT, refused], True),
+        )
+        stopped = []
+        for by in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            for stream, words, is_normal_end in commands:
+                process = self.start(*words, **{stream: self.full_pipe()[1]})
+                process.wait_for_blocked_write()
+                process.child.send_signal(by)
+                stopped.append((process, 0 if is_normal_end and by != signal.SIGHUP else -by))
+        for process, status in stopped:
+            process.finish(status)
+
+    def test_cat_ends_while_its_output_is_full(self):
+        listener, address = self.tcp_port()
+        cat = self.start("cat", *PATIENT, address, stdin=PIPE, stdout=self.full_pipe()[1])
+        peer = self.accept(listener)
+        peer.sendall(b"no room")
+        cat.wait_for_blocked_write()
+        cat.stop(-signal.SIGTERM, signal.SIGTERM)
+        self.assertRaises(ConnectionResetError, receive_all, peer)
+
+    def test_a_full_standard_error_holds_up_no_connection(self):
+        (service, target), address, (ours, theirs) = self.tcp_port(), self.free_port(), self.full_pipe()
+        proxy = self.start("proxy", "-v", *PATIENT, address, target, stderr=theirs)
+        proxy.wait_for_blocked_write()
+        count = 600  # Their notes are more than may wait.
+        for _ in range(count):
+            for each in self.expect_service(address, service):
+                each.close()
+        notes = read_terminal(ours.fileno(), b" notes were dropped")
+        self.assertIn(b"listening on", notes)
+        self.assertTrue(count / 2 < notes.count(b"connected to") < count)
+        proxy.stop()
+
+    def test_the_librarys_warnings_wait_for_no_pipe_either(self):
+        (service, target), address, (ours, theirs) = self.tcp_port(), self.free_port(), self.full_pipe()
+        proxy = self.start("proxy", *PATIENT, address, target, stderr=theirs)
+        proxy.wait_for_blocked_write()
+        client, server = self.expect_service(address, service)
+        resource.prlimit(proxy.child.pid, resource.RLIMIT_NOFILE, (3, 3))
+        self.dial(address)
+        for _ in range(3):  # The proxy meets the new client in between.
+            client.sendall(b"x")
+            self.assertEqual(server.recv(1), b"x")
+        read_terminal(ours.fileno(), b"warning: listen on")
+
+    def test_what_was_ignored_at_the_start(self):
+        # As for `nohup rdmasio proxy &` in a script, whose Ctrl-C is not meant for it.
+        (service, target), (ours, theirs) = self.tcp_port(), self.terminal()
+
+        def detach():
+            os.setsid()
+            fcntl.ioctl(0, termios.TIOCSCTTY)
+            for each in signal.SIGINT, signal.SIGHUP:
+                signal.signal(each, signal.SIG_IGN)
+
+        proxy = self.start("proxy", *PATIENT, ANY_PORT, target, stdin=theirs, preexec_fn=detach)
+        address = proxy.address
+        os.write(ours, b"\x03")
+        read_terminal(ours, b"^C")
+        proxy.child.send_signal(signal.SIGHUP)
+        for _ in range(2):
+            self.expect_service(address, service)
+        proxy.stop()
+
+
 class Doctor(Case):
+    def test_a_shortage_of_descriptors_is_no_finding(self):
+        usual = self.start("doctor", "--json")
+        status = usual.child.wait(PATIENCE)
+        for limit in range(4, 16):
+            doctor = self.start("doctor", "--json", under=("prlimit", f"--nofile={limit}"))
+            doctor.child.wait(PATIENCE)
+            if doctor.output:
+                self.assertEqual(doctor.finish(status).json["findings"], usual.json["findings"])
+            else:
+                doctor.finish(1, "Too many open files")
+
     def test_the_release_of_rdma_core(self):
         libraries = self.spawn("ldd", PROGRAM).finish().output
         library = os.path.realpath(re.search(r"libibverbs.so.1 => (\S+)", libraries)[1])
@@ -224,6 +357,36 @@ class Proxy(relays.Proxy, Case):
             client.setblocking(True)
             self.expect_reset(client)
             client, server = self.connection()
+
+    def test_it_outlives_a_shortage_of_descriptors(self):
+        client, server = self.through_proxies()
+        process = self.near.child.pid
+        plenty = resource.prlimit(process, resource.RLIMIT_NOFILE)
+        taken = {int(each) for each in os.listdir(f"/proc/{process}/fd")}
+        first_free = min(set(range(len(taken) + 1)) - taken)
+        resource.prlimit(process, resource.RLIMIT_NOFILE, (first_free + 1, plenty[1]))
+        with self.assertRaises(ConnectionResetError):
+            receive_all(self.dial(self.near.address))
+        self.near.wait_for("connect to .*Too many open files")
+
+        resource.prlimit(process, resource.RLIMIT_NOFILE, (3, plenty[1]))
+        waiting = self.dial(self.near.address)
+        self.near.wait_for("listen on .*Too many open files")
+        for first, second in (client, server), (server, client):
+            first.sendall(b"still served")
+            first.shutdown(socket.SHUT_WR)
+            self.assertEqual(receive_all(second), b"still served")
+
+        resource.prlimit(process, resource.RLIMIT_NOFILE, plenty)
+        waiting.sendall(b"x")
+        self.assertEqual(self.accept(self.service).recv(1), b"x")
+
+    def test_urgent_data_is_no_ending(self):
+        client, server = self.through_proxies("--close-timeout", 0.001)
+        client.send(b"!", socket.MSG_OOB)
+        for _ in range(200):
+            server.sendall(b"x")
+            self.assertEqual(client.recv(1), b"x")
 
     def test_nothing_is_left_of_a_connection(self):
         ends = self.through_proxies()

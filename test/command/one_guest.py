@@ -1,11 +1,17 @@
 """In a guest: ping, perf, cat and proxy on the device that has RDMASIO_TEST_ADDRESS."""
 
+import ipaddress
 import itertools
 import os
+import re
+import resource
 import signal
+from pathlib import Path
+from subprocess import PIPE
 
 import relays
 from harness import PATIENT, Case, main, read_terminal
+from peers import RdmaHost, TcpHost
 
 HOST = os.environ["RDMASIO_TEST_ADDRESS"]
 IS_ROCE = HOST == os.environ["ROCE_ADDR"]
@@ -27,11 +33,12 @@ class Ping(Measuring):
     def test_round_trips_and_ctrl_c(self):
         server = self.start("ping", "-l")
         self.assertEqual(server.address, "0.0.0.0:7478")
-        report = self.ping("--json", "-c", 5, "-i", 0, "-s", "64K", HOST).finish().json
+        report = self.ping("--json", "-c", "010", "-i", 0, "-s", "064K", f"::ffff:{HOST}").finish().json
         self.assertEqual(list(report["steps_ns"]), STEPS)
         self.assertGreater(min(report["steps_ns"].values()), 0)
         self.assertEqual(report["path"]["device"], "rxe0" if IS_ROCE else "siw0")
-        self.assertEqual([report[key] for key in ("size", "sent", "received")], [65536, 5, 5])
+        self.assertEqual([report[key] for key in ("size", "sent", "received")], [65536, 10, 10])
+        self.assertEqual(report["path"]["remote"], f"{HOST}:7478")
         self.assertEqual((report["error"], report["rejection"]), (None, None))
         self.expect_ordered(report["round_trip_ns"])
         self.assertIsNone(report["large_message"])
@@ -40,6 +47,9 @@ class Ping(Measuring):
         for each in stopped, orphaned:
             each.wait_for(r"reply 1 .*\n16384 bytes .*\nreply 2")
         self.assertRegex(stopped.stop().output, r"\d+ received.*\nround trip min/")
+        blocked = self.start("ping", *PATIENT, "-c", 0, HOST, stdout=self.full_pipe()[1])
+        blocked.wait_for_blocked_write()
+        blocked.stop(-signal.SIGTERM, signal.SIGTERM)
         server.stop()
         self.assertIn("received", orphaned.finish(1).output)
 
@@ -119,7 +129,7 @@ class Relays(relays.Cat, relays.Proxy, Case):
     link = FREE_PORT
 
     def test_addresses_as_people_type_them(self):
-        pairs = [(":redis", f"{HOST}:6379")]
+        pairs = [(":redis", f"[::ffff:{HOST}]:6379"), (f"[::ffff:{HOST}]:7472", f"{HOST}:7472")]
         if IS_ROCE:
             ipv6 = os.environ["ROCE_ADDR6"]
             pairs += [("[::]:7471", f" Rdma://[{ipv6}]:7471 ")]
@@ -128,6 +138,53 @@ class Relays(relays.Cat, relays.Proxy, Case):
             server.wait_for("listening on rdma://")
             self.start("cat", *PATIENT, connecting, stdin=self.file_with(b"hello")).finish()
             self.assertEqual(server.finish().output, "hello")
+
+    def test_a_link_local_address_with_its_scope(self):
+        interface = "eth0" if IS_ROCE else "eth1"
+        (own,) = [
+            f"{ipaddress.IPv6Address(int(words[0], 16))}%{interface}"
+            for words in map(str.split, Path("/proc/net/if_inet6").read_text().splitlines())
+            if words[0].startswith("fe80") and words[-1] == interface
+        ]
+        server = self.start("ping", "-l", own)
+        self.assertEqual(server.address, f"[{own}]:7478")
+        clients = ("ping", "-c", 1), ("doctor",), ("selftest", "--only", "connection.reject")
+        for each in [self.start(*words, *PATIENT, own) for words in clients]:
+            self.assertIn(own, each.finish().output)
+
+    def test_the_proxy_outlives_a_shortage(self):
+        # Its clients and its backend have RDMA, and it lacks the exemption of root.
+        clients, servers = RdmaHost(self), RdmaHost(self)
+        under = "prlimit", "--memlock=unlimited", "setpriv", "--bounding-set=-ipc_lock"
+        proxy = self.start("proxy", *PATIENT, self.link, servers.address, under=under)
+        older = clients.connect(proxy.address), servers.accept()
+        older[0].write(1)
+        older[1].await_input()
+        status = Path(f"/proc/{proxy.child.pid}/status").read_text()
+        two_streams = 1024 * int(re.search(r"VmPin:\s+(\d+)", status)[1])
+        limit = lambda size: resource.prlimit(proxy.child.pid, resource.RLIMIT_MEMLOCK, (size, -1))
+        for size, step in (two_streams, "warning: "), (two_streams * 3 // 2, "connect to "):
+            limit(size)
+            self.start("cat", *PATIENT, proxy.address, stdin=PIPE).finish(1)
+            proxy.wait_for(step + ".*locked-memory limit")
+        limit(-1)
+        newer = clients.connect(proxy.address), servers.accept()
+        for client, server in older, newer:
+            server.write(1000)
+            server.close()
+            self.assertEqual(client.read_all(), (1000, "end"))
+
+    def test_a_slow_client_that_writes_gets_all_of_a_tcp_backends_reply(self):
+        clients, servers = RdmaHost(self), TcpHost(self)
+        proxy = self.start("proxy", *PATIENT, self.link, servers.address)
+        client, server = clients.connect(proxy.address), servers.accept()
+        server.write(262_144)
+        server.half_close()
+        server.await_output()
+        server.close()
+        client.write(RdmaHost.flood)  # The first byte brings a reset, and later ones fail.
+        self.assertEqual(client.read_all(), (262_144, "end"))
+        proxy.wait_for("Broken pipe")
 
 
 main()

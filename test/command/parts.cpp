@@ -285,6 +285,70 @@ BOOST_AUTO_TEST_CASE(an_address_belongs_on_the_bond_except_for_iwarp) {
   BOOST_TEST(mentions(only_finding(), "iWARP cannot use an address of bond0, so ib0 must leave"));
 }
 
+BOOST_AUTO_TEST_CASE(a_connect_to_itself_that_fails_has_its_cause) {
+  machine.self_connects = {{.address = machine.interfaces.front().addresses.front().address,
+                            .interface = "ib0",
+                            .device = "mlx5_0",
+                            .outcome = self_connect::connected}};
+  self_connect& attempt = machine.self_connects.front();
+  BOOST_TEST(verdict() == "");
+  attempt.outcome = self_connect::failed_gsi;
+  BOOST_TEST(verdict() == "gsi_failed: sudo dmesg --level=err,warn;");
+  attempt.outcome = self_connect::failed;
+  attempt.failure = {boost::asio::error::timed_out};
+  BOOST_TEST(mentions(only_finding(), "try 'rdmasio ping' from another machine"));
+  machine.interfaces.push_back({.name = "lo", .is_loopback = true});
+  BOOST_TEST(verdict() == "self_connect_failed: sudo ip link set lo up;");
+}
+
+BOOST_AUTO_TEST_CASE(soft_roce_serves_a_vlan_of_its_interface_but_no_bond) {
+  port().transport = transport::roce;
+  device().parent = "ib0";
+  add_upper("upper");
+  machine.self_connects = {
+      {.interface = "upper", .device = "mlx5_0", .outcome = self_connect::connected}};
+  BOOST_TEST(verdict() == "stacked_interface: sudo rdma link add rxe_upper type rxe netdev upper;");
+  machine.interfaces.back().below_vlans = "ib0";
+  BOOST_TEST(verdict() == "");
+  machine.devices.clear();
+  BOOST_TEST(verdict() == "no_device: sudo rdma link add rxe0 type rxe netdev ib0;");
+  machine.can_use_soft_roce = false;
+  BOOST_TEST(verdict() == "no_device: sudo rdma link add siw0 type siw netdev upper;");
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_subnet_is_a_fault_only_with_the_wrong_settings) {
+  machine.interfaces.front().index = 1;
+  machine.interfaces.push_back(machine.interfaces.front());
+  interface_facts& own = machine.interfaces.front();
+  interface_facts& other = machine.interfaces.back();
+  other.name = "eth0.5";
+  other.index = 2;
+  own.addresses.front().leaves_by = 2;
+  machine.self_connects = {{.address = own.addresses.front().address,
+                            .interface = "ib0",
+                            .device = "mlx5_0",
+                            .outcome = self_connect::connected}};
+  const std::string quieten =
+      "shared_subnet: sudo sysctl -w net/ipv4/conf/eth0.5/arp_ignore=1 "
+      "net/ipv4/conf/eth0.5/arp_announce=2;";
+  BOOST_TEST(verdict() == quieten);
+  other.arp.answers_only_for_own = true;
+  BOOST_TEST(verdict() == quieten);
+  other.arp.asks_only_as_own = true;
+  BOOST_TEST(verdict() == "");
+
+  own.arp = other.arp = {.filters = true};
+  BOOST_TEST(mentions(only_finding(), "arp_filter on ib0 drops"));
+  BOOST_TEST(only_finding().fix.back() == "sudo ip rule add from 192.0.2.1 table 1001");
+  own.addresses.front().leaves_by = 1;
+  BOOST_TEST(verdict() == "");
+
+  own.arp = other.arp = {};
+  BOOST_TEST(verdict() == quieten);
+  device().vendor_id = 0x626d74;
+  BOOST_TEST(verdict() == "");
+}
+
 BOOST_AUTO_TEST_CASE(a_host_that_is_unknown_or_silent) {
   address = {.host = "it's;here"};
   BOOST_TEST(verdict() == R"(host_not_found: getent hosts 'it'\''s;here';)");

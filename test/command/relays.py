@@ -3,15 +3,10 @@
 import os
 import signal
 import socket
-import struct
 from subprocess import PIPE
 
 from harness import PATIENT, receive_all, wait_until
-
-
-def reset(link):
-    link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    link.close()
+from peers import reset
 
 
 class Cat:

@@ -51,6 +51,7 @@ class Pair(Case):
         self.assertGreater(report["large_message"]["round_trip_ns"], 0)
         if IS_ROCE:  # TCP, under iWARP, adapts to the route.
             self.ping_through_a_narrow_route()
+            self.ping_from_a_macvlan()
         self.use_redis()
         self.send_file()
         if IS_ROCE:  # The server lowered its MTU before it answered.
@@ -70,6 +71,24 @@ class Pair(Case):
             shell(f"ip route delete {THERE}")
         self.assertEqual(report["received"], 1)
         self.assertEqual(report["large_message"], dict(size=16384, round_trip_ns=None))
+
+    def ping_from_a_macvlan(self):
+        """It fails although a connect within this machine works, and doctor's advice cures it."""
+        shell(f"""
+            ip link add upper link eth0 type macvlan
+            sysctl -q net.ipv4.conf.{{upper,eth0}}.arp_ignore=1
+            ip link set upper up; ip address add 192.0.2.12/32 dev upper
+            ip route add {THERE} dev upper""")
+        try:
+            self.start("ping", "-W", 1, f"{THERE}:{PING}").finish(1, "timed out")
+            report = self.start("doctor", "--json", *PATIENT, THERE).finish(1).json
+            self.assertEqual([each["ok"] for each in report["self_connects"]], [True])
+            self.assertEqual(report["findings"][0]["code"], "stacked_interface")
+            shell("\n".join(report["findings"][0]["fix"]))
+            self.start("ping", *PATIENT, "-c", 1, f"{THERE}:{PING}").finish()
+            shell("rdma link delete rxe_upper")
+        finally:
+            shell("ip link delete upper; sysctl -q net.ipv4.conf.eth0.arp_ignore=0")
 
     def use_redis(self):
         proxy = self.start("proxy", *PATIENT, "tcp://127.0.0.1:0", f"rdma://{THERE}:{REDIS}")
