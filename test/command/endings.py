@@ -105,8 +105,8 @@ class Endings:
     def expect_free_places(self, reads):
         for side in SIDES:
             proxy, count = self.proxies[side, reads], self.served[side, reads]
-            ended = lambda: re.findall(r"(?m)^rdmasio: \w+://\S+: (?!connected to)", proxy.errors)
-            wait_until(lambda: len(ended()) == count, proxy)
+            last_note = r"(?m)^rdmasio: \w+://\S+: (?!connected to)"
+            wait_until(lambda: len(re.findall(last_note, proxy.errors)) == count, proxy)
 
     def prepare(self, ending, cell):
         if ending == "closes with data unread":

@@ -17,7 +17,8 @@ SO_ATTACH_FILTER, BPF_RET = 26, 6
 
 
 def pattern(size, start=0):
-    return (bytes(range(251)) * (size // 251 + 2))[start % 251 :][:size]
+    first = start % 251
+    return (bytes(range(251)) * (size // 251 + 2))[first:][:size]
 
 
 def reset(link):
