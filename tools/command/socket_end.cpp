@@ -100,9 +100,8 @@ task socket_end::watch_for_close() {
 }
 
 std::uint64_t socket_end::progress() {
-  if (!socket_.is_open()) return 0;
-  return socket_.rdma() != nullptr ? delivery_progress(*socket_.rdma())
-                                   : sent_ - unacknowledged(*socket_.tcp());
+  if (socket_.rdma() != nullptr) return delivery_progress(*socket_.rdma());
+  return socket_.is_open() ? sent_ - unacknowledged(*socket_.tcp()) : 0;
 }
 
 task socket_end::close() {

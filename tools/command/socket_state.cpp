@@ -43,7 +43,7 @@ struct sending_state {
 sending_state sending_of(stream& socket) {
   const detail::socket_core& core = detail::internals::core_of(socket);
   const std::scoped_lock held(core.engine().mutex());
-  if (!core.is_usable() || core.ending()) return {};
+  if (!core.has_peer() || core.ending()) return {};
   return {core.protocol().has_unsent(), core.protocol().delivery_progress()};
 }
 

@@ -21,7 +21,7 @@ struct handler_state {
   std::atomic<bool> is_overdue = false;
 };
 
-handler_state shared;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): for handlers
+handler_state shared;
 
 /// Without `SA_RESTART`, so that the signal interrupts a write.
 void catch_signal(int number, void (*handler)(int, siginfo_t*, void*)) {
