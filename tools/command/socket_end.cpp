@@ -24,7 +24,7 @@ socket_end::socket_end(any_stream connected, const relay_settings& wanted)
     : socket_(std::move(connected)), name_(name_of(socket_)), keepalive_(wanted.keepalive) {
   if (tcp::socket* const over_tcp = socket_.tcp()) {
     over_tcp->set_option(tcp::socket::linger(true, 0));
-    over_tcp->non_blocking(true);
+    socket_.non_blocking(true);
   }
 }
 
@@ -46,7 +46,7 @@ asio::awaitable<std::size_t> socket_end::read_some(asio::mutable_buffer into) {
 }
 
 task socket_end::write(asio::const_buffer bytes) {
-  if (socket_.tcp() != nullptr) co_return co_await write_over_tcp(*socket_.tcp(), bytes);
+  if (socket_.tcp() != nullptr) co_return co_await write_over_tcp(bytes);
   const auto [failure, size] = co_await asio::async_write(socket_, bytes, with_code);
   sent_ += size;
   check_step(failure, "write to");
@@ -54,14 +54,14 @@ task socket_end::write(asio::const_buffer bytes) {
 
 /// Not `async_write`, whose failure could be reported after the false end that it leaves for a
 /// read.
-task socket_end::write_over_tcp(tcp::socket& socket, asio::const_buffer bytes) {
+task socket_end::write_over_tcp(asio::const_buffer bytes) {
   while (bytes.size() != 0) {
     error_code failure;
-    const std::size_t size = socket.write_some(bytes, failure);
+    const std::size_t size = socket_.write_some(bytes, failure);
     sent_ += size;
     bytes += size;
     if (failure == asio::error::would_block) {
-      std::tie(failure) = co_await socket.async_wait(tcp::socket::wait_write, with_code);
+      std::tie(failure) = co_await socket_.async_wait(any_stream::wait_write, with_code);
     } else if (failure && failure != asio::error::broken_pipe) {
       // `broken_pipe` is a reset that came after the peer's end, or that a read has reported.
       cut_by_ = failure;
@@ -90,7 +90,7 @@ task socket_end::fail_when_silent(tcp::socket& socket) {
   co_await await_silence(socket, keepalive_);
   cut_by_ = asio::error::timed_out;
   ::shutdown(socket.native_handle(), SHUT_RD);  // Reads end, and the peer is told nothing.
-  socket.cancel();
+  socket_.cancel();
   check_step(cut_by_, "keep the connection to");
 }
 

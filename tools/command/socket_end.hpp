@@ -31,7 +31,7 @@ class socket_end final : public relay_end {
   task deliver_rest() override;
 
  private:
-  task write_over_tcp(asio::ip::tcp::socket& socket, asio::const_buffer bytes);
+  task write_over_tcp(asio::const_buffer bytes);
   task fail_when_silent(asio::ip::tcp::socket& socket);
   void check_step(const error_code& code, std::string_view step) const;
 
