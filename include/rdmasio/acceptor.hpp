@@ -14,7 +14,7 @@ struct internals;
 }  // namespace detail
 
 struct acceptor_options {
-  /// Beyond this many clients that are waiting or in mid-handshake, new ones are rejected.
+  /// Beyond this many clients that are waiting or have just had their reply, new ones are rejected.
   std::size_t max_pending = cm_id::default_max_pending;
 
   /// Use `port_space::datagram` to answer lookups of datagram sockets instead of connects.

@@ -76,7 +76,8 @@ class cm_id : public detail::io_object {
   void bind(const endpoint& local);
   void bind(const endpoint& local, error_code& ec);
 
-  /// Beyond `max_pending` clients that are waiting or in mid-handshake, new ones are rejected.
+  /// Beyond `max_pending` clients that are waiting or have just had their reply, new ones are
+  /// rejected.
   void listen(std::size_t max_pending = default_max_pending);
   void listen(std::size_t max_pending, error_code& ec);
   static constexpr std::size_t default_max_pending = 256;

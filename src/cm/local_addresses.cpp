@@ -85,8 +85,9 @@ endpoint without_wildcard(endpoint where) {
 void require_scope(const endpoint& where, const step_name& step) {
   if (lacks_scope(where)) {
     fail(error::malformed_address, step.text(), {},
-         fmt::format("a link-local address needs its interface as the scope, as in [{}%eth0]:{}",
-                     where.address().to_string(), where.port()));
+         fmt::format(
+             "a link-local address needs a scope, which is its interface, as in [{}%eth0]:{}",
+             where.address().to_string(), where.port()));
   }
 }
 

@@ -60,11 +60,10 @@ managed_id::managed_id(io_engine& engine, port_space space, received_event reque
   channel().add(*id_, *this);
 }
 
-std::string managed_id::concurrency_key() const {
+std::uint32_t managed_id::host_hash() const noexcept {
   endpoint host = info_.addresses.remote;
   host.port(0);
-  // Short enough to need no allocation. Hosts that collide only share their threads.
-  return std::to_string(static_cast<std::uint32_t>(std::hash<endpoint>()(host)));
+  return static_cast<std::uint32_t>(std::hash<endpoint>()(host));
 }
 
 void managed_id::require(std::initializer_list<cm_state> allowed, const step_name& step) const {

@@ -119,7 +119,9 @@ class managed_id final : private event_sink {
   void follow_credentials() { channel().follow_credentials(); }
 
   /// The same for all ids with one remote host, so that their helper jobs share a limit on threads.
-  [[nodiscard]] std::string concurrency_key() const;
+  /// Hosts that collide only share their threads. The key is short enough to need no allocation.
+  [[nodiscard]] std::uint32_t host_hash() const noexcept;
+  [[nodiscard]] std::string concurrency_key() const { return std::to_string(host_hash()); }
 
  private:
   event_channel& channel() { return engine_->service<event_channel>(); }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <new>
 
@@ -35,14 +36,19 @@ class fork_detector {
  public:
   fork_detector() noexcept {
     [[maybe_unused]] static const int registered =
-        pthread_atfork(nullptr, nullptr, [] { ++forks; });
+        pthread_atfork([] { ++forks; }, nullptr, [] { ++generation; });
   }
 
-  [[nodiscard]] bool is_in_child() const noexcept { return forks_at_start_ != forks; }
+  [[nodiscard]] bool is_in_child() const noexcept { return generation_at_start_ != generation; }
+
+  /// Whether this is the parent or the child of a fork since then.
+  [[nodiscard]] bool has_forked() const noexcept { return forks_at_start_ != forks; }
 
  private:
-  static inline unsigned forks = 0;  // Changes only in a child, while that has one thread.
+  static inline unsigned generation = 0;  // Changes only in a child, while that has one thread.
+  static inline std::atomic<unsigned> forks = 0;
 
+  unsigned generation_at_start_ = generation;
   unsigned forks_at_start_ = forks;
 };
 

@@ -1,5 +1,6 @@
 #include "service/address_use.hpp"
 
+#include "cm/local_addresses.hpp"
 #include "core/address_text.hpp"
 #include "core/failure.hpp"
 
@@ -26,21 +27,11 @@ void check_addresses(const address_list& addresses, purpose what, bool takes_tcp
   }
 }
 
-endpoint plain_address(const endpoint& where) {
-  if (where.family() != address_family::ipv6 || !where.address().to_v6().is_v4_mapped()) {
-    return where;
-  }
-  return {asio::ip::make_address_v4(asio::ip::v4_mapped, where.address().to_v6()), where.port()};
-}
-
 diagnostics with_scope_explained(diagnostics cause, const endpoint& where) {
-  if (cause.code == asio::error::invalid_argument && where.family() == address_family::ipv6) {
-    if (const auto address = where.address().to_v6();
-        address.is_link_local() && address.scope_id() == 0) {
-      cause.code = error::malformed_address;
-      cause.detail = fmt::format(
-          "a link-local address needs a scope, which names its interface, as in [{}%eth0]:{}",
-          address.to_string(), where.port());
+  if (cause.code == asio::error::invalid_argument) {
+    if (diagnostics missing = attempt([&] { require_scope(where, "use it"); }); missing.code) {
+      cause.code = missing.code;
+      cause.detail = std::move(missing.detail);
     }
   }
   return cause;

@@ -18,9 +18,6 @@ std::string step_for(purpose what, std::string_view addresses);
 /// Throws `malformed_address` for a list that can never serve the purpose.
 void check_addresses(const address_list& addresses, purpose what, bool takes_tcp);
 
-/// `where`, with an IPv4-mapped address as the IPv4 address that it stands for.
-endpoint plain_address(const endpoint& where);
-
 /// Names the missing scope, if that is why the kernel has refused `where` with `cause`.
 diagnostics with_scope_explained(diagnostics cause, const endpoint& where);
 

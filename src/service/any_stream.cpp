@@ -353,8 +353,7 @@ endpoint any_stream::local_endpoint() const {
   if (const auto bound = state_ && !scheme() ? state_->settings().local : std::nullopt) {
     return *bound;
   }
-  return with_socket(
-      [](const auto& socket) { return detail::plain_address(socket.local_endpoint()); });
+  return with_socket([](const auto& socket) { return endpoint(socket.local_endpoint()); });
 }
 
 endpoint any_stream::local_endpoint(error_code& ec) const {
@@ -362,8 +361,7 @@ endpoint any_stream::local_endpoint(error_code& ec) const {
 }
 
 endpoint any_stream::remote_endpoint() const {
-  return with_socket(
-      [](const auto& socket) { return detail::plain_address(socket.remote_endpoint()); });
+  return with_socket([](const auto& socket) { return endpoint(socket.remote_endpoint()); });
 }
 
 endpoint any_stream::remote_endpoint(error_code& ec) const {

@@ -17,7 +17,7 @@ address_list addresses_of(const destination& to) {
   if (!to.shared_port) {
     return to.addresses;
   }
-  if (is_for_tcp_alone(without_wildcard(plain_address(*to.shared_port)))) {
+  if (is_for_tcp_alone(without_wildcard(*to.shared_port))) {
     return {*to.shared_port, scheme::tcp};
   }
   const std::string where = endpoint(*to.shared_port).to_string();
@@ -60,21 +60,27 @@ struct any_stream_state::candidate final : dial_target {
     socket.open(protocol);
     set_options(socket, settings.options);
     if (settings.local) {
-      socket.bind(plain_address(*settings.local));
+      socket.bind(*settings.local);
     }
   }
 
-  asio::awaitable<void> connect(scheme over, endpoint where) override {
-    // A TCP socket that is bound to the IPv6 wildcard reaches IPv4 only by a mapped address.
-    if (over == scheme::rdma || !settings.local ||
-        plain_address(*settings.local).family() != address_family::ipv6) {
-      where = plain_address(where);
+  /// A TCP socket that is bound to the IPv6 wildcard reaches IPv4 only by a mapped address.
+  [[nodiscard]] asio::ip::tcp::endpoint tcp_address_of(const endpoint& where) const {
+    if (where.family() == address_family::ipv4 && settings.local &&
+        settings.local->family() == address_family::ipv6) {
+      return {asio::ip::make_address_v6(asio::ip::v4_mapped, where.address().to_v4()),
+              where.port()};
     }
+    return where;
+  }
+
+  asio::awaitable<void> connect(scheme over, endpoint where) override {
     if (over == scheme::tcp) {
       reserve_timer(rdma.get_executor());  // For its close.
-      prepare(tcp, where.protocol());
+      const asio::ip::tcp::endpoint target = tcp_address_of(where);
+      prepare(tcp, target.protocol());
       close_on_exec(tcp.native_handle());
-      co_await tcp.async_connect(where, asio::use_awaitable);
+      co_await tcp.async_connect(target, asio::use_awaitable);
       co_return;
     }
     if (shares_port) {
@@ -116,7 +122,8 @@ void any_stream_state::take(stream socket) {
 
 void any_stream_state::take(tcp_socket socket) {
   error_code has_left;
-  tcp_peer_ = plain_address(socket.remote_endpoint(has_left));
+  tcp_peer_ = socket.remote_endpoint(has_left);
+  forks_ = {};
   tune(socket, options_.rdma.timeouts.keepalive);
   set_options(socket, settings_.options);
   if (settings_.is_non_blocking) {
@@ -338,7 +345,7 @@ void any_stream_state::with_ending(const std::function<void(tcp_ending&)>& use) 
 }
 
 void any_stream_state::stop_watching_output() noexcept {
-  if (!output_watch_->engine().is_inherited()) {
+  if (!output_watch_->engine().is_abandoned()) {
     output_watch_->locked([this] { output_watch_->close(); });
   }
 }
@@ -365,12 +372,12 @@ void any_stream_state::abort_tcp() {
   reset(*tcp.load());
 }
 
-/// A socket that has written nothing is left to a plain close, as it may be shared with a process
-/// that is to serve it.
+/// A socket that another process may share, and is to serve, is left to a plain close: one that has
+/// written nothing, or has been through a fork.
 void any_stream_state::close_tcp_in_background(bool may_linger) {
   tcp_socket& socket = *tcp.load();
   io_engine& engine = output_watch_->engine();
-  if (engine.is_inherited() || !socket.is_open() ||
+  if (forks_.has_forked() || !socket.is_open() ||
       (!has_written_ && unacknowledged_bytes(socket.native_handle(), has_shut_down) == 0)) {
     return;
   }

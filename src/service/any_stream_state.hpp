@@ -111,6 +111,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   std::optional<stream> rdma_;
   std::optional<tcp_socket> tcp_;
   endpoint tcp_peer_;
+  fork_detector forks_;  // Since it got its TCP socket.
   std::atomic<bool> has_written_ = false;
   core_pointer output_watch_;
   core_pointer ending_;

@@ -18,7 +18,7 @@ class engine_work {
   engine_work& operator=(const engine_work&) = delete;
 
   ~engine_work() {
-    if (!engine_->is_inherited()) {
+    if (!engine_->is_abandoned()) {
       const auto held = engine_->lock();
       attempt([this] { engine_->release_work(); });
     }

@@ -8,14 +8,13 @@
 #include "core/address_text.hpp"
 #include "core/failure.hpp"
 #include "core/helper_pool.hpp"
-#include "service/address_use.hpp"
 
 namespace rdmasio::detail {
 
 std::vector<endpoint> look_up_for_listening(const std::string& where) {
   error_code failure;
   if (const endpoint only = make_endpoint(where, failure); !failure) {
-    return {plain_address(only)};
+    return {only};
   }
   const auto [host, service] = split_address(where);
   asio::io_context own(1);
@@ -27,8 +26,7 @@ std::vector<endpoint> look_up_for_listening(const std::string& where) {
   }
   std::vector<endpoint> found;
   for (const auto& each : answers) {
-    if (const endpoint local = plain_address(each.endpoint());
-        std::ranges::find(found, local) == found.end()) {
+    if (const endpoint local = each.endpoint(); std::ranges::find(found, local) == found.end()) {
       found.push_back(local);
     }
   }

@@ -9,7 +9,6 @@
 #include "cm/cm_id_core.hpp"
 #include "core/blocking_operation.hpp"
 #include "core/unique_descriptor.hpp"
-#include "service/address_use.hpp"
 #include "verbs/internals.hpp"
 
 namespace rdmasio::detail {
@@ -138,10 +137,10 @@ class rdma_listener final : public listener {
 
 endpoint peer_of(const arrival& client) {
   if (const auto* const request = std::get_if<connection_request>(&client)) {
-    return plain_address(request->remote_endpoint());
+    return request->remote_endpoint();
   }
   error_code gone;
-  return plain_address(std::get<tcp_socket>(client).remote_endpoint(gone));
+  return std::get<tcp_socket>(client).remote_endpoint(gone);
 }
 
 void refuse(arrival& client, std::string_view reason) {

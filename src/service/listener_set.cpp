@@ -62,7 +62,7 @@ listener_set::listener_set(asio::ip::tcp::acceptor tcp, listener_maker make_rdma
       make_rdma_(std::move(make_rdma)),
       options_(options),
       timer_(executor_) {
-  const endpoint local = plain_address(tcp.local_endpoint());
+  const endpoint local = tcp.local_endpoint();
   check_listening(options, local);
   if (!is_for_tcp_alone(local)) {
     listen(bindings_.emplace_back(binding{scheme::rdma, local}));

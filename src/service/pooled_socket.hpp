@@ -49,7 +49,7 @@ class pooled_socket final : public pooled,
   void close() override {
     if constexpr (std::same_as<Socket, connection>) {
       // Its `close` would drop the sends that the device has not finished.
-      if (!engine_->is_inherited() && !has_context_ended() && socket_.is_connected()) {
+      if (!engine_->is_abandoned() && !has_context_ended() && socket_.is_connected()) {
         socket_.async_disconnect([self = this->shared_from_this()](error_code /*logged*/) {});
         return;
       }

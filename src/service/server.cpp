@@ -1,4 +1,5 @@
 #include <rdmasio/server.hpp>
+#include <tuple>
 
 #include "service/address_use.hpp"
 #include "service/failure_report.hpp"
@@ -75,6 +76,11 @@ server_base::~server_base() {
   if (!core_) {
     return;
   }
+  if (threads_ && threads_->is_inherited()) {
+    // Never destroyed, as threads that this process lacks were using them.
+    std::ignore = new std::pair(std::move(core_), std::move(threads_));
+    return;
+  }
   core_->stop({});
   if (threads_) {
     core_->wait();
@@ -82,13 +88,22 @@ server_base::~server_base() {
   }
 }
 
-void server_base::stop(std::chrono::milliseconds grace) { core_->stop(grace); }
+void server_base::stop(std::chrono::milliseconds grace) {
+  if (!threads_ || !threads_->is_inherited()) {
+    core_->stop(grace);
+  }
+}
 
 bool server_base::is_stopping() const noexcept { return core_->is_stopping(); }
 
 void server_base::start_wait(detail::operation& op) { core_->wait(op); }
 
-void server_base::wait() { core_->wait(); }
+void server_base::wait() {
+  if (threads_ && threads_->is_inherited()) {
+    throw diagnosed_error(detail::explain_inheritance("wait for a server's threads"));
+  }
+  core_->wait();
+}
 
 address_list server_base::local_addresses() const { return core_->listeners().local_addresses(); }
 

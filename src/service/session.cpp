@@ -10,7 +10,7 @@
 namespace rdmasio::detail {
 
 session::~session() {
-  if (!has_begun_ || phase_ == phase::ended || engine_->is_inherited()) {
+  if (!has_begun_ || phase_ == phase::ended || forks_.is_in_child()) {
     return;
   }
   attempt([this] {

@@ -41,9 +41,7 @@ struct session_end {
 class session : public std::enable_shared_from_this<session> {
  public:
   session(asio::any_io_executor executor, std::function<void(const session_end&)> on_end)
-      : executor_(std::move(executor)),
-        engine_(io_engine::of(executor_)),
-        on_end_(std::move(on_end)) {}
+      : executor_(std::move(executor)), on_end_(std::move(on_end)) {}
   session(const session&) = delete;
   session& operator=(const session&) = delete;
 
@@ -66,7 +64,7 @@ class session : public std::enable_shared_from_this<session> {
   void end(diagnostics failure = {});
 
   const asio::any_io_executor executor_;
-  const std::shared_ptr<io_engine> engine_;
+  const fork_detector forks_;  // A child must not abort its parent's clients.
   std::function<void(const session_end&)> on_end_;
   endpoint peer_;
   std::unique_ptr<served_socket> socket_;

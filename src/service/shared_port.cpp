@@ -21,7 +21,7 @@ diagnostics open_and_bind(Acceptor& acceptor, const endpoint& local, const optio
 
 }  // namespace
 
-bool is_for_tcp_alone(const endpoint& where) { return is_loopback(plain_address(where)); }
+bool is_for_tcp_alone(const endpoint& where) { return is_loopback(where); }
 
 asio::ip::tcp::acceptor bind_shared_port(const asio::any_io_executor& executor,
                                          const endpoint& local, const option_list& options) {
@@ -36,8 +36,7 @@ asio::ip::tcp::acceptor bind_shared_port(const asio::any_io_executor& executor,
       return over_tcp;
     }
     stream::acceptor over_rdma(executor);
-    const diagnostics outcome =
-        open_and_bind(over_rdma, plain_address(over_tcp.local_endpoint()), options);
+    const diagnostics outcome = open_and_bind(over_rdma, over_tcp.local_endpoint(), options);
     if (outcome.code != asio::error::address_in_use) {
       return over_tcp;
     }

@@ -82,6 +82,7 @@ void tcp_ending::close_in_order(operation* op, std::chrono::milliseconds stall_l
   kept_.emplace(descriptor_, "close a TCP socket");
   stop_watching();
   close_ = op;
+  forks_ = {};
   stall_limit_ = stall_limit;
   unacknowledged_ = INT_MAX;
   if (const auto earlier = ending_of(descriptor_, *has_shut_down_); earlier && *earlier) {
@@ -103,6 +104,11 @@ void tcp_ending::close_in_order(operation* op, std::chrono::milliseconds stall_l
 
 /// No event tells that the peer has acknowledged the last byte.
 void tcp_ending::check_delivery(std::chrono::milliseconds pause) noexcept {
+  if (forks_.is_in_child()) {
+    finish_close(error::wrong_state, "this process was forked, and its parent goes on closing",
+                 false);
+    return;
+  }
   const error_code fault = ending_of(descriptor_, true).value_or(error_code());
   // This also lets a peer go on that writes before it reads.
   if (drop_input(descriptor_)) {
@@ -134,7 +140,9 @@ void tcp_ending::check_delivery(std::chrono::milliseconds pause) noexcept {
 }
 
 void tcp_ending::finish_close(error_code outcome, std::string detail, bool resets) noexcept {
-  set_linger(descriptor_, resets);
+  if (!forks_.is_in_child()) {
+    set_linger(descriptor_, resets);
+  }
   kept_.reset();
   timer_.cancel();
   attempt([&] {

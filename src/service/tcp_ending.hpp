@@ -66,6 +66,7 @@ class tcp_ending final : public core, private deferred_task {
 
   operation* close_ = nullptr;
   std::optional<unique_descriptor> kept_;
+  fork_detector forks_;  // Since the close began.
   deadline timer_;
   std::chrono::milliseconds stall_limit_{};
   deadline::clock::time_point progress_time_;

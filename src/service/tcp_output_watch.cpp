@@ -42,7 +42,7 @@ std::chrono::milliseconds tcp_output_watch::tick() const noexcept {
 }
 
 void tcp_output_watch::wake() noexcept {
-  if (engine().is_inherited()) {
+  if (engine().is_abandoned()) {
     return;
   }
   const auto held = engine().lock();

@@ -11,6 +11,7 @@
 
 #include "core/engine_group.hpp"
 #include "core/failure.hpp"
+#include "core/shortage.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -97,9 +98,8 @@ void thread_group::start(const exception_sink& on_exception) {
     try {
       each.thread = std::thread(run, std::ref(each.context), on_exception);
     } catch (const std::system_error&) {
-      fail(current_failure().code,
-           fmt::format("start thread {} of a server's {}", i + 1, members_.size()), {},
-           "the limit on threads, or the memory for their stacks, is used up");
+      throw diagnosed_error(explain_thread_failure(
+          fmt::format("start thread {} of a server's {}", i + 1, members_.size())));
     }
     if (!pinned_to_.empty()) {
       pin(each.thread, pinned_to_[i % pinned_to_.size()]);

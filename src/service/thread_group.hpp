@@ -7,6 +7,8 @@
 #include <rdmasio/server.hpp>
 #include <vector>
 
+#include "core/process_wide.hpp"
+
 namespace rdmasio::detail {
 
 /// Threads with one `io_context` each. They run from `start` until `join` or destruction.
@@ -28,6 +30,9 @@ class thread_group {
 
   [[nodiscard]] std::vector<boost::asio::any_io_executor> executors() const;
 
+  /// Whether this process was forked from the one that has the threads.
+  [[nodiscard]] bool is_inherited() const noexcept { return forks_.is_in_child(); }
+
  private:
   struct member;
 
@@ -35,6 +40,7 @@ class thread_group {
 
   std::vector<std::unique_ptr<member>> members_;
   std::vector<std::size_t> pinned_to_;
+  fork_detector forks_;
 };
 
 }  // namespace rdmasio::detail

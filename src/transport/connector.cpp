@@ -89,6 +89,7 @@ connection_resources connector::reserve_queues(const managed_id& id) {
 }
 
 void connector::open_queues(connection_resources& created, const managed_id& id) {
+  queues_.set_peer_host(id.host_hash());
   queues_.open(created.domain, options_.queues, std::move(created.pair));
   regions_.take_regions(std::move(created.regions), id.info());
 }

@@ -170,7 +170,7 @@ void queue_pair::release_native() {
     srq->leave_when_flushed(std::move(stopped), serial_);
     return;
   } else {
-    dispose_of(std::move(stopped), traits);
+    dispose_of(std::move(stopped), traits, peer_host_);
   }
   poll_now();  // Some devices leave a destroyed QP's completions in the CQ.
   if (srq != nullptr) {

@@ -162,6 +162,9 @@ class queue_pair final : private completion_sink,
   /// and `halt` must not modify it.
   void note_orderly_close() noexcept;
 
+  /// A number that stands for the peer's host; see `dispose_of`.
+  void set_peer_host(std::uint32_t host) noexcept { peer_host_ = host; }
+
   /// Halts the native QP, delivers its completions, and releases it. It may be destroyed later, and
   /// on a helper thread.
   void release();
@@ -222,6 +225,7 @@ class queue_pair final : private completion_sink,
   object_serial serial_ = object_serial::none;
   diagnostics failed_request_;
   bool holds_posts_ = false;
+  std::uint32_t peer_host_ = 0;
   bool halted_ = false;
   bool halt_failed_ = false;
   bool has_taken_last_receive_ = false;

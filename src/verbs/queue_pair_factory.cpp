@@ -200,10 +200,12 @@ created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
   return created;
 }
 
-void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept {
+void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits,
+                std::uint32_t host) noexcept {
   if (traits.destroy_may_block) {
     // If no helper thread can start, the QP is destroyed here, which is slow but safe.
-    attempt([&] { run_on_helper(unshared_key, [last = std::move(stopped)] {}); });
+    attempt(
+        [&] { run_on_helper("destroy " + std::to_string(host), [last = std::move(stopped)] {}); });
   } else if (traits.commands_sleep && traits.destroys_beside_polling) {
     release_later(std::move(stopped));
   }

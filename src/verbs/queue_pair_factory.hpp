@@ -46,7 +46,9 @@ struct created_queue_pair {
 created_queue_pair create_queue_pair(rdma_cm_id& id, const domain_state& domain,
                                      const queue_pair_plan& plan);
 
-/// Releases a stopped QP, on a helper thread if destroying it is slow and is safe there.
-void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits) noexcept;
+/// Releases a stopped QP, on a helper thread if destroying it is slow and is safe there. Where
+/// that waits for the peer, it waits behind only the QPs of the same `host`.
+void dispose_of(std::shared_ptr<ibv_qp> stopped, const device_traits& traits,
+                std::uint32_t host = 0) noexcept;
 
 }  // namespace rdmasio::detail

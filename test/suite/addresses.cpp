@@ -87,7 +87,7 @@ BOOST_AUTO_TEST_CASE(a_link_local_address_without_a_scope_is_told_so) {
   for (const diagnostics& cause :
        {client.diagnostics(), bound.diagnostics(), failure_of([&] { acceptor(io, bare); }),
         failure_of([&] { datagram_socket(io, bare); })}) {
-    BOOST_TEST(mentions(cause, "needs its interface as the scope, as in [fe80::1%eth0]"));
+    BOOST_TEST(mentions(cause, "needs a scope, which is its interface, as in [fe80::1%eth0]"));
   }
 }
 
