@@ -42,8 +42,11 @@ foreach(device roce iwarp)
   rdmasio_add_guest_test(NAME command.pair.${device} PAIR TIMEOUT 600
     COMMAND sh -c "${address} ${pair} exec \"$@\"" sh
       ${python} "${here}/two_guests.py" "${program}")
+  rdmasio_add_guest_test(NAME command.endings.${device}_sample TIMEOUT 300
+    COMMAND ${alone} "${here}/endings.py" "${program}" RdmaSample)
 endforeach()
-rdmasio_mark_repeats(command.guest.iwarp command.pair.iwarp command.endings.iwarp
+rdmasio_mark_repeats(command.guest.iwarp command.pair.iwarp
+  command.endings.roce command.endings.iwarp command.endings.iwarp_sample
   command.endings.roce_and_tcp command.endings.iwarp_and_tcp)
 
 add_subdirectory(selftest)

@@ -72,6 +72,7 @@ class Cell:
 class Endings:
     """Needs `Ender` and `Other`, the hosts of the two sides."""
 
+    endings = tuple(ENDINGS)
     link = os.environ.get("RDMASIO_TEST_ADDRESS", "") + ":0"
     keepalive = 6  # A healthy RDMA peer must get to answer in that time.
 
@@ -147,7 +148,7 @@ class Endings:
     def test_every_ending_in_every_state(self):
         self.enders, self.others = self.Ender(self), self.Other(self)
         self.start_proxies()
-        for ending in ENDINGS:
+        for ending in self.endings:
             states = [state for state in STATES if (ending, state) not in NO_ENDING]
             cells = [self.through_proxy(side, state) for side in SIDES for state in states]
             cells += [self.to_cat(state) for state in CAT_STATUS[ending]]
@@ -172,6 +173,10 @@ class Tcp(Endings, Case):
 
 class Rdma(Endings, Case):
     Ender, Other = RdmaHost, RdmaHost
+
+
+class RdmaSample(Rdma):
+    endings = "closes", "resets"
 
 
 class RdmaEnds(Endings, Case):
