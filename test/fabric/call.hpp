@@ -30,6 +30,7 @@ inline constexpr auto fallible_calls = std::to_array<std::string_view>({"getifad
                                                                         "ibv_get_cq_event",
                                                                         "ibv_init_ah_from_wc",
                                                                         "ibv_modify_qp",
+                                                                        "ibv_open_device",
                                                                         "ibv_poll_cq",
                                                                         "ibv_post_recv",
                                                                         "ibv_post_send",
