@@ -10,6 +10,7 @@ target_sources(rdmasio_objects PRIVATE
   handshake_codec.cpp
   local_addresses.cpp
   managed_id.cpp
+  network_namespace.cpp
   path_mtu.cpp
   path_record.cpp
   rejection.cpp

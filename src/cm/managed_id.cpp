@@ -9,6 +9,7 @@
 #include "cm/cm_errors.hpp"
 #include "cm/handshake.hpp"
 #include "cm/local_addresses.hpp"
+#include "cm/network_namespace.hpp"
 #include "cm/path_record.hpp"
 #include "core/credentials.hpp"
 #include "core/helper_pool.hpp"
@@ -164,6 +165,9 @@ void managed_id::bind(const endpoint& local) {
 void managed_id::listen() {
   require({cm_state::closed, cm_state::idle}, "listen");
   open();
+  if (info_.device) {
+    require_usable_from_here(*info_.device, {"listen on", info_.addresses.local});
+  }
   if (rdma_listen(id_.get(), 0) != 0) {
     const error_code cause = system_error_from(-1);
     fail(cause, "listen on " + info_.addresses.local.to_string(), info_.device_name(),
@@ -598,6 +602,9 @@ void managed_id::update_info(const received_event& event) {
     info_.route.emplace();
   }
   info_.update_from(*id_);
+  if (state_ == cm_state::resolving_address && info_.device) {
+    require_usable_from_here(*info_.device, step_);
+  }
   if (state_ != cm_state::connecting) {
     return;
   }

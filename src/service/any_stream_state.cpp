@@ -357,9 +357,10 @@ void any_stream_state::start_tcp_close(operation& op) {
   }
   stop_watching_output();
   tcp_ending& closing = ending();
+  const bool is_shared = spares_others_ && may_be_handed_on();
   closing.start(op, [&] {
     tcp.load()->release();
-    closing.close_in_order(&op, options_.rdma.timeouts.close);
+    closing.close_in_order(&op, options_.rdma.timeouts.close, is_shared);
   });
 }
 
@@ -369,16 +370,25 @@ void any_stream_state::abort_tcp() {
     each.abort();
     each.close();
   });
-  reset(*tcp.load());
+  if (forks_.is_in_child() && !has_child_written_) {
+    // The option that makes a close reset would also apply to the parent's.
+    error_code ignored;
+    std::ignore = tcp.load()->close(ignored);
+  } else {
+    reset(*tcp.load());
+  }
 }
 
-/// A socket that another process may share, and is to serve, is left to a plain close: one that has
-/// written nothing, or has been through a fork.
+/// Whether another process may share the socket, and be about to serve it.
+bool any_stream_state::may_be_handed_on() const {
+  return forks_.has_forked() ||
+         (!has_written_ && unacknowledged_bytes(tcp.load()->native_handle(), has_shut_down) == 0);
+}
+
 void any_stream_state::close_tcp_in_background(bool may_linger) {
   tcp_socket& socket = *tcp.load();
   io_engine& engine = output_watch_->engine();
-  if (forks_.has_forked() || !socket.is_open() ||
-      (!has_written_ && unacknowledged_bytes(socket.native_handle(), has_shut_down) == 0)) {
+  if (!socket.is_open() || may_be_handed_on()) {
     return;
   }
   tcp_socket::linger lingering;
@@ -392,7 +402,7 @@ void any_stream_state::close_tcp_in_background(bool may_linger) {
     closing.locked([&] {
       socket.release();
       closing.close();
-      closing.close_in_order(nullptr, options_.rdma.timeouts.close);
+      closing.close_in_order(nullptr, options_.rdma.timeouts.close, false);
       closing.linger(std::chrono::seconds(lingering.enabled() ? lingering.timeout() : 0));
     });
   }

@@ -63,11 +63,18 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   /// Call before each write to the TCP socket.
   void note_tcp_write() noexcept {
     has_written_.store(true, std::memory_order_relaxed);
+    if (forks_.is_in_child()) {
+      has_child_written_.store(true, std::memory_order_relaxed);
+    }
     static_cast<tcp_output_watch&>(*output_watch_).note_write();
   }
 
   /// Only with a TCP socket. It is made on first use.
   [[nodiscard]] tcp_ending& ending();
+
+  /// For a close that the application has not asked for: `start_tcp_close` is not to end the
+  /// connection if another process may be serving it.
+  void spare_other_holders() noexcept { spares_others_ = true; }
 
   /// These take the descriptor from the TCP socket.
   void start_tcp_close(operation& op);
@@ -101,6 +108,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void finish(unsigned number, candidate* connected, const address_list& addresses);
   void take(candidate& connected);
   void stop_watching_output() noexcept;
+  [[nodiscard]] bool may_be_handed_on() const;
   void close_tcp_in_background(bool may_linger);
 
   asio::any_io_executor executor_;
@@ -113,6 +121,8 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   endpoint tcp_peer_;
   fork_detector forks_;  // Since it got its TCP socket.
   std::atomic<bool> has_written_ = false;
+  std::atomic<bool> has_child_written_ = false;
+  bool spares_others_ = false;
   core_pointer output_watch_;
   core_pointer ending_;
 

@@ -256,6 +256,9 @@ void connection_pool_core::dial(unsigned number, address_list servers) {
   };
   plan.on_failure =
       std::bind_front(if_alive(weak_from_this(), &connection_pool_core::on_failure), number);
+  plan.on_slow_login =
+      std::bind_front(if_alive(weak_from_this(), &connection_pool_core::on_slow_login), number);
+  plan.login_time = dials_.head_start() / 2;
   plan.on_done =
       std::bind_front(if_alive(weak_from_this(), &connection_pool_core::on_dialled), number, made);
   const auto job = std::make_shared<dialler>(executor_, made, std::move(plan));
@@ -268,6 +271,11 @@ step_verdict connection_pool_core::before_step(unsigned number, const dial_step&
   const step_verdict verdict = dials_.begin_step(number, step, posting_timer::clock::now());
   advance();
   return verdict;
+}
+
+void connection_pool_core::on_slow_login(unsigned number) {
+  const auto lock = enter();
+  dials_.note_answer(number);
 }
 
 void connection_pool_core::on_failure(unsigned number, const dial_failure& failure) {

@@ -22,6 +22,7 @@ class pooled : public dial_target {
  public:
   [[nodiscard]] virtual socket_condition condition() = 0;
   [[nodiscard]] virtual void* socket() = 0;
+  [[nodiscard]] bool is_connected() final { return !condition().is_over; }
 
   /// Closes gracefully: data already sent is still delivered.
   virtual void close() = 0;
@@ -70,6 +71,7 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
   [[nodiscard]] std::unique_lock<std::mutex> enter();
 
   step_verdict before_step(unsigned number, const dial_step& step);
+  void on_slow_login(unsigned number);
   void on_failure(unsigned number, const dial_failure& failure);
   void on_dialled(unsigned number, std::shared_ptr<pooled> made, const address_list::entry* server);
 

@@ -32,7 +32,14 @@ step_verdict dial_table::begin_step(unsigned number, const dial_step& step, time
   }
   self.step = step;
   self.since = now;
+  self.is_answered = false;
   return step_verdict::go;
+}
+
+void dial_table::note_answer(unsigned number) {
+  if (const auto found = dials_.find(number); found != dials_.end()) {
+    found->second.is_answered = true;
+  }
 }
 
 void dial_table::note_failure(unsigned number, time_point now) {
@@ -57,7 +64,7 @@ void dial_table::note_success(unsigned number) {
 dial_table::time_point dial_table::overtake(time_point now, backoff_table& entries) {
   time_point next = time_point::max();
   for (auto& [number, each] : dials_) {
-    if (each.is_overtaken || !each.step) {
+    if (each.is_overtaken || each.is_answered || !each.step) {
       continue;
     }
     const dial_step& step = *each.step;

@@ -17,7 +17,7 @@ namespace rdmasio::detail {
 ///
 /// A connect whose step has had its head start is **overtaken**: it goes on with that step as a
 /// probe, and leaves the other addresses to a new connect. An address that was slow the last time
-/// gets no head start.
+/// gets no head start. One that has answered, and is only slow to log in to, is not overtaken.
 class dial_table {
  public:
   using time_point = std::chrono::steady_clock::time_point;
@@ -32,6 +32,7 @@ class dial_table {
   std::vector<std::function<void()>> take_all();
 
   step_verdict begin_step(unsigned number, const dial_step& step, time_point now);
+  void note_answer(unsigned number);
   void note_failure(unsigned number, time_point now);
   void note_success(unsigned number);
 
@@ -39,6 +40,7 @@ class dial_table {
   /// will be due.
   time_point overtake(time_point now, backoff_table& entries);
 
+  [[nodiscard]] duration head_start() const noexcept { return head_start_; }
   [[nodiscard]] std::size_t size() const noexcept { return dials_.size(); }
 
   /// Those that have not been overtaken.
@@ -52,6 +54,7 @@ class dial_table {
     std::function<void()> cancel;
     std::optional<dial_step> step{};
     time_point since{};
+    bool is_answered = false;
     bool is_overtaken = false;
 
     /// Set if it was overtaken in a lookup, and so is the one to try that name's addresses.

@@ -20,6 +20,7 @@ dialler::dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_tar
       plan_(std::move(plan)),
       resolver_(strand_),
       timer_(strand_),
+      login_timer_(strand_),
       entries_(plan_.addresses.begin(), plan_.addresses.end()) {}
 
 dialler::~dialler() {
@@ -109,6 +110,9 @@ step_verdict dialler::try_address() {
     return verdict;
   }
   limit_step();
+  if (plan_.on_slow_login) {
+    watch_login();
+  }
   asio::co_spawn(strand_, target_->connect(current_.scheme, where),
                  asio::bind_cancellation_slot(
                      signal_.slot(), [self = shared_from_this(), where](std::exception_ptr thrown) {
@@ -183,9 +187,20 @@ void dialler::limit_step() {
   });
 }
 
+void dialler::watch_login() {
+  login_timer_.expires_after(plan_.login_time);
+  login_timer_.async_wait([weak = weak_from_this(), step = step_](error_code /*cancelled*/) {
+    const auto self = weak.lock();
+    if (self && self->is_in_step_ && self->step_ == step && self->target_->is_connected()) {
+      self->plan_.on_slow_login();
+    }
+  });
+}
+
 void dialler::end_step() {
   is_in_step_ = false;
   timer_.cancel();
+  login_timer_.cancel();
 }
 
 void dialler::interrupt_step() {

@@ -25,6 +25,9 @@ class dial_target {
   /// Throws on failure. The dialler then calls `abort` before the next attempt.
   virtual asio::awaitable<void> connect(scheme over, endpoint where) = 0;
   virtual void abort() = 0;
+
+  /// Whether the socket is connected, while `connect` may still be logging in.
+  [[nodiscard]] virtual bool is_connected() { return false; }
   [[nodiscard]] virtual diagnostics explanation() const = 0;
   [[nodiscard]] virtual rejection last_rejection() const = 0;
 };
@@ -74,6 +77,10 @@ struct dial_plan {
   std::function<step_verdict(const dial_step&)> before_step{};
   std::function<void(const dial_failure&)> on_failure{};
 
+  /// Called if an attempt is still going on after `login_time`, and its socket is connected.
+  std::function<void()> on_slow_login{};
+  std::chrono::steady_clock::duration login_time{};
+
   /// Called with the entry that connected, or null. If it throws, it is called again with null.
   std::function<void(const address_list::entry*)> on_done{};
 };
@@ -101,6 +108,7 @@ class dialler : public std::enable_shared_from_this<dialler> {
   void on_tried(const endpoint& where, const std::exception_ptr& thrown);
   void note_failure(diagnostics cause, std::string_view address, rejection refusal = {});
   void limit_step();
+  void watch_login();
   void end_step();
   void interrupt_step();
 
@@ -110,6 +118,7 @@ class dialler : public std::enable_shared_from_this<dialler> {
   dial_plan plan_;
   resolver resolver_;
   asio::steady_timer timer_;
+  asio::steady_timer login_timer_;
   asio::cancellation_signal signal_;
 
   std::deque<address_list::entry> entries_;

@@ -4,8 +4,10 @@
 #include <rdmasio/server.hpp>
 
 #include "service/abort_socket.hpp"
+#include "service/any_stream_state.hpp"
 #include "service/session.hpp"
 #include "service/socket_condition.hpp"
+#include "verbs/internals.hpp"
 
 namespace rdmasio::detail {
 
@@ -42,6 +44,9 @@ class served final : public served_socket {
     } else {
       if (!socket_.is_open()) {
         return false;
+      }
+      if constexpr (takes_tcp<Socket>) {
+        internals::state_of(socket_)->spare_other_holders();
       }
       socket_.async_close(std::move(on_closed));
     }

@@ -41,6 +41,7 @@ socket_condition condition_over_tcp(int descriptor, const any_stream_state& stat
       .has_reported_end = reads.has_reported_end,
       .has_unconfirmed_writes = unacknowledged_bytes(descriptor, has_shut_down) != 0};
   if (!reads.has_moved_bytes && !now.has_unread) {
+    now.has_reported_end |= ending.has_value();  // The reads may have gone through `tcp()`.
     now.is_unanswered = !ending;
     now.was_dropped =
         ending && (*ending ? *ending == asio::error::connection_reset : now.has_unconfirmed_writes);

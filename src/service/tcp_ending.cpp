@@ -78,19 +78,22 @@ void tcp_ending::run_deferred() {
 
 // ---- Closing ----
 
-void tcp_ending::close_in_order(operation* op, std::chrono::milliseconds stall_limit) noexcept {
+void tcp_ending::close_in_order(operation* op, std::chrono::milliseconds stall_limit,
+                                bool is_shared) noexcept {
   kept_.emplace(descriptor_, "close a TCP socket");
   stop_watching();
   close_ = op;
   forks_ = {};
   stall_limit_ = stall_limit;
   unacknowledged_ = INT_MAX;
+  is_shared_ = is_shared;
+  has_sent_end_ = !is_shared || *has_shut_down_;
   if (const auto earlier = ending_of(descriptor_, *has_shut_down_); earlier && *earlier) {
     finish_close(*earlier, {}, true);
     return;
   }
   // The peer's reads then end with `eof`, even if a reset follows.
-  if (::shutdown(descriptor_, SHUT_WR) != 0 && !*has_shut_down_) {
+  if (!is_shared && ::shutdown(descriptor_, SHUT_WR) != 0 && !*has_shut_down_) {
     finish_close(asio::error::connection_reset, {}, true);
     return;
   }
@@ -109,12 +112,12 @@ void tcp_ending::check_delivery(std::chrono::milliseconds pause) noexcept {
                  false);
     return;
   }
-  const error_code fault = ending_of(descriptor_, true).value_or(error_code());
+  const error_code fault = ending_of(descriptor_, has_sent_end_).value_or(error_code());
   // This also lets a peer go on that writes before it reads.
-  if (drop_input(descriptor_)) {
+  if (!is_shared_ && drop_input(descriptor_)) {
     pause = shortest_polling_pause;
   }
-  const int left = unacknowledged_bytes(descriptor_, true);
+  const int left = unacknowledged_bytes(descriptor_, has_sent_end_);
   const auto now = deadline::clock::now();
   if (std::exchange(unacknowledged_, left) != left) {
     progress_time_ = now;
@@ -140,7 +143,7 @@ void tcp_ending::check_delivery(std::chrono::milliseconds pause) noexcept {
 }
 
 void tcp_ending::finish_close(error_code outcome, std::string detail, bool resets) noexcept {
-  if (!forks_.is_in_child()) {
+  if (!forks_.is_in_child() && !is_shared_) {
     set_linger(descriptor_, resets);
   }
   kept_.reset();

@@ -32,7 +32,9 @@ class tcp_ending final : public core, private deferred_task {
 
   /// Keeps the connection until the peer has acknowledged every byte, or has taken none for
   /// `stall_limit`. It then closes the descriptor, which the caller has given up. `op` may be null.
-  void close_in_order(operation* op, std::chrono::milliseconds stall_limit) noexcept;
+  /// If the socket `is_shared`, that is all: it is not shut down or reset, and its input stays.
+  void close_in_order(operation* op, std::chrono::milliseconds stall_limit,
+                      bool is_shared) noexcept;
 
   /// Blocks until that is over, for `limit` at most. It releases the lock meanwhile.
   void linger(std::chrono::seconds limit) noexcept;
@@ -71,6 +73,8 @@ class tcp_ending final : public core, private deferred_task {
   std::chrono::milliseconds stall_limit_{};
   deadline::clock::time_point progress_time_;
   int unacknowledged_ = 0;
+  bool is_shared_ = false;
+  bool has_sent_end_ = false;
   bool is_counted_ = false;
   bool is_orphan_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <climits>
@@ -33,7 +34,18 @@ bool goes_unanswered(const tcp_info& info) {
          (info.tcpi_retransmits != 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv);
 }
 
+std::uint64_t inode_of(int descriptor) {
+  struct stat file{};
+  return fstat(descriptor, &file) == 0 ? file.st_ino : 0;
+}
+
 }  // namespace
+
+tcp_output_watch::tcp_output_watch(io_engine& engine, int descriptor,
+                                   const socket_timeouts& timeouts)
+    : core(engine), descriptor_(descriptor), inode_(inode_of(descriptor)), timeouts_(timeouts) {}
+
+bool tcp_output_watch::is_same_socket() const noexcept { return inode_of(descriptor_) == inode_; }
 
 std::chrono::milliseconds tcp_output_watch::tick() const noexcept {
   using namespace std::chrono_literals;
@@ -70,6 +82,10 @@ void tcp_output_watch::schedule_tick() noexcept {
 }
 
 void tcp_output_watch::on_tick() noexcept {
+  if (!is_same_socket()) {
+    close();
+    return;
+  }
   const tcp_info info = info_of(descriptor_);
   const bool is_over = info.tcpi_state == TCP_CLOSE;
   const bool is_waiting = !is_over && unacknowledged_bytes(descriptor_, false) != 0;
@@ -107,21 +123,26 @@ void tcp_output_watch::close() {
 
 void tcp_output_watch::shut_down() {
   if (engine().is_exiting() && is_counted_) {
-    await_delivery(INT_MAX, {});
+    const int left = unacknowledged_bytes(descriptor_, false);
+    await_delivery(left, left, deadline::clock::now());
   } else {
     close();
   }
 }
 
-/// It leaves the input alone, as another thread may still be reading.
-void tcp_output_watch::await_delivery(int left_before,
+/// Other threads may go on using the socket. So this leaves the input alone, and waits only for the
+/// bytes that were `owed` when the exit began.
+void tcp_output_watch::await_delivery(int owed, int left_before,
                                       deadline::clock::time_point progress_time) noexcept {
   constexpr std::chrono::milliseconds pause{5};
   const int left = unacknowledged_bytes(descriptor_, false);
   const auto now = deadline::clock::now();
+  owed = std::min(left, owed - std::max(left_before - left, 0));
   progress_time = left != left_before ? now : progress_time;
-  const auto again = [this, left, progress_time] { await_delivery(left, progress_time); };
-  if (left == 0 || info_of(descriptor_).tcpi_state == TCP_CLOSE ||
+  const auto again = [this, owed, left, progress_time] {
+    await_delivery(owed, left, progress_time);
+  };
+  if (owed <= 0 || !is_same_socket() || info_of(descriptor_).tcpi_state == TCP_CLOSE ||
       now - progress_time >= saturate(timeouts_.close) ||
       attempt([&] { timer_.set(engine(), pause, again); }).code) {
     close();

@@ -18,9 +18,7 @@ namespace rdmasio::detail {
 /// peer that does not read. So that option is set only while the peer does not answer.
 class tcp_output_watch final : public core {
  public:
-  /// `descriptor` must stay open until this is closed.
-  tcp_output_watch(io_engine& engine, int descriptor, const socket_timeouts& timeouts)
-      : core(engine), descriptor_(descriptor), timeouts_(timeouts) {}
+  tcp_output_watch(io_engine& engine, int descriptor, const socket_timeouts& timeouts);
 
   /// Call it before each write, without the engine's lock. Any thread may.
   void note_write() noexcept {
@@ -44,9 +42,14 @@ class tcp_output_watch final : public core {
   void schedule_tick() noexcept;
   void on_tick() noexcept;
   void limit_silence(bool is_silent) noexcept;
-  void await_delivery(int left_before, deadline::clock::time_point progress_time) noexcept;
+  void await_delivery(int owed, int left_before,
+                      deadline::clock::time_point progress_time) noexcept;
+
+  /// The application may close the socket through `tcp()`, and its number may then be another's.
+  [[nodiscard]] bool is_same_socket() const noexcept;
 
   int descriptor_;
+  std::uint64_t inode_;
   socket_timeouts timeouts_;
   std::atomic<phase> phase_ = phase::resting;
   deadline timer_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cm/local_addresses.hpp"
+#include "cm/network_namespace.hpp"
 #include "core/log.hpp"
 #include "transport/ending.hpp"
 
@@ -27,6 +28,7 @@ void datagram_core::bind(endpoint local) {
            "a datagram socket is on one device, so it cannot take a wildcard; " +
                usable_addresses_advice(engine().service<event_channel>()));
     }
+    require_usable_from_here(*id_.info().device, {"bind to", local});
     datagram_queue& queue =
         queue_.emplace(engine(), id_, options_, traffic_,
                        datagram_queue::reports{on_failed_operation,

@@ -53,7 +53,7 @@ void datagram_socket::start_lookup(detail::operation_for<lookup_result>& op, con
 void datagram_socket::start_send(detail::operation_for<std::size_t>& op,
                                  std::span<const const_buffer> buffers, const datagram_peer& peer,
                                  std::optional<immediate> data) {
-  core().start(op, [&] { core().queue().send(op, buffers, peer, data); });
+  core().start(op, [&] { core().queue().send(op, buffers, core().groups().current(peer), data); });
 }
 
 void datagram_socket::start_receive(detail::operation_for<std::size_t>& op,

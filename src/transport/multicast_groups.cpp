@@ -118,8 +118,9 @@ void multicast_groups::on_joined(group& joined, const rdma_ud_param& answer) {
     joined.attached = answer.ah_attr;
   }
   joined.timer.cancel();
+  joined.peer = peer_access::answered(answer, home_);
   if (join_operation* const op = std::exchange(joined.op, nullptr)) {
-    op->results = {peer_access::answered(answer, home_)};
+    op->results = {joined.peer};
     engine_.complete(*op);
   }
 }
@@ -137,6 +138,15 @@ void multicast_groups::on_lost(group& lost, const diagnostics& cause) {
       on_lost(lost, failure);
     }
   });
+}
+
+const datagram_peer& multicast_groups::current(const datagram_peer& peer) const {
+  const auto found = std::ranges::find_if(groups_, [&peer](const group& each) {
+    return each.peer.queue_pair_number() == peer.queue_pair_number() &&
+           peer_access::device_of(each.peer) == peer_access::device_of(peer) &&
+           each.peer.address() == peer.address();
+  });
+  return found != groups_.end() ? found->peer : peer;
 }
 
 bool multicast_groups::cancel(const operation& op) {

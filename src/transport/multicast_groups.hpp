@@ -29,6 +29,10 @@ class multicast_groups {
   void leave(endpoint address);
   void on_event(const received_event& event);
 
+  /// `peer`, or if it is a group that is joined, the route to it now. On InfiniBand, a group that
+  /// was lost and joined again may have another LID.
+  [[nodiscard]] const datagram_peer& current(const datagram_peer& peer) const;
+
   /// Aborts `op` and returns true if it is a join. The device limits the groups to a few, so this
   /// searches them.
   bool cancel(const operation& op);
@@ -42,6 +46,7 @@ class multicast_groups {
     /// Identifies the kernel's join, while there is one.
     object_serial request = object_serial::none;
     std::optional<ibv_ah_attr> attached;
+    datagram_peer peer;
     deadline timer;
   };
 

@@ -40,6 +40,7 @@ void apply_rxe(device_traits& traits) {
   traits.commands_sleep = traits.srq_needs_last_wqe_event = false;
   traits.flush_is_exact = traits.retries_on_processor = traits.window_opens_region = true;
   traits.posts_by_write = true;         // post_send_db
+  traits.needs_roce_socket = true;      // rxe_net_init
   traits.max_region_pages = 1U << 18U;  // __alloc_mr_page_info: 16 bytes each, in one kcalloc
   traits.unbinds_unbound_windows = traits.memory_windows;  // rxe_check_bind_mw
 }

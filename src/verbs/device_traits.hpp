@@ -139,6 +139,8 @@ struct device_traits {
   /// A connect that ends as REJECTED with `-ECONNRESET` found no listener; a real reject is
   /// reported differently.
   bool reset_means_no_listener = false;
+  /// The device works only in a network namespace where the kernel has opened RoCE's UDP port.
+  bool needs_roce_socket = false;
   reply_depths depths_in_reply = reply_depths::unreliable;
   /// The number of meaningless bytes that the driver appends to the peer's private data.
   std::uint8_t private_data_excess = 0;

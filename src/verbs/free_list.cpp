@@ -93,7 +93,7 @@ void free_list::close() {
 }
 
 void free_list::put_back(const buffer& returned) noexcept {
-  if (clears_) {
+  if (clears_ && !forks_.is_in_child()) {  // A child may lack the memory.
     std::memset(returned.data, 0, buffer_size_);
   }
   const std::scoped_lock held(mutex_);

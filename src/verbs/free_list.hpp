@@ -8,6 +8,7 @@
 
 #include "core/handler_memory.hpp"
 #include "core/io_engine.hpp"
+#include "core/process_wide.hpp"
 
 namespace rdmasio::detail {
 
@@ -51,6 +52,7 @@ class free_list : public std::enable_shared_from_this<free_list> {
   std::vector<std::shared_ptr<chunk>> chunks_;
   std::size_t buffer_count_ = 0;
   bool clears_ = false;
+  fork_detector forks_;
 
   light_mutex mutex_;
   const buffer* free_ = nullptr;

@@ -146,6 +146,7 @@ void inject_cm_event(rdma_cm_id* id, int type, int status) {
   }
   cm_event event = make_event(*found, type, status);
   event.injected = true;
+  if (type == RDMA_CM_EVENT_MULTICAST_ERROR) ++world().group_lid;
   found->peer_seems_to_close |=
       type == RDMA_CM_EVENT_DISCONNECTED || type == RDMA_CM_EVENT_REJECTED ||
       type == RDMA_CM_EVENT_UNREACHABLE || type == RDMA_CM_EVENT_CONNECT_ERROR;

@@ -118,7 +118,7 @@ ibv_ah_attr path_to(const device& dev, const host& here, const host& there) {
   const bool native = dev.is(transport::infiniband);
   ibv_ah_attr attr{};
   attr.port_num = 1;
-  if (native) attr.dlid = there.is_multicast() ? 0xc001 : infiniband_lid;
+  if (native) attr.dlid = there.is_multicast() ? world().group_lid : infiniband_lid;
   if (native && !there.is_multicast()) return attr;
   attr.is_global = 1;
   attr.grh.dgid = there.gid();
@@ -154,7 +154,10 @@ outcome send_datagram(queue_pair& qp) {
 
   outcome result;
   if (to.is_multicast()) {
-    if (wr.wr.ud.remote_qpn == multicast_qp_num) deliver_to_group(qp, to, packet, result);
+    const bool is_routed = ah->attr.dlid == 0 || ah->attr.dlid == world().group_lid;
+    if (is_routed && wr.wr.ud.remote_qpn == multicast_qp_num) {
+      deliver_to_group(qp, to, packet, result);
+    }
   } else if (queue_pair* peer = find_queue_pair(wr.wr.ud.remote_qpn); peer && peer->dev->owns(to)) {
     deliver(qp, *peer, packet, global, result);
   }

@@ -85,6 +85,8 @@ struct world_state {
   std::multimap<std::pair<rdma_port_space, std::uint16_t>, cm_id*> ports;
   std::uint16_t last_port = 0;
   std::vector<membership> memberships;
+  /// Of every group on InfiniBand. It changes when a membership is dropped.
+  std::uint16_t group_lid = 0xc001;
   std::vector<cm_id*> undelivered_requests;
   std::vector<cm_event> parked_events;
   std::size_t unacked_device_events = 0;

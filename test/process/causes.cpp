@@ -1,5 +1,6 @@
 // Failures that the kernel reports with one errno, or with none.
 #include <net/if.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -124,6 +125,33 @@ RDMASIO_PROCESS_CASE(a_user_who_may_not_open_a_device_file_is_told_which) {
   drop_privileges();
   expect_both_sides_to_say(error::no_device_for_address,
                            "may not open " + file_of_device_here().string());
+}
+
+RDMASIO_PROCESS_CASE(soft_roce_is_not_harmed_from_another_network_namespace) {
+  if (is_iwarp()) {
+    return;
+  }
+  in_child([] {
+    const std::string outside = std::to_string(getppid());
+    BOOST_TEST_REQUIRE(unshare(CLONE_NEWNET) == 0);
+    const std::string script = "nsenter --net=/proc/" + outside +
+                               "/ns/net ip link add upper link eth0 netns $$ type macvlan && "
+                               "ip link set lo up && ip link set upper up && "
+                               "ip address add 192.0.6.1/24 dev upper";
+    // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe): a fixed script, in a test guest.
+    BOOST_TEST_REQUIRE(std::system(script.c_str()) == 0);
+    const endpoint own = at("192.0.6.1");
+    asio::io_context io;
+    stream client(io);
+    std::ignore = wait_for(io, client.async_connect(with_port(own, 9)));
+    for (const diagnostics& cause : {client.diagnostics(), failure_of([&] { acceptor(io, own); }),
+                                     failure_of([&] { datagram_socket(io, own); })}) {
+      BOOST_TEST(is(cause.code, error::no_device_for_address));
+      BOOST_TEST(mentions(cause, "only in the initial network namespace"));
+    }
+  });
+  asio::io_context io;
+  BOOST_TEST(works(io));
 }
 
 RDMASIO_PROCESS_CASE(a_link_local_address_works_with_its_scope_and_is_reported_with_it) {

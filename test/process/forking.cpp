@@ -1,5 +1,6 @@
 // A forked child harms none of its parent's connections, fails at once with those that it has
 // inherited, and can make its own.
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -267,6 +268,42 @@ RDMASIO_PROCESS_CASE(either_side_of_a_fork_may_close_a_tcp_connection_that_the_o
   asio::read(client, asio::buffer(heard));
   BOOST_TEST(text_of(asio::buffer(heard)) == "abc");
   BOOST_TEST(passes(child));
+}
+
+RDMASIO_PROCESS_CASE(a_child_that_aborts_a_tcp_connection_leaves_its_parent_an_orderly_close) {
+  asio::io_context io;
+  any_stream::acceptor listener(io, "tcp://127.0.0.1:0");
+  any_stream client(io);
+  client.connect(listener.local_addresses());
+  any_stream served = listener.accept();
+  asio::write(served, asio::buffer("a", 1));
+  BOOST_TEST(passes(fork_with(io, [&] { served.abort(); })));
+  served.close();
+  std::array<char, 2> heard{};
+  error_code ending;
+  BOOST_TEST(asio::read(client, asio::buffer(heard), ending) == 1U);
+  BOOST_TEST(is(ending, asio::error::eof));
+}
+
+RDMASIO_PROCESS_CASE(a_handler_may_leave_its_tcp_client_to_a_child) {
+  asio::io_context io;
+  pid_t worker = 0;
+  const server<any_stream> host(io, "tcp://127.0.0.1:0", [&](any_stream& socket) -> task {
+    asio::write(socket, asio::buffer("a", 1));
+    worker = start_child([descriptor = socket.tcp()->native_handle()] {
+      pollfd request{.fd = descriptor, .events = POLLIN, .revents = 0};
+      BOOST_TEST((poll(&request, 1, -1) == 1 && send(descriptor, "b", 1, MSG_NOSIGNAL) == 1));
+    });
+    co_return;
+  });
+  any_stream client(io);
+  client.connect(host.local_addresses());
+  run_until(io, [&] { return worker != 0 && host.counters().open == 0; });
+  asio::write(client, asio::buffer("!", 1));
+  BOOST_TEST(passes(worker));
+  std::array<char, 2> heard{};
+  asio::read(client, asio::buffer(heard));
+  BOOST_TEST(text_of(asio::buffer(heard)) == "ab");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -3,10 +3,12 @@
 
 #include <list>
 #include <map>
+#include <thread>
 
 #include "core/scope_exit.hpp"
 #include "service/child_process.hpp"
 #include "service/scenes.hpp"
+#include "service/tcp_state.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -102,7 +104,7 @@ struct scene {
       chosen.close = 150ms;
     }
     if (has == client_has::gone_silent) {
-      chosen.keepalive = over == scheme::tcp ? 1000ms : 300ms;
+      chosen.keepalive = over == scheme::tcp ? 1s : 2s;  // Over RDMA it runs during the greetings.
     }
     return chosen;
   }
@@ -466,6 +468,62 @@ BOOST_AUTO_TEST_CASE(a_socket_that_has_written_nothing_can_be_handed_on) {
   BOOST_TEST(result_of(io, hear(ends.client, 5)) == "reply");
 }
 
+BOOST_AUTO_TEST_CASE(so_can_a_servers) {
+  asio::ip::tcp::socket heir(io);
+  const server<any_stream> host(io, tcp_here, [&](any_stream& socket) -> task {
+    co_await socket.async_wait(any_stream::wait_read);
+    heir.assign(asio::ip::tcp::v4(), dup(socket.tcp()->native_handle()));
+  });
+  asio::ip::tcp::socket client(io);
+  client.connect(endpoint_of(host));
+  result_of(io, say(client, "request"));
+  run_until(io, [&] { return heir.is_open() && host.counters().open == 0; });
+  BOOST_TEST(result_of(io, hear(heir, 7)) == "request");
+  result_of(io, say(heir, "reply"));
+  BOOST_TEST(result_of(io, hear(client, 5)) == "reply");
+  BOOST_TEST(host.counters().failed == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_handler_may_meet_the_clients_end_on_the_tcp_socket_itself) {
+  const server<any_stream> host(io, tcp_here, [](any_stream& socket) -> task {
+    for (;;) {
+      co_await say(*socket.tcp(), co_await hear(*socket.tcp(), 1));
+    }
+  });
+  asio::ip::tcp::socket client(io);
+  client.connect(endpoint_of(host));
+  result_of(io, say(client, "x"));
+  client.shutdown(socket_base::shutdown_send);
+  BOOST_TEST(result_of(io, hear(client, 1)) == "x");
+  BOOST_TEST(is(result_of(io, ending_of(client)), asio::error::eof));
+  run_until(io, [&] { return host.counters().open == 0; });
+  BOOST_TEST(host.counters().failed == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_descriptor_number_that_is_used_again_is_left_alone) {
+  any_stream::acceptor listener(io, tcp_here);
+  const std::string addresses = listener.local_addresses().to_string();
+  const any_stream_options hasty{.rdma = {.timeouts = {.keepalive = 1s}}};
+  stream_pair first = connect_to(io, listener, addresses, hasty);
+  stream_pair other = connect_to(io, listener, addresses);
+  stream_pair doomed = connect_to(io, listener, addresses, hasty);
+  silence(*other.server.tcp());
+  silence(*doomed.server.tcp());
+  asio::write(first.client, asio::buffer("x", 1));
+  BOOST_TEST_REQUIRE(
+      dup2(other.client.tcp()->native_handle(), first.client.tcp()->native_handle()) >= 0);
+  asio::write(*other.client.tcp(), asio::buffer("x", 1));
+  for (int round = 0; round < 2; ++round) {  // So that the other outlasts twice the limit.
+    asio::write(doomed.client, asio::buffer("x", 1));
+    BOOST_TEST(is(wait_for(io, doomed.client.async_wait_disconnect()), asio::error::timed_out));
+    doomed = connect_to(io, listener, addresses, hasty);
+    silence(*doomed.server.tcp());
+  }
+  BOOST_TEST(other.client.is_connected());
+  other.client.abort();
+  first.client.abort();
+}
+
 // No context runs, and the writer blocks.
 BOOST_AUTO_TEST_CASE(a_silent_peer_is_timed_out_and_one_that_only_does_not_read_is_not) {
   any_stream::acceptor listener(io, tcp_here);
@@ -507,9 +565,37 @@ BOOST_AUTO_TEST_CASE(a_process_that_exits_with_input_unread_loses_nothing) {
   BOOST_TEST((result_of(io, hear(reader, reply().size())) == reply()));
 }
 
+BOOST_AUTO_TEST_CASE(a_thread_that_goes_on_writing_does_not_hold_up_the_exit) {
+  any_stream::acceptor listener(io, tcp_here);
+  listener.set_option(socket_base::receive_buffer_size(small_buffer));
+  const child_process writer("endless_writer", listener.local_addresses());
+  any_stream reader = listener.accept();
+  error_code ending;
+  for (std::array<char, 1024> data{}; !ending;) {
+    reader.read_some(asio::buffer(data), ending);
+  }
+  BOOST_TEST(is(ending, asio::error::eof));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
-// Not a test: what a `child_process` runs.
+// Not tests: what a `child_process` runs.
+BOOST_AUTO_TEST_CASE(endless_writer, *boost::unit_test::disabled()) {
+  static auto* const io = new asio::io_context;
+  static auto* const socket = new any_stream(*io, {.rdma = {.timeouts = {.close = 1h}}});
+  socket->connect(child_process::where());
+  socket->set_option(socket_base::send_buffer_size(large_buffer));
+  asio::write(*socket, asio::buffer(reply()));
+  std::thread([] {
+    for (const std::string bytes = pattern(large_buffer);;) {
+      asio::write(*socket, asio::buffer(bytes));
+    }
+  }).detach();
+  while (detail::unacknowledged_bytes(socket->tcp()->native_handle(), false) < large_buffer / 2) {
+    std::this_thread::yield();
+  }
+}
+
 BOOST_AUTO_TEST_CASE(exiting_writer, *boost::unit_test::disabled()) {
   static auto* const io = new asio::io_context;
   static auto* const socket = new any_stream(*io);

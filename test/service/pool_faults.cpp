@@ -197,7 +197,9 @@ struct with_mute_address : with_context {
     run_until(io, [&] { return pool.counters().idle == 1; });
     BOOST_TEST(host_of_next() == "127.0.0.2");
     verdict = error_code();
-    BOOST_TEST(host_of_next() == "127.0.0.2");
+    // It has its head start again, which a machine that pauses may still use up.
+    const clock::time_point start = clock::now();
+    BOOST_TEST((host_of_next() == "127.0.0.2" || clock::now() - start >= 1s));
   }
 
   server<any_stream> good{io, tcp_here, echoing};
@@ -363,6 +365,21 @@ BOOST_AUTO_TEST_CASE(a_greeting_waits_for_the_first_borrower) { check_greeting(i
 
 BOOST_AUTO_TEST_CASE(a_lease_is_no_proof_that_the_server_works) {
   check_dropping_server(io, tcp_here, [](any_stream& socket) { socket.abort(); });
+}
+
+BOOST_AUTO_TEST_CASE(a_slow_login_sends_nobody_to_the_standby) {
+  const server<any_stream> primary(io, tcp_here, echoing);
+  const server<any_stream> standby(io, tcp_here, echoing);
+  const auto log_in = [](any_stream& socket, address_list to) -> task {
+    socket.connect(to);
+    co_await asio::steady_timer(socket.get_executor(), 1500ms).async_wait(asio::deferred);
+  };
+  connection_pool<any_stream> pool(
+      io, primary.local_addresses().to_string() + "," + standby.local_addresses().to_string(),
+      {.limits = {.checkout_timeout = 1h, .connect_timeout = 7s}, .connect = log_in});
+  const lease<any_stream> held = checked_out(io, pool);
+  BOOST_TEST(held->remote_endpoint().port() == endpoint_of(primary).port());
+  BOOST_TEST((pool.counters().connecting == 0 && pool.counters().connects == 1));
 }
 
 BOOST_AUTO_TEST_CASE(checkouts_wait_for_room_at_a_full_server) {

@@ -24,12 +24,16 @@ memory_region device_memory(const connection& end) {
   return end.domain().register_memory(dma_buf{.fd = file.get(), .size = slot_size});
 }
 
-bool is_mapped_in_a_child(const memory_region& memory) {
+bool holds_in_a_child(const std::function<bool()>& check) {
   const pid_t child = fork();
-  if (child == 0) _exit(msync(memory.data(), memory.size(), MS_ASYNC) == 0 ? 0 : 1);
+  if (child == 0) _exit(check() ? 0 : 1);
   int status = -1;
   BOOST_REQUIRE(waitpid(child, &status, 0) == child);
   return status == 0;
+}
+
+bool is_mapped_in_a_child(const memory_region& memory) {
+  return holds_in_a_child([&] { return msync(memory.data(), memory.size(), MS_ASYNC) == 0; });
 }
 
 BOOST_FIXTURE_TEST_SUITE(adapter_transfers, with_context)
@@ -261,6 +265,15 @@ BOOST_AUTO_TEST_CASE(a_fork_leaves_new_memory_to_the_parent_unless_the_kernel_co
   fabric::share_pinned_pages_at_fork();
   plug_in_again(mlx5);
   BOOST_TEST(!is_mapped_in_a_child(domain_at(io, at(mlx5.address)).allocate(slot_size)));
+  {
+    buffer_pool pool(io);
+    memory_slice inherited = pool.try_acquire(domain_at(io, at(mlx5.address)));
+    BOOST_TEST_REQUIRE(inherited.size() != 0U);
+    BOOST_TEST(holds_in_a_child([&] {
+      inherited = {};  // The pool must not clear it.
+      return true;
+    }));
+  }
   fabric::remove_device(mlx5.name);
 }
 

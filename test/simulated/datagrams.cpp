@@ -186,7 +186,7 @@ BOOST_AUTO_TEST_CASE(a_removal_is_named_even_if_a_post_was_refused_first) {
   run_until(io, [] { return fabric::removal_finished("roce1"); });
 }
 
-BOOST_AUTO_TEST_CASE(a_dropped_membership_is_joined_again) {
+BOOST_AUTO_TEST_CASE(a_dropped_membership_is_joined_again_and_its_peer_follows) {
   datagram_socket socket(io, at("192.0.4.1"));
   const datagram_peer everyone = joined(io, socket, group());
   const std::size_t held = fabric::live_objects().memberships;

@@ -27,7 +27,7 @@ task converse(address_list addresses, const cat_settings& wanted) {
   const auto executor = co_await asio::this_coro::executor;
   // Until there is a peer, only the library's log tells of a client that it turns away.
   if (wanted.listens) configure(executor, {.logger = warning_logger()});
-  socket_end peer(co_await open_connection(addresses, wanted), wanted.relay);
+  socket_end peer(co_await open_connection(addresses, wanted));
   configure(executor, {});
   if (wanted.relay.verbose) note("connected to {}", peer.name());
   standard_end here(executor, !wanted.has_no_input);

@@ -6,10 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
-#include <iterator>
 
 #include "adapter_modules.hpp"
+#include "cm/network_namespace.hpp"
 #include "interfaces.hpp"
 #include "sysfs_devices.hpp"
 #include "verbs/device_traits.hpp"
@@ -18,8 +17,6 @@
 
 namespace rdmasio::command {
 namespace {
-
-// ---- devices
 
 device_node examine_node(const std::string& name) {
   const std::string path = "/dev/infiniband/" + name;
@@ -57,27 +54,13 @@ void examine_device(device_facts& facts, const std::vector<device>& opened) {
   }
 }
 
-// ---- the network namespace
-
-/// No other has the settings that are for the whole machine.
-bool is_initial_namespace() {
-  return is_there("/proc/sys/net/core/netdev_max_backlog") || !is_there("/proc/sys/net/core");
-}
-
-/// Whether RoCE's UDP port, 4791, is open in this namespace. Soft-RoCE receives nothing else.
-bool has_roce_socket() {
-  std::ifstream sockets("/proc/net/udp");
-  return std::find(std::istream_iterator<std::string>(sockets), {}, "00000000:12B7") !=
-         std::istream_iterator<std::string>();
-}
-
 }  // namespace
 
 machine_facts examine_machine() {
   const std::vector<device> opened = devices();  // First, as the kernel may load modules for it.
   machine_facts machine{.is_root = geteuid() == 0,
-                        .is_initial_namespace = is_initial_namespace(),
-                        .can_use_soft_roce = is_initial_namespace() || has_roce_socket(),
+                        .is_initial_namespace = detail::is_initial_namespace(),
+                        .can_use_soft_roce = detail::can_use_soft_roce(),
                         .devices = devices_in("/sys"),
                         .interfaces = examine_interfaces(),
                         .rdma_core_version = detail::rdma_core_version(),

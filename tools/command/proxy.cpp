@@ -32,7 +32,7 @@ class proxy {
     for (;;) {
       auto [failure, accepted] = co_await acceptor.async_accept(with_code);
       check(failure, acceptor, "accept a client");
-      auto client = std::make_unique<socket_end>(std::move(accepted), wanted_.relay);
+      auto client = std::make_unique<socket_end>(std::move(accepted));
       const std::string name = client->name();
       if (places_.is_full(wanted_.max_connections)) {
         note("refused {}: --max-connections is {}", name, wanted_.max_connections);
@@ -46,7 +46,7 @@ class proxy {
   task serve(std::unique_ptr<socket_end> client, client_count::place /*held*/) {
     any_stream connected = co_await connect(to_, options_);
     note_detour(connected.passed_over());
-    socket_end server(std::move(connected), wanted_.relay);
+    socket_end server(std::move(connected));
     if (wanted_.relay.verbose) note("{}: connected to {}", client->name(), server.name());
     co_await relay(*client, server, wanted_.close_timeout);
     if (wanted_.relay.verbose) note("{}: closed after {}", client->name(), server.traffic());

@@ -20,8 +20,8 @@ std::string name_of(const any_stream& socket) {
 
 }  // namespace
 
-socket_end::socket_end(any_stream connected, const relay_settings& wanted)
-    : socket_(std::move(connected)), name_(name_of(socket_)), keepalive_(wanted.keepalive) {
+socket_end::socket_end(any_stream connected)
+    : socket_(std::move(connected)), name_(name_of(socket_)) {
   if (tcp::socket* const over_tcp = socket_.tcp()) {
     over_tcp->set_option(tcp::socket::linger(true, 0));
     socket_.non_blocking(true);
@@ -81,17 +81,8 @@ task socket_end::watch() {
   if (stream* const over_rdma = socket_.rdma()) {
     co_await over_rdma->async_wait(stream::wait_error, use_awaitable);
   } else {
-    co_await either(await_hang_up(*socket_.tcp()), fail_when_silent(*socket_.tcp()));
+    co_await await_hang_up(*socket_.tcp());
   }
-}
-
-task socket_end::fail_when_silent(tcp::socket& socket) {
-  if (keepalive_.count() == 0) co_return co_await wait_for_ever();
-  co_await await_silence(socket, keepalive_);
-  cut_by_ = asio::error::timed_out;
-  ::shutdown(socket.native_handle(), SHUT_RD);  // Reads end, and the peer is told nothing.
-  socket_.cancel();
-  check_step(cut_by_, "keep the connection to");
 }
 
 task socket_end::watch_for_close() {

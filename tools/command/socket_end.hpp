@@ -12,7 +12,7 @@ namespace rdmasio::command {
 /// process is killed.
 class socket_end final : public relay_end {
  public:
-  socket_end(any_stream connected, const relay_settings& wanted);
+  explicit socket_end(any_stream connected);
   ~socket_end() override;
 
   /// The peer, with the scheme.
@@ -32,14 +32,12 @@ class socket_end final : public relay_end {
 
  private:
   task write_over_tcp(asio::const_buffer bytes);
-  task fail_when_silent(asio::ip::tcp::socket& socket);
   void check_step(const error_code& code, std::string_view step) const;
 
   any_stream socket_;
   std::string name_;
   std::uint64_t received_ = 0;
   std::uint64_t sent_ = 0;
-  std::chrono::milliseconds keepalive_;
   bool has_ended_output_ = false;
 
   /// TCP reports a failure once, and reads then find what looks like the end of the input.

@@ -1,13 +1,11 @@
 #include "socket_state.hpp"
 
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <mutex>
 
+#include "service/tcp_state.hpp"
 #include "transport/socket_core.hpp"
 #include "verbs/internals.hpp"
 
@@ -22,13 +20,6 @@ constexpr auto longest_pause = 100ms;
 /// Only a close proves that a stream's last bytes have arrived, and the peer would take that for
 /// the end of the input. Once the device has them all, this leaves it time to send them twice.
 constexpr auto time_in_flight = 1s;
-
-tcp_info info_of(tcp::socket& socket) {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  getsockopt(socket.native_handle(), IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info;
-}
 
 bool has_hung_up(tcp::socket& socket) {
   pollfd state{.fd = socket.native_handle(), .events = 0, .revents = 0};
@@ -50,15 +41,14 @@ sending_state sending_of(stream& socket) {
 }  // namespace
 
 std::size_t unacknowledged(tcp::socket& socket) {
-  int bytes = 0;
-  ioctl(socket.native_handle(), SIOCOUTQ, &bytes);
-  return static_cast<std::size_t>(bytes);
+  return static_cast<std::size_t>(detail::unacknowledged_bytes(socket.native_handle(), false));
 }
 
 std::uint64_t delivery_progress(stream& socket) { return sending_of(socket).progress; }
 
 task await_delivery(tcp::socket& socket) {
-  for (auto pause = 1ms; unacknowledged(socket) != 0 && info_of(socket).tcpi_state != TCP_CLOSE;
+  for (auto pause = 1ms; unacknowledged(socket) != 0 &&
+                         detail::info_of(socket.native_handle()).tcpi_state != TCP_CLOSE;
        pause = std::min(2 * pause, longest_pause)) {
     co_await pause_for(pause);
   }
@@ -80,19 +70,6 @@ task await_hang_up(tcp::socket& socket) {
     co_await socket.async_wait(tcp::socket::wait_error, use_awaitable);
     // Urgent data also ends that wait, again and again until it has been read.
     if (!has_hung_up(socket)) co_await pause_for(longest_pause);
-  }
-}
-
-task await_silence(tcp::socket& socket, clock::duration limit) {
-  constexpr int fewest_tries = 3;
-  for (;;) {
-    co_await pause_for(std::max<clock::duration>(limit / 4, longest_pause));
-    const tcp_info info = info_of(socket);
-    const std::chrono::milliseconds silence(
-        std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
-    if (silence >= limit && std::max(info.tcpi_probes, info.tcpi_retransmits) >= fewest_tries) {
-      co_return;
-    }
   }
 }
 

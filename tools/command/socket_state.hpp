@@ -24,8 +24,4 @@ task await_delivery(stream& socket);
 /// for the next read or write.
 task await_hang_up(asio::ip::tcp::socket& socket);
 
-/// Returns when the peer has left the kernel's tries unanswered for `limit`. TCP's keepalive does
-/// not run while bytes wait to be sent, and the kernel would go on for a quarter of an hour.
-task await_silence(asio::ip::tcp::socket& socket, clock::duration limit);
-
 }  // namespace rdmasio::command
