@@ -99,15 +99,15 @@ endpoint with_scope_of(const endpoint& local, endpoint where) {
   return where;
 }
 
-endpoint with_own_scope(const endpoint& local) {
-  if (lacks_scope(local)) {
+endpoint with_own_scope(const endpoint& where) {
+  if (lacks_scope(where)) {
     for (const endpoint& own : interface_addresses()) {
-      if (const endpoint scoped = with_scope_of(own, local); scoped.address() == own.address()) {
+      if (const endpoint scoped = with_scope_of(own, where); scoped.address() == own.address()) {
         return scoped;
       }
     }
   }
-  return local;
+  return where;
 }
 
 bool names_a_device(const endpoint& where) {

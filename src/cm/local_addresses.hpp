@@ -28,7 +28,7 @@ void require_scope(const endpoint& where, const step_name& step);
 endpoint with_scope_of(const endpoint& local, endpoint where);
 
 /// The same for an address of this machine, with the scope of the interface that has it.
-endpoint with_own_scope(const endpoint& local);
+endpoint with_own_scope(const endpoint& where);
 
 bool is_loopback(const endpoint& where);
 

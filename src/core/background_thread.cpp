@@ -31,8 +31,9 @@ class background_thread {
   void replace() {
     const std::scoped_lock lock(mutex_);
     if (timer_) {
-      start_thread(timer_->get());
-      set_timer(timer_->get());  // Wakes the old thread.
+      const int timer = timer_->get();
+      start_thread(timer);
+      set_timer(timer);  // Wakes the old thread.
     }
   }
 

@@ -53,7 +53,8 @@ void descriptor_watch::detach() noexcept {
       dup3(idle.get(), number_, O_CLOEXEC);
     });
     if (failure.code && descriptor_.is_open()) {
-      std::ignore = new asio::posix::stream_descriptor(std::move(descriptor_));  // Never released.
+      // Never released.
+      std::ignore = new (std::nothrow) asio::posix::stream_descriptor(std::move(descriptor_));
     }
   });
   descriptor_.release();

@@ -78,7 +78,7 @@ server_base::~server_base() {
   }
   if (threads_ && threads_->is_inherited()) {
     // Never destroyed, as threads that this process lacks were using them.
-    std::ignore = new std::pair(std::move(core_), std::move(threads_));
+    std::ignore = new (std::nothrow) std::pair(std::move(core_), std::move(threads_));
     return;
   }
   core_->stop({});

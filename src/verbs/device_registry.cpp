@@ -75,7 +75,7 @@ void require_descriptors_for_scan(std::size_t open_devices) {
   constexpr std::size_t for_each_device = 2;
   require_descriptors(for_listing, step);
   if (const std::size_t devices = device_files().size(); devices > open_devices) {
-    require_descriptors(for_listing + for_each_device * (devices - open_devices), step);
+    require_descriptors(for_listing + (for_each_device * (devices - open_devices)), step);
   }
 }
 

@@ -330,9 +330,9 @@ void rdma_free_devices(ibv_context** list) {
 
 /// For a forked child, which has its own copy of the fabric. So the same context can serve again,
 /// once it no longer shares a descriptor with the parent.
-ibv_context* ibv_open_device(ibv_device* identity) {
+ibv_context* ibv_open_device(ibv_device* device) {
   const call c("ibv_open_device");
-  device* const dev = find_present([=](const device& each) { return &each.identity == identity; });
+  auto* const dev = find_present([=](const auto& each) { return &each.identity == device; });
   if (!dev || c.fault()) return null_with(dev ? c.fault() : ENODEV);
   dev->restore_calls();
   dev->async_events.clear();

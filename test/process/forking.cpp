@@ -82,6 +82,15 @@ pid_t fork_with(asio::io_context& io, const std::function<void()>& checks) {
   return child;
 }
 
+/// Connects `client`, and returns the server's end, which has written "a".
+any_stream greet_over_tcp(asio::io_context& io, any_stream& client) {
+  any_stream::acceptor listener(io, "tcp://127.0.0.1:0");
+  client.connect(listener.local_addresses());
+  any_stream served = listener.accept();
+  asio::write(served, asio::buffer("a", 1));
+  return served;
+}
+
 BOOST_AUTO_TEST_SUITE(forking)
 
 RDMASIO_PROCESS_CASE(a_child_that_exits_leaves_the_static_objects_of_its_parent_alone) {
@@ -249,11 +258,8 @@ RDMASIO_PROCESS_CASE(a_fork_beside_a_blocked_thread_harms_neither_side) {
 
 RDMASIO_PROCESS_CASE(either_side_of_a_fork_may_close_a_tcp_connection_that_the_other_serves) {
   asio::io_context io;
-  any_stream::acceptor listener(io, "tcp://127.0.0.1:0");
   any_stream client(io);
-  client.connect(listener.local_addresses());
-  any_stream served = listener.accept();
-  asio::write(served, asio::buffer("a", 1));
+  any_stream served = greet_over_tcp(io, client);
   BOOST_TEST(passes(fork_with(io, [&] { served = any_stream(io); })));
   asio::write(served, asio::buffer("b", 1));
 
@@ -272,11 +278,8 @@ RDMASIO_PROCESS_CASE(either_side_of_a_fork_may_close_a_tcp_connection_that_the_o
 
 RDMASIO_PROCESS_CASE(a_child_that_aborts_a_tcp_connection_leaves_its_parent_an_orderly_close) {
   asio::io_context io;
-  any_stream::acceptor listener(io, "tcp://127.0.0.1:0");
   any_stream client(io);
-  client.connect(listener.local_addresses());
-  any_stream served = listener.accept();
-  asio::write(served, asio::buffer("a", 1));
+  any_stream served = greet_over_tcp(io, client);
   BOOST_TEST(passes(fork_with(io, [&] { served.abort(); })));
   served.close();
   std::array<char, 2> heard{};

@@ -55,7 +55,7 @@ BOOST_AUTO_TEST_CASE(a_device_that_cannot_be_queried_is_passed_over) {
   BOOST_TEST(carries_data(io, ends));
   connection client(io);
   BOOST_TEST(wait_for(io, client.async_connect(at(mlx5.address, 1))).value() == EIO);
-  BOOST_TEST(mentions(client.diagnostics(), "query a port on mlx5_0"));
+  BOOST_TEST(mentions(client.diagnostics(), "query a port for 198.18.2.1:1 on mlx5_0"));
 }
 
 BOOST_AUTO_TEST_CASE(a_client_whose_packets_are_too_large_is_rejected_in_words) {

@@ -63,12 +63,15 @@
           action(RDMASIO_ASIO_CACHE) action(RDMASIO_BOOST_RELEASE)
 
 // Not `inline`: the linker would keep one file's copy, and check no other.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define RDMASIO_REQUIRE_SETTING(symbol) \
   extern const char symbol;             \
   [[gnu::used, gnu::retain]] constexpr const char* RDMASIO_JOIN(program_, symbol) = &(symbol);
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace rdmasio::detail {
 
+// NOLINTNEXTLINE(readability-identifier-naming): the linker's message shows these names.
 RDMASIO_FOR_EACH_SETTING(RDMASIO_REQUIRE_SETTING)
 
 }  // namespace rdmasio::detail
