@@ -300,6 +300,8 @@ void io_engine::take_over() {
     inherited.pop_front();
     attempt([&watch] { watch.notify_fork(); });
   }
+  // The connections end now, or the call that has taken the lock could still write to one.
+  run_in_background([this] { run_deferred_tasks(); });
 }
 
 void io_engine::begin_shutdown() {

@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view forked = "this process was forked";
 
 bool is_inheritance(const diagnostics& cause) {
-  return cause.code == error::wrong_state && mentions(cause, forked);
+  return cause.code == error::wrong_state && static_cast<bool>(mentions(cause, forked));
 }
 
 /// One of everything that has an object in the kernel.
@@ -230,6 +230,25 @@ RDMASIO_PROCESS_CASE(a_server_whose_threads_are_the_parents_does_not_wait_for_th
   stream client(io);
   BOOST_TEST(
       is(wait_for(io, client.async_connect(make_endpoint(host->local_addresses()[0].where))), {}));
+}
+
+RDMASIO_PROCESS_CASE(the_very_first_transfer_of_a_child_fails) {
+  asio::io_context io;
+  stream::acceptor streams(io, site::here().local);
+  stream writer(io);
+  writer.connect(streams.local_endpoint());
+  channel::acceptor channels(io, site::here().local);
+  channel sender(io);
+  channel receiver(io);
+  channels.async_accept(receiver, asio::detached);
+  BOOST_TEST_REQUIRE(is(wait_for(io, sender.async_connect(channels.local_endpoint())), {}));
+  in_child([&] {
+    BOOST_TEST(is_inheritance(failure_of([&] { writer.write_some(asio::buffer("x", 1)); })));
+  });
+  in_child([&] {
+    io.notify_fork(asio::io_context::fork_child);
+    BOOST_TEST(is(wait_for(io, sender.async_send(asio::buffer("x", 1))), error::wrong_state));
+  });
 }
 
 RDMASIO_PROCESS_CASE(a_fork_beside_a_blocked_thread_harms_neither_side) {
