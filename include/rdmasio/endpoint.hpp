@@ -36,8 +36,8 @@ struct infiniband_address {
 };
 
 /// An IPv4, IPv6 or native InfiniBand address with a port. It converts to and from Asio's
-/// endpoints, and compares with them. An IPv4-mapped address, such as `::ffff:192.0.2.1`, becomes
-/// that IPv4 address. Trivially copyable.
+/// endpoints, and compares with them. An IPv4-mapped address becomes the IPv4 address that
+/// it holds. Trivially copyable.
 class endpoint {
  public:
   using protocol_type = boost::asio::ip::tcp;

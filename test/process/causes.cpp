@@ -10,6 +10,7 @@
 #include "cm/local_addresses.hpp"
 #include "process/child.hpp"
 #include "support/link.hpp"
+#include "support/shell.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -138,10 +139,9 @@ RDMASIO_PROCESS_CASE(soft_roce_is_not_harmed_from_another_network_namespace) {
                                "/ns/net ip link add upper link eth0 netns $$ type macvlan && "
                                "ip link set lo up && ip link set upper up && "
                                "ip address add 192.0.6.1/24 dev upper";
-    // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe): a fixed script, in a test guest.
-    BOOST_TEST_REQUIRE(std::system(script.c_str()) == 0);
-    const endpoint own = at("192.0.6.1");
     asio::io_context io;
+    shell(io, script);
+    const endpoint own = at("192.0.6.1");
     stream client(io);
     std::ignore = wait_for(io, client.async_connect(with_port(own, 9)));
     for (const diagnostics& cause : {client.diagnostics(), failure_of([&] { acceptor(io, own); }),
