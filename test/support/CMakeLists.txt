@@ -24,6 +24,8 @@ foreach(backend simulated real)
 endforeach()
 target_link_libraries(rdmasio_simulated_backend PUBLIC rdmasio_fabric)
 target_link_libraries(rdmasio_real_backend PUBLIC RdmaCore::rdmacm RdmaCore::ibverbs)
+target_sources(rdmasio_real_backend PRIVATE reject_order.cpp)
+target_link_options(rdmasio_real_backend INTERFACE LINKER:--wrap=rdma_connect,--wrap=rdma_reject)
 
 # rdmasio_test_cases(<name> <source>...): test cases, compiled once for any backend.
 function(rdmasio_test_cases name)
