@@ -151,7 +151,7 @@ void listener_set::want_clients(bool wanted) {
 }
 
 void listener_set::collect_clients(bool is_non_blocking) {
-  using duration = blocking_driver::clock::duration;
+  using time_limit = blocking_driver::clock::duration;
   if (engine_->is_abandoned()) {
     throw diagnosed_error(explain_inheritance("make a blocking call"));
   }
@@ -163,12 +163,12 @@ void listener_set::collect_clients(bool is_non_blocking) {
   }
   try_again();  // The timer needs the context.
   wait_for_clients();
-  duration limit = duration::max();
+  time_limit limit = time_limit::max();
   for (binding& each : bindings_) {
     if (each.open) {
       waits.emplace_back(&each, each.open->begin_wait(*engine_, thread));
     } else if (each.needs_retry()) {
-      limit = std::max(retries_.next_try() - retry_schedule::clock::now(), duration::zero());
+      limit = std::max(retries_.next_try() - retry_schedule::clock::now(), time_limit::zero());
     }
   }
   auto held = engine_->lock();
@@ -176,7 +176,7 @@ void listener_set::collect_clients(bool is_non_blocking) {
   blocked_ = &thread;
   lock.unlock();
   if (!is_interrupted_) {
-    engine_->wait_for_release(thread, is_non_blocking ? duration::zero() : limit);
+    engine_->wait_for_release(thread, is_non_blocking ? time_limit::zero() : limit);
   }
   is_interrupted_ = false;
   blocked_ = nullptr;

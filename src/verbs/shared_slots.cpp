@@ -15,7 +15,8 @@ namespace {
 constexpr std::uint32_t slot_id_mask = (1U << 31U) - 1;
 
 /// The device may be writing it, and either value will do.
-[[gnu::no_sanitize("thread")]] std::uint64_t first_word_of(const std::byte* buffer) noexcept {
+__attribute__((no_sanitize("thread"))) std::uint64_t first_word_of(
+    const std::byte* buffer) noexcept {
   return *reinterpret_cast<const volatile std::uint64_t*>(buffer);
 }
 

@@ -126,7 +126,7 @@ BOOST_AUTO_TEST_CASE(where_the_address_can_be_guessed_the_key_cannot) {
   for (int i = 0; i < 64; ++i) {
     varying_bits |= first ^ server.grant(middle, remote_access::read).remote().key;
   }
-  BOOST_TEST(varying_bits >> 8U == 0xFF'FFFFU);
+  BOOST_TEST((varying_bits >> 8U) == 0xFF'FFFFU);
 }
 
 BOOST_AUTO_TEST_CASE(a_grant_ends_with_its_connection) {
