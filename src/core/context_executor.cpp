@@ -2,10 +2,17 @@
 
 #include <boost/asio/strand.hpp>
 #include <rdmasio/detail/delivery.hpp>
+#include <rdmasio/detail/operation.hpp>
 #include <typeinfo>
 
 namespace rdmasio::detail {
 namespace {
+
+using plain_strand = asio::strand<asio::io_context::executor_type>;
+
+const plain_strand& as_plain_strand(const asio::any_io_executor& executor) noexcept {
+  return *static_cast<const plain_strand*>(executor.target<void>());
+}
 
 template <class Executor>
 const Executor* target_of(const asio::any_io_executor& executor) {
@@ -66,6 +73,22 @@ delivery delivery_through(const asio::any_io_executor& executor,
       last.is_strand ||
       (!last.is_system_executor && &asio::query(executor, asio::execution::context) != context);
   return is_parallel ? delivery::parallel : delivery::serial;
+}
+
+bool is_own_strand(const asio::any_io_executor& executor,
+                   const asio::execution_context* context) noexcept {
+  return &executor.target_type() == &typeid(plain_strand) &&
+         &as_plain_strand(executor).get_inner_executor().context() == context;
+}
+
+void dispatch_to_own_strand(const asio::any_io_executor& strand, operation& op) {
+  const auto discard = [](operation* unfinished) {
+    unfinished->finish(operation::disposition::discard);
+  };
+  const plain_strand kept = as_plain_strand(strand);  // The handler may hold the only other copy.
+  kept.execute([held = std::unique_ptr<operation, decltype(discard)>(&op)]() mutable {
+    held.release()->finish(operation::disposition::invoke_on_strand);
+  });
 }
 
 }  // namespace rdmasio::detail

@@ -11,6 +11,8 @@
 
 namespace rdmasio::detail {
 
+class operation;
+
 enum class delivery : std::uint8_t {
   direct,    ///< The context's own executor: the dispatcher calls the handler, one at a time.
   serial,    ///< A property variant or an unknown wrapper: the same, but through the executor.
@@ -57,6 +59,13 @@ delivery delivery_through([[maybe_unused]] const Executor& executor,
     return delivery::serial;
   }
 }
+
+/// Whether `executor` is a plain strand of `context`. The dispatcher's work covers its handlers.
+bool is_own_strand(const boost::asio::any_io_executor& executor,
+                   const boost::asio::execution_context* context) noexcept;
+
+/// Finishes `op` on such a strand. It costs half of dispatching the handler to the erased executor.
+void dispatch_to_own_strand(const boost::asio::any_io_executor& strand, operation& op);
 
 /// Called just before a handler that went through its executor runs. If a dispatcher on this thread
 /// is delivering that handler as `parallel`, it now lets other threads take over its work.

@@ -4,7 +4,6 @@
 #include <boost/asio/associated_allocator.hpp>
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
-#include <boost/asio/bind_allocator.hpp>
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/executor_work_guard.hpp>
@@ -48,10 +47,26 @@ template <class Handler>
 concept names_immediate_executor = false;
 #endif
 
+template <class Executor>
+struct work_guard_for : boost::asio::executor_work_guard<Executor> {
+  using boost::asio::executor_work_guard<Executor>::executor_work_guard;
+};
+
+/// Asio's own guard does not compile for a strand on an `any_io_executor`.
+template <class Inner>
+struct work_guard_for<boost::asio::strand<Inner>> {
+  explicit work_guard_for(boost::asio::strand<Inner> of)
+      : work(of.get_inner_executor()), strand(std::move(of)) {}
+  [[nodiscard]] const boost::asio::strand<Inner>& get_executor() const noexcept { return strand; }
+
+  work_guard_for<Inner> work;
+  boost::asio::strand<Inner> strand;
+};
+
 template <class Handler, class... Results>
 class handler_operation final : public operation_for<Results...> {
   using executor_type = boost::asio::associated_executor_t<Handler, boost::asio::any_io_executor>;
-  using work_guard = boost::asio::executor_work_guard<executor_type>;
+  using work_guard = work_guard_for<executor_type>;
   using bound_allocator = boost::asio::associated_allocator_t<Handler, recycler<void>>;
 
   // Adapters such as `as_tuple` may report the standard allocator where none was bound.
@@ -59,6 +74,11 @@ class handler_operation final : public operation_for<Results...> {
   using allocator_type = typename std::allocator_traits<std::conditional_t<
       uses_recycler, recycler<void>, bound_allocator>>::template rebind_alloc<handler_operation>;
   using allocator_traits = std::allocator_traits<allocator_type>;
+
+  // True of every coroutine.
+  static constexpr bool may_use_own_strand =
+      std::is_same_v<allocator_type, recycler<handler_operation>> && names_executor<Handler> &&
+      std::is_same_v<executor_type, boost::asio::any_io_executor>;
 
  public:
   template <class From>
@@ -77,7 +97,8 @@ class handler_operation final : public operation_for<Results...> {
  private:
   static void finish_erased(operation& erased, operation::disposition how) {
     auto& self = static_cast<handler_operation&>(erased);
-    if (self.work_ || self.cause || how != operation::disposition::invoke) [[unlikely]] {
+    if (self.work_ || self.cause || how != operation::disposition::invoke ||
+        (may_use_own_strand && self.is_parallel)) [[unlikely]] {
       self.finish_indirectly(how);
       return;
     }
@@ -99,6 +120,10 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   struct upcall {
+    // Not `bind_allocator`, whose wrapper would make `dispatch` go through the executor twice.
+    using allocator_type = handler_operation::allocator_type;
+    [[nodiscard]] allocator_type get_allocator() const noexcept { return allocator_of(handler); }
+
     void operator()() {
       enter_handler();
       const cause_scope explained(cause.get());
@@ -155,6 +180,12 @@ class handler_operation final : public operation_for<Results...> {
   }
 
   [[gnu::noinline]] void track_work(const bound_executor& io) {
+    if constexpr (may_use_own_strand) {
+      this->is_parallel = is_own_strand(boost::asio::get_associated_executor(handler_), io.context);
+      if (this->is_parallel) {
+        return;
+      }
+    }
     const work_guard& work =
         work_.emplace(boost::asio::get_associated_executor(handler_, io.executor));
     if constexpr (names_executor<Handler>) {
@@ -187,16 +218,16 @@ class handler_operation final : public operation_for<Results...> {
     } else if (work_) {
       const work_guard work(std::move(*work_));
       finish_on(work.get_executor());
-    } else {
+    } else if (!this->is_parallel || how == operation::disposition::invoke_on_strand) {
       take_upcall()();
+    } else if constexpr (may_use_own_strand) {
+      dispatch_to_own_strand(boost::asio::get_associated_executor(handler_), *this);
     }
   }
 
   template <class Executor>
   void finish_on(const Executor& executor) {
-    upcall taken = take_upcall();
-    const allocator_type allocator = allocator_of(taken.handler);
-    boost::asio::dispatch(executor, boost::asio::bind_allocator(allocator, std::move(taken)));
+    boost::asio::dispatch(executor, take_upcall());
   }
 
   void finish_immediately() {

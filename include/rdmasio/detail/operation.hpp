@@ -27,7 +27,7 @@ using wait_hook =
 /// A pending operation, with the type of its handler erased.
 class operation : public queue_hook, public wait_hook {
  public:
-  enum class disposition : std::uint8_t { invoke, invoke_immediately, discard };
+  enum class disposition : std::uint8_t { invoke, invoke_immediately, invoke_on_strand, discard };
 
   operation(const operation&) = delete;
   operation& operator=(const operation&) = delete;
