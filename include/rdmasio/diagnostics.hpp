@@ -8,7 +8,7 @@
 
 namespace rdmasio {
 
-/// What an error code cannot carry. It never holds bytes that a peer supplied.
+/// What an error code cannot carry. A peer's bytes are in it only as escaped text.
 struct diagnostics {
   error_code code{};
   std::string step{};    ///< What was being done, such as "connect to 192.0.2.1:7471".

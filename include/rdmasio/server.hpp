@@ -59,6 +59,7 @@ struct server_counters {
 namespace detail {
 class server_core;
 class thread_group;
+struct server_plan;
 }  // namespace detail
 
 /// What every `server` can do. All members but destruction are thread-safe.
@@ -106,6 +107,9 @@ class server_base {
 
   /// Stops with no grace. With threads of its own it waits for them, so it must not run on one.
   ~server_base();
+
+  /// Listens, and starts its threads.
+  void serve(const address_list& addresses, detail::server_plan&& plan);
 
   std::unique_ptr<detail::thread_group> threads_;
   detail::bound_executor io_;

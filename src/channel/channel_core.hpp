@@ -45,6 +45,9 @@ class channel_core final : public socket_protocol {
                       std::span<const piece> pieces, std::optional<asio::const_buffer> notice);
   void flush(operation& op);
 
+  /// For a protocol on top of the channel. It needs a peer.
+  [[nodiscard]] outbox& output() const noexcept { return state_->out; }
+
   /// Throws while there is no peer.
   [[nodiscard]] const channel_protocol& agreement() const;
 

@@ -61,8 +61,8 @@ void outbox::enqueue(outgoing_message& added, send_operation& op, std::size_t si
   }
   offered_.for_each([this](outgoing_message& each) { advance_offer(each); });
   const bool may_read_buffers = !link_.engine().is_in_background();
-  while (settle_abandonment() && !waiting_.empty() && may_read_buffers &&
-         advance(waiting_.front())) {
+  while (settle_abandonment() && !waiting_.empty() &&
+         (may_read_buffers || waiting_.front().is_copied) && advance(waiting_.front())) {
   }
   while (!finishing_.empty() && link_.has_reached(finishing_.front().zero_copy_end)) {
     outgoing_message& done = finishing_.pop();
@@ -181,6 +181,75 @@ bool outbox::write_bytes(outgoing_message& from, frame_kind kind) {
   return from.left == 0;
 }
 
+/// Returns the MR of each slice, and has a spare window for each; or returns nothing.
+outbox::bindable_regions outbox::prepare_windows(std::span<const memory_slice> slices) noexcept {
+  bindable_regions regions;
+  bool is_ready = false;
+  attempt([&] {
+    for (const memory_slice& each : slices) {
+      regions.push_back(each.size() <= window_state::largest ? bindable_region(each) : nullptr);
+    }
+    if (std::ranges::count(regions, nullptr) == 0) {
+      spare_windows_.reserve(most_offers * most_offer_ranges);
+      while (spare_windows_.size() < regions.size()) {
+        spare_windows_.push_back(window_state::allocate(link_.queues));
+      }
+      is_ready = true;
+    }
+  });
+  return is_ready ? std::move(regions) : bindable_regions();
+}
+
+void outbox::bind_windows(std::span<const memory_slice> slices, bindable_regions regions,
+                          offer_windows& bound) {
+  for (std::size_t i = 0; i < regions.size(); ++i) {
+    window_state& window = *bound.emplace_back(std::move(spare_windows_.back()));
+    spare_windows_.pop_back();
+    window.bind(slices[i], std::move(regions[i]), remote_access::read);
+  }
+}
+
+void outbox::invalidate_windows(outgoing_message& of) {
+  for (const window_state::pointer& each : of.windows) {
+    each->invalidate(of.zero_copy_end = ++link_.last_mark);
+  }
+}
+
+offer_windows outbox::expose(std::span<const memory_slice> slices) {
+  offer_windows bound;
+  if (slices.size() <= most_offer_ranges && link_.queues.limits().memory_windows) {
+    bind_windows(slices, prepare_windows(slices), bound);
+  }
+  return bound;
+}
+
+void outbox::retract(send_operation& op, offer_windows& windows) {
+  outgoing_message& added = pool_.take();
+  added.op = &op;
+  added.size = 0;
+  added.windows.swap(windows);
+  try {
+    invalidate_windows(added);
+  } catch (...) {
+    added.windows.swap(windows);
+    recycle(added);
+    throw;
+  }
+  finishing_.push(added);
+}
+
+void outbox::copy_rest(const operation& op, std::vector<std::byte>& store) {
+  if (outgoing_message* const found = waiting_.find(op)) {
+    store.resize(found->left);
+    found->copy_out(store.data(), store.size());
+    found->sources.clear();
+    found->sources.emplace_back(asio::buffer(store));
+    found->next_source = 0;
+    found->left = store.size();
+    found->is_copied = true;
+  }
+}
+
 /// Returns false if it has to wait, or clears `may_offer` as well if windows or locked memory are
 /// short. That is no error, because a record always works.
 bool outbox::offer(outgoing_message& first) {
@@ -189,31 +258,23 @@ bool outbox::offer(outgoing_message& first) {
       protocol.send_budget().left() < message_overhead) {
     return false;
   }
-  boost::container::static_vector<std::shared_ptr<ibv_mr>, most_offer_ranges> regions;
-  const diagnostics failure = attempt([&] {
-    for (const outgoing_message::source& each : first.sources) {
-      regions.push_back(each.region.size() <= window_state::largest ? bindable_region(each.region)
-                                                                    : nullptr);
-    }
-    first.may_offer = std::ranges::count(regions, nullptr) == 0;
-    spare_windows_.reserve(most_offers * most_offer_ranges);
-    while (first.may_offer && spare_windows_.size() < regions.size()) {
-      spare_windows_.push_back(window_state::allocate(link_.queues));
-    }
-    if (first.may_offer) {
-      first.offer = protocol.offers().open(static_cast<std::uint32_t>(first.size));
-    }
-  });
-  first.may_offer &= !failure.code;
+  boost::container::static_vector<memory_slice, most_offer_ranges> slices;
+  for (const outgoing_message::source& each : first.sources) {
+    slices.push_back(each.region);
+  }
+  const std::span<const memory_slice> all(slices.data(), slices.size());
+  bindable_regions regions = prepare_windows(all);
+  const auto open = [&] {
+    first.offer = protocol.offers().open(static_cast<std::uint32_t>(first.size));
+  };
+  first.may_offer = !regions.empty() && !attempt(open).code;
   if (!first.may_offer) {
     return false;
   }
+  bind_windows(all, std::move(regions), first.windows);
   offer_ranges ranges;
-  for (std::size_t i = 0; i < regions.size(); ++i) {
-    window_state& window = *first.windows.emplace_back(std::move(spare_windows_.back()));
-    spare_windows_.pop_back();
-    window.bind(first.sources[i].region, std::move(regions[i]), remote_access::read);
-    ranges.push_back(window.remote());
+  for (const window_state::pointer& each : first.windows) {
+    ranges.push_back(each->remote());
   }
   link_.send(protocol.offer(ranges));
   first.now = stage::offered;
@@ -233,9 +294,7 @@ void outbox::on_answer(frame_kind answer, std::uint32_t offer) noexcept {
 
 void outbox::advance_offer(outgoing_message& offered) {
   if (offered.now == stage::answered && link_.is_up()) {
-    for (const window_state::pointer& each : offered.windows) {
-      each->invalidate(offered.zero_copy_end = ++link_.last_mark);
-    }
+    invalidate_windows(offered);
     offered.now = stage::pulled;
     if (offered.answer == frame_kind::taken) {
       retire(offered_, offered, {});
@@ -366,7 +425,7 @@ void outbox::recycle(outgoing_message& unused) noexcept {
   unused.zero_copy_end = 0;
   unused.batch_size.reset();
   unused.now = stage::unsent;
-  unused.is_cancelled = false;
+  unused.is_cancelled = unused.is_copied = false;
   pool_.give_back(unused);
 }
 

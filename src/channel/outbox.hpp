@@ -75,6 +75,21 @@ class outbox {
     return added;
   }
 
+  // ---- For a protocol on top of the channel ----
+
+  /// Moves what is left of a waiting send from unregistered memory to `store`, which must then stay
+  /// as it is until the send completes.
+  void copy_rest(const operation& op, std::vector<std::byte>& store);
+
+  /// Lets the peer read `slices`, through windows that are used again. Returns none if the memory
+  /// can have no window, or if windows or locked memory are short.
+  offer_windows expose(std::span<const memory_slice> slices);
+
+  /// Takes the windows, and completes `op` once they are closed.
+  void retract(send_operation& op, offer_windows& windows);
+
+  // ---- For `channel_core` ----
+
   /// Appends what can be sent to the link's work chain, and completes the finished sends. The last
   /// frame stays open.
   void serve() {
@@ -119,6 +134,8 @@ class outbox {
  private:
   using queue = operation_queue<outgoing_message>;
   using stage = outgoing_message::stage;
+  using bindable_regions =
+      boost::container::static_vector<std::shared_ptr<ibv_mr>, most_offer_ranges>;
 
   template <class Piece>
   static void gather(std::byte* place, std::span<const Piece> pieces) noexcept {
@@ -150,6 +167,10 @@ class outbox {
   bool open_frame(outgoing_message& from, frame_kind kind);
   bool write_bytes(outgoing_message& from, frame_kind kind);
   bool finish_frame();
+  bindable_regions prepare_windows(std::span<const memory_slice> slices) noexcept;
+  void bind_windows(std::span<const memory_slice> slices, bindable_regions regions,
+                    offer_windows& bound);
+  void invalidate_windows(outgoing_message& of);
   bool offer(outgoing_message& first);
   void advance_offer(outgoing_message& offered);
   void withdraw(queue& from, outgoing_message& cancelled);

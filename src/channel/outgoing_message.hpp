@@ -10,6 +10,8 @@
 
 namespace rdmasio::detail {
 
+using offer_windows = boost::container::static_vector<window_state::pointer, most_offer_ranges>;
+
 /// A send that could not be finished at once.
 struct outgoing_message : queue_hook, wait_hook {
   struct source {
@@ -57,7 +59,7 @@ struct outgoing_message : queue_hook, wait_hook {
 
   operation_for<std::size_t>* op = nullptr;
   boost::container::small_vector<source, 2> sources;  ///< None is empty.
-  boost::container::static_vector<window_state::pointer, most_offer_ranges> windows;
+  offer_windows windows;
 
   std::size_t size = 0;
   std::size_t left = 0;
@@ -75,6 +77,7 @@ struct outgoing_message : queue_hook, wait_hook {
   stage now = stage::unsent;
   bool may_offer = false;
   bool is_cancelled = false;
+  bool is_copied = false;  ///< Its source is the library's own, which any thread may read.
 };
 
 }  // namespace rdmasio::detail

@@ -4,10 +4,10 @@
 #include <sys/eventfd.h>
 
 #include <rdmasio/detail/recycler.hpp>
-#include <tuple>
 #include <utility>
 
 #include "core/io_engine.hpp"
+#include "core/process_wide.hpp"
 
 namespace rdmasio::detail {
 
@@ -53,8 +53,7 @@ void descriptor_watch::detach() noexcept {
       dup3(idle.get(), number_, O_CLOEXEC);
     });
     if (failure.code && descriptor_.is_open()) {
-      // Never released.
-      std::ignore = new (std::nothrow) asio::posix::stream_descriptor(std::move(descriptor_));
+      leave_undestroyed(std::move(descriptor_));
     }
   });
   descriptor_.release();

@@ -1,10 +1,10 @@
 // The Asio service that owns the engine of an execution context.
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <rdmasio/detail/initiation.hpp>
-#include <tuple>
 #include <utility>
 
 #include "core/io_engine.hpp"
+#include "core/process_wide.hpp"
 
 namespace rdmasio::detail {
 namespace {
@@ -78,7 +78,7 @@ class engine_service final : public asio::execution_context::service {
       return false;
     }
     engine_->handlers().abandon();
-    std::ignore = new std::shared_ptr(std::exchange(engine_, nullptr));
+    leave_undestroyed(std::exchange(engine_, nullptr));
     has_native_executor_ = false;
     return true;
   }

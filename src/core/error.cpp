@@ -1,11 +1,13 @@
 #include <rdmasio/error.hpp>
 #include <string>
 
+#include "core/named_category.hpp"
+
 namespace rdmasio {
 namespace {
 
-const char* describe(error value) {
-  switch (value) {
+std::string describe(int value) {
+  switch (static_cast<error>(value)) {
     case error::rejected:
       return "the peer rejected the connection";
     case error::malformed_address:
@@ -64,24 +66,10 @@ const char* describe(error value) {
   return "unknown rdmasio error";
 }
 
-// The base's destructor is protected, and this one is never called through it.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wnon-virtual-dtor"
-class category final : public boost::system::error_category {
- public:
-  constexpr category() noexcept : error_category(0x7264'6d61'7369'6f01) {}
-
-  [[nodiscard]] const char* name() const noexcept override { return "rdmasio"; }
-  [[nodiscard]] std::string message(int value) const override {
-    return describe(static_cast<error>(value));
-  }
-};
-#pragma GCC diagnostic pop
-
 }  // namespace
 
 const boost::system::error_category& error_category() noexcept {
-  static const category instance;
+  static const detail::named_category instance(0x7264'6d61'7369'6f01, "rdmasio", describe);
   return instance;
 }
 

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstddef>
 #include <new>
+#include <utility>
 
 namespace rdmasio::detail {
 
@@ -29,6 +30,13 @@ T& renewed_by_fork() {
     return first;
   }();
   return *instance;
+}
+
+/// Takes `object` and never destroys it, for what a forked child has inherited and must not touch.
+template <class T>
+void leave_undestroyed(T object) {
+  alignas(T) std::array<std::byte, sizeof(T)> storage{};
+  new (storage.data()) T(std::move(object));
 }
 
 /// Tells whether the process has been forked since this was made.

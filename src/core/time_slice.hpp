@@ -7,6 +7,13 @@
 
 namespace rdmasio::detail {
 
+/// Costs a few nanoseconds. It advances with the kernel's tick, every 1 to 10 ms.
+inline std::chrono::nanoseconds coarse_now() noexcept {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
 /// Limits how long one poll iteration keeps Asio's timers and sockets waiting, by count and by
 /// time. A step is one handler, or one poll that yielded none.
 class time_slice {
@@ -28,13 +35,6 @@ class time_slice {
   [[nodiscard]] bool has_expired() const noexcept { return has_expired_; }
 
  private:
-  /// Costs a few nanoseconds. It advances with the kernel's tick, every 1 to 10 ms.
-  static std::chrono::nanoseconds coarse_now() noexcept {
-    timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-  }
-
   [[gnu::noinline]] bool check() noexcept {
     if (steps_ == 0) {
       end_ = coarse_now() + max_duration;

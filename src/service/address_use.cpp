@@ -17,7 +17,7 @@ void check_addresses(const address_list& addresses, purpose what, bool takes_tcp
   for (const address_list::entry& each : addresses) {
     if (each.scheme == scheme::tcp && !takes_tcp) {
       fail(error::malformed_address, step_for(what, each.to_string()), {},
-           "only an any_stream can use tcp://");
+           "only an any_stream and rpc can use tcp://");
     }
     if (what == purpose::connect && !is_infiniband_text(each.where) &&
         split_address(each.where).host.empty()) {

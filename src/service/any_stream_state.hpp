@@ -60,14 +60,9 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   /// For diagnostics. It is kept, because the kernel forgets the peer at a reset.
   [[nodiscard]] std::string tcp_peer() const;
 
-  /// Call before each write to the TCP socket.
-  void note_tcp_write() noexcept {
-    has_written_.store(true, std::memory_order_relaxed);
-    if (forks_.is_in_child()) {
-      has_child_written_.store(true, std::memory_order_relaxed);
-    }
-    static_cast<tcp_output_watch&>(*output_watch_).note_write();
-  }
+  /// Call one of these before each write to the TCP socket.
+  void note_tcp_write() noexcept { watch_for_write().note_write(); }
+  void note_tcp_write_under_lock() noexcept { watch_for_write().note_write_under_lock(); }
 
   /// Only with a TCP socket. It is made on first use.
   [[nodiscard]] tcp_ending& ending();
@@ -98,6 +93,14 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
 
  private:
   struct candidate;
+
+  tcp_output_watch& watch_for_write() noexcept {
+    has_written_.store(true, std::memory_order_relaxed);
+    if (forks_.is_in_child()) {
+      has_child_written_.store(true, std::memory_order_relaxed);
+    }
+    return static_cast<tcp_output_watch&>(*output_watch_);
+  }
 
   [[nodiscard]] bool has_socket() const noexcept { return rdma_ || tcp_; }
   [[nodiscard]] bool has_waiter() const { return waiters_ && waiters_->size() != 0; }

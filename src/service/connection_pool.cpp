@@ -5,27 +5,6 @@
 
 namespace rdmasio {
 namespace detail {
-namespace {
-
-void check_limits(const connection_pool_limits& limits) {
-  const auto require = [](bool holds, std::string_view rule) {
-    if (!holds) {
-      fail(error::invalid_option, "make a connection pool", {}, std::string(rule));
-    }
-  };
-  require(limits.max_size != 0, "max_size must be at least 1");
-  require(limits.min_size <= limits.max_size, "min_size must not be above max_size");
-  require(limits.checkout_timeout.count() >= 0, "checkout_timeout must not be negative");
-  require(limits.idle_timeout.count() >= 0, "idle_timeout must not be negative");
-  require(limits.connect_timeout.count() > 0, "connect_timeout must be above zero");
-  require(limits.first_backoff.count() > 0, "first_backoff must be above zero");
-  require(limits.first_backoff <= limits.longest_backoff,
-          "first_backoff must not be above longest_backoff");
-  require(limits.refusal_pause.count() > 0, "refusal_pause must be above zero");
-  require(limits.check_interval.count() > 0, "check_interval must be above zero");
-}
-
-}  // namespace
 
 loan& loan::operator=(loan&& other) noexcept {
   if (this != &other) {
@@ -89,7 +68,6 @@ template <detail::service_socket Socket>
 connection_pool<Socket>::connection_pool(const executor_argument& executor,
                                          const address_list& servers, const options_type& options)
     : connection_pool_base(executor.get()) {
-  detail::check_limits(options.limits);
   detail::check_addresses(servers, detail::purpose::connect, detail::takes_tcp<Socket>);
   const auto shared = std::make_shared<options_type>(options);
   if constexpr (detail::takes_tcp<Socket>) {

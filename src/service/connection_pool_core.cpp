@@ -9,6 +9,25 @@
 namespace rdmasio::detail {
 namespace {
 
+connection_pool_limits checked(const connection_pool_limits& limits) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) {
+      fail(error::invalid_option, "check the limits on connecting", {}, std::string(rule));
+    }
+  };
+  require(limits.max_size != 0, "max_size must be at least 1");
+  require(limits.min_size <= limits.max_size, "min_size must not be above max_size");
+  require(limits.checkout_timeout.count() >= 0, "checkout_timeout must not be negative");
+  require(limits.idle_timeout.count() >= 0, "idle_timeout must not be negative");
+  require(limits.connect_timeout.count() > 0, "connect_timeout must be above zero");
+  require(limits.first_backoff.count() > 0, "first_backoff must be above zero");
+  require(limits.first_backoff <= limits.longest_backoff,
+          "first_backoff must not be above longest_backoff");
+  require(limits.refusal_pause.count() > 0, "refusal_pause must be above zero");
+  require(limits.check_interval.count() > 0, "check_interval must be above zero");
+  return limits;
+}
+
 bool says_full(const rejection& refusal) {
   const std::string_view reason(static_cast<const char*>(refusal.data().data()),
                                 refusal.data().size());
@@ -32,11 +51,12 @@ constexpr int head_starts_per_timeout = 6;
 connection_pool_core::connection_pool_core(const asio::any_io_executor& executor,
                                            const address_list& servers,
                                            const connection_pool_limits& limits,
-                                           socket_maker make_socket)
+                                           socket_maker make_socket, failure_sink on_failure)
     : executor_(executor),
       step_("check out a connection to " + servers.to_string()),
-      limits_(limits),
+      limits_(checked(limits)),
       make_socket_(std::move(make_socket)),
+      on_failure_(std::move(on_failure)),
       backoff_(servers, limits, std::random_device()()),
       waiters_(executor),
       dials_(saturate(limits.connect_timeout) / head_starts_per_timeout),
@@ -358,6 +378,9 @@ std::string connection_pool_core::checkout_failure_detail() const {
 
 void connection_pool_core::note(diagnostics failure) {
   warn(executor_, failure);
+  if (on_failure_) {
+    attempt([&] { on_failure_(failure); });
+  }
   last_failure_ = std::move(failure);
 }
 

@@ -48,8 +48,13 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
  public:
   using socket_maker = std::function<std::shared_ptr<pooled>()>;
 
+  /// Gets each failure, under the pool's lock.
+  using failure_sink = std::function<void(const diagnostics&)>;
+
+  /// Throws `invalid_option`.
   connection_pool_core(const asio::any_io_executor& executor, const address_list& servers,
-                       const connection_pool_limits& limits, socket_maker make_socket);
+                       const connection_pool_limits& limits, socket_maker make_socket,
+                       failure_sink on_failure = nullptr);
 
   /// Once the pool is closed, returns false and does not complete `op`.
   bool checkout(operation& op, loan& result);
@@ -93,6 +98,7 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
   const std::string step_;
   const connection_pool_limits limits_;
   const socket_maker make_socket_;
+  const failure_sink on_failure_;
 
   mutable std::mutex mutex_;
   backoff_table backoff_;

@@ -12,6 +12,23 @@
 namespace rdmasio::detail {
 
 template <class Socket>
+Socket open_socket(const asio::any_io_executor& executor, arrival client,
+                   const typename Socket::options_type& options) {
+  if constexpr (std::derived_from<Socket, connected_socket>) {
+    Socket socket(executor, options);
+    internals::adopt(socket, std::get<connection_request>(client),
+                     queue_creation::may_wait_for_accept);
+    return socket;
+  } else if constexpr (!takes_tcp<Socket>) {
+    return Socket(executor, std::get<connection_request>(std::move(client)), options);
+  } else if (auto* const socket = std::get_if<tcp_socket>(&client)) {
+    return Socket(moved_to(executor, std::move(*socket)), options);
+  } else {
+    return Socket(open_socket<stream>(executor, std::move(client), options.rdma), options);
+  }
+}
+
+template <class Socket>
 class served final : public served_socket {
  public:
   using handler_type = typename server<Socket>::handler_type;
@@ -80,7 +97,7 @@ class served final : public served_socket {
 
   Socket socket_;
   asio::any_io_executor executor_;  // The handler may move the socket away, or replace it.
-  const handler_type& handler_;     // Owned by `server_plan`, which outlives every session.
+  const handler_type& handler_;     // Its owner outlives this.
 };
 
 }  // namespace rdmasio::detail

@@ -1,6 +1,6 @@
 #include <rdmasio/server.hpp>
-#include <tuple>
 
+#include "core/process_wide.hpp"
 #include "service/address_use.hpp"
 #include "service/failure_report.hpp"
 #include "service/served_socket.hpp"
@@ -11,23 +11,6 @@
 namespace rdmasio {
 namespace detail {
 namespace {
-
-template <class Socket>
-Socket open_socket(const asio::any_io_executor& executor, arrival client,
-                   const typename Socket::options_type& options) {
-  if constexpr (std::derived_from<Socket, connected_socket>) {
-    Socket socket(executor, options);
-    internals::adopt(socket, std::get<connection_request>(client),
-                     queue_creation::may_wait_for_accept);
-    return socket;
-  } else if constexpr (!takes_tcp<Socket>) {
-    return Socket(executor, std::get<connection_request>(std::move(client)), options);
-  } else if (auto* const socket = std::get_if<tcp_socket>(&client)) {
-    return Socket(moved_to(executor, std::move(*socket)), options);
-  } else {
-    return Socket(open_socket<stream>(executor, std::move(client), options.rdma), options);
-  }
-}
 
 template <class Socket>
 std::function<bool(arrival&)> admission_by(const server_options<Socket>& options) {
@@ -56,7 +39,8 @@ server_plan plan_for(typename server<Socket>::handler_type handler,
           .admit = admission_by(options),
           .open =
               [serve = std::move(handler), chosen = options.socket](
-                  const asio::any_io_executor& executor, arrival client) {
+                  const detail::server_core& /*owner*/, const asio::any_io_executor& executor,
+                  arrival client) {
                 return std::make_unique<served<Socket>>(
                     open_socket<Socket>(executor, std::move(client), chosen), serve);
               },
@@ -77,8 +61,8 @@ server_base::~server_base() {
     return;
   }
   if (threads_ && threads_->is_inherited()) {
-    // Never destroyed, as threads that this process lacks were using them.
-    std::ignore = new (std::nothrow) std::pair(std::move(core_), std::move(threads_));
+    // Threads that this process lacks were using them.
+    detail::leave_undestroyed(std::pair(std::move(core_), std::move(threads_)));
     return;
   }
   core_->stop({});
@@ -86,6 +70,19 @@ server_base::~server_base() {
     core_->wait();
     threads_->join();
   }
+}
+
+void server_base::serve(const address_list& addresses, detail::server_plan&& plan) {
+  detail::check_addresses(addresses, detail::purpose::listen, plan.takes_tcp);
+  core_ = std::make_shared<detail::server_core>(
+      threads_ ? threads_->executors() : std::vector{io_.executor}, !threads_, addresses,
+      std::move(plan));
+  if (threads_) {
+    threads_->start([core = core_.get()](const std::exception_ptr& thrown) {
+      core->report(detail::describe_exception(thrown, "run a server's thread"));
+    });
+  }
+  core_->start();
 }
 
 void server_base::stop(std::chrono::milliseconds grace) {
@@ -131,16 +128,7 @@ template <detail::service_socket Socket>
 void server<Socket>::start(const address_list& addresses, handler_type handler,
                            const options_type& options) {
   static_cast<void>(Socket(io_.executor, options.socket));  // Validates the options now.
-  detail::check_addresses(addresses, detail::purpose::listen, detail::takes_tcp<Socket>);
-  core_ = std::make_shared<detail::server_core>(
-      threads_ ? threads_->executors() : std::vector{io_.executor}, !threads_, addresses,
-      detail::plan_for<Socket>(std::move(handler), options));
-  if (threads_) {
-    threads_->start([core = core_.get()](const std::exception_ptr& thrown) {
-      core->report(detail::describe_exception(thrown, "run a server's thread"));
-    });
-  }
-  core_->start();
+  serve(addresses, detail::plan_for<Socket>(std::move(handler), options));
 }
 
 template class server<stream>;

@@ -87,7 +87,7 @@ void server_core::start_session(arrival client) {
       place->executor, [self, place](const session_end& how) { self->on_end(place, how); });
   place->taken_by = made;
   asio::post(place->executor, [self, made = std::move(made), taken = std::move(client)]() mutable {
-    made->run(self->plan_.open, std::move(taken));
+    made->run(std::bind_front(std::cref(self->plan_.open), std::cref(*self)), std::move(taken));
   });
   clients_.splice(clients_.end(), added);
   ++host.load;

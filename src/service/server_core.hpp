@@ -21,7 +21,11 @@ struct server_plan {
   acceptor_options listening{};
   std::size_t max_connections = 0;
   std::function<bool(arrival&)> admit{};
-  socket_opener open{};
+
+  /// A `socket_opener` that also gets the server, which outlives the socket.
+  std::function<std::unique_ptr<served_socket>(const server_core&, const asio::any_io_executor&,
+                                               arrival)>
+      open{};
   std::function<void(const diagnostics&)> on_failure{};
 };
 

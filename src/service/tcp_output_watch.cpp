@@ -54,10 +54,6 @@ std::chrono::milliseconds tcp_output_watch::tick() const noexcept {
 }
 
 void tcp_output_watch::wake() noexcept {
-  if (engine().is_abandoned()) {
-    return;
-  }
-  const auto held = engine().lock();
   if (is_closed_ || engine().is_shut_down()) {
     return;
   }

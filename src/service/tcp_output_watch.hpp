@@ -22,7 +22,15 @@ class tcp_output_watch final : public core {
 
   /// Call it before each write, without the engine's lock. Any thread may.
   void note_write() noexcept {
-    if (phase_.load() != phase::written && phase_.exchange(phase::written) == phase::resting) {
+    if (ends_rest() && !engine().is_abandoned()) {
+      const auto held = engine().lock();
+      wake();
+    }
+  }
+
+  /// The same with the lock.
+  void note_write_under_lock() noexcept {
+    if (ends_rest()) {
       wake();
     }
   }
@@ -36,6 +44,9 @@ class tcp_output_watch final : public core {
  private:
   enum class phase : std::uint8_t { resting, watching, written };
 
+  bool ends_rest() noexcept {
+    return phase_.load() != phase::written && phase_.exchange(phase::written) == phase::resting;
+  }
   [[nodiscard]] std::chrono::milliseconds tick() const noexcept;
   void wake() noexcept;
   void rest() noexcept;

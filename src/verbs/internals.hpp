@@ -28,6 +28,12 @@ struct internals {
     socket.adopt(std::forward<Args>(args)...);
   }
 
+  /// Leaves a `message` only its last `size` bytes.
+  template <class Message>
+  static void keep_last(Message& whole, std::size_t size) noexcept {
+    whole.data_ += whole.data_.size() - size;
+  }
+
   static const boost::intrusive_ptr<const registration>& region_of(
       const memory_slice& slice) noexcept {
     return slice.region_;

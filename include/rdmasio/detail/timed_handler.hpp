@@ -9,6 +9,7 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <rdmasio/detail/handler_operation.hpp>
 #include <utility>
 
@@ -74,7 +75,19 @@ struct timed_handler {
 
   Handler handler;
   std::shared_ptr<timeout_race> race;
+  std::chrono::steady_clock::duration limit;
 };
+
+/// The limit of the `timeout` that made `handler`, if one did.
+template <class Handler>
+std::optional<std::chrono::steady_clock::duration> time_limit_of(const Handler& /*handler*/) {
+  return std::nullopt;
+}
+template <class Handler>
+std::optional<std::chrono::steady_clock::duration> time_limit_of(
+    const timed_handler<Handler>& timed) {
+  return timed.limit;
+}
 
 template <class Initiation>
 struct timed_initiation {
@@ -88,7 +101,7 @@ struct timed_initiation {
     // The handler may run, and destroy this initiation, before the next call returns.
     const auto duration = limit;
     std::move(initiation)(
-        timed_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), race},
+        timed_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), race, duration},
         std::forward<Args>(args)...);
     race->start_timer(duration, completion);
   }
