@@ -1,6 +1,6 @@
 # The objects name no rdma-core library, so that the tests can link them to the simulated fabric.
 add_library(rdmasio_objects OBJECT)
-foreach(floor core verbs memory cm transport stream channel service)
+foreach(floor core verbs memory cm transport stream channel service rpc)
   add_subdirectory(${floor})
   get_target_property(sources rdmasio_objects SOURCES)
   list(FILTER sources INCLUDE REGEX "/${floor}/[^/]+$")

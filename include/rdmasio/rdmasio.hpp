@@ -16,6 +16,7 @@
 #include <rdmasio/error.hpp>
 #include <rdmasio/protection_domain.hpp>
 #include <rdmasio/resolver.hpp>
+#include <rdmasio/rpc.hpp>
 #include <rdmasio/server.hpp>
 #include <rdmasio/stream.hpp>
 #include <rdmasio/tcp_compat.hpp>

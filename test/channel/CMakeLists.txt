@@ -26,8 +26,6 @@ rdmasio_test_program(channel_protocol simulated rdmasio_channel_protocol_cases)
 rdmasio_add_host_test(channel.protocol channel_protocol)
 
 if(RDMASIO_BUILD_SAMPLES)
-  rdmasio_add_guest_test(NAME samples.key_value TIMEOUT 300
-    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/key-value" "$<TARGET_FILE_DIR:key_value>")
   rdmasio_add_guest_test(NAME samples.page_transfer TIMEOUT 300
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/page-transfer" "$<TARGET_FILE_DIR:page_transfer>")
 endif()

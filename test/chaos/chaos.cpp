@@ -1,24 +1,14 @@
 // Random operations, cancellations, endings, event orders and failures on the simulated fabric.
-//
-// RDMASIO_CHAOS_SEEDS=FIRST-LAST chooses the runs; one number replays a run, and tells its steps.
-#include <cstdlib>
 #include <iostream>
 #include <set>
-#include <thread>
 
 #include "chaos/actor.hpp"
-#include "core/helper_pool.hpp"
-#include "core/io_engine.hpp"
-#include "simulated/scenes.hpp"
-#include "support/watchdog.hpp"
+#include "chaos/runs.hpp"
 #include "verbs/growth_budget.hpp"
 
 namespace rdmasio::test {
 namespace {
 
-constexpr std::array all_devices{roce0,   roce1,      iwarp0,      ib0,   mlx5_without_ece,
-                                 bnxt_re, irdma_roce, irdma_iwarp, cxgb4, hns,
-                                 erdma,   mana};
 constexpr std::array holdable{RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_DISCONNECTED,
                               RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_REJECTED};
 constexpr std::array injectable{RDMA_CM_EVENT_UNREACHABLE,   RDMA_CM_EVENT_REJECTED,
@@ -194,19 +184,9 @@ class run {
 
   static void release_events() { std::ranges::for_each(holdable, fabric::release_cm_events); }
 
-  static void wait_for_helpers() {
-    while (!detail::helpers_are_idle()) {
-      std::this_thread::sleep_for(20us);
-    }
-  }
-
-  /// One step of the background thread, made here so that a seed replays.
   void drive_in_background() {
     const std::vector<int> calls_before(stage_.calls.begin(), stage_.calls.end());
-    wait_for_helpers();
-    const auto engine = detail::io_engine::of(stage_.io.get_executor());
-    const auto held = engine->lock();
-    engine->drive();
+    step_in_background(stage_.io);
     BOOST_REQUIRE_MESSAGE(std::ranges::equal(stage_.calls, calls_before),
                           "a handler ran in the background");
   }
@@ -304,24 +284,16 @@ class run {
 };
 
 BOOST_AUTO_TEST_CASE(the_promises_hold_in_chaos) {
-  const char* const setting = std::getenv("RDMASIO_CHAOS_SEEDS");
-  const std::string seeds = setting != nullptr ? setting : "0-299";
-  const auto first = static_cast<unsigned>(std::stoul(seeds));
-  const auto last = static_cast<unsigned>(std::stoul(seeds.substr(seeds.find('-') + 1)));
   coverage seen;
-  for (unsigned seed = first; seed <= last; ++seed) {
-    BOOST_TEST_CONTEXT("RDMASIO_CHAOS_SEEDS=" << seed) {
-      restart_watchdog();
-      const clean_slate no_leak;
-      run chaos(seed, first == last);
-      chaos.play();
-      chaos.check();
-      chaos.count_in(seen);
-    }
-  }
+  const unsigned runs = for_each_seed("0-299", [&seen](unsigned seed, bool is_told) {
+    run chaos(seed, is_told);
+    chaos.play();
+    chaos.check();
+    chaos.count_in(seen);
+  });
   // Runs in which everything fails early would keep every promise, and show nothing.
-  BOOST_TEST(seen.without_traffic <= 1 + ((last - first) / 4));
-  BOOST_TEST(std::min({seen.grown, seen.shrunk, seen.revoked}) >= (last - first) / 100,
+  BOOST_TEST(seen.without_traffic <= 1 + ((runs - 1) / 4));
+  BOOST_TEST(std::min({seen.grown, seen.shrunk, seen.revoked}) >= (runs - 1) / 100,
              seen.grown << " grew, " << seen.shrunk << " shrank, " << seen.revoked << " revoked");
 }
 

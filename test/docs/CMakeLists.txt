@@ -18,6 +18,10 @@ foreach(name IN LISTS programs)
   add_dependencies(docs_${name} docs_sources)
 endforeach()
 
+# The tutorial's last program is a sample, and is built and run as that.
+add_test(NAME docs.key_value COMMAND sh -c "sed '1d;$d' key_value.cpp | diff - \"$0\""
+  "${PROJECT_SOURCE_DIR}/samples/key_value.cpp")
+
 if(RDMASIO_BUILD_COMMAND)
   rdmasio_add_guest_test(NAME docs.programs TIMEOUT 200 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/programs"
     "$<TARGET_FILE_DIR:docs_copy>" "$<TARGET_FILE_DIR:rdmasio_command>")

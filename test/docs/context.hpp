@@ -60,6 +60,15 @@ extern std::size_t size;
 std::size_t fill(asio::mutable_buffer room);
 }  // namespace memory_page
 
+namespace rpc_page {
+namespace rpc = rdmasio::rpc;
+extern std::map<std::string, std::string> table;
+extern std::string key;
+extern rpc::service methods;
+extern rpc::client client;
+std::string key_of(asio::const_buffer request);
+}  // namespace rpc_page
+
 namespace services_page {
 extern rdmasio::server<rdmasio::channel> server;
 extern rdmasio::channel client;

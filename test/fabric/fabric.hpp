@@ -48,6 +48,8 @@ std::ostream& operator<<(std::ostream& out, const object_counts& counts);
 [[nodiscard]] unsigned access_flags(const ibv_mr* mr);
 [[nodiscard]] std::vector<unsigned> access_flags_of_all_regions();
 
+/// How many windows are bound to a live region.
+[[nodiscard]] std::size_t bound_windows(const ibv_mr* mr);
 /// Whether `address` lies in a live region.
 [[nodiscard]] bool is_registered(const void* address);
 

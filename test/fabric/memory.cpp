@@ -188,6 +188,11 @@ bool is_registered(const void* address) {
   return false;
 }
 
+std::size_t bound_windows(const ibv_mr* mr) {
+  const std::scoped_lock lock(world().mutex);
+  return static_cast<const memory_region*>(mr)->windows;
+}
+
 std::vector<unsigned> access_flags_of_all_regions() {
   const std::scoped_lock lock(world().mutex);
   std::vector<unsigned> flags;

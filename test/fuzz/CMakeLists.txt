@@ -1,5 +1,5 @@
 # Every build compiles the targets, so that they do not rot. The preset `fuzz` makes programs of them.
-foreach(target addresses channel_frames handshakes remote_buffers stream_words)
+foreach(target addresses channel_frames handshakes remote_buffers rpc_frames stream_words)
   add_library(fuzz_${target}_object OBJECT ${target}.cpp)
   target_include_directories(fuzz_${target}_object PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(fuzz_${target}_object PRIVATE rdmasio_objects spdlog::spdlog)

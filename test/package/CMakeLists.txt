@@ -36,7 +36,8 @@ set_target_properties(rdmasio_shared PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(rdmasio_shared PRIVATE RdmaCore::rdmacm spdlog::spdlog)
 rdmasio_limit_exports(rdmasio_shared)
 rdmasio_link_test_program(shared_library_tests real
-  "rdmasio_suite_cases;rdmasio_socket_cases;rdmasio_memory_cases;rdmasio_thread_cases" rdmasio_shared)
+  "rdmasio_suite_cases;rdmasio_socket_cases;rdmasio_memory_cases;rdmasio_thread_cases;rdmasio_call_storm"
+  rdmasio_shared)
 rdmasio_add_guest_test(NAME package.shared_library TIMEOUT 300
   COMMAND sh -c "RDMASIO_TEST_ADDRESS=$IWARP_ADDR exec setarch -R \"$0\" -t 'asio_*,contexts'"
     $<TARGET_FILE:shared_library_tests>)

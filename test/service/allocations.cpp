@@ -1,21 +1,12 @@
 // When an allocation fails, no checkout or connect may be left waiting, and no place stay taken.
 #include "fabric/allocation_count.hpp"
+#include "service/despite_failure.hpp"
 #include "service/dialler.hpp"
 #include "service/scenes.hpp"
 #include "service/session.hpp"
 
 namespace rdmasio::test {
 namespace {
-
-/// A failure may come out of a call or of the context, and both must be able to go on.
-bool despite_failure(const std::function<void()>& call) {
-  try {
-    call();
-    return true;
-  } catch (const std::bad_alloc&) {
-    return false;
-  }
-}
 
 struct borrower {
   void start(connection_pool<any_stream>& pool) {

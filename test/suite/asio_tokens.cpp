@@ -161,6 +161,16 @@ BOOST_FIXTURE_TEST_CASE(a_deferred_operation_waits_for_its_launch_and_keeps_its_
   BOOST_TEST(client.counters().sends == 1U);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_strand_can_be_made_from_the_objects_own_executor, linked) {
+  const auto strand = asio::make_strand(client.get_executor());
+  bool ran_on_strand = false;
+  client.async_flush(asio::bind_executor(
+      strand, [&](error_code) { ran_on_strand = strand.running_in_this_thread(); }));
+  io.restart();
+  io.run();
+  BOOST_TEST(ran_on_strand);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_handler_runs_on_its_strand_even_on_another_context, linked) {
   asio::io_context elsewhere;
   int calls = 0;

@@ -71,8 +71,8 @@ endfunction()
 # also runs between two guests. A sanitized program also runs on Soft-RoCE within one guest.
 function(rdmasio_test_suite name cases)
   cmake_parse_arguments(PARSE_ARGV 2 arg "PAIR;IPV6" "" "")
-  rdmasio_test_program(${name}_simulated simulated ${cases})
-  rdmasio_test_program(${name}_real real ${cases})
+  rdmasio_test_program(${name}_simulated simulated "${cases}")
+  rdmasio_test_program(${name}_real real "${cases}")
 
   set(simulated rxe=192.0.2.1 rxe_small_inline=192.0.3.1 siw=198.51.100.1 mlx5_ib=192.0.4.1
     mlx5_ib_without_ece=198.18.1.1 mlx5=198.18.2.1 mlx5_without_ece=198.18.3.1 bnxt_re=198.18.4.1

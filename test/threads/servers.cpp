@@ -10,6 +10,7 @@
 
 #include "service/scenes.hpp"
 #include "support/backend.hpp"
+#include "threads/run_on_threads.hpp"
 
 namespace rdmasio::test {
 namespace {
@@ -51,17 +52,6 @@ task churn(connection_pool<Socket>& pool, endpoint where, int rounds, std::atomi
     if (round % 3 == 0) {
       held.give_back();
     }
-  }
-}
-
-/// Runs a context on several threads until it has no work.
-void run_on_threads(asio::io_context& io, std::size_t count) {
-  std::vector<std::future<void>> threads;
-  while (threads.size() < count) {
-    threads.push_back(std::async(std::launch::async, [&io] { io.run(); }));
-  }
-  for (std::future<void>& each : threads) {
-    each.get();
   }
 }
 

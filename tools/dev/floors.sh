@@ -3,7 +3,8 @@
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$0")/common.sh"
 
-declare -A height=([core]=0 [verbs]=1 [memory]=2 [cm]=2 [transport]=3 [stream]=4 [channel]=4 [service]=5)
+declare -A height=([core]=0 [verbs]=1 [memory]=2 [cm]=2 [transport]=3 [stream]=4 [channel]=4
+  [service]=5 [rpc]=6)
 cd "$root/src" || exit
 status=0
 while IFS=: read -r file used; do
