@@ -29,8 +29,9 @@ rdmasio_strict_warnings(bench_raw)
 rdmasio_add_program(bench_rdmasio library/exchanges.cpp library/main.cpp library/sockets.cpp)
 rdmasio_add_program(bench_batches library/batches.cpp)
 rdmasio_add_program(bench_blocking library/blocking.cpp)
+rdmasio_add_program(bench_calls library/calls.cpp)
 rdmasio_add_program(bench_crowd library/crowd.cpp)
-foreach(program bench_rdmasio bench_batches bench_blocking bench_crowd)
+foreach(program bench_rdmasio bench_batches bench_blocking bench_calls bench_crowd)
   target_link_libraries(${program} PRIVATE rdmasio_bench_harness)
 endforeach()
 
@@ -62,7 +63,7 @@ rdmasio_strict_warnings(bench_in_flight)
 add_custom_target(rdmasio_benchmarks)
 add_dependencies(rdmasio_benchmarks
   bench_raw bench_rdmasio bench_crowd bench_rsocket bench_describe bench_own_cost bench_cancellation
-  bench_batches bench_blocking bench_in_flight)
+  bench_batches bench_blocking bench_calls bench_in_flight)
 
 find_library(RDMASIO_LIBFABRIC fabric)
 if(RDMASIO_LIBFABRIC)

@@ -20,8 +20,9 @@ SWEEP = tuple(size for size in FLOWS if size not in SOCKETS)
 LARGE = ("64KiB", "1MiB")
 PAGES = ("write-pages", "read-pages")
 BESIDE = ("beside-4MiB", "beside-1GiB")
+CALLS = ("ping-pong", "calls", "1MiB")
 CROWDS = ("500", "5000")
-WORKLOADS = tuple(dict.fromkeys(VERBS + FLOWS + PAGES + BESIDE + CROWDS))
+WORKLOADS = tuple(dict.fromkeys(VERBS + FLOWS + PAGES + BESIDE + CALLS + CROWDS))
 
 _PEERS = Path(__file__).resolve().parents[1] / "peers"
 
@@ -41,6 +42,7 @@ class Contestant:
         return not os.access(programs / self.program, os.X_OK)
 
 
+_GET_UCX = "put ucx_perftest on the PATH, or name it in RDMASIO_UCX_PERFTEST"
 _BOTH = ("busy", "adaptive")
 CONTESTANTS = {
     "raw": Contestant("bench_raw", (), VERBS + PAGES),
@@ -51,11 +53,18 @@ CONTESTANTS = {
     "blocking": Contestant("bench_blocking", (), SOCKETS),
     "ucx": Contestant(
         _PEERS / "ucx",
-        ("{programs}/bench_describe",),
+        ("tag", "{programs}/bench_describe"),
         SOCKETS + SWEEP,
         ("busy",),
         needs_roce=True,
-        optional="put ucx_perftest on the PATH, or name it in RDMASIO_UCX_PERFTEST",
+        optional=_GET_UCX,
+    ),
+    "ucx-am": Contestant(
+        _PEERS / "ucx",
+        ("ucp_am", "{programs}/bench_describe"),
+        CALLS[:2],
+        needs_roce=True,
+        optional=_GET_UCX,
     ),
     "libfabric": Contestant(
         "bench_libfabric", (), SOCKETS, ("busy",), needs_roce=True, optional="install libfabric-dev"
@@ -64,6 +73,8 @@ CONTESTANTS = {
     "buffers": Contestant("bench_rdmasio", ("buffers",), LARGE),
     "slices": Contestant("bench_rdmasio", ("slices",), LARGE),
     "batches": Contestant("bench_batches", (), PAGES + BESIDE),
+    "rpc": Contestant("bench_calls", ("own",), CALLS),
+    "rpc-strands": Contestant("bench_calls", ("shared",), CALLS),
     "cmtime": Contestant(_PEERS / "cmtime", (), CROWDS, needs_roce=True),
     "connections": Contestant("bench_crowd", ("connection",), CROWDS[:1]),
     "channels": Contestant("bench_crowd", ("channel",), CROWDS),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .contest import Score
 from .contestants import BESIDE, CROWDS, FLOWS, LARGE, LIBRARY
 
+_RPC = ("rpc", "rpc-strands")
 # (workload, contestant, against): the most that the ratio of their costs may be on Soft-RoCE.
 _COUNTED = {
     ("ping-pong", "connection", "raw-asio"): 1.03,
@@ -32,6 +33,16 @@ _COUNTED = {
     ("1MiB", "slices", "ucx"): 1 / 0.98,
     ("write-pages", "batches", "raw"): 1.03,
     ("read-pages", "batches", "raw"): None,
+    **{
+        (workload, subject, against): most
+        for subject in _RPC
+        for workload, against, most in (
+            ("ping-pong", "channel", 1.06),
+            ("ping-pong", "ucx-am", 0.92),
+            ("calls", "ucx-am", 0.33),
+            ("1MiB", "slices", 1.03),
+        )
+    },
     ("500", "connections", "cmtime"): 1.10,
 }
 COUNTED = "Instructions per operation, both ends and the kernel"
@@ -105,7 +116,7 @@ def _must_not_allocate(score: Score) -> bool:
     """A `message` of more than a few KiB is allocated if it does not lie in one piece."""
     if score.contestant == "channel":
         return score.workload in ("ping-pong", *FLOWS[: FLOWS.index("2KiB")])
-    return score.contestant in (*LIBRARY, "blocking", "buffers", "slices")
+    return score.contestant in (*LIBRARY, *_RPC, "blocking", "buffers", "slices")
 
 
 def _every_size(found: dict[tuple[str, str, str], Score]) -> Iterator[Row]:

@@ -36,8 +36,10 @@
 //              N times: the client writes or reads `pages_per_batch` pages of `page_length`, with
 //              message i behind them, and the server answers with message i. Page p lies at
 //              page_offset(phase, p) on both ends.
-//   beside     A ping-pong, while the client keeps `workload::queued` bytes of write batches
-//   queued.
+//   calls      The client sends N messages, `send_depth` at a time, and the server answers each
+//              with itself. UCX, which has no calls, sends N messages one way, and counts N
+//              operations. Our calls also play ping-pong, and the flows as replies.
+//   beside     A ping-pong, while the client keeps `workload::queued` bytes of batches queued.
 //              Before the warm-up it writes the pages of both phases, so that its window has grown.
 //              After the measured phase it cancels what is queued. Only a `channel` plays this.
 //              Each round trip starts when a batch has just been replaced; that wait is not timed.

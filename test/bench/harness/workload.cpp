@@ -47,6 +47,7 @@ std::vector<workload> all_workloads() {
       {"read", exchange::read, {2 * bulk_depth, false}, {6 * bulk_depth, true}},
       {"write-pages", exchange::write_pages, {2, false}, {2, true}},
       {"read-pages", exchange::read_pages, {2, false}, {2, true}},
+      {"calls", exchange::calls, {64 * send_depth, false}, {128 * send_depth, true}},
       round_trips_beside(4 * mebibyte, "beside-4MiB"),
       round_trips_beside(kibibyte * mebibyte, "beside-1GiB"),
   };

@@ -36,7 +36,8 @@ enum class exchange : std::uint8_t {
   flow,
   write_pages,
   read_pages,
-  beside
+  beside,
+  calls
 };
 
 struct phase {
@@ -72,9 +73,10 @@ struct workload {
     return is_bulk() ? bulk_memory_size : 0;
   }
 
-  // What the measured time is divided by: a ping-pong's round trip is two operations.
+  // What the measured time is divided by: a round trip or a small call is two operations.
   [[nodiscard]] std::size_t operations() const {
-    return kind == exchange::ping_pong ? 2 * measured.count : measured.count;
+    return kind == exchange::ping_pong || kind == exchange::calls ? 2 * measured.count
+                                                                  : measured.count;
   }
 };
 
@@ -83,6 +85,12 @@ std::vector<workload> all_workloads();
 inline void require_socket_workload(const workload& work) {
   if (work.kind != exchange::ping_pong && work.kind != exchange::flow) {
     throw std::invalid_argument("this contestant plays only ping-pong and the flows");
+  }
+}
+
+inline void require_call_workload(const workload& work) {
+  if (work.kind != exchange::calls) {
+    require_socket_workload(work);
   }
 }
 

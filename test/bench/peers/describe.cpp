@@ -12,7 +12,7 @@ namespace {
 
 void describe(std::span<char* const> arguments) {
   const workload work = parse_command_line(arguments).work;
-  require_socket_workload(work);
+  require_call_workload(work);
   std::cout << work.size << ' ' << work.warm_up.count << ' ' << work.measured.count << '\n';
 }
 
