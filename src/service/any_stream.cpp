@@ -211,7 +211,7 @@ void any_stream::wait_for(wait_type what, error_code* ec) {
 
 void any_stream::shutdown(shutdown_type what) {
   if (tcp() != nullptr && what != shutdown_receive) {
-    state_->has_shut_down = true;
+    state_->note_tcp_shutdown();
   }
   with_socket([what](auto& socket) { socket.shutdown(what); });
 }

@@ -64,6 +64,12 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void note_tcp_write() noexcept { watch_for_write().note_write(); }
   void note_tcp_write_under_lock() noexcept { watch_for_write().note_write_under_lock(); }
 
+  /// Call it before the TCP socket sends its FIN, which must be acknowledged as bytes are.
+  void note_tcp_shutdown() noexcept {
+    has_shut_down = true;
+    static_cast<tcp_output_watch&>(*output_watch_).note_write();
+  }
+
   /// Only with a TCP socket. It is made on first use.
   [[nodiscard]] tcp_ending& ending();
 

@@ -29,9 +29,17 @@ bool is_keepalive_on(int descriptor) {
   return value != 0;
 }
 
-bool goes_unanswered(const tcp_info& info) {
+bool is_only_fin_unacknowledged(const tcp_info& info, int descriptor) {
+  const bool has_sent_fin = info.tcpi_state == TCP_FIN_WAIT1 || info.tcpi_state == TCP_CLOSING ||
+                            info.tcpi_state == TCP_LAST_ACK;
+  return has_sent_fin && unacknowledged_bytes(descriptor, true) == 0;
+}
+
+/// Resending a lone FIN does not count as sending data.
+bool goes_unanswered(const tcp_info& info, int descriptor) {
   return info.tcpi_probes >= tries_of_silent_peer ||
-         (info.tcpi_retransmits != 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv);
+         (info.tcpi_retransmits != 0 && (info.tcpi_last_data_sent < info.tcpi_last_ack_recv ||
+                                         is_only_fin_unacknowledged(info, descriptor)));
 }
 
 std::uint64_t inode_of(int descriptor) {
@@ -92,7 +100,7 @@ void tcp_output_watch::on_tick() noexcept {
       set_milliseconds(descriptor_, longest_resend_pause_option,
                        std::max<std::chrono::milliseconds>(tick(), std::chrono::seconds(1)));
     }
-    limit_silence(has_limit && goes_unanswered(info));
+    limit_silence(has_limit && goes_unanswered(info, descriptor_));
   }
   phase expected = phase::watching;
   if (phase_.exchange(phase::watching) == phase::watching && !is_waiting &&

@@ -551,6 +551,15 @@ BOOST_AUTO_TEST_CASE(a_silent_peer_is_timed_out_and_one_that_only_does_not_read_
   BOOST_TEST(live.client.is_connected());
 }
 
+BOOST_AUTO_TEST_CASE(a_peer_that_never_acknowledges_a_half_close_is_timed_out) {
+  any_stream::acceptor listener(io, tcp_here);
+  stream_pair ends = connect_to(io, listener, listener.local_addresses().to_string(),
+                                {.rdma = {.timeouts = {.keepalive = 1s}}});
+  silence(*ends.server.tcp());
+  ends.client.shutdown(socket_base::shutdown_send);
+  BOOST_TEST(is(result_of(io, ending_of(ends.client)), asio::error::timed_out));
+}
+
 BOOST_AUTO_TEST_CASE(a_process_that_exits_with_input_unread_loses_nothing) {
   any_stream::acceptor listener(io, tcp_here);
   listener.set_option(socket_base::receive_buffer_size(small_buffer));
