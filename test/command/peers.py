@@ -68,7 +68,7 @@ class TcpHost:
     flood = 16_000_000  # More than all the buffers on the way.
 
     def __init__(self, case):
-        self.case, self.peers = case, []
+        self.case, self.peers, self.silenced = case, [], []
         self.listener, self.address = case.tcp_port()
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32768)
 
@@ -88,12 +88,15 @@ class TcpHost:
     def silence(self):
         """Drops every packet, as after a power cut. A stopped process's kernel would answer."""
         drop = ctypes.create_string_buffer(struct.pack("HBBI", BPF_RET, 0, 0, 0))
-        for each in self.links():
+        self.silenced = self.links()
+        for each in self.silenced:
             program = struct.pack("HP", 1, ctypes.addressof(drop))
             each.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
 
     def resume(self):
-        pass
+        """A silent socket would swallow a later connect that happens to have its pair of ports."""
+        while self.silenced:
+            reset(self.silenced.pop())
 
     def kill(self):
         """What the kernel does for a process that dies."""
