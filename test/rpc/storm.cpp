@@ -25,8 +25,8 @@ std::string_view bytes_for(std::size_t id, std::size_t size) {
   static const std::string all = [] {
     std::string made(largest + offsets, '\0');
     // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed): it must repeat.
-    std::ranges::generate(
-        made, [dice = std::minstd_rand(1)]() mutable { return static_cast<char>(dice() >> 8U); });
+    std::minstd_rand dice(1);
+    std::ranges::generate(made, [&dice] { return static_cast<char>(dice() >> 8U); });
     return made;
   }();
   return std::string_view(all).substr(id % offsets, size);

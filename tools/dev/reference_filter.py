@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 header = Path(sys.argv[1]).read_text(encoding="utf-8")
-header = re.sub(r"(?ms)(?<=^}  // namespace rdmasio\n).*", "", header)
+header = re.sub(r"(?ms)(^}  // namespace rdmasio(::rpc)?\n).*", r"\1", header)
 header = re.sub(r"(?m)^ *friend (bool )?detail::.*\n", "", header)
 
 
