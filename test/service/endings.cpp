@@ -555,9 +555,16 @@ BOOST_AUTO_TEST_CASE(a_peer_that_never_acknowledges_a_half_close_is_timed_out) {
   any_stream::acceptor listener(io, tcp_here);
   stream_pair ends = connect_to(io, listener, listener.local_addresses().to_string(),
                                 {.rdma = {.timeouts = {.keepalive = 1s}}});
+  // The reply acknowledges the request, so the last sign of life is newer than the last data sent.
+  result_of(io, say(ends.client, "request"));
+  BOOST_TEST(result_of(io, hear(ends.server, 7)) == "request");
+  result_of(io, say(ends.server, "reply"));
+  BOOST_TEST(result_of(io, hear(ends.client, 5)) == "reply");
   silence(*ends.server.tcp());
   ends.client.shutdown(socket_base::shutdown_send);
   BOOST_TEST(is(result_of(io, ending_of(ends.client)), asio::error::timed_out));
+  // The kernel would give up too, but only after all its resends.
+  BOOST_TEST((rdmasio::detail::user_timeout(ends.client.tcp()->native_handle()) == 1s));
 }
 
 BOOST_AUTO_TEST_CASE(a_process_that_exits_with_input_unread_loses_nothing) {
