@@ -11,6 +11,7 @@
 
 #include "core/descriptor_watch.hpp"
 #include "core/io_engine.hpp"
+#include "core/sigpipe_guard.hpp"
 
 namespace rdmasio::detail {
 
@@ -18,6 +19,7 @@ namespace rdmasio::detail {
 struct id_deleter {
   void operator()(rdma_cm_id* id) {
     if (!forks.is_in_child()) {
+      const sigpipe_guard guard;  // A listener rejects its requests, which may be on any device.
       rdma_destroy_id(id);
     }
     channel.reset();

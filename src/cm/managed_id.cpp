@@ -14,6 +14,7 @@
 #include "core/credentials.hpp"
 #include "core/helper_pool.hpp"
 #include "core/log.hpp"
+#include "core/sigpipe_guard.hpp"
 #include "verbs/device_registry.hpp"
 #include "verbs/device_watch.hpp"
 
@@ -439,6 +440,7 @@ void managed_id::reject(asio::const_buffer data) {
   const step_name step("reject", info_.addresses.remote);
   prepare({cm_state::requested}, step);
   info_.check_private_data(data, &private_data_limits::reject, step);
+  const sigpipe_guard guard(info_.traits().raises_sigpipe);
   // The result is ignored: the call fails if the client has left, which is as good as a reject.
   rdma_reject(id_.get(), data.data(), static_cast<std::uint8_t>(data.size()));
   close();
@@ -447,6 +449,7 @@ void managed_id::reject(asio::const_buffer data) {
 void managed_id::disconnect(continuation then) {
   const step_name step("disconnect from", info_.addresses.remote);
   prepare({cm_state::established}, step);
+  const sigpipe_guard guard(info_.traits().raises_sigpipe);
   check_call(rdma_disconnect(id_.get()), step);
   begin_step(cm_state::disconnecting, step, std::move(then));
 }
@@ -654,8 +657,11 @@ void managed_id::end_connection(const received_event& event) {
   step_ = {"keep the connection to", info_.addresses.remote};
   const diagnostics ending = explain_event(event, state_, step_.text(), info_, channel());
   state_ = cm_state::disconnected;
-  // Sends the reply that the peer's disconnect waits for. The call fails if no reply is needed.
-  rdma_disconnect(id_.get());
+  {
+    const sigpipe_guard guard(info_.traits().raises_sigpipe);
+    // Sends the reply that the peer's disconnect waits for. The call fails if no reply is needed.
+    rdma_disconnect(id_.get());
+  }
   tell_observer(event, ending);
 }
 

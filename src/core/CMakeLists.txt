@@ -31,6 +31,7 @@ target_sources(rdmasio_objects PRIVATE
   proc_files.cpp
   recycler.cpp
   shortage.cpp
+  sigpipe_guard.cpp
   stop_flag.cpp
   timeout.cpp
 )

@@ -54,6 +54,7 @@ void apply_siw(device_traits& traits) {
   traits.early_data_fails_connect = true;
   traits.posts_by_write = true;  // siw_db
   traits.ignores_iova = true;    // siw_reg_user_mr
+  traits.raises_sigpipe = true;  // siw_tx_hdt, siw_send_terminate
   traits.depths_in_reply = reply_depths::swapped;
 }
 

@@ -82,6 +82,9 @@ struct device_traits {
   /// A zero-length read that reaches a peer of this kind while that peer is sending can end the
   /// connection.
   bool garbles_empty_reads = false;
+  /// Posting, and ending a connection, write to a TCP socket from the calling thread. That raises
+  /// SIGPIPE if the peer has just reset it.
+  bool raises_sigpipe = false;
   /// RNR retries use the host's processor time.
   bool retries_on_processor = false;
   /// A memory window exposes its whole MR, whatever range it was bound to.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/log.hpp"
+#include "core/sigpipe_guard.hpp"
 #include "verbs/work_status.hpp"
 
 namespace rdmasio::detail {
@@ -141,6 +142,7 @@ void queue_pair::poll_now() const {
 void queue_pair::halt() {
   sends_.stop();
   if (native_ && !std::exchange(halted_, true) && !link_.domain->device()->is_inherited()) {
+    const sigpipe_guard guard(link_.traits->raises_sigpipe);
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_ERR;
     halt_failed_ = ibv_modify_qp(native_.get(), &attributes, IBV_QP_STATE) != 0;

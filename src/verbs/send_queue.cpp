@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/sigpipe_guard.hpp"
 #include "verbs/region_state.hpp"
 
 namespace rdmasio::detail {
@@ -48,8 +49,10 @@ bool skips_fence(const send_request& request, const device_traits& traits) noexc
   return request.may_pass_reads && traits.completes_in_order && traits.fence_is_honoured;
 }
 
-[[gnu::noinline]] int post_in_parts(const queue_link& link, ibv_send_wr* first,
-                                    ibv_send_wr** refused) {
+/// For a device that needs a chain to be split, or that raises SIGPIPE.
+[[gnu::noinline]] int post_with_care(const queue_link& link, ibv_send_wr* first,
+                                     ibv_send_wr** refused) {
+  const sigpipe_guard guard(link.traits->raises_sigpipe);
   int status = 0;
   while (first != nullptr && status == 0 && *refused == nullptr) {
     ibv_send_wr* last = first;
@@ -76,7 +79,8 @@ void send_queue::open(std::uint32_t depth, std::uint32_t inline_size, ibv_mw* un
   unbound_window_ = unbound_window;
   const bool has_marker = unbound_window != nullptr || link_.is_infiniband;
   signals_every_post_ = !traits.flush_is_exact || !has_marker;
-  splits_posts_ = traits.fuses_write_and_send || !traits.chains_empty_requests;
+  posts_with_care_ =
+      traits.fuses_write_and_send || !traits.chains_empty_requests || traits.raises_sigpipe;
   inline_size_ = std::min<std::uint32_t>(inline_size, max_unregistered_size);
   stopped_ = false;
 }
@@ -140,7 +144,7 @@ void send_queue::probe_after_error() {
   zero_length.send_flags = IBV_SEND_SIGNALED;
   zero_length.wr_id = link_.tag | (++posted_ & sequence_mask);
   ibv_send_wr* refused = nullptr;
-  failed_ = ibv_post_send(link_.qp, &zero_length, &refused) != 0;
+  failed_ = post_with_care(link_, &zero_length, &refused) != 0;
   report_when_settled();
 }
 
@@ -330,8 +334,8 @@ void send_queue::stage(send_request& request) {
   ++link_.traffic.send_posts;
   last_post_burst_ = link_.engine.burst();
   ibv_send_wr* refused = nullptr;
-  const int status = splits_posts_ ? post_in_parts(link_, next.first, &refused)
-                                   : ibv_post_send(link_.qp, next.first, &refused);
+  const int status = posts_with_care_ ? post_with_care(link_, next.first, &refused)
+                                      : ibv_post_send(link_.qp, next.first, &refused);
   if (status != 0 || refused != nullptr) {
     failed_ = stopped_ = true;
     link_.report_refused_post(status, "post a transfer");

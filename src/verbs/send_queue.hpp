@@ -225,7 +225,7 @@ class send_queue final : private deferred_task {
   std::uint32_t bounce_buffers_returned_ = 0;
 
   bool signals_every_post_ = false;
-  bool splits_posts_ = false;
+  bool posts_with_care_ = false;
   bool stopped_ = true;
   bool failed_ = false;
   bool dropped_ = false;

@@ -1,4 +1,6 @@
 // How connections end on each vendor's adapter, and what that does to a shared receive queue.
+#include <csignal>
+
 #include "sockets/sockets.hpp"
 #include "support/captured_log.hpp"
 
@@ -17,7 +19,77 @@ bool carries_many(asio::io_context& io, link& ends) {
   return true;
 }
 
+/// Counts the SIGPIPEs that reach the program. By default the first would kill it.
+struct sigpipe_count {
+  sigpipe_count() { delivered = 0; }
+  sigpipe_count(const sigpipe_count&) = delete;
+  sigpipe_count& operator=(const sigpipe_count&) = delete;
+  ~sigpipe_count() { std::signal(SIGPIPE, before); }
+
+  static inline std::atomic<int> delivered = 0;
+  sighandler_t before = std::signal(SIGPIPE, [](int /*signal*/) { ++delivered; });
+};
+
+void mask_sigpipe(int how) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGPIPE);
+  pthread_sigmask(how, &set, nullptr);
+}
+
+/// Soft-iWARP writes to its TCP socket inside these calls, without `MSG_NOSIGNAL`.
+void raise_sigpipe_in(std::string_view call, std::atomic<int>& raised) {
+  fabric::before_next_call(call, [&raised] {
+    std::raise(SIGPIPE);
+    ++raised;
+  });
+}
+
 BOOST_FIXTURE_TEST_SUITE(adapter_endings, with_context)
+
+BOOST_AUTO_TEST_CASE(soft_iwarps_sigpipe_does_not_reach_the_program) {
+  const sigpipe_count signals;
+  std::atomic<int> raised = 0;
+  raise_sigpipe_in("rdma_connect", raised);
+  raise_sigpipe_in("rdma_accept", raised);
+  link ends(io, iwarp0.options());
+  raise_sigpipe_in("ibv_post_send", raised);
+  BOOST_TEST(carries_data(io, ends));
+
+  // The first is the client's own, and the second the server's answer.
+  fabric::before_next_call("rdma_disconnect", [&] { raise_sigpipe_in("rdma_disconnect", raised); });
+  for (const char* call : {"rdma_disconnect", "ibv_modify_qp", "rdma_destroy_id", "rdma_reject"}) {
+    raise_sigpipe_in(call, raised);
+  }
+  BOOST_TEST(is(wait_for(io, ends.client.async_disconnect()), {}));
+  acceptor listener(io, at(iwarp0.address));
+  connection refused(io);
+  refused.async_connect(listener.local_endpoint(), asio::detached);
+  next_request(io, listener).reject();
+  run_until(io, [&] { return raised == 8; });
+  BOOST_TEST(signals.delivered == 0);
+
+  std::raise(SIGPIPE);
+  BOOST_TEST(signals.delivered == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_thread_that_blocks_sigpipe_keeps_its_own_and_gets_no_other) {
+  const sigpipe_count signals;
+  link ends(io, iwarp0.options());
+  for (const int own : {0, 1}) {
+    std::atomic<int> raised = 0;
+    mask_sigpipe(SIG_BLOCK);
+    if (own != 0) {
+      std::raise(SIGPIPE);
+    }
+    raise_sigpipe_in("ibv_post_send", raised);
+    BOOST_TEST(carries_data(io, ends));
+    BOOST_TEST(raised == 1);
+    BOOST_TEST(signals.delivered == 0);
+    mask_sigpipe(SIG_UNBLOCK);
+    BOOST_TEST(signals.delivered == own);
+  }
+}
 
 BOOST_AUTO_TEST_CASE(closing_to_a_dead_host_destroys_nothing_on_the_loop) {
   for (const simulated_device& on : {cxgb4, irdma_iwarp}) {
