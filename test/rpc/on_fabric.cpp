@@ -15,6 +15,11 @@ constexpr std::size_t large = 1024 * kib;
 /// A connected client, and registered memory at both ends. The method `swap` fetches a request into
 /// the server's memory, and replies with it.
 struct slices_scene : rpc_scene {
+  slices_scene() = default;
+  slices_scene(const slices_scene&) = delete;
+  slices_scene& operator=(const slices_scene&) = delete;
+  ~slices_scene() { end_handlers(); }
+
   void start_on(const simulated_device& on) {
     methods.on(
         "swap",

@@ -96,8 +96,10 @@ struct rpc_scene : with_context, holding_service {
   rpc_scene(const rpc_scene&) = delete;
   rpc_scene& operator=(const rpc_scene&) = delete;
 
-  /// Handlers refer to the members, so they end first.
-  ~rpc_scene() {
+  ~rpc_scene() { end_handlers(); }
+
+  /// Call it before anything is destroyed that a handler may still use.
+  void end_handlers() {
     client.reset();
     if (host) {
       host->stop({});

@@ -51,6 +51,7 @@ BOOST_AUTO_TEST_CASE(handlers_that_go_on_after_their_answer_count_against_the_li
   BOOST_TEST(running == 2U);
   may_return = true;
   BOOST_TEST(is(third.await(io).code, {}));
+  end_handlers();
 }
 
 BOOST_AUTO_TEST_CASE(large_requests_beyond_a_clients_bytes_wait_and_small_ones_pass) {
