@@ -32,6 +32,11 @@ find_package(Threads REQUIRED)
 find_package(RdmaCore REQUIRED)
 
 add_subdirectory(src)
+if(RDMASIO_INSTALL OR RDMASIO_BUILD_TESTS)
+  add_subdirectory(testing)
+else()
+  add_subdirectory(testing EXCLUDE_FROM_ALL)
+endif()
 include(RdmasioPrograms)
 
 if(RDMASIO_INSTALL)

@@ -2,7 +2,8 @@ include(CMakePackageConfigHelpers)
 
 get_target_property(RDMASIO_LIBRARY_TYPE rdmasio TYPE)
 
-install(TARGETS rdmasio EXPORT rdmasioTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS rdmasio rdmasio_testing rdmasio_testing_archive
+  EXPORT rdmasioTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/rdmasio")
 
@@ -37,7 +38,9 @@ function(rdmasio_install_pkg_config)
   if(NOT boost_folder IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
     set(pc_boost_flags " -isystem ${boost_folder}")
   endif()
-  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/rdmasio.pc.in" rdmasio.pc @ONLY)
-  install(FILES "${PROJECT_BINARY_DIR}/rdmasio.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+  foreach(file rdmasio.pc rdmasio-testing.pc)
+    configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${file}.in" ${file} @ONLY)
+    install(FILES "${PROJECT_BINARY_DIR}/${file}" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+  endforeach()
 endfunction()
 rdmasio_install_pkg_config()

@@ -11,8 +11,10 @@ set(samples
   multicast
   stream_echo
   pooled_echo
-  http_server)
+  http_server
+  monitored_service)
 
 foreach(sample IN LISTS samples)
   rdmasio_add_program(${sample} ${sample}.cpp)
 endforeach()
+target_link_libraries(monitored_service PRIVATE spdlog::spdlog)

@@ -41,6 +41,15 @@ if(RDMASIO_SANITIZED_SUITES)
   target_link_options(rdmasio_sanitized_objects INTERFACE -fsanitize=address,undefined)
 endif()
 
+if(RDMASIO_BUILD_TESTS)
+  # For the benchmark of what counting costs.
+  get_target_property(sources rdmasio_objects SOURCES)
+  add_library(rdmasio_uncounted_objects OBJECT EXCLUDE_FROM_ALL ${sources})
+  rdmasio_compile_floors(rdmasio_uncounted_objects)
+  target_compile_definitions(rdmasio_uncounted_objects PRIVATE RDMASIO_WITHOUT_COUNTING)
+  set_target_properties(rdmasio_uncounted_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
+
 function(rdmasio_limit_exports library)
   set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
   target_link_options(${library} PRIVATE "LINKER:--version-script=${script}")

@@ -240,8 +240,8 @@ class any_stream : public socket_members<any_stream> {
       }
       detail::start_tcp_transfer(
           self->io_.executor, self->direction(detail::wait_type_for<Buffer>),
-          boost::asio::buffer_size(buffers) == 0, std::forward<Handler>(handler),
-          [&]<class Given>(Given&& given) {
+          boost::asio::buffer_size(buffers) == 0, (((flags & message_peek) != 0) || ...),
+          std::forward<Handler>(handler), [&]<class Given>(Given&& given) {
             start(*self->tcp(),
                   detail::guard_cancellation(std::forward<Given>(given), self->state_));
           });

@@ -278,6 +278,8 @@ class connection : public detail::io_object {
   [[nodiscard]] ibv_qp* native_queue_pair() const;
 
  private:
+  friend detail::internals;
+
   using verb = detail::transfer::verb;
   using transfer_operation = detail::operation_for<std::size_t>;
 

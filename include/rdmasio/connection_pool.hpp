@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <rdmasio/address_list.hpp>
+#include <rdmasio/counters.hpp>
 #include <rdmasio/detail/service_socket.hpp>
 #include <type_traits>
 #include <utility>
@@ -63,6 +64,9 @@ struct connection_pool_counters {
   std::uint64_t failed_connects = 0;  ///< One for each address that was tried.
   std::uint64_t discarded = 0;        ///< Leases that were not given back.
   std::uint64_t found_dead = 0;       ///< Connections that were found dead or unfit for use.
+  connection_totals rdma{};
+  connection_totals tcp{};
+  failure_counts failures{};  ///< Failed connects and checkouts, and lost connections.
 };
 
 namespace detail {

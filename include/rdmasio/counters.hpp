@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <rdmasio/error.hpp>
 
 namespace rdmasio {
 
@@ -20,6 +24,7 @@ struct counters {
   std::uint64_t send_posts = 0;        ///< Calls to `ibv_post_send`, each with a chain.
   std::uint64_t send_completions = 0;  ///< Completions that the send queue produced.
   std::uint64_t full_queue_waits = 0;  ///< Transfers that found the send queue full.
+  std::uint64_t credit_waits = 0;      ///< Times that sending stopped until the peer had room.
 
   counters& operator+=(const counters& other) noexcept;
   friend bool operator==(const counters&, const counters&) = default;
@@ -35,5 +40,40 @@ struct context_counters {
   std::uint64_t wakeups = 0;        ///< Times that a completion channel woke the context.
   std::uint64_t spins = 0;          ///< Times that it spun instead of sleeping.
 };
+
+/// The connections of a server, a pool or the process, over one transport.
+struct connection_totals {
+  std::size_t open = 0;
+  std::uint64_t established = 0;
+
+  /// Closed connections included. Over TCP only `bytes_sent` and `bytes_received` are counted.
+  counters traffic{};
+
+  /// The sums of the open streams' and channels' windows, in bytes. They are zero for TCP.
+  std::size_t send_windows = 0;
+  std::size_t receive_windows = 0;
+};
+
+/// How often each error has happened. `error_name` gives a label for a code. Once there are 64
+/// codes, any other is counted as `error_code()`.
+using failure_counts = std::map<error_code, std::uint64_t>;
+
+/// The totals of every execution context that the process has had.
+struct process_counters {
+  connection_totals rdma{};
+  connection_totals tcp{};  ///< Those of `any_stream` and of calls.
+
+  /// Handshakes that failed, and connections that were lost.
+  failure_counts failures{};
+
+  /// The bytes that the library has registered. An adapter's queues also count against the limit.
+  std::size_t locked_memory = 0;
+
+  /// `RLIMIT_MEMLOCK`. Empty if there is none, or if the process is exempt.
+  std::optional<std::uint64_t> locked_memory_limit{};
+};
+
+/// May be called from any thread.
+[[nodiscard]] process_counters counters_of_process();
 
 }  // namespace rdmasio

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/system/error_code.hpp>
+#include <string>
 #include <type_traits>
 
 namespace rdmasio {
@@ -42,6 +43,10 @@ const boost::system::error_category& error_category() noexcept;
 inline error_code make_error_code(error value) noexcept {
   return {static_cast<int>(value), error_category()};
 }
+
+/// A name for logs and metrics: that of the library's or Asio's enumerator, such as "timed_out".
+/// Any other code gets its category and its value, such as "rdmasio.rpc.application:404".
+[[nodiscard]] std::string error_name(const error_code& code);
 
 }  // namespace rdmasio
 

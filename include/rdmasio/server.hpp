@@ -54,6 +54,9 @@ struct server_counters {
   std::uint64_t refused = 0;  ///< By `admit`, or for `max_connections`.
   std::uint64_t failed = 0;   ///< By an exception, an undelivered reply, or a shortage.
   std::uint64_t cut_off = 0;  ///< At the deadline of a `stop`.
+  connection_totals rdma{};
+  connection_totals tcp{};
+  failure_counts failures{};  ///< All that `on_failure` gets.
 };
 
 namespace detail {
@@ -95,6 +98,7 @@ class server_base {
   /// The failure of each address that it does not listen on.
   [[nodiscard]] std::vector<diagnostics> passed_over() const;
 
+  /// The totals of all its threads. It takes time in proportion to their connections.
   [[nodiscard]] server_counters counters() const;
 
   /// The application's executor, or that of the first of its own threads, for which `counters_of`

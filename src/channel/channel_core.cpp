@@ -619,6 +619,11 @@ void channel_core::on_ended() {
 
 bool channel_core::has_unsent() const noexcept { return state_->out.has_open_frame(); }
 
+std::size_t channel_core::window_size(buffer_side side) const noexcept {
+  channel_protocol& protocol = state_->link.protocol;
+  return (side == buffer_side::send ? protocol.send_budget() : protocol.receive_budget()).size();
+}
+
 std::uint64_t channel_core::delivery_progress() const noexcept {
   return state_->link.protocol.delivery_progress() + queues().reached_mark();
 }

@@ -87,6 +87,7 @@ class channel_core final : public socket_protocol {
   void limit_cancellations() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
+  [[nodiscard]] std::size_t window_size(buffer_side side) const noexcept override;
   [[nodiscard]] std::uint64_t delivery_progress() const noexcept override;
   [[nodiscard]] bool has_unconfirmed_writes() const noexcept override;
   [[nodiscard]] bool holds_borrowed_memory() const noexcept override;

@@ -34,6 +34,13 @@ struct channel_link {
   }
   [[nodiscard]] bool may_send() const noexcept { return is_up() && protocol.may_send(); }
 
+  /// Something cannot be sent now. That counts as a wait for credit if the peer is the reason.
+  void note_waiting() noexcept {
+    if (is_counting && protocol.has_run_out()) {
+      queues.count_credit_wait(protocol.control().sent());
+    }
+  }
+
   /// Only a frame that is about messages or writes has to follow the application's earlier reads.
   void send(const control_frame& frame) {
     const frame_kind kind = frame.header.kind;

@@ -71,6 +71,11 @@ class channel_protocol {
     return credits_.has_spare() && !control_.peer_has_closed() && !control_.has_sent_close();
   }
 
+  /// Whether the credits or the budget are too low to be sure of sending a frame.
+  [[nodiscard]] bool has_run_out() const noexcept {
+    return !credits_.has_spare() || is_short(send_budget_);
+  }
+
   /// The size of the buffer that the next frame will find.
   [[nodiscard]] std::size_t next_frame_size() const noexcept {
     return peers_large_.size_of(frames_sent_, frame_size_);
@@ -84,7 +89,7 @@ class channel_protocol {
   frame_header data(frame_kind kind, std::uint32_t argument) noexcept {
     control_.count_sent();
     frame_header made = header(kind, argument);
-    if (!credits_.has_spare() || is_short(send_budget_)) [[unlikely]] {
+    if (has_run_out()) [[unlikely]] {
       made.flags |= frame_header::ran_out_flag;
     }
     return made;

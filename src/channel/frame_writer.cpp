@@ -125,6 +125,7 @@ void frame_writer::write_header() {
     return true;
   }
   if (!link_.may_send()) {
+    link_.note_waiting();
     return false;
   }
   if (buffer_.size() == 0 && end_ > bufferless_size() && !leave_heap()) {

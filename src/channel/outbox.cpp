@@ -64,6 +64,9 @@ void outbox::enqueue(outgoing_message& added, send_operation& op, std::size_t si
   while (settle_abandonment() && !waiting_.empty() &&
          (may_read_buffers || waiting_.front().is_copied) && advance(waiting_.front())) {
   }
+  if (!waiting_.empty()) {
+    link_.note_waiting();
+  }
   while (!finishing_.empty() && link_.has_reached(finishing_.front().zero_copy_end)) {
     outgoing_message& done = finishing_.pop();
     finish(done, done.op->outcome);

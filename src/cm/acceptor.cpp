@@ -63,8 +63,10 @@ void acceptor::note_refusal(const rdmasio::diagnostics& cause, bool is_counted) 
   detail::cm_id_core& self = id_.core();
   self.locked([&] {
     self.record(cause);
-    self.engine().totals().failed_handshakes += is_counted ? 0 : 1;
-    log(self.engine(), detail::log_level::warning, "refused a client: {}", cause);
+    if (!is_counted) {
+      self.engine().count_failed_handshake(cause.code);
+    }
+    log(self.engine(), detail::events::accept_failed, cause);
   });
 }
 

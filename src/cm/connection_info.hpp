@@ -7,6 +7,7 @@
 
 #include "cm/event_channel.hpp"
 #include "cm/path_mtu.hpp"
+#include "core/log.hpp"
 #include "core/step_name.hpp"
 #include "verbs/device_state.hpp"
 
@@ -50,6 +51,11 @@ struct connection_info {
   [[nodiscard]] private_bytes without_excess(private_bytes data) const;
 
   [[nodiscard]] std::string device_name() const { return device ? device->name() : ""; }
+
+  /// For the log, of a client that has no connection yet.
+  [[nodiscard]] connection_label label() const noexcept {
+    return {.peer = {.where = addresses.remote}};
+  }
 
   port_space space = port_space::reliable;
   std::shared_ptr<device_state> device{};

@@ -50,13 +50,14 @@ void request_core::accept_ahead() {
     return;
   }
   auto before = std::make_unique<const connection_info>(id_->info());
+  const connection_label client = before->label();
   const diagnostics failure = attempt([&] { accepted_ = (*accept)(engine(), id_); });
   if (!id_) {
     accepted_info_ = std::move(before);
   }
   if (failure.code) {
     close();
-    log(engine(), log_level::warning, "refused a client: {}", failure);
+    log(engine(), events::accept_failed, client, failure);
   }
 }
 
@@ -130,7 +131,7 @@ void request_core::reject(asio::const_buffer data) {
   } else {
     id_->reject(data);
   }
-  log(engine(), log_level::info, "rejected {}", id_->info().addresses.remote);
+  log(engine(), events::rejected, id_->info().label());
 }
 
 void request_core::close() {

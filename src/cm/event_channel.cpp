@@ -139,7 +139,7 @@ void event_channel::reopen() {
     readable_->detach();
   }
   watch(std::exchange(native_, nullptr));
-  log(engine_, log_level::info, "reopened the connection manager, as the credentials have changed");
+  log(engine_, events::credentials_changed);
 }
 
 template <class Choose, class Visit>
@@ -231,7 +231,7 @@ void event_channel::read() {
         has_unread_events_ = true;
         follow_credentials_later();
       } else if (errno != EAGAIN) {
-        log(engine_, log_level::warning, "read an event: {}", system_error_from(-1).message());
+        log(engine_, events::event_channel_failed, diagnostics{system_error_from(-1)});
       }
       return;
     }

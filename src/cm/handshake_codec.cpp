@@ -45,7 +45,7 @@ diagnostics handshake_codec::reject_if_incompatible(io_engine& engine, managed_i
   request.reject(asio::buffer(reason, info.limits().reject));
   diagnostics cause{error::protocol_error, "accept " + info.addresses.remote.to_string(),
                     info.device_name(), std::move(problem)};
-  log(engine, log_level::warning, "{}", cause);
+  log(engine, events::client_refused, info.label(), cause);
   return cause;
 }
 

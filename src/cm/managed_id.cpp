@@ -197,9 +197,11 @@ void managed_id::listen_anew(const endpoint& local, bool is_first_try) {
   follows_address_ = true;
   local_clients_only_ = was_local_only;
   if (!failure.code) {
-    log(*engine_, log_level::info, "{} is now on {}", local, info_.device_name());
+    log(*engine_, events::listening, field("local", full_address{.where = local}),
+        field("device", info_.device_name()));
   } else if (is_first_try) {
-    log(*engine_, log_level::warning, "{}; trying again, as the address has moved", failure);
+    log(*engine_, events::listen_failed, failure,
+        field("next", "trying again, as the address has moved"));
   }
 }
 
@@ -505,8 +507,9 @@ void managed_id::on_event(received_event event) {
     held_events_.push_back(std::move(event));
     return;
   }
-  if (engine_->logs().wants(log_level::debug)) {
-    log(*engine_, log_level::debug, "{} while {}", describe(event), name_of(state_));
+  if (engine_->logs().wants(events::cm_event.level)) {
+    log(*engine_, events::cm_event, info_.label(), field("state", name_of(state_)),
+        field("message", describe(event)));
   }
   const auto [what, next] = react(state_, event.type);
   switch (what) {
@@ -580,23 +583,24 @@ void managed_id::on_call_returned(const diagnostics& outcome) {
 }
 
 void managed_id::admit(received_event request) {
+  connection_label client;
   // A request that is dropped here is rejected by destroying its id.
   const diagnostics failure = attempt([&] {
     auto child = std::make_unique<managed_id>(*engine_, info_.space, std::move(request));
-    const address_info& ends = child->info().addresses;
-    if (local_clients_only_ && !is_bindable(channel(), ends.remote)) {
-      log(*engine_, log_level::warning, "{} is not a client of this machine; rejected",
-          ends.remote.to_string());
+    client = child->info().label();
+    if (local_clients_only_ && !is_bindable(channel(), client.peer.where)) {
+      log(*engine_, events::client_refused, client,
+          field("message", "a loopback address serves only clients of this machine"));
     } else if (const auto mismatch = child->info().find_mtu_mismatch()) {
-      ++engine_->totals().failed_handshakes;
-      log(*engine_, log_level::warning, "rejected {}: {}", ends.remote, mismatch->message());
+      engine_->count_failed_handshake(error::rejected);
+      log(*engine_, events::client_refused, client, field("message", mismatch->message()));
       child->reject(asio::buffer(mismatch->encode()));
     } else if (observer_ != nullptr) {
       observer_->on_request(std::move(child));
     }
   });
   if (failure.code) {
-    log(*engine_, log_level::warning, "a request was dropped: {}", failure);
+    log(*engine_, events::accept_failed, client, failure);
   }
 }
 
@@ -700,7 +704,7 @@ void managed_id::on_requests_lost() {
   const diagnostics cause =
       explain_credentials("listen on " + info_.addresses.local.to_string(),
                           "the kernel refused the clients that came before that was noticed");
-  log(*engine_, log_level::warning, "{}", cause);
+  log(*engine_, events::accept_failed, cause);
   if (observer_ != nullptr) {
     observer_->on_requests_lost(cause);
   }

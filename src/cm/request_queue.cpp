@@ -23,8 +23,8 @@ void request_queue::offer(std::unique_ptr<managed_id> child) {
   BOOST_ASSERT(child->state() == cm_state::requested);
   if (std::cmp_greater(pending_token_.use_count(), max_pending_)) {
     ++engine_.totals().requests_over_limit;
-    log(engine_, log_level::warning, "rejected {}: {} clients are pending already",
-        child->info().addresses.remote, max_pending_);
+    log(engine_, events::client_refused, child->info().label(),
+        field("message", "max_pending clients are waiting already"), field("limit", max_pending_));
     child->reject({});
     return;
   }

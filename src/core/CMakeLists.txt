@@ -10,6 +10,7 @@ target_sources(rdmasio_objects PRIVATE
   context.cpp
   context_executor.cpp
   core.cpp
+  counted_core.cpp
   credentials.cpp
   current_cause.cpp
   deadline.cpp
@@ -21,17 +22,21 @@ target_sources(rdmasio_objects PRIVATE
   engine_group.cpp
   engine_service.cpp
   error.cpp
+  error_name.cpp
   failure.cpp
   fork_handling.cpp
   helper_pool.cpp
   interruption.cpp
   io_engine.cpp
   library_thread.cpp
+  log.cpp
   log_queue.cpp
   proc_files.cpp
+  process_totals.cpp
   recycler.cpp
   shortage.cpp
   sigpipe_guard.cpp
+  socket_totals.cpp
   stop_flag.cpp
   timeout.cpp
 )

@@ -25,6 +25,7 @@ counters& counters::operator+=(const counters& other) noexcept {
   send_posts += other.send_posts;
   send_completions += other.send_completions;
   full_queue_waits += other.full_queue_waits;
+  credit_waits += other.credit_waits;
   return *this;
 }
 

@@ -15,7 +15,7 @@ void core_deleter::operator()(core* doomed) const noexcept {
 
 void core::destroy() {
   close();
-  add_traffic_to(engine_->totals().traffic);
+  before_destruction();
   delete this;
 }
 

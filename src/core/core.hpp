@@ -56,6 +56,9 @@ class core : public operation_owner, public registered_object {
   }
 
  protected:
+  /// Called after the last `close`.
+  virtual void before_destruction() noexcept {}
+
   /// Needs the locks of both loops.
   void move_to(io_engine& other) {
     registered_object::unlink();

@@ -26,16 +26,20 @@ diagnostics explain_inheritance(std::string step) {
           "parent; make them after the fork"};
 }
 
-fork_handling::fork_handling(io_engine& engine) : engine_(engine) {
+std::unique_lock<std::mutex> hold_forks() {
   [[maybe_unused]] static const int registered =
-      pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-  auto& all = never_destroyed<all_engines>();
-  const std::scoped_lock lock(all.mutex);
-  all.list.push_back(*this);
+      pthread_atfork(fork_handling::before_fork, fork_handling::after_fork_in_parent,
+                     fork_handling::after_fork_in_child);
+  return std::unique_lock(never_destroyed<all_engines>().mutex);
+}
+
+fork_handling::fork_handling(io_engine& engine) : engine_(engine) {
+  const auto held = hold_forks();
+  never_destroyed<all_engines>().list.push_back(*this);
 }
 
 fork_handling::~fork_handling() {
-  const std::scoped_lock lock(never_destroyed<all_engines>().mutex);
+  const auto held = hold_forks();
   unlink();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <rdmasio/diagnostics.hpp>
 #include <string>
 
@@ -13,6 +14,9 @@ class io_engine;
 
 /// Why a forked child cannot use an object that it has inherited.
 diagnostics explain_inheritance(std::string step);
+
+/// No fork begins while this is held. Take it before any engine's lock.
+[[nodiscard]] std::unique_lock<std::mutex> hold_forks();
 
 /// Takes one engine through a `fork`.
 ///
@@ -38,6 +42,8 @@ class fork_handling final : public tagged_hook<fork_handling>, private light_mut
   void set_may_share_reactor(bool may) noexcept { may_share_reactor_ = may; }
 
  private:
+  friend std::unique_lock<std::mutex> hold_forks();
+
   enum class hold : std::uint8_t { none, shared_with_other_threads, exclusive };
 
   static void before_fork() noexcept;

@@ -101,10 +101,8 @@ void io_engine::start_background_progress() noexcept {
   if (!failure.code) {
     return;
   }
-  attempt([&] {
-    log(*this, log_level::warning, "there is no background progress for now: {}", failure);
-    retry_background_progress();
-  });
+  log(*this, events::background_progress_failed, failure);
+  attempt([this] { retry_background_progress(); });
 }
 
 void io_engine::retry_background_progress() {
@@ -229,10 +227,10 @@ void io_engine::drive_and_wait() noexcept {
 std::int64_t io_engine::poller_count() const noexcept { return std::ranges::distance(pollers_); }
 
 context_counters io_engine::current_totals() const {
+  socket_totals of_sockets;
+  sockets_.add_to(of_sockets);
   context_counters totals = totals_;
-  for (const registered_object& object : objects_) {
-    object.add_traffic_to(totals.traffic);
-  }
+  totals.traffic = of_sockets.rdma.traffic;
   return totals;
 }
 

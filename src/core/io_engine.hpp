@@ -22,6 +22,7 @@
 #include "core/light_mutex.hpp"
 #include "core/log_queue.hpp"
 #include "core/operation_queue.hpp"
+#include "core/process_totals.hpp"
 #include "core/process_wide.hpp"
 #include "core/scope_exit.hpp"
 #include "core/tagged_list.hpp"
@@ -39,7 +40,6 @@ class registered_object : public tagged_hook<registered_object> {
 
   /// Aborts its operations. A socket may go on closing; the engine waits for that.
   virtual void shut_down() = 0;
-  virtual void add_traffic_to(counters& /*total*/) const {}
 };
 
 class operation_owner {
@@ -312,8 +312,15 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   [[nodiscard]] blocking_driver& blocking() noexcept { return blocking_; }
   [[nodiscard]] fork_handling& forks() noexcept { return fork_; }
   [[nodiscard]] log_queue& logs() noexcept { return logs_; }
+  [[nodiscard]] socket_register& sockets() noexcept { return sockets_; }
+
+  /// All but the traffic, which `current_totals` adds.
   [[nodiscard]] context_counters& totals() noexcept { return totals_; }
   [[nodiscard]] context_counters current_totals() const;
+  void count_failed_handshake(const error_code& cause) noexcept {
+    ++totals_.failed_handshakes;
+    sockets_.count_failure(cause);
+  }
 
   void use_executor(context_executor executor);
 
@@ -377,7 +384,11 @@ class io_engine : public std::enable_shared_from_this<io_engine> {
   background_driver background_{*this};
   log_queue logs_{*this};
   context_counters totals_;
-  fork_handling fork_{*this};  // Last, because another thread may fork at any time.
+  socket_register sockets_;
+
+  // Last, because another thread may fork or add the totals up at any time.
+  fork_handling fork_{*this};
+  process_share share_{*this};
 };
 
 }  // namespace rdmasio::detail

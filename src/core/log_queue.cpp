@@ -70,7 +70,7 @@ void log_queue::flush() {
     logger->log(each.time, {}, to_spdlog(each.level), each.text);
   }
   if (dropped != 0) {
-    logger->warn("{} more log records were dropped while the context did not run", dropped);
+    logger->warn("{} count={}", events::records_dropped.name, dropped);
   }
 }
 

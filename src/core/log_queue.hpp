@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <rdmasio/context.hpp>
@@ -10,9 +9,9 @@
 #include <string>
 #include <vector>
 
-namespace rdmasio::detail {
+#include "core/log_events.hpp"
 
-enum class log_level : std::uint8_t { debug, info, warning };
+namespace rdmasio::detail {
 
 /// The log records of one engine, on their way to the user's logger. Sinks are user code, so the
 /// dispatcher runs them as it does a serial handler. Members need the engine's lock unless they say

@@ -7,6 +7,8 @@ target_sources(rdmasio_objects PRIVATE
   client_socket.cpp
   error.cpp
   link.cpp
+  method_meter.cpp
+  method_table.cpp
   protocol.cpp
   served_client.cpp
   server.cpp

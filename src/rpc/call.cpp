@@ -4,7 +4,7 @@
 
 namespace rdmasio::rpc {
 
-std::string_view call::method() const noexcept { return state_->method->first; }
+std::string_view call::method() const noexcept { return state_->method->name; }
 
 boost::asio::const_buffer call::request() const noexcept {
   return state_->is_on_demand() ? boost::asio::mutable_buffer() : state_->owned.data();

@@ -24,23 +24,6 @@ std::string escaped(std::span<const std::byte> text) {
   return safe;
 }
 
-error_code code_of(const frame& reply) noexcept {
-  switch (reply.outcome) {
-    case status::application:
-      return rpc::application_error(static_cast<std::int32_t>(reply.argument));
-    case status::unknown_method:
-      return rpc::error::unknown_method;
-    case status::overloaded:
-      return rpc::error::overloaded;
-    case status::too_long:
-      return rpc::error::reply_too_long;
-    case status::cancelled:
-      return asio::error::timed_out;  // A call that the client has cancelled has its outcome.
-    default:
-      return rpc::error::handler_failed;
-  }
-}
-
 client_socket& socket_of(const loan& leased) {
   return *static_cast<client_socket*>(leased.socket());
 }

@@ -18,6 +18,7 @@ class client_socket final : public pooled {
   void abort() override;
   void close() override;
   void forget_borrower() override {}
+  void count_in(socket_account& /*account*/) override {}
   [[nodiscard]] socket_condition condition() override;
   [[nodiscard]] diagnostics explanation() const override;
   [[nodiscard]] rejection last_rejection() const override;

@@ -419,6 +419,7 @@ void link::end(diagnostics cause) noexcept {
   for (exchange& each : all_) {
     each.is_offer_cancelled |= each.out == sending::offered;
     if (each.is_open) {
+      on_unanswered(each);
       close(each);
     }
     step_later(each);

@@ -57,6 +57,9 @@ class link : private deferred_task {
 
   /// Called after each run of the task, when all input has been read.
   virtual void after_run() = 0;
+  /// The link is ending, and `each` still has its slot.
+  virtual void on_unanswered(exchange& /*each*/) noexcept {}
+
   virtual void on_ended() noexcept = 0;
 
   /// What has happened since the last check on the peer.

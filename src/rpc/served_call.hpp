@@ -19,7 +19,7 @@ struct served_call : exchange, tagged_hook<served_call> {
   enum class stage : std::uint8_t { waiting_for_memory, arriving, ready, running, finished };
 
   [[nodiscard]] bool is_on_demand() const noexcept {
-    return method->second.request == rpc::fetch::on_demand;
+    return method->request == rpc::fetch::on_demand;
   }
 
   [[nodiscard]] bool has_expired() const noexcept {
@@ -34,7 +34,8 @@ struct served_call : exchange, tagged_hook<served_call> {
     is_counted = is_held = owes_pull = has_tried_reply = is_received = false;
   }
 
-  const method_table::value_type* method = nullptr;
+  served_method* method = nullptr;  ///< Null if it is unknown.
+  time_point arrival;               ///< Only if it `is_timed`.
   time_point expiry = time_point::max();
   deadline timer;
   worker* runner = nullptr;
@@ -50,7 +51,8 @@ struct served_call : exchange, tagged_hook<served_call> {
   std::atomic<bool> is_cancelled = false;
   stage now = stage::ready;
   bool is_counted = false;  ///< Against the server's limit on calls.
-  bool is_held = false;     ///< Its request did not come with it.
+  bool is_timed = false;
+  bool is_held = false;  ///< Its request did not come with it.
   bool may_offer_reply = false;
   bool owes_pull = false;
   bool has_tried_reply = false;

@@ -16,17 +16,21 @@ template <class Socket>
 class served_client final : public served_socket {
  public:
   served_client(const server_core& owner, std::shared_ptr<server_state> server,
-                asio::any_io_executor workers, endpoint peer, Socket socket)
+                asio::any_io_executor workers, const connection_label& label, Socket socket)
       : owner_(owner),
         server_(std::move(server)),
         workers_(std::move(workers)),
-        peer_(peer),
+        label_(label),
         handler_([this](Socket& accepted) { return run(accepted); }),
         socket_(std::move(socket), handler_) {}
   served_client(const served_client&) = delete;
   served_client& operator=(const served_client&) = delete;
   ~served_client() override { end_link({asio::error::operation_aborted}); }
 
+  connection_label count_in(socket_account& account) override {
+    label_.number = socket_.count_in(account).number;
+    return label_;
+  }
   asio::awaitable<void> serve() override { return socket_.serve(); }
   bool close_in_order(std::function<void(error_code)> done) override {
     return socket_.close_in_order(std::move(done));
@@ -84,7 +88,7 @@ class served_client final : public served_socket {
       fail(asio::error::operation_aborted, "exchange hellos");
     }
     server_link::client_info client{
-        &socket, {received_hello(bytes, outcome, size, side::client), own}, peer_, {}};
+        &socket, {received_hello(bytes, outcome, size, side::client), own}, label_, {}};
     if constexpr (std::same_as<Socket, channel>) {
       client.domain = socket.domain();
     }
@@ -117,7 +121,7 @@ class served_client final : public served_socket {
   const server_core& owner_;
   std::shared_ptr<server_state> server_;
   asio::any_io_executor workers_;
-  endpoint peer_;
+  connection_label label_;
   typename server<Socket>::handler_type handler_;
   served<Socket> socket_;
   std::shared_ptr<server_link> link_;
@@ -130,15 +134,15 @@ std::unique_ptr<served_socket> open_client(const server_core& owner,
                                            std::shared_ptr<server_state> server,
                                            const asio::any_io_executor& workers,
                                            const asio::any_io_executor& executor, arrival client) {
-  const endpoint peer = peer_of(client);
+  const connection_label label = label_of(client);
   const channel_options options = for_calls(server->options.rdma);
   if (auto* const over_tcp = std::get_if<tcp_socket>(&client)) {
     return std::make_unique<served_client<any_stream>>(
-        owner, std::move(server), workers, peer,
+        owner, std::move(server), workers, label,
         any_stream(moved_to(executor, std::move(*over_tcp)), {{.timeouts = options.timeouts}}));
   }
   return std::make_unique<served_client<channel>>(
-      owner, std::move(server), workers, peer,
+      owner, std::move(server), workers, label,
       open_socket<channel>(executor, std::move(client), options));
 }
 

@@ -61,7 +61,7 @@ void server::start(const address_list& addresses, const service& methods,
                    const server_options& options) {
   check_server_options(options);
   static_cast<void>(channel(io_.executor, detail::calls::for_calls(options.rdma)));  // Validates.
-  const auto state = std::make_shared<detail::calls::server_state>(methods, options, !threads_);
+  state_ = std::make_shared<detail::calls::server_state>(methods, options, !threads_);
   serve(addresses,
         {.make_listener = detail::make_rdma_listener<channel::acceptor>,
          .takes_tcp = true,
@@ -70,13 +70,20 @@ void server::start(const address_list& addresses, const service& methods,
          .admit = [admit = options.admit](
                       detail::arrival& client) { return !admit || admit(detail::peer_of(client)); },
          .open =
-             [state, shared = io_.executor](const detail::server_core& owner,
-                                            const executor_type& executor, detail::arrival client) {
+             [state = state_, shared = io_.executor](const detail::server_core& owner,
+                                                     const executor_type& executor,
+                                                     detail::arrival client) {
                return detail::calls::open_client(owner, state,
                                                  state->needs_strands ? shared : executor, executor,
                                                  std::move(client));
              },
          .on_failure = options.on_failure});
+}
+
+server_counters server::counters() const {
+  server_counters now{server_base::counters()};
+  state_->methods.add_to(now);
+  return now;
 }
 
 }  // namespace rdmasio::rpc

@@ -20,6 +20,16 @@ void refuse_second_answer(const served_call& call) {
   }
 }
 
+/// Call it just before a call's slot is closed.
+void count_end(served_call& call) noexcept {
+  if (is_counting && call.is_timed) [[unlikely]] {
+    call.is_timed = false;
+    call.method->meter.end_timed(method_meter::clock::now() - call.arrival);
+  } else {
+    call.method->meter.end();
+  }
+}
+
 }  // namespace
 
 /// Small requests come unasked, so their limit keeps them to half of a client's bytes. A client can
@@ -36,7 +46,8 @@ server_link::server_link(io_engine& engine, const std::shared_ptr<server_state>&
     : core(engine),
       link(engine, side::server, client.socket, client.rules, server->options.rdma.timeouts.close),
       server_(server),
-      peer_(client.address),
+      methods_(server->methods.on(engine)),
+      label_(client.label),
       domain_(client.domain),
       pool_(engine.service<node_pool<served_call>>()),
       workers_(engine, server->options.max_calls_per_client) {}
@@ -65,17 +76,26 @@ void server_link::on_call(const frame& next) {
   call.incoming_size = next.size;
   call.is_held = next.body_size != next.size;
   call.may_offer_reply = next.may_offer;
-  const auto found = server_->methods.find(next.method);
+  const auto found = methods_.by_name.find(next.method);
+  if (found == methods_.by_name.end()) [[unlikely]] {
+    refuse_unknown_method(call, next.method);
+    return;
+  }
+  call.method = &found->second;
+  if (call.method->meter.begin(next.size)) [[unlikely]] {
+    call.is_timed = true;
+    call.arrival = method_meter::clock::now();
+    call.method->meter.begin_timed(call.arrival);
+  }
   const bool is_busy = counted_calls_ != 0;
-  call.is_counted = found != server_->methods.end() && server_->calls.try_take(1, is_busy);
+  call.is_counted = server_->calls.try_take(1, is_busy);
   counted_calls_ += call.is_counted ? 1U : 0U;
   if (!call.is_counted || !server_->bytes.try_take(next.body_size, is_busy)) [[unlikely]] {
-    finish(call, found == server_->methods.end() ? status::unknown_method : status::overloaded);
+    finish(call, status::overloaded);
     step(call);
     return;
   }
   call.bytes_taken = next.body_size;
-  call.method = &*found;
   if (next.argument != 0) {
     const std::chrono::milliseconds limit(next.argument);
     call.expiry = deadline::clock::now() + limit;
@@ -93,6 +113,17 @@ void server_link::on_call(const frame& next) {
     call.owned = transport().take(next.body_size);
     make_ready(call);
   }
+}
+
+/// Only the first of a connection is logged, so that a client cannot fill the log.
+void server_link::refuse_unknown_method(served_call& call, std::string_view name) {
+  call.method = nullptr;
+  ++methods_.unknown_method_calls;
+  if (!std::exchange(has_logged_unknown_method_, true)) {
+    log(engine(), events::unknown_method, label_, field("method", name));
+  }
+  finish(call, status::unknown_method);
+  step(call);
 }
 
 /// Large requests have the other half of the client's bytes.
@@ -411,6 +442,8 @@ void server_link::advance_reply(served_call& call) {
     if (size <= largest_part) [[likely]] {
       write({.what = kind::reply, .slot = call.slot, .body_size = size}, &call.output);
       call.verdict = status::ok;
+      call.method->meter.count_reply(size);
+      count_end(call);
       link::close(call);
       call.timer.cancel();
       call.output.clear();
@@ -418,6 +451,7 @@ void server_link::advance_reply(served_call& call) {
       return;
     }
     write({.what = kind::begin, .slot = call.slot, .size = static_cast<std::uint32_t>(size)});
+    call.method->meter.count_reply(size);
     start_output(call, call.may_offer_reply);
   }
   if (call.out >= sending::done) {
@@ -441,6 +475,13 @@ void server_link::send_verdict(served_call& call) {
     reply.size = call.argument;
   }
   write(reply, &call.output);
+  if (call.method != nullptr) {
+    if (reply.outcome != status::ok) {
+      call.method->meter.count_failure(
+          reply.outcome == status::cancelled ? asio::error::operation_aborted : code_of(reply));
+    }
+    count_end(call);
+  }
   link::close(call);
   call.timer.cancel();
 }
@@ -522,6 +563,13 @@ link::wait server_link::awaited(const progress& seen) const noexcept {
     }
   }
   return longest;
+}
+
+void server_link::on_unanswered(exchange& each) noexcept {
+  if (auto& call = static_cast<served_call&>(each); call.method != nullptr) {
+    call.method->meter.count_failure(rpc::error::outcome_unknown);
+    count_end(call);
+  }
 }
 
 void server_link::on_ended() noexcept {

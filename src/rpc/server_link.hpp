@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/core.hpp"
+#include "core/log.hpp"
 #include "rpc/link.hpp"
 #include "rpc/served_call.hpp"
 #include "rpc/worker_pool.hpp"
@@ -16,7 +17,7 @@ class server_link final : public core, public link {
   struct client_info {
     connected socket;
     protocol rules;
-    endpoint address;
+    connection_label label;
     protection_domain domain;
   };
 
@@ -57,7 +58,8 @@ class server_link final : public core, public link {
   void start_reply(operation& op, served_call& call, const body_view& body);
   void fail_call(served_call& call, std::int32_t code, std::string_view text);
 
-  [[nodiscard]] const endpoint& peer() const noexcept { return peer_; }
+  [[nodiscard]] const endpoint& peer() const noexcept { return label_.peer.where; }
+  [[nodiscard]] const connection_label& label() const noexcept { return label_; }
   [[nodiscard]] const protection_domain& domain() const noexcept { return domain_; }
 
   void cancel(operation& op, asio::cancellation_type type) override;
@@ -70,10 +72,12 @@ class server_link final : public core, public link {
   void advance(exchange& each) override;
   bool write_next() override;
   void after_run() override;
+  void on_unanswered(exchange& each) noexcept override;
   void on_ended() noexcept override;
   [[nodiscard]] wait awaited(const progress& seen) const noexcept override;
 
   void on_call(const frame& next);
+  void refuse_unknown_method(served_call& call, std::string_view name);
   void pull_requests();
   void make_ready(served_call& call);
   void start_handlers() noexcept;
@@ -92,7 +96,8 @@ class server_link final : public core, public link {
   void retire(served_call& call) noexcept;
 
   const std::shared_ptr<server_state> server_;
-  const endpoint peer_;
+  engine_methods& methods_;
+  const connection_label label_;
   const protection_domain domain_;
   node_pool<served_call>& pool_;
 
@@ -104,6 +109,7 @@ class server_link final : public core, public link {
 
   operation* session_wait_ = nullptr;
   bool waits_for_workers_ = false;
+  bool has_logged_unknown_method_ = false;
   bool is_draining_ = false;
   bool has_waited_for_goodbye_ = false;
   deadline goodbye_timer_;

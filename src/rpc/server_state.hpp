@@ -2,14 +2,10 @@
 
 #include <atomic>
 #include <rdmasio/rpc/server.hpp>
-#include <type_traits>
 
-#include "verbs/internals.hpp"
+#include "rpc/method_table.hpp"
 
 namespace rdmasio::detail::calls {
-
-using method_table =
-    std::remove_reference_t<decltype(internals::state_of(std::declval<rpc::service&>()))>;
 
 /// A limit that all clients of a server share. It is thread-safe.
 class shared_limit {
@@ -41,13 +37,13 @@ class shared_limit {
 /// What all connections of an `rpc::server` share.
 struct server_state {
   server_state(const rpc::service& service, const rpc::server_options& chosen, bool strands)
-      : methods(internals::state_of(service)),
+      : methods(service),
         options(chosen),
         needs_strands(strands),
         calls(chosen.max_calls),
         bytes(chosen.max_bytes) {}
 
-  const method_table methods;
+  method_table methods;
   const rpc::server_options options;
   const bool needs_strands;
   shared_limit calls;

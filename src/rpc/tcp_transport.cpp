@@ -83,6 +83,7 @@ void tcp_transport::receive() {
   error_code outcome;
   const std::size_t size = socket_.read_some(input_.prepare(room), outcome);
   input_.commit(size);
+  stream_.directions[0].note(outcome, size);
   if (size == room) {
     read_size_ = std::min(2 * read_size_, largest_read_size);
     may_read_ -= std::min(may_read_, size);
@@ -134,6 +135,7 @@ void tcp_transport::send(std::span<const asio::const_buffer> more) {
   stream_.note_tcp_write_under_lock();
   error_code outcome;
   const std::size_t size = socket_.write_some(std::span(all.data(), all.size()), outcome);
+  stream_.directions[1].note(outcome, size);
   const std::size_t gathered = std::min(size, output_.size());
   output_.consume(gathered);
   append_to(output_, more, size - gathered);

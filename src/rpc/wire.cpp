@@ -5,6 +5,7 @@
 #include <boost/endian/arithmetic.hpp>
 #include <cstring>
 
+#include <rdmasio/rpc/error.hpp>
 #include "core/failure.hpp"
 
 namespace rdmasio::detail::calls {
@@ -146,6 +147,23 @@ offer_ranges decode_ranges(std::span<const std::byte> body, std::size_t size) {
     violation("an offer's ranges do not add up to what was announced");
   }
   return ranges;
+}
+
+error_code code_of(const frame& reply) noexcept {
+  switch (reply.outcome) {
+    case status::application:
+      return rpc::application_error(static_cast<std::int32_t>(reply.argument));
+    case status::unknown_method:
+      return rpc::error::unknown_method;
+    case status::overloaded:
+      return rpc::error::overloaded;
+    case status::too_long:
+      return rpc::error::reply_too_long;
+    case status::cancelled:
+      return asio::error::timed_out;  // A call that the client has cancelled has its outcome.
+    default:
+      return rpc::error::handler_failed;
+  }
 }
 
 }  // namespace rdmasio::detail::calls

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include <rdmasio/error.hpp>
 #include "channel/channel_wire.hpp"
 
 /// The formats of docs/wire-rpc.md.
@@ -79,5 +80,8 @@ offer_ranges decode_ranges(std::span<const std::byte> body, std::size_t size);
 
 /// Throws `protocol_error`.
 [[noreturn]] void violation(std::string_view rule);
+
+/// What a `reply` frame that is not `ok` means to the client.
+error_code code_of(const frame& reply) noexcept;
 
 }  // namespace rdmasio::detail::calls

@@ -93,15 +93,15 @@ asio::awaitable<void> worker::run(membership member, const server_core& server) 
     }
     try {
       auto request = internals::make<rpc::call>(link, *next, io_);
-      co_await next->method->second.handler(request);
+      co_await next->method->handler(request);
     } catch (...) {
       has_failed = true;
       attempt([&, thrown = std::current_exception()] {
         const diagnostics cause = describe_exception(
-            thrown, fmt::format("serve '{}' to {}", next->method->first, link.peer().to_string()));
+            thrown, fmt::format("serve '{}' to {}", next->method->name, link.peer().to_string()));
         const bool was_cancelled = next->is_cancelled || server.is_stopping();
         if (cause.code != asio::error::operation_aborted || !was_cancelled) {
-          server.report(cause);
+          server.report(events::handler_failed, cause, link.label());
         }
       });
     }

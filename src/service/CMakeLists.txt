@@ -19,8 +19,10 @@ target_sources(rdmasio_objects PRIVATE
   server_core.cpp
   session.cpp
   shared_port.cpp
+  socket_account.cpp
   socket_condition.cpp
   tcp_ending.cpp
+  tcp_meter.cpp
   tcp_output_watch.cpp
   tcp_socket.cpp
   tcp_state.cpp

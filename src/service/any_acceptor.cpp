@@ -4,6 +4,7 @@
 #include <rdmasio/any_stream.hpp>
 
 #include "cm/request_queue.hpp"
+#include "core/log.hpp"
 #include "service/address_use.hpp"
 #include "service/any_stream_state.hpp"
 #include "service/failure_report.hpp"
@@ -268,7 +269,7 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
 
   void note(const rdmasio::diagnostics& failure) {
     last_failure_ = failure;
-    detail::warn(executor_, failure);
+    log(executor_, detail::events::accept_failed, failure);
   }
 
   const executor_type executor_;

@@ -188,7 +188,7 @@ std::size_t any_stream::transfer(std::span<const Buffer> buffers, message_flags 
     } else {
       size = socket.send(buffers, flags, code);
     }
-    way->note(code, size);
+    way->note(code, size, (flags & message_peek) != 0);
     return size;
   });
 }

@@ -131,6 +131,8 @@ void any_stream_state::take(tcp_socket socket) {
   }
   make_core<tcp_output_watch>(output_watch_, executor_, socket.native_handle(),
                               options_.rdma.timeouts);
+  make_core<tcp_meter>(meter_, executor_, &directions, endpoint(socket.local_endpoint(has_left)),
+                       tcp_peer_);
   tcp.store(&tcp_.emplace(std::move(socket)), std::memory_order_release);
 }
 
@@ -243,6 +245,12 @@ void any_stream_state::note(unsigned number, const dial_step& step) {
 void any_stream_state::note(unsigned number, const dial_failure& each) {
   const std::scoped_lock lock(mutex);
   if (number == connects_) {
+    if (each.entry.scheme == scheme::tcp) {  // A `stream` reports its own.
+      const std::shared_ptr<io_engine> engine = io_engine::of(executor_);
+      const auto held = engine->lock();
+      engine->sockets().count_failure(each.cause.code);
+      log(*engine, events::handshake_failed, field("peer", each.entry.to_string()), each.cause);
+    }
     passed_over.push_back(each.cause);
     if (each.refusal) {
       refusal = each.refusal;
@@ -350,6 +358,15 @@ void any_stream_state::stop_watching_output() noexcept {
   }
 }
 
+void any_stream_state::report_tcp_end(const error_code& unless_lost) noexcept {
+  if (!meter_->engine().is_abandoned()) {
+    tcp_socket& socket = *tcp.load();
+    const auto fault =
+        socket.is_open() ? ending_of(socket.native_handle(), has_shut_down) : std::nullopt;
+    meter_->locked([&] { meter().end(fault.value_or(error_code()), unless_lost); });
+  }
+}
+
 void any_stream_state::start_tcp_close(operation& op) {
   if (diagnostics shortage = attempt([this] { std::ignore = ending(); }); shortage.code) {
     complete_at_once(bind_to_engine(executor_), op, std::move(shortage));
@@ -360,12 +377,13 @@ void any_stream_state::start_tcp_close(operation& op) {
   const bool is_shared = spares_others_ && may_be_handed_on();
   closing.start(op, [&] {
     tcp.load()->release();
-    closing.close_in_order(&op, options_.rdma.timeouts.close, is_shared);
+    closing.close_in_order(&op, meter(), options_.rdma.timeouts.close, is_shared);
   });
 }
 
 void any_stream_state::abort_tcp() {
   stop_watching_output();
+  report_tcp_end(asio::error::operation_aborted);
   with_ending([](tcp_ending& each) {
     each.abort();
     each.close();
@@ -402,7 +420,7 @@ void any_stream_state::close_tcp_in_background(bool may_linger) {
     closing.locked([&] {
       socket.release();
       closing.close();
-      closing.close_in_order(nullptr, options_.rdma.timeouts.close, false);
+      closing.close_in_order(nullptr, meter(), options_.rdma.timeouts.close, false);
       closing.linger(std::chrono::seconds(lingering.enabled() ? lingering.timeout() : 0));
     });
   }
@@ -413,6 +431,7 @@ void any_stream_state::close(bool may_linger) noexcept {
   if (tcp_) {
     stop_watching_output();
     attempt([&] { close_tcp_in_background(may_linger); });
+    report_tcp_end(asio::error::eof);
   }
   ending_.reset();
   if (rdma_ && may_linger) {

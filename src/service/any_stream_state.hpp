@@ -9,6 +9,7 @@
 
 #include "service/dialler.hpp"
 #include "service/tcp_ending.hpp"
+#include "service/tcp_meter.hpp"
 #include "service/tcp_output_watch.hpp"
 #include "service/tcp_socket.hpp"
 #include "service/wait_queue.hpp"
@@ -70,7 +71,10 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
     static_cast<tcp_output_watch&>(*output_watch_).note_write();
   }
 
-  /// Only with a TCP socket. It is made on first use.
+  /// Only with a TCP socket.
+  [[nodiscard]] tcp_meter& meter() const noexcept { return static_cast<tcp_meter&>(*meter_); }
+
+  /// The same. It is made on first use.
   [[nodiscard]] tcp_ending& ending();
 
   /// For a close that the application has not asked for: `start_tcp_close` is not to end the
@@ -117,6 +121,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   void finish(unsigned number, candidate* connected, const address_list& addresses);
   void take(candidate& connected);
   void stop_watching_output() noexcept;
+  void report_tcp_end(const error_code& unless_lost) noexcept;
   [[nodiscard]] bool may_be_handed_on() const;
   void close_tcp_in_background(bool may_linger);
 
@@ -132,6 +137,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   std::atomic<bool> has_written_ = false;
   std::atomic<bool> has_child_written_ = false;
   bool spares_others_ = false;
+  core_pointer meter_;
   core_pointer output_watch_;
   core_pointer ending_;
 

@@ -57,6 +57,7 @@ connection_pool_core::connection_pool_core(const asio::any_io_executor& executor
       limits_(checked(limits)),
       make_socket_(std::move(make_socket)),
       on_failure_(std::move(on_failure)),
+      account_(executor),
       backoff_(servers, limits, std::random_device()()),
       waiters_(executor),
       dials_(saturate(limits.connect_timeout) / head_starts_per_timeout),
@@ -230,7 +231,7 @@ void connection_pool_core::judge(pooled& each, const socket_condition& state, ti
         .code = asio::error::connection_reset,
         .step = "keep a connection to " + each.server.to_string(),
         .detail = std::string(ended_unused ? "it ended before its first use" : dropped_by_server)};
-    note(connect_failure_);
+    note(connect_failure_, &each.server);
   } else if (each.was_leased && (!state.is_unanswered || now - each.connected_at >= proving_time)) {
     each.is_judged = true;
     backoff_.was_useful(each.server);
@@ -260,6 +261,7 @@ void connection_pool_core::start_connects(time_point now) {
         backoff_.failed(each, now);
       }
       connect_failure_ = failure;
+      count_failure(counters_.failures, failure.code);
       note(std::move(failure));
     }
   }
@@ -320,7 +322,8 @@ void connection_pool_core::on_failure(unsigned number, const dial_failure& failu
     backoff_.failed(failure.entry, now);
   }
   connect_failure_ = failure.cause;
-  note(failure.cause);
+  count_failure(counters_.failures, failure.cause.code);
+  note(failure.cause, &failure.entry);
 }
 
 void connection_pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> made,
@@ -333,6 +336,7 @@ void connection_pool_core::on_dialled(unsigned number, std::shared_ptr<pooled> m
   backoff_.release(number);
   if (server != nullptr && !is_closed_) {
     ++counters_.connects;
+    attempt([&] { made->count_in(account_); });
     connect_failure_ = {};
     backoff_.connected(*server);
     made->server = *server;
@@ -350,13 +354,17 @@ connection_pool_core::time_point connection_pool_core::fail_due_checkouts(time_p
   if (counters_.leased == 0 && dials_.size() == 0 && waiters_.size() != 0) {
     if (const error_code cause = backoff_.all_suspended_by(now)) {
       last_failure_ = {.code = cause, .step = step_, .detail = checkout_failure_detail()};
+      const std::size_t waiting = waiters_.size();
       waiters_.fail_all(last_failure_);
+      note_failed_checkouts(waiting);
     }
   }
   if (waiters_.next_expiry() <= now) {
     last_failure_ = {
         .code = asio::error::timed_out, .step = step_, .detail = checkout_failure_detail()};
+    const std::size_t waiting = waiters_.size();
     waiters_.fail_expired(now, last_failure_);
+    note_failed_checkouts(waiting);
   }
   return waiters_.next_expiry();
 }
@@ -376,8 +384,18 @@ std::string connection_pool_core::checkout_failure_detail() const {
   return detail.empty() ? "no connect has finished yet" : detail;
 }
 
-void connection_pool_core::note(diagnostics failure) {
-  warn(executor_, failure);
+void connection_pool_core::note_failed_checkouts(std::size_t waiting_before) {
+  if (const std::size_t failed = waiting_before - waiters_.size(); failed != 0) {
+    count_failure(counters_.failures, last_failure_.code, failed);
+    log(executor_, events::checkout_failed, field("count", failed), last_failure_);
+  }
+}
+
+void connection_pool_core::note(diagnostics failure, const address_list::entry* server) {
+  attempt([&] {
+    log(executor_, events::connect_failed,
+        field("peer", server != nullptr ? server->to_string() : ""), failure);
+  });
   if (on_failure_) {
     attempt([&] { on_failure_(failure); });
   }
@@ -390,6 +408,11 @@ connection_pool_counters connection_pool_core::counters() const {
   now.idle = idle_.size();
   now.connecting = dials_.size();
   now.waiting = waiters_.size();
+  socket_totals sockets;
+  account_.add_to(sockets);
+  now.rdma = sockets.rdma;
+  now.tcp = sockets.tcp;
+  add_failures(now.failures, sockets.failures);
   return now;
 }
 

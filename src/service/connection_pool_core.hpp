@@ -9,6 +9,7 @@
 #include "service/dial_table.hpp"
 #include "service/dialler.hpp"
 #include "service/posting_timer.hpp"
+#include "service/socket_account.hpp"
 #include "service/socket_condition.hpp"
 #include "service/wait_queue.hpp"
 
@@ -22,6 +23,7 @@ class pooled : public dial_target {
  public:
   [[nodiscard]] virtual socket_condition condition() = 0;
   [[nodiscard]] virtual void* socket() = 0;
+  virtual void count_in(socket_account& account) = 0;
   [[nodiscard]] bool is_connected() final { return !condition().is_over; }
 
   /// Closes gracefully: data already sent is still delivered.
@@ -92,13 +94,15 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
   void dial(unsigned number, address_list servers);
   time_point fail_due_checkouts(time_point now);
   [[nodiscard]] std::string checkout_failure_detail() const;
-  void note(diagnostics failure);
+  void note_failed_checkouts(std::size_t waiting_before);
+  void note(diagnostics failure, const address_list::entry* server = nullptr);
 
   const asio::any_io_executor executor_;
   const std::string step_;
   const connection_pool_limits limits_;
   const socket_maker make_socket_;
   const failure_sink on_failure_;
+  socket_account account_;
 
   mutable std::mutex mutex_;
   backoff_table backoff_;

@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "core/log.hpp"
+#include "core/failure.hpp"
 
 namespace rdmasio::detail {
 
@@ -26,14 +26,6 @@ diagnostics describe_exception(const std::exception_ptr& thrown, std::string ste
   }
   cause.step = std::move(step);
   return cause;
-}
-
-void warn(const asio::any_io_executor& executor, const diagnostics& failure) noexcept {
-  attempt([&] {
-    const std::shared_ptr<io_engine> engine = io_engine::of(executor);
-    const auto held = engine->lock();
-    log(*engine, log_level::warning, "{}", failure);
-  });
 }
 
 }  // namespace rdmasio::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <boost/asio/any_io_executor.hpp>
 #include <exception>
 #include <rdmasio/diagnostics.hpp>
 #include <string>
@@ -14,8 +13,5 @@ inline constexpr std::string_view server_is_full = "too many connections";
 /// Describes whatever the application's code threw. An exception without an error code becomes
 /// `connection_aborted`, except that `std::bad_alloc` is `no_memory`.
 diagnostics describe_exception(const std::exception_ptr& thrown, std::string step);
-
-/// Writes to the logger of the executor's context. Takes the engine's lock.
-void warn(const boost::asio::any_io_executor& executor, const diagnostics& failure) noexcept;
 
 }  // namespace rdmasio::detail

@@ -8,6 +8,7 @@
 
 #include "cm/cm_id_core.hpp"
 #include "core/blocking_operation.hpp"
+#include "core/log.hpp"
 #include "core/unique_descriptor.hpp"
 #include "verbs/internals.hpp"
 
@@ -143,8 +144,14 @@ endpoint peer_of(const arrival& client) {
   return std::get<tcp_socket>(client).remote_endpoint(gone);
 }
 
+connection_label label_of(const arrival& client) {
+  return {.peer = {std::holds_alternative<tcp_socket>(client) ? scheme::tcp : scheme::rdma,
+                   peer_of(client)}};
+}
+
 void refuse(arrival& client, std::string_view reason) {
   if (auto* const socket = std::get_if<tcp_socket>(&client)) {
+    log(socket->get_executor(), events::rejected, label_of(client));
     reset(*socket);
   } else if (auto& request = std::get<connection_request>(client)) {
     request.reject(asio::buffer(reason));

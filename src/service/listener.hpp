@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "core/io_engine.hpp"
+#include "core/log.hpp"
 #include "service/tcp_socket.hpp"
 
 namespace rdmasio::detail {
@@ -18,6 +19,7 @@ using arrival = std::variant<connection_request, tcp_socket>;
 
 /// The client's address, or the wildcard address if a TCP client has already disconnected.
 endpoint peer_of(const arrival& client);
+connection_label label_of(const arrival& client);
 
 /// Rejects `client` on behalf of the application, unless it is rejected already. Without a
 /// `reason`, a plain `connection` could not tell this from a rejection by the stack. A TCP client

@@ -120,6 +120,7 @@ void listener_set::listen(binding& where) {
                      : make_rdma_(executor_, where.local, options_);
     where.local.port(where.open->local_endpoint().port());
     where.failure = {};
+    log(executor_, events::listening, field("local", full_address{where.over, where.local}));
   } catch (const std::exception&) {
     where.failure = with_scope_explained(
         describe_exception(std::current_exception(),
@@ -131,6 +132,11 @@ void listener_set::listen(binding& where) {
 void listener_set::serve(owner callbacks) {
   const std::scoped_lock lock(mutex_);
   owner_ = std::move(callbacks);
+  for (const binding& each : bindings_) {
+    if (each.failure.code) {
+      log(executor_, events::address_passed_over, each.failure);
+    }
+  }
   retries_.restart(retry_schedule::clock::now());
   schedule_retry();
 }

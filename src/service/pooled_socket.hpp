@@ -75,6 +75,7 @@ class pooled_socket final : public pooled,
   [[nodiscard]] diagnostics explanation() const override { return socket_.diagnostics(); }
   [[nodiscard]] rejection last_rejection() const override { return socket_.rejection(); }
   [[nodiscard]] void* socket() override { return &socket_; }
+  void count_in(socket_account& account) override { account.add(socket_); }
 
  private:
   using clock = std::chrono::steady_clock;

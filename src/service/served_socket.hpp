@@ -36,6 +36,8 @@ class served final : public served_socket {
   served(Socket socket, const handler_type& handler)
       : socket_(std::move(socket)), executor_(socket_.get_executor()), handler_(handler) {}
 
+  connection_label count_in(socket_account& account) override { return account.add(socket_); }
+
   asio::awaitable<void> serve() override {
     if constexpr (std::derived_from<Socket, connected_socket>) {
       co_await socket_.async_accept();

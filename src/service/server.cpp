@@ -79,7 +79,8 @@ void server_base::serve(const address_list& addresses, detail::server_plan&& pla
       std::move(plan));
   if (threads_) {
     threads_->start([core = core_.get()](const std::exception_ptr& thrown) {
-      core->report(detail::describe_exception(thrown, "run a server's thread"));
+      core->report(detail::events::handler_failed,
+                   detail::describe_exception(thrown, "run a server's thread"));
     });
   }
   core_->start();

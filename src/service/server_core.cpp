@@ -28,7 +28,7 @@ server_core::server_core(const std::vector<asio::any_io_executor>& executors, bo
       waits_(executor_) {
   for (const asio::any_io_executor& each : executors) {
     reserve_timer(each);  // So that a client that takes the last descriptor can be closed.
-    workers_.push_back({each});
+    workers_.push_back({each, socket_account(each)});
   }
 }
 
@@ -36,14 +36,16 @@ void server_core::start() {
   listeners_->serve({if_alive(weak_from_this(), &server_core::on_arrival),
                      [weak = weak_from_this()](const diagnostics& failure) {
                        if (const auto self = weak.lock()) {
-                         self->report(failure);
+                         self->report(events::listen_failed, failure);
                        }
                      }});
   listeners_->want_clients(true);
 }
 
 void server_core::on_arrival(arrival client) {
+  connection_label label;
   try {
+    label = label_of(client);
     const std::scoped_lock one_at_a_time(admission_);
     if (decide_on(client)) {
       const std::scoped_lock lock(mutex_);
@@ -53,7 +55,8 @@ void server_core::on_arrival(arrival client) {
     }
   } catch (...) {
     count(&server_counters::failed);
-    report(describe_exception(std::current_exception(), "admit a client"));
+    report(events::accept_failed, describe_exception(std::current_exception(), "admit a client"),
+           label);
   }
 }
 
@@ -61,13 +64,22 @@ bool server_core::decide_on(arrival& client) {
   if (is_stopping_) {
     return false;  // Dropped rather than rejected, so that the client retries after a restart.
   }
-  const bool is_full = counters().open >= plan_.max_connections;
-  if (!is_full && plan_.admit(client)) {
+  const bool lacks_room = is_full();
+  if (!lacks_room && plan_.admit(client)) {
     return true;
   }
   count(&server_counters::refused);
-  refuse(client, is_full ? server_is_full : "not admitted");
+  if (lacks_room) {
+    log(executor_, events::client_refused, label_of(client),
+        field("message", "the server has max_connections"), field("limit", plan_.max_connections));
+  }
+  refuse(client, lacks_room ? server_is_full : "not admitted");
   return false;
+}
+
+bool server_core::is_full() const {
+  const std::scoped_lock lock(mutex_);
+  return clients_.size() >= plan_.max_connections;
 }
 
 void server_core::count(std::uint64_t server_counters::* what) {
@@ -86,9 +98,11 @@ void server_core::start_session(arrival client) {
   auto made = std::make_shared<session>(
       place->executor, [self, place](const session_end& how) { self->on_end(place, how); });
   place->taken_by = made;
-  asio::post(place->executor, [self, made = std::move(made), taken = std::move(client)]() mutable {
-    made->run(std::bind_front(std::cref(self->plan_.open), std::cref(*self)), std::move(taken));
-  });
+  asio::post(place->executor,
+             [self, &host, made = std::move(made), taken = std::move(client)]() mutable {
+               made->run(std::bind_front(std::cref(self->plan_.open), std::cref(*self)),
+                         host.account, std::move(taken));
+             });
   clients_.splice(clients_.end(), added);
   ++host.load;
   ++counters_.admitted;
@@ -107,7 +121,10 @@ server_core::worker& server_core::least_loaded() {
 
 void server_core::on_end(client_list::iterator place, const session_end& how) {
   if (how.failure.code) {
-    report(how.failure);
+    report(events::session_failed, how.failure, how.client);
+  }
+  if (how.was_cut_off) {
+    log(executor_, events::cut_off, how.client);
   }
   const std::scoped_lock lock(mutex_);
   counters_.failed += how.failure.code ? 1U : 0U;
@@ -118,15 +135,22 @@ void server_core::on_end(client_list::iterator place, const session_end& how) {
   finish_if_empty();
 }
 
-void server_core::report(const diagnostics& failure) const noexcept {
-  warn(executor_, failure);
+void server_core::report(const log_event& event, const diagnostics& failure,
+                         const connection_label& client) const noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    count_failure(counters_.failures, failure.code);
+  }
+  log(executor_, event, client, failure);
   try {
     if (plan_.on_failure) {
       plan_.on_failure(failure);
     }
   } catch (...) {
     const std::exception_ptr thrown = std::current_exception();
-    attempt([&] { warn(executor_, describe_exception(thrown, "call on_failure")); });
+    attempt([&] {
+      log(executor_, events::handler_failed, client, describe_exception(thrown, "call on_failure"));
+    });
   }
 }
 
@@ -134,6 +158,8 @@ void server_core::stop(std::chrono::milliseconds grace) {
   listeners_->close();
   const std::scoped_lock lock(mutex_);
   if (!is_stopping_.exchange(true)) {
+    log(executor_, events::stopping, field("open", clients_.size()),
+        field("grace_ms", grace.count()));
     tell_all(&session::ask_to_finish);
   }
   deadline_ = std::min(deadline_, in(grace));
@@ -183,9 +209,16 @@ void server_core::wait(operation& op) {
 }
 
 server_counters server_core::counters() const {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   server_counters now = counters_;
   now.open = clients_.size();
+  lock.unlock();
+  socket_totals sockets;
+  for (const worker& each : workers_) {
+    each.account.add_to(sockets);
+  }
+  now.rdma = sockets.rdma;
+  now.tcp = sockets.tcp;
   return now;
 }
 

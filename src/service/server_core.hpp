@@ -41,7 +41,10 @@ class server_core : public std::enable_shared_from_this<server_core> {
   void stop(std::chrono::milliseconds grace);
   void wait();
   void wait(operation& op);
-  void report(const diagnostics& failure) const noexcept;
+
+  /// Counts and logs a failure, and calls `on_failure`.
+  void report(const log_event& event, const diagnostics& failure,
+              const connection_label& client = {}) const noexcept;
 
   [[nodiscard]] bool is_stopping() const noexcept { return is_stopping_; }
   [[nodiscard]] const listener_set& listeners() const noexcept { return *listeners_; }
@@ -50,6 +53,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
  private:
   struct worker {
     asio::any_io_executor executor;
+    socket_account account;
     std::size_t load = 0;
   };
   struct client_entry {
@@ -61,6 +65,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
 
   void on_arrival(arrival client);
   bool decide_on(arrival& client);
+  [[nodiscard]] bool is_full() const;
   void count(std::uint64_t server_counters::* what);
   void on_end(client_list::iterator place, const session_end& how);
   void on_timer();
@@ -80,7 +85,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   std::vector<worker> workers_;
   std::size_t next_worker_ = 0;
   client_list clients_;
-  server_counters counters_;
+  mutable server_counters counters_;
 
   std::optional<engine_work> work_;  // Keeps `run()` alive even while no address has a device.
   posting_timer timer_;

@@ -18,13 +18,13 @@ session::~session() {
       socket_->abort();
     }
     socket_.reset();
-    asio::post(executor_, [on_end = std::move(on_end_), peer = peer_] {
-      on_end({{asio::error::no_memory, "serve " + peer.to_string()}});
+    asio::post(executor_, [on_end = std::move(on_end_), client = client_] {
+      on_end({client, {asio::error::no_memory, "serve " + client.peer.where.to_string()}});
     });
   });
 }
 
-void session::run(const socket_opener& open, arrival client) {
+void session::run(const socket_opener& open, socket_account& account, arrival client) {
   BOOST_ASSERT(phase_ == phase::opening);
   has_begun_ = true;
   if (was_cut_off_) {
@@ -32,8 +32,9 @@ void session::run(const socket_opener& open, arrival client) {
     return;
   }
   try {
-    peer_ = peer_of(client);
+    client_ = label_of(client);
     socket_ = open(executor_, std::move(client));
+    client_.number = socket_->count_in(account).number;
   } catch (const std::exception&) {
     end(describe(std::current_exception()));
     return;
@@ -87,8 +88,9 @@ void session::on_served(const std::exception_ptr& thrown) {
 }
 
 void session::on_closed(const error_code& loss) {
-  end(loss && !was_cut_off_ ? with_explanation({loss, "deliver the reply to " + peer_.to_string()})
-                            : diagnostics());
+  end(loss && !was_cut_off_
+          ? with_explanation({loss, "deliver the reply to " + client_.peer.where.to_string()})
+          : diagnostics());
 }
 
 bool session::is_expected(const error_code& ending) const {
@@ -100,7 +102,7 @@ bool session::is_expected(const error_code& ending) const {
 }
 
 diagnostics session::describe(const std::exception_ptr& thrown) const {
-  return with_explanation(describe_exception(thrown, "serve " + peer_.to_string()));
+  return with_explanation(describe_exception(thrown, "serve " + client_.peer.where.to_string()));
 }
 
 diagnostics session::with_explanation(diagnostics cause) const {
@@ -117,7 +119,7 @@ void session::end(diagnostics failure) {
   BOOST_ASSERT(phase_ != phase::ended);
   phase_ = phase::ended;
   socket_.reset();
-  std::exchange(on_end_, nullptr)({std::move(failure), was_cut_off_});
+  std::exchange(on_end_, nullptr)({client_, std::move(failure), was_cut_off_});
 }
 
 }  // namespace rdmasio::detail

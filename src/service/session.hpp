@@ -8,6 +8,7 @@
 
 #include "core/failure.hpp"
 #include "service/listener.hpp"
+#include "service/socket_account.hpp"
 
 namespace rdmasio::detail {
 
@@ -15,6 +16,7 @@ namespace rdmasio::detail {
 class served_socket {
  public:
   virtual ~served_socket() = default;
+  virtual connection_label count_in(socket_account& account) = 0;
   virtual asio::awaitable<void> serve() = 0;
 
   /// `done` gets an error if a reply was lost. Returns false, and never calls `done`, if there is
@@ -31,6 +33,7 @@ using socket_opener =
     std::function<std::unique_ptr<served_socket>(const asio::any_io_executor&, arrival)>;
 
 struct session_end {
+  connection_label client{};
   diagnostics failure{};
   bool was_cut_off = false;
 };
@@ -49,7 +52,7 @@ class session : public std::enable_shared_from_this<session> {
   /// reply that is not finished must not then look complete, nor its place stay taken.
   ~session();
 
-  void run(const socket_opener& open, arrival client);
+  void run(const socket_opener& open, socket_account& account, arrival client);
   void ask_to_finish();
   void cut_off();
 
@@ -66,7 +69,7 @@ class session : public std::enable_shared_from_this<session> {
   const asio::any_io_executor executor_;
   const fork_detector forks_;  // A child must not abort its parent's clients.
   std::function<void(const session_end&)> on_end_;
-  endpoint peer_;
+  connection_label client_;
   std::unique_ptr<served_socket> socket_;
   asio::cancellation_signal signal_;
   phase phase_ = phase::opening;

@@ -40,7 +40,7 @@ socket_condition condition_over_tcp(int descriptor, const any_stream_state& stat
       .has_unread = unread_bytes(descriptor) != 0,
       .has_reported_end = reads.has_reported_end,
       .has_unconfirmed_writes = unacknowledged_bytes(descriptor, has_shut_down) != 0};
-  if (!reads.has_moved_bytes && !now.has_unread) {
+  if (reads.bytes == 0 && !now.has_unread) {
     now.has_reported_end |= ending.has_value();  // The reads may have gone through `tcp()`.
     now.is_unanswered = !ending;
     now.was_dropped =

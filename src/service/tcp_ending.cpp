@@ -78,10 +78,14 @@ void tcp_ending::run_deferred() {
 
 // ---- Closing ----
 
-void tcp_ending::close_in_order(operation* op, std::chrono::milliseconds stall_limit,
-                                bool is_shared) noexcept {
+void tcp_ending::close_in_order(operation* op, tcp_meter& meter,
+                                std::chrono::milliseconds stall_limit, bool is_shared) noexcept {
   kept_.emplace(descriptor_, "close a TCP socket");
   stop_watching();
+  meter.leave_end_to_close();
+  label_ = meter.label();
+  traffic_ = meter.traffic();
+  account = meter.account;
   close_ = op;
   forks_ = {};
   stall_limit_ = stall_limit;
@@ -148,12 +152,13 @@ void tcp_ending::finish_close(error_code outcome, std::string detail, bool reset
   }
   kept_.reset();
   timer_.cancel();
-  attempt([&] {
-    record({outcome, "end the connection to " + peer_, {}, std::move(detail)});
-    if (close_ == nullptr && outcome && outcome != asio::error::operation_aborted && is_counted_) {
-      log(engine(), log_level::warning, "{}", last_failure());
-    }
-  });
+  attempt([&] { record({outcome, "end the connection to " + peer_, {}, std::move(detail)}); });
+  if (!outcome) {
+    report_end({asio::error::eof}, {}, traffic_);
+  } else if (!forks_.is_in_child()) {
+    report_end(last_failure(), outcome != asio::error::operation_aborted ? outcome : error_code(),
+               traffic_);
+  }
   engine().complete_all(waits_, outcome);
   if (close_ != nullptr) {
     engine().complete(*std::exchange(close_, nullptr), outcome);

@@ -6,10 +6,11 @@
 #include <string>
 #include <utility>
 
-#include "core/core.hpp"
+#include "core/counted_core.hpp"
 #include "core/deadline.hpp"
 #include "core/descriptor_watch.hpp"
 #include "core/unique_descriptor.hpp"
+#include "service/tcp_meter.hpp"
 
 namespace rdmasio::detail {
 
@@ -17,13 +18,13 @@ namespace rdmasio::detail {
 /// The kernel answers input for a closed socket with a reset, and drops what it has not sent. So a
 /// close keeps the descriptor until the peer has everything. Meanwhile it counts as a connection
 /// of the engine, and can outlive its handle. Its members need the engine's lock.
-class tcp_ending final : public core, private deferred_task {
+class tcp_ending final : public counted_core, private deferred_task {
  public:
   /// `descriptor` must stay open until this is closed, or `close_in_order` has been called.
   /// `has_shut_down` is set before the socket's sending side is shut down, and must last as long.
   tcp_ending(io_engine& engine, int descriptor, std::string peer,
              const std::atomic<bool>* has_shut_down)
-      : core(engine),
+      : counted_core(engine),
         descriptor_(descriptor),
         peer_(std::move(peer)),
         has_shut_down_(has_shut_down) {}
@@ -33,13 +34,16 @@ class tcp_ending final : public core, private deferred_task {
   /// Keeps the connection until the peer has acknowledged every byte, or has taken none for
   /// `stall_limit`. It then closes the descriptor, which the caller has given up. `op` may be null.
   /// If the socket `is_shared`, that is all: it is not shut down or reset, and its input stays.
-  void close_in_order(operation* op, std::chrono::milliseconds stall_limit,
+  void close_in_order(operation* op, tcp_meter& meter, std::chrono::milliseconds stall_limit,
                       bool is_shared) noexcept;
 
   /// Blocks until that is over, for `limit` at most. It releases the lock meanwhile.
   void linger(std::chrono::seconds limit) noexcept;
 
   [[nodiscard]] bool is_closing() const noexcept { return kept_.has_value(); }
+
+  [[nodiscard]] connection_label label() const noexcept override { return label_; }
+  void add_to(socket_totals& /*sum*/) const noexcept override {}
 
   void cancel(operation& op, asio::cancellation_type type) override;
   void cancel_all();
@@ -66,6 +70,8 @@ class tcp_ending final : public core, private deferred_task {
   std::optional<unique_descriptor> hang_up_;  // An epoll set, since Asio cannot wait for that.
   std::optional<descriptor_watch> watch_;
 
+  connection_label label_;
+  counters traffic_;
   operation* close_ = nullptr;
   std::optional<unique_descriptor> kept_;
   fork_detector forks_;  // Since the close began.

@@ -100,6 +100,9 @@ class stream_core final : public socket_protocol {
   bool cancel_transfers() override;
   void on_ended() override;
   [[nodiscard]] bool has_unsent() const noexcept override;
+  [[nodiscard]] std::size_t window_size(buffer_side side) const noexcept override {
+    return link_.window_size(side);
+  }
   [[nodiscard]] std::uint64_t delivery_progress() const noexcept override {
     return protocol().delivery_progress();
   }

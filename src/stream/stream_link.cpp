@@ -99,6 +99,11 @@ std::size_t stream_link::buffer_limit(buffer_side side) const noexcept {
                                    : std::max(receive_size_, max_receive_size_);
 }
 
+std::size_t stream_link::window_size(buffer_side side) const noexcept {
+  return side == buffer_side::send ? std::max(send_size_, grown_outgoing_.size())
+                                   : std::max(receive_size_, grown_incoming_.size());
+}
+
 region_plans stream_link::plan_regions() const {
   // The target list is read without a completion, so its region must keep the order of writes.
   return {{send_size_ + (receive_depth * word_size), with_relaxed_ordering},
@@ -233,6 +238,9 @@ void stream_link::use_send_ring(const memory_region& grown) noexcept {
   while (!protocol().is_idle() && queues_.unfinished_sends() < most_requests) {
     const auto next = protocol().next_word(queues_.unfinished_sends() < most_requests_for_data);
     if (!next) {
+      if (protocol().waits_for_peer()) {
+        queues_.count_credit_wait(protocol().total_sent());
+      }
       break;
     }
     if (stream_protocol::is_credit(next->word)) {

@@ -30,6 +30,7 @@ class stream_link {
   /// before the regions are planned.
   void limit_buffer(buffer_side side, std::size_t size, bool may_resize) noexcept;
   [[nodiscard]] std::size_t buffer_limit(buffer_side side) const noexcept;
+  [[nodiscard]] std::size_t window_size(buffer_side side) const noexcept;
 
   [[nodiscard]] region_plans plan_regions() const;
   void take_regions(connection_regions regions);

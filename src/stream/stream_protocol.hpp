@@ -85,6 +85,11 @@ class stream_protocol {
            control_.is_idle() && recall_ != recall::due && !owes_buffers_;
   }
 
+  /// Whether data is unsent for lack of a credit, or of a buffer at the peer.
+  [[nodiscard]] bool waits_for_peer() const noexcept {
+    return unsent() != 0 && (target_count_ == 0 || !credits_.has_spare());
+  }
+
   [[nodiscard]] bool is_at_rest() const noexcept {
     return outgoing_.size() == 0 && !peer_ran_out_ && is_idle();
   }

@@ -8,7 +8,7 @@ namespace rdmasio::detail {
 
 connection_core::connection_core(io_engine& engine, const connection_options& options,
                                  std::shared_ptr<domain_state> domain)
-    : core(engine),
+    : counted_core(engine),
       uses_shared_queue_(options.shared_receives.has_value()),
       connection_(engine, *this, rc_connection::kind::plain, options, {std::move(domain)}) {}
 
@@ -104,8 +104,8 @@ void connection_core::on_ended() {
   const bool was_reset = !is_orderly && queues().traits().destroy_may_block;
   const bool lost = queues().has_unfinished_sends() || (was_reset && queues().has_posted_sends());
   const bool is_expected = is_orderly || cause.code == asio::error::operation_aborted;
-  log(engine(), is_expected && !lost ? log_level::info : log_level::warning, "{}{}", cause,
-      lost ? "; some transfers were not known to have finished" : "");
+  const error_code if_expected = lost ? error::undelivered : error_code();
+  report_end(cause, is_expected ? if_expected : cause.code, queues().traffic());
 }
 
 void connection_core::atomic(atomic_operation& op, const atomic_transfer& what) {

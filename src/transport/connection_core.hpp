@@ -3,13 +3,13 @@
 #include <memory>
 #include <rdmasio/connection.hpp>
 
-#include "core/core.hpp"
+#include "core/counted_core.hpp"
 #include "transport/rc_connection.hpp"
 
 namespace rdmasio::detail {
 
 /// The state behind a `connection`: an `rc_connection` whose QP the application uses directly.
-class connection_core final : public core, private connection_owner {
+class connection_core final : public counted_core, private connection_owner {
  public:
   explicit connection_core(io_engine& engine, const connection_options& options = {},
                            std::shared_ptr<domain_state> domain = nullptr);
@@ -61,7 +61,8 @@ class connection_core final : public core, private connection_owner {
   void cancel_all();
   void close() override;
 
-  void add_traffic_to(counters& total) const override { total += queues().traffic(); }
+  void add_to(socket_totals& sum) const noexcept override { connection_.add_to(sum.rdma); }
+  [[nodiscard]] connection_label label() const noexcept override { return connection_.label(); }
 
   [[nodiscard]] bool is_connected() const noexcept;
   [[nodiscard]] const diagnostics& explanation() const noexcept;

@@ -56,6 +56,9 @@ class control_protocol {
   /// If true, `next` has nothing to return.
   [[nodiscard]] bool is_idle() const noexcept { return !owes_ping_ && !owes_pong_ && !is_ending(); }
 
+  /// The data words or frames so far, modulo 65536.
+  [[nodiscard]] std::uint16_t sent() const noexcept { return sent_; }
+
   [[nodiscard]] const close_report& own_report() const noexcept { return own_; }
   [[nodiscard]] bool has_sent_close() const noexcept { return has_sent_close_; }
   [[nodiscard]] bool peer_has_closed() const noexcept { return peer_has_closed_; }

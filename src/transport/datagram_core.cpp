@@ -10,7 +10,7 @@
 namespace rdmasio::detail {
 
 datagram_core::datagram_core(io_engine& engine, const datagram_options& options)
-    : core(engine), options_(options), id_(engine, port_space::datagram) {
+    : counted_core(engine), options_(options), id_(engine, port_space::datagram) {
   id_.observe(this);
 }
 
@@ -157,7 +157,7 @@ void datagram_core::run_deferred() {
     if (decided.report == nullptr) {
       fault_ = {decided.code, "use the device", id_.info().device_name()};
     }
-    log(engine(), log_level::warning, "{}", fault_);
+    log(engine(), events::datagram_socket_failed, fault_);
     release(fault_.code);
     record(fault_);
   }

@@ -3,7 +3,7 @@
 #include <list>
 #include <optional>
 
-#include "core/core.hpp"
+#include "core/counted_core.hpp"
 #include "transport/datagram_queue.hpp"
 #include "transport/multicast_groups.hpp"
 
@@ -11,7 +11,7 @@ namespace rdmasio::detail {
 
 /// The state of a datagram socket: its bound CM id, UD QP and multicast groups, and its pending
 /// lookups, each with its own CM id.
-class datagram_core final : public core, private id_observer, private deferred_task {
+class datagram_core final : public counted_core, private id_observer, private deferred_task {
  public:
   using lookup_operation = operation_for<lookup_result>;
 
@@ -32,7 +32,8 @@ class datagram_core final : public core, private id_observer, private deferred_t
   [[nodiscard]] diagnostics explain_wait(const operation& op) const override;
   void cancel_all();
   void close() override;
-  void add_traffic_to(counters& total) const override { total += traffic_; }
+  void add_to(socket_totals& sum) const noexcept override { sum.rdma.traffic += traffic_; }
+  [[nodiscard]] const counters& traffic() const noexcept { return traffic_; }
 
   [[nodiscard]] bool is_open() const noexcept { return queue_.has_value(); }
   [[nodiscard]] const managed_id& id() const noexcept { return id_; }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/core.hpp"
+#include "core/tally.hpp"
 #include "verbs/queue_link.hpp"
 #include "verbs/queue_pair_factory.hpp"
 #include "verbs/region_state.hpp"
@@ -184,8 +185,8 @@ ibv_send_wr& datagram_queue::stage_next() {
   native.imm_data = htobe32(sending.data.value_or(immediate()).value);
   native.wr.ud = {sending.route.get(), sending.peer.queue_pair_number(),
                   peer_access::queue_key_of(sending.peer)};
-  ++traffic_.sends;
-  traffic_.bytes_sent += size;
+  tally(traffic_.sends);
+  tally(traffic_.bytes_sent, size);
   return native;
 }
 
@@ -207,7 +208,7 @@ void datagram_queue::post_chain() {
   last->send_flags = IBV_SEND_SIGNALED;
   sends_gathered_ = 0;
   last_post_burst_ = engine_.burst();
-  ++traffic_.send_posts;
+  tally(traffic_.send_posts);
   ibv_send_wr* refused = nullptr;
   if (const int status = ibv_post_send(native_.get(), &first, &refused);
       status != 0 || refused != nullptr) {
@@ -279,13 +280,13 @@ std::size_t datagram_queue::on_completions(std::span<const ibv_wc> completions) 
                   is_receive ? "receive a datagram" : "send a datagram", device_name(),
                   ibv_wc_status_str(completion.status)});
   } else if (is_receive) {
-    ++traffic_.receives;
+    tally(traffic_.receives);
     arrived_.push_back(completion);
     arrived_.back().byte_len &= length_bits;
-    traffic_.bytes_received += arrived_.back().byte_len - datagram_header_size;
+    tally(traffic_.bytes_received, arrived_.back().byte_len - datagram_header_size);
     deliver();
   } else {
-    ++traffic_.send_completions;
+    tally(traffic_.send_completions);
     finish_sends(sends_before(completion) + 1);
     if (!need_slot_.empty()) {
       engine_.defer(*this);

@@ -103,9 +103,7 @@ diagnostics datagram_socket::diagnostics() const {
 }
 
 counters datagram_socket::counters() const {
-  rdmasio::counters traffic;
-  core().locked([&] { core().add_traffic_to(traffic); });
-  return traffic;
+  return core().locked([this] { return core().traffic(); });
 }
 
 rdma_cm_id* datagram_socket::native_handle() const {

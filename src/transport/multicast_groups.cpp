@@ -131,7 +131,7 @@ void multicast_groups::on_lost(group& lost, const diagnostics& cause) {
     remove(lost, cause.code);
     return;
   }
-  log(engine_, log_level::warning, "{}; joining again", cause.message());
+  log(engine_, events::multicast_group_lost, cause);
   release(lost);
   lost.timer.set(engine_, rejoin_pause, [this, &lost] {
     if (const diagnostics failure = attempt([&] { ask_kernel(lost); }); failure.code) {

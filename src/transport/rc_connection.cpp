@@ -34,7 +34,7 @@ void rc_connection::resolve(operation& op, const endpoint& server) {
   BOOST_ASSERT(handshake_ == nullptr);
   handshake_ = &op;
   handshake_verb_ = "resolve";
-  peer_ = server;
+  set_peer(server);
   dispatch(event::resolve);
 }
 
@@ -44,7 +44,8 @@ void rc_connection::connect(operation& op, const endpoint& server,
   application_data_ = copy_of(private_data);
   handshake_ = &op;
   handshake_verb_ = "connect to";
-  const bool is_resolved = std::exchange(peer_, server) == server && current() == state::resolved;
+  const bool is_resolved = peer_ == server && current() == state::resolved;
+  set_peer(server);
   dispatch(is_resolved ? event::connect_resolved : event::connect);
 }
 
@@ -60,7 +61,7 @@ void rc_connection::adopt(std::unique_ptr<managed_id>& request, if_short_of_memo
   if (failure.code && !has_peer_left(*request->native())) {
     throw diagnosed_error(failure);
   }
-  peer_ = request->info().addresses.remote;
+  set_peer(request->info().addresses.remote);
   connector_.take_request(request);
   raise(event::adopt);
   if (failure.code) {
@@ -71,7 +72,7 @@ void rc_connection::adopt(std::unique_ptr<managed_id>& request, if_short_of_memo
 
 void rc_connection::adopt_without_queues(std::unique_ptr<managed_id>& request) {
   connector_.check_request(*request);
-  peer_ = request->info().addresses.remote;
+  set_peer(request->info().addresses.remote);
   connector_.take_request(request);
   dispatch(event::adopt_without_queues);
 }
@@ -240,8 +241,9 @@ void rc_connection::on_fault(const diagnostics& cause) {
       cause.code == error::device_removed || cause.code == error::device_failure;
   if (current() != state::handshaking || is_of_device) {
     report(event::failed, cause);
-  } else if (!early_fault_.code && !cause_.code) {
-    early_fault_ = cause;  // The handshake's own event is on its way, and says more than a flush.
+  } else if (!early_fault_ && !cause_.code) {
+    // The handshake's own event is on its way, and says more than a flush.
+    early_fault_ = std::make_unique<diagnostics>(cause);
   }
 }
 
@@ -280,6 +282,17 @@ void rc_connection::run_lifecycle() {
     }
   }
   update_count();
+}
+
+void rc_connection::set_peer(const endpoint& peer) noexcept {
+  peer_ = peer;
+  number_ = next_connection_number();
+}
+
+void rc_connection::add_to(connection_totals& sum) const noexcept {
+  sum.open += is_established() ? 1U : 0U;
+  sum.established += established_;
+  sum.traffic += queues_.traffic();
 }
 
 void rc_connection::update_count() {
@@ -446,10 +459,13 @@ void rc_connection::start_transfers() {
   was_established_ = true;
   application_data_ = {};
   queues_.on_established(info().outgoing_reads > 0);
+  ++established_;
   ++engine().totals().connections;
-  log(engine(), log_level::info, "{} on {}: connected", handshake_step(), queues_.device_name());
-  if (early_fault_.code) {
-    cause_ = std::exchange(early_fault_, {});
+  log(engine(), events::connected, label(),
+      field("local", full_address{.where = info().addresses.local}),
+      field("device", queues_.device_name()));
+  if (const std::unique_ptr<diagnostics> fault = std::move(early_fault_)) {
+    cause_ = std::move(*fault);
     can_post_ = false;
     post(event::failed);
   } else if (!queues_.traits().any_side_speaks_first && !info().offered) {
@@ -471,7 +487,7 @@ void rc_connection::drop_native_objects() {
   wakeup_probe_.stop();
   connector_.drop_native_objects();
   events_.remove_all_but(event::timeout);  // The others were about these objects.
-  early_fault_ = {};
+  early_fault_.reset();
   was_established_ = false;
   if (current() == state::resolving) {
     cause_ = {};  // Of the last try.
@@ -490,8 +506,8 @@ void rc_connection::fail_handshake() {
   const diagnostics cause = current() == state::request_lost ? cause_ : std::exchange(cause_, {});
   owner_.on_handshake_failed(cause);
   if (code != asio::error::operation_aborted) {
-    ++engine().totals().failed_handshakes;
-    log(engine(), log_level::info, "{}", cause);
+    engine().count_failed_handshake(code);
+    log(engine(), events::handshake_failed, label(), cause);
   }
 }
 

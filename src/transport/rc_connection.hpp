@@ -153,6 +153,10 @@ class rc_connection final : private connector_observer,
   [[nodiscard]] error_code code_for_sends() const noexcept;
 
   [[nodiscard]] const endpoint& peer() const noexcept { return peer_; }
+  [[nodiscard]] connection_label label() const noexcept { return {number_, {.where = peer_}}; }
+  [[nodiscard]] bool is_established() const noexcept { return was_established_ && !is_over(); }
+  void add_to(connection_totals& sum) const noexcept;
+
   [[nodiscard]] const managed_id& id() const noexcept { return connector_.id(); }
   [[nodiscard]] const connection_info& info() const noexcept { return id().info(); }
   [[nodiscard]] queue_pair& queues() noexcept { return queues_; }
@@ -181,6 +185,7 @@ class rc_connection final : private connector_observer,
   void run_lifecycle();
   void perform(action what);
   void update_count();
+  void set_peer(const endpoint& peer) noexcept;
 
   // Actions.
   void start_timer(std::chrono::milliseconds delay);
@@ -221,10 +226,13 @@ class rc_connection final : private connector_observer,
   operation* handshake_ = nullptr;
   const char* handshake_verb_ = "accept";
   endpoint peer_;
+  std::uint64_t number_ = 0;
+  std::uint64_t established_ = 0;  // A socket can connect again.
   private_bytes application_data_;
 
   diagnostics cause_;
-  diagnostics early_fault_;  // Of the QP, while the handshake's own result is awaited.
+  // Of the QP, while the handshake's own result is awaited. It is rare, so it takes no room here.
+  std::unique_ptr<diagnostics> early_fault_;
   error_code close_status_;
   operation_queue<> closes_;
   operation_queue<> end_waits_;

@@ -41,7 +41,7 @@ void check_socket_options(const socket_timeouts& timeouts,
 socket_core::socket_core(io_engine& engine, const handshake_codec& codec,
                          const socket_timeouts& timeouts, const connection_options& options,
                          connector::domain_choice domain)
-    : core(engine),
+    : counted_core(engine),
       codec_(codec),
       keepalive_timeout_(timeouts.keepalive != 0ms ? timeouts.keepalive
                                                    : socket_timeouts().keepalive),
@@ -68,6 +68,14 @@ const connection_info& socket_core::peer_info() const {
     refuse_unusable("ask about the connection");
   }
   return connection_.info();
+}
+
+void socket_core::add_to(socket_totals& sum) const noexcept {
+  connection_.add_to(sum.rdma);
+  if (connection_.is_established() && control_ != nullptr) {
+    sum.rdma.send_windows += protocol_->window_size(buffer_side::send);
+    sum.rdma.receive_windows += protocol_->window_size(buffer_side::receive);
+  }
 }
 
 void socket_core::refuse_unusable(std::string_view step) const {
@@ -429,7 +437,7 @@ void socket_core::on_ended() {
   serve_later();  // An orphan destroys itself there.
   const error_code& status = connection_.close_status();
   const bool is_expected = !status || status == asio::error::operation_aborted;
-  log(engine(), is_expected ? log_level::info : log_level::warning, "{}", connection_.cause());
+  report_end(connection_.cause(), is_expected ? error_code() : status, queues().traffic());
 }
 
 void socket_core::abort(diagnostics cause) {

@@ -5,7 +5,7 @@
 #include <rdmasio/connected_socket.hpp>
 
 #include "cm/handshake_codec.hpp"
-#include "core/core.hpp"
+#include "core/counted_core.hpp"
 #include "transport/keepalive.hpp"
 #include "transport/rc_connection.hpp"
 #include "transport/socket_protocol.hpp"
@@ -20,7 +20,7 @@ void check_socket_options(const socket_timeouts& timeouts, const connection_para
 /// adds the hello, the greeting, keepalive and the orderly close.
 ///
 /// Its deferred task runs after every completion of the QP, and does whatever is due.
-class socket_core final : public core, private connection_owner {
+class socket_core final : public counted_core, private connection_owner {
  public:
   socket_core(io_engine& engine, const handshake_codec& codec, const socket_timeouts& timeouts,
               const connection_options& options, connector::domain_choice domain);
@@ -58,7 +58,8 @@ class socket_core final : public core, private connection_owner {
   bool outlive_handle() override;
   bool begin_shutdown() override;
   void shut_down() override;
-  void add_traffic_to(counters& total) const override { total += queues().traffic(); }
+  void add_to(socket_totals& sum) const noexcept override;
+  [[nodiscard]] connection_label label() const noexcept override { return connection_.label(); }
 
   [[nodiscard]] bool is_open() const noexcept {
     return (has_peer() || settings_.opened_as) && !is_closing_;

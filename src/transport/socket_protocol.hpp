@@ -26,6 +26,9 @@ class socket_protocol {
     refuse_buffer_option();
   }
 
+  /// The bytes that the window of one direction has now. Only after `negotiate`.
+  [[nodiscard]] virtual std::size_t window_size(buffer_side side) const noexcept = 0;
+
   /// The private data of the request or the reply.
   [[nodiscard]] virtual private_bytes hello(asio::const_buffer application_data) const = 0;
 

@@ -16,6 +16,7 @@ target_sources(rdmasio_objects PRIVATE
   memory_region.cpp
   parked_messages.cpp
   pinning_errors.cpp
+  process_counters.cpp
   protection_domain.cpp
   queue_link.cpp
   queue_pair.cpp

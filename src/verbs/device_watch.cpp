@@ -11,6 +11,13 @@
 namespace rdmasio::detail {
 namespace {
 
+const log_event& log_event_for(ibv_event_type type) noexcept {
+  if (type == IBV_EVENT_PORT_ERR) {
+    return events::port_down;
+  }
+  return type == IBV_EVENT_PORT_ACTIVE ? events::port_up : events::device_event;
+}
+
 device_notice copy_of(const ibv_async_event& event) {
   device_notice notice{.type = event.event_type};
   switch (event.event_type) {
@@ -112,8 +119,8 @@ void device_watch::post(const device_notice& notice) {
 void device_watch::deliver(const device_notice& notice) {
   if (notice.what == device_notice::kind::verbs_event) {
     ++engine_.totals().device_events;
-    log(engine_, notice.type == IBV_EVENT_PORT_ERR ? log_level::warning : log_level::debug,
-        "{}: {}", device_->name(), ibv_event_type_str(notice.type));
+    log(engine_, log_event_for(notice.type), field("device", device_->name()),
+        field("message", ibv_event_type_str(notice.type)));
   }
   if (notice.subject != object_serial::none && notice.type != IBV_EVENT_CQ_ERR) {
     if (const auto found = queue_pairs_.find(notice.subject); found != queue_pairs_.end()) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "core/tally.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/domain_state.hpp"
 #include "verbs/internals.hpp"
@@ -109,6 +110,7 @@ struct queue_link {
   const device_traits* traits = &cautious_traits;
   counters traffic;  // A protocol counts its own bytes, and `bytes_arrived` is left out.
   std::uint64_t bytes_arrived = 0;  // In messages, and in a protocol's reads.
+  std::uint64_t last_credit_wait = UINT64_MAX;
   bool is_infiniband = false;
 };
 

@@ -82,8 +82,8 @@ void queue_pair::open(const std::shared_ptr<domain_state>& domain, const queue_o
            "its completion queue has failed");
     }
     if (created.is_first_with_less_inline) {
-      log(link_.engine, log_level::info, "{}: {} bytes go inline with a send depth of {}",
-          link_.device_name(), created.inline_size, options.send_depth);
+      log(link_.engine, events::inline_size_reduced, field("device", link_.device_name()),
+          field("bytes", created.inline_size), field("send_depth", options.send_depth));
     }
     if (srq != nullptr) {
       srq->join(native_->qp_num, *this);

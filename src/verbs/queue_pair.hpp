@@ -188,8 +188,17 @@ class queue_pair final : private completion_sink,
   [[nodiscard]] bool has_heard_from_peer() const noexcept { return heard_from_peer_; }
 
   /// A protocol counts the application's bytes itself, as only it can tell them from its own.
-  void count_sent(std::size_t payload) noexcept { link_.traffic.bytes_sent += payload; }
-  void count_received(std::size_t payload) noexcept { link_.traffic.bytes_received += payload; }
+  void count_sent(std::size_t payload) noexcept { tally(link_.traffic.bytes_sent, payload); }
+  void count_received(std::size_t payload) noexcept {
+    tally(link_.traffic.bytes_received, payload);
+  }
+
+  /// `progress` changes whenever data is sent, so that one wait counts once.
+  void count_credit_wait(std::uint64_t progress) noexcept {
+    if (is_counting && std::exchange(link_.last_credit_wait, progress) != progress) {
+      ++link_.traffic.credit_waits;
+    }
+  }
   [[nodiscard]] const std::uint64_t& bytes_arrived() const noexcept { return link_.bytes_arrived; }
 
   /// Null unless the QP uses an SRQ.

@@ -48,7 +48,8 @@ void removal_watch::start() {
     stop();
     is_impossible_ = failure.code == boost::system::errc::no_such_file_or_directory;
     // `EMFILE` may mean fs.inotify.max_user_instances here, so the usual advice is left out.
-    log(engine_, log_level::debug, "{}: {}", failure.step, failure.code.message());
+    log(engine_, events::removal_watch_failed, field("step", failure.step),
+        field("cause", failure.code));
   }
 }
 

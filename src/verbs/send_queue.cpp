@@ -331,7 +331,7 @@ void send_queue::stage(send_request& request) {
   }
   next.last->next = nullptr;
   receives_.post_queued();  // Receives go first, so that a reply always finds a buffer.
-  ++link_.traffic.send_posts;
+  tally(link_.traffic.send_posts);
   last_post_burst_ = link_.engine.burst();
   ibv_send_wr* refused = nullptr;
   const int status = posts_with_care_ ? post_with_care(link_, next.first, &refused)
@@ -349,7 +349,7 @@ std::uint64_t send_queue::end_of(std::uint64_t wr_id) const noexcept {
 }
 
 void send_queue::on_completion(std::uint64_t wr_id) {
-  ++link_.traffic.send_completions;
+  tally(link_.traffic.send_completions);
   if (!failed_) {
     advance(end_of(wr_id));
     if (!waiting_.empty()) {

@@ -38,7 +38,7 @@ class send_queue final : private deferred_task {
     BOOST_ASSERT(request.is_transfer());
     const bool has_room = posted_ - finished_ + waiting_transfers_ < depth_;
     if (!has_room) {
-      ++link_.traffic.full_queue_waits;
+      tally(link_.traffic.full_queue_waits);
     } else if (request.op != nullptr && request.is_copied()) {
       link_.engine.complete(*std::exchange(request.op, nullptr));
     }

@@ -75,13 +75,13 @@ send_request& begin(queue_link& link, send_queue& sends, transfer_operation* op,
   native.send_flags = how == kind::inlined && size != 0 ? unsigned{IBV_SEND_INLINE} : 0;
   native.imm_data = htobe32(what.immediate);
   if (what.what == verb::send) {
-    ++link.traffic.sends;
+    tally(link.traffic.sends);
   } else {
     native.wr.rdma.remote_addr = what.target.address;
     native.wr.rdma.rkey = what.target.key;
-    ++(what.what == verb::write ? link.traffic.writes : link.traffic.reads);
+    tally(what.what == verb::write ? link.traffic.writes : link.traffic.reads);
   }
-  (what.what == verb::read ? link.traffic.bytes_received : link.traffic.bytes_sent) += size;
+  tally(what.what == verb::read ? link.traffic.bytes_received : link.traffic.bytes_sent, size);
   if (op != nullptr) {
     op->results = {size};
   }
@@ -200,7 +200,7 @@ void submit_atomic(queue_link& link, send_queue& sends, atomic_operation& op,
                               .swap = what.desired,
                               .rkey = what.target.key};
   use_payload(request, size);
-  ++link.traffic.atomics;
+  tally(link.traffic.atomics);
   sends.submit(request);
 }
 

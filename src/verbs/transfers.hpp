@@ -47,7 +47,7 @@ inline void post_inline_send(queue_link& link, send_queue& sends, asio::const_bu
   ibv_send_wr request;  // A send uses only the fields that are set.
   request.opcode = IBV_WR_SEND;
   request.imm_data = 0;
-  ++link.traffic.sends;
+  tally(link.traffic.sends);
   post_inline(sends, request, bytes);
 }
 
@@ -64,7 +64,7 @@ inline void submit_transfer(queue_link& link, send_queue& sends, transfer_operat
   if (op != nullptr) {
     op->results = {size};
   }
-  link.traffic.bytes_sent += size;
+  tally(link.traffic.bytes_sent, size);
   if (sends.is_idle() && sends.can_post_alone()) {
     post_inline_send(link, sends, unregistered);
     if (op != nullptr) {
@@ -76,7 +76,7 @@ inline void submit_transfer(queue_link& link, send_queue& sends, transfer_operat
   request.native.opcode = IBV_WR_SEND;
   request.native.send_flags = IBV_SEND_INLINE;
   use_payload(request, size);
-  ++link.traffic.sends;
+  tally(link.traffic.sends);
   std::memcpy(request.payload.data(), unregistered.data(), size);
   sends.submit(request);
 }

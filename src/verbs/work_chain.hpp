@@ -67,7 +67,7 @@ class work_chain {
     request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
     request.imm_data = htobe32(immediate);
     request.wr.rdma = {target.address, target.key};
-    ++link_.traffic.writes;
+    tally(link_.traffic.writes);
     post_inline(sends_, request, bytes);
   }
 
@@ -101,10 +101,10 @@ class work_chain {
       native.imm_data = htobe32(to.immediate);
       native.wr.rdma.remote_addr = to.target->address;
       native.wr.rdma.rkey = to.target->key;
-      ++(to.is_read ? link_.traffic.reads : link_.traffic.writes);
+      tally(to.is_read ? link_.traffic.reads : link_.traffic.writes);
     } else {
       native.opcode = IBV_WR_SEND;
-      ++link_.traffic.sends;
+      tally(link_.traffic.sends);
     }
     link_.bytes_arrived += to.is_read ? size : 0;
     use_payload(request, size);

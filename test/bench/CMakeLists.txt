@@ -54,6 +54,13 @@ foreach(name own_cost cancellation)
   target_link_options(bench_${name} PRIVATE LINKER:--wrap=clock_gettime)
 endforeach()
 
+add_executable(bench_own_cost_uncounted EXCLUDE_FROM_ALL
+  $<TARGET_OBJECTS:bench_own_cost_objects> $<TARGET_OBJECTS:rdmasio_uncounted_objects>)
+target_link_libraries(bench_own_cost_uncounted PRIVATE
+  rdmasio_bench_harness rdmasio_fabric spdlog::spdlog)
+target_link_options(bench_own_cost_uncounted PRIVATE LINKER:--wrap=clock_gettime)
+set_target_properties(bench_own_cost_uncounted PROPERTIES LINKER_LANGUAGE CXX)
+
 add_executable(bench_in_flight library/in_flight.cpp)
 target_include_directories(bench_in_flight PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(bench_in_flight PRIVATE rdmasio_bench_harness rdmasio_objects rdmasio_fabric)
@@ -63,7 +70,7 @@ rdmasio_strict_warnings(bench_in_flight)
 add_custom_target(rdmasio_benchmarks)
 add_dependencies(rdmasio_benchmarks
   bench_raw bench_rdmasio bench_crowd bench_rsocket bench_describe bench_own_cost bench_cancellation
-  bench_batches bench_blocking bench_calls bench_in_flight)
+  bench_batches bench_blocking bench_calls bench_in_flight bench_own_cost_uncounted)
 
 find_library(RDMASIO_LIBFABRIC fabric)
 if(RDMASIO_LIBFABRIC)

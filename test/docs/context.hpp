@@ -1,6 +1,8 @@
 // What the fragments of code in the manual take for granted, page by page.
 #pragma once
 
+#include <spdlog/sinks/stdout_sinks.h>
+
 #include <boost/beast/http.hpp>
 #include <boost/beast/websocket.hpp>
 #include <iostream>
@@ -59,6 +61,10 @@ extern int fd;
 extern std::size_t size;
 std::size_t fill(asio::mutable_buffer room);
 }  // namespace memory_page
+
+namespace monitoring_page {
+extern rdmasio::server<rdmasio::stream> service;
+}
 
 namespace rpc_page {
 namespace rpc = rdmasio::rpc;

@@ -1,39 +1,7 @@
-add_library(rdmasio_fabric STATIC
-  address.cpp
-  async_events.cpp
-  call.cpp
-  cm_addressing.cpp
-  cm_events.cpp
-  cm_handshake.cpp
-  cm_ids.cpp
-  cm_queue_pairs.cpp
-  cm_teardown.cpp
-  completions.cpp
-  control.cpp
-  datagrams.cpp
-  devices.cpp
-  doorbell.cpp
-  memory.cpp
-  memory_limit.cpp
-  multicast.cpp
-  names.cpp
-  profiles.cpp
-  queue_pairs.cpp
-  shared_queues.cpp
-  transfer.cpp
-  windows.cpp
-  work_queues.cpp
-  world.cpp)
-target_compile_features(rdmasio_fabric PUBLIC cxx_std_20)
-target_include_directories(rdmasio_fabric PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
-target_link_libraries(rdmasio_fabric PUBLIC RdmaCore::headers Threads::Threads)
-target_link_options(rdmasio_fabric INTERFACE LINKER:--wrap=getrlimit LINKER:--wrap=capget)
-target_precompile_headers(rdmasio_fabric PRIVATE world.hpp)
-rdmasio_strict_warnings(rdmasio_fabric)
-
 add_library(rdmasio_allocation_count OBJECT allocation_count.cpp)
 target_compile_features(rdmasio_allocation_count PUBLIC cxx_std_20)
-target_include_directories(rdmasio_allocation_count PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
+target_include_directories(rdmasio_allocation_count PUBLIC
+  "${PROJECT_SOURCE_DIR}/test" "${PROJECT_SOURCE_DIR}/testing")
 rdmasio_strict_warnings(rdmasio_allocation_count)
 
 find_package(Boost ${RDMASIO_MINIMUM_BOOST} CONFIG REQUIRED COMPONENTS unit_test_framework)

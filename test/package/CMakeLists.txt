@@ -4,9 +4,6 @@ if(RDMASIO_INSTALL)
   list(APPEND ways find_package pkg-config deb)
 endif()
 
-string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
-string(REGEX MATCHALL "-fsanitize=[^ ]+" sanitizers "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}")
-list(JOIN sanitizers " " sanitizers)
 # FetchContent builds the library anew, so it can have the other linkage.
 if(BUILD_SHARED_LIBS)
   set(other_linkage OFF)
@@ -22,7 +19,7 @@ foreach(way IN LISTS ways)
       "-DRdmaCore_ROOT=${RdmaCore_ROOT}" -DBUILD_SHARED_LIBS=${other_linkage} --no-warn-unused-cli)
   set_tests_properties(package.${way}.build PROPERTIES
     FIXTURES_SETUP package_${way} TIMEOUT 900
-    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=-O0 ${sanitizers}")
+    ENVIRONMENT "${rdmasio_consumer_environment}")
   rdmasio_add_guest_test(NAME package.${way}.echo TIMEOUT 60
     COMMAND sh -c "[ \"$(LD_LIBRARY_PATH=$0 setarch -R \"$0/echo\" $ROCE_ADDR:0)\" = 'there and back' ]"
       "${output}")

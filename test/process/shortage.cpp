@@ -209,7 +209,7 @@ RDMASIO_PROCESS_CASE(nor_in_this_control_group_until_its_limit_is_raised) {
   run_until(io, [] { return !has_thread("rdmasio-backgnd"); });
   group.set("pids.max", "1");
   connection server(std::move(request));
-  run_until(io, [&] { return log.has("there is no background progress for now"); });
+  run_until(io, [&] { return log.has("warning background_progress_failed"); });
   group.set("pids.max", "max");
   run_until(io, [] { return has_thread("rdmasio-backgnd"); });
   server.async_accept(asio::detached);

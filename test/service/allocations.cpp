@@ -74,6 +74,7 @@ struct frameless final : detail::dial_target, detail::served_socket {
 
   task connect(scheme /*over*/, endpoint /*where*/) override { throw std::bad_alloc(); }
   task serve() override { throw std::bad_alloc(); }
+  detail::connection_label count_in(detail::socket_account& /*account*/) override { return {}; }
   void abort() override { is_aborted = true; }
   bool close_in_order(std::function<void(error_code)> /*done*/) override { return false; }
   bool may_have_reported(const error_code& /*code*/) override { return false; }
@@ -99,10 +100,11 @@ BOOST_AUTO_TEST_CASE(a_connect_and_a_session_whose_handler_is_lost_still_end) {
           .on_failure = [&](const auto& each) { failures.push_back(each.cause.code); },
           .on_done = [&](const auto* reached) { is_done = reached == nullptr; }})
       ->start();
+  detail::socket_account account(io.get_executor());
   asio::post(io, [&] {
     const auto on_end = [&](const auto& how) { failures.push_back(how.failure.code); };
     std::make_shared<detail::session>(io.get_executor(), on_end)
-        ->run([&](auto&&...) { return std::make_unique<frameless>(is_aborted); },
+        ->run([&](auto&&...) { return std::make_unique<frameless>(is_aborted); }, account,
               asio::ip::tcp::socket(io));
   });
   while (!despite_failure([&] { io.run(); })) {

@@ -1,6 +1,6 @@
 # It is also loaded into the shell, which has no sanitizer's runtime.
-add_library(rdmasio_shim MODULE shim.cpp ../fabric/profiles.cpp)
-target_include_directories(rdmasio_shim PRIVATE "${PROJECT_SOURCE_DIR}/test")
+add_library(rdmasio_shim MODULE shim.cpp "${PROJECT_SOURCE_DIR}/testing/fabric/profiles.cpp")
+target_include_directories(rdmasio_shim PRIVATE "${PROJECT_SOURCE_DIR}/testing")
 target_compile_options(rdmasio_shim PRIVATE -fno-sanitize=all)
 target_link_options(rdmasio_shim PRIVATE -fno-sanitize=all)
 target_link_libraries(rdmasio_shim PRIVATE RdmaCore::headers ${CMAKE_DL_LIBS})

@@ -110,7 +110,8 @@ BOOST_AUTO_TEST_CASE(a_reset_that_can_discard_sends_is_logged) {
   BOOST_TEST(is(wait_for(io, ends.client.async_flush()), {}));
   ends.client.close();
   serve(io);
-  BOOST_TEST(log.has("some transfers were not known to have finished"));
+  BOOST_TEST(log.has("warning connection_lost"));
+  BOOST_TEST(log.has("cause=undelivered"));
 }
 
 BOOST_AUTO_TEST_CASE(a_pair_is_destroyed_on_the_loop_where_that_would_race_with_a_poll) {

@@ -82,7 +82,9 @@ BOOST_AUTO_TEST_CASE(an_acceptor_follows_its_address_to_another_device) {
   const endpoint where = listener.local_endpoint();
   fabric::fail_call("rdma_bind_addr", 1, EADDRNOTAVAIL);
   fabric::fail_over(mlx5.name, mlx5_without_ece.name);
-  run_until(io, [&] { return log.has("is now on mlx5_1"); });
+  run_until(io, [&] {
+    return log.has("listening local=rdma://" + where.to_string() + " device=mlx5_1");
+  });
   BOOST_TEST(log.has("trying again, as the address has moved"));
   BOOST_TEST(listener.local_endpoint() == where);
   stream client(io);

@@ -63,7 +63,7 @@ BOOST_AUTO_TEST_CASE(a_smaller_inline_size_is_found_once_and_logged) {
   plug_in_again(bnxt_re);
   const captured_log log(io);
   const link first(io, bnxt_re.options());
-  BOOST_TEST(log.has("info bnxt_re0: 96 bytes go inline with a send depth of 127"));
+  BOOST_TEST(log.has("info inline_size_reduced device=bnxt_re0 bytes=96 send_depth=127"));
   const std::size_t tries = fabric::call_count("rdma_create_qp_ex");
   const link second(io, bnxt_re.options());
   BOOST_TEST(fabric::call_count("rdma_create_qp_ex") - tries == 2U);

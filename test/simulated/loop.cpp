@@ -141,9 +141,10 @@ BOOST_FIXTURE_TEST_CASE(a_blocked_connect_outlives_its_context_without_its_memor
 BOOST_FIXTURE_TEST_CASE(the_logger_hears_of_connections_but_not_of_transfers, with_context) {
   captured_log log(io);
   link ends(io);
-  BOOST_TEST(log.has("info connect to " + ends.client.remote_endpoint().to_string() +
-                     " on roce0: connected"));
-  BOOST_TEST(log.has("debug RDMA_CM_EVENT_CONNECT_REQUEST while listening"));
+  BOOST_TEST(log.has(" peer=rdma://" + ends.client.remote_endpoint().to_string() +
+                     " local=rdma://" + ends.client.local_endpoint().to_string() +
+                     " device=roce0"));
+  BOOST_TEST(log.has("debug cm_event state=listening message=RDMA_CM_EVENT_CONNECT_REQUEST"));
   connection stray(io);
   BOOST_TEST(wait_for(io, stray.async_connect(at("192.0.2.99", 1))).failed());
   BOOST_TEST(log.has("RDMA_CM_EVENT_ADDR_ERROR with status -110, Connection timed out"));
@@ -156,7 +157,8 @@ BOOST_FIXTURE_TEST_CASE(the_logger_hears_of_connections_but_not_of_transfers, wi
 
   fabric::inject_async_event(ends.client.native_queue_pair(), IBV_EVENT_QP_FATAL);
   BOOST_TEST(is(wait_for(io, ends.client.async_wait_disconnect()), asio::error::connection_reset));
-  BOOST_TEST(log.has("warning " + ends.client.diagnostics().message()));
+  BOOST_TEST(log.has("warning connection_lost"));
+  BOOST_TEST(log.has(ends.client.diagnostics().message()));
 }
 
 BOOST_FIXTURE_TEST_CASE(context_counters_outlast_connections, with_context) {

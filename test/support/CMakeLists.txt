@@ -1,5 +1,6 @@
 add_library(rdmasio_test_support OBJECT duet.cpp link.cpp shell.cpp site.cpp test.cpp)
-target_include_directories(rdmasio_test_support PUBLIC "${PROJECT_SOURCE_DIR}/test")
+target_include_directories(rdmasio_test_support PUBLIC
+  "${PROJECT_SOURCE_DIR}/test" "${PROJECT_SOURCE_DIR}/testing")
 target_link_libraries(rdmasio_test_support PUBLIC
   rdmasio_objects Boost::unit_test_framework Boost::context spdlog::spdlog)
 target_precompile_headers(rdmasio_test_support PRIVATE test.hpp)

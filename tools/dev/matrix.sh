@@ -46,6 +46,7 @@ run_cell() {
 }
 
 install_missing "${test_packages[@]}" "${guest_packages[@]}" clang-19
+provide_promtool
 for name in "${chosen[@]}"; do
   say "cell $name: ${cells[$name]}"
   run_cell "$name"

@@ -38,3 +38,25 @@ install_missing() {
     fail "could not install them. If they replace packages of yours, such as Boost 1.74's" \
       "headers, decide for yourself with: apt-get install ${missing[*]}"
 }
+
+# Debian has promtool only in the package of the Prometheus server, which would start as a service
+# on every interface. So this unpacks that one program into build/tools.
+provide_promtool() {
+  local tools=${root:?}/build/tools
+  if command -v promtool >/dev/null || [[ -x $tools/promtool ]]; then return; fi
+  if ! is_debian_12; then
+    say "one test needs promtool, of the Prometheus server"
+    return
+  fi
+  say "unpacking promtool from Debian's package prometheus"
+  mkdir -p "$tools/lists/partial"
+  (
+    cd "$tools" || exit
+    # With package lists of its own, this needs no root.
+    apt=(apt-get -qq -o "Dir::State::Lists=$tools/lists" -o Dir::Cache= -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update || say "some package lists are out of reach; going on"
+    "${apt[@]}" download prometheus
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    rm -r prometheus_*.deb lists
+  )
+}

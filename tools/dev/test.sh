@@ -5,6 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 preset=${RDMASIO_PRESET:-default}
 install_missing "${test_packages[@]}" "${guest_packages[@]}"
+provide_promtool
 cd "$root" || exit
 configure "$preset" "build/$preset"
 GLIBC_TUNABLES=$compiler_tunables cmake --build --preset "$preset" --parallel "$(nproc)"

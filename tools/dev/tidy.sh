@@ -16,7 +16,7 @@ surroundings=$({
   clang-tidy-22 --version
   dpkg-query -W '*-dev' 2>/dev/null || date
   cat .clang-tidy "$0" "$build/compile_commands.json"
-  find include samples src test tools -name '*.hpp' -print0 | sort -z | xargs -0 sha256sum
+  find include samples src test testing tools -name '*.hpp' -print0 | sort -z | xargs -0 sha256sum
 } | sha256sum)
 export surroundings
 

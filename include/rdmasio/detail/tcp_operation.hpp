@@ -8,6 +8,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <chrono>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <rdmasio/detail/adapted_handler.hpp>
@@ -57,16 +58,17 @@ struct tcp_direction {
     pending = 0;
   }
 
-  void note(const error_code& outcome, std::size_t size) noexcept {
-    if (size != 0) {
-      has_moved_bytes.store(true, std::memory_order_relaxed);
+  /// A read that `peeks` leaves its bytes for the next.
+  void note(const error_code& outcome, std::size_t size, bool peeks = false) noexcept {
+    if (size != 0 && !peeks) {
+      bytes.fetch_add(size, std::memory_order_relaxed);
     } else if (outcome == boost::asio::error::eof) {
       has_reported_end.store(true, std::memory_order_relaxed);
     }
   }
 
   std::optional<std::chrono::steady_clock::time_point> expiry;
-  std::atomic<bool> has_moved_bytes = false;
+  std::atomic<std::uint64_t> bytes = 0;
   std::atomic<bool> has_reported_end = false;
   std::atomic<unsigned> pending = 0;
   std::atomic<unsigned> cancels = 0;
@@ -75,16 +77,16 @@ struct tcp_direction {
 /// Calls `start(handler)`, and applies the expiry of `way` unless the transfer `is_empty`.
 template <class Handler, class Start>
 void start_tcp_transfer(const boost::asio::any_io_executor& executor,
-                        std::shared_ptr<tcp_direction> way, bool is_empty, Handler&& handler,
-                        Start start) {
+                        std::shared_ptr<tcp_direction> way, bool is_empty, bool peeks,
+                        Handler&& handler, Start start) {
   const auto expiry = is_empty ? std::nullopt : way->expiry;
   ++way->pending;
   const unsigned cancels = way->cancels;
   auto counted = detail::adapt(std::forward<Handler>(handler),
-                               [way = std::move(way), cancels]<class Inner>(
+                               [way = std::move(way), cancels, peeks]<class Inner>(
                                    Inner&& inner, error_code outcome, std::size_t size) {
                                  way->pending -= way->cancels == cancels ? 1U : 0U;
-                                 way->note(outcome, size);
+                                 way->note(outcome, size, peeks);
                                  std::forward<Inner>(inner)(outcome, size);
                                });
   if (!expiry) {

@@ -3,8 +3,14 @@
 #include <cstddef>
 #include <functional>
 #include <limits>
+#include <memory>
+#include <rdmasio/rpc/counters.hpp>
 #include <rdmasio/rpc/service.hpp>
 #include <rdmasio/server.hpp>
+
+namespace rdmasio::detail::calls {
+struct server_state;
+}
 
 namespace rdmasio::rpc {
 
@@ -49,8 +55,13 @@ class server : public server_base {
   server(const executor_argument& executor, const address_list& addresses, const service& methods,
          const server_options& options = {});
 
+  /// Those of every `server`, and those of each method. It is thread-safe.
+  [[nodiscard]] server_counters counters() const;
+
  private:
   void start(const address_list& addresses, const service& methods, const server_options& options);
+
+  std::shared_ptr<detail::calls::server_state> state_;
 };
 
 }  // namespace rdmasio::rpc

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,7 @@ _WAYS = (("callback", "event"), ("coroutine", "event"), ("coroutine", "busy"))
 
 # Instructions for one send and one receive.
 _MOST_FOR_LONE_MESSAGE = {"connection": 1100, "stream": 1400, "channel": 1500}
+_MOST_FOR_COUNTING = 10
 
 # Set-up and warm-up are the same at both counts, and cancel in the difference.
 _COUNTS = (4096, 20480)
@@ -77,10 +79,32 @@ def lone_rows(costs):
             yield Row(section, "", "instructions, ping-pong", cost.layer, figure, most=most)
 
 
-def _measure(programs, cost):
+def measure_counting(programs: Path, layers: list[str]) -> list[tuple[OwnCost, OwnCost]]:
+    """Measures the same work with the library as it is, and with one that counts nothing."""
+    return [
+        (
+            _measure(programs, OwnCost(layer, *way)),
+            _measure(programs, OwnCost(layer, *way), "bench_own_cost_uncounted"),
+        )
+        for layer in layers
+        for way in (("coroutine", "event"), ("ping-pong", "busy"))
+    ]
+
+
+def counting_rows(pairs: list[tuple[OwnCost, OwnCost]]) -> Iterator[Row]:
+    """Yields the table's rows for the results of `measure_counting`."""
+    section = "What counting adds to a 64-byte operation, on the simulated fabric"
+    for counted, uncounted in pairs:
+        if counted.instructions and uncounted.instructions:
+            figure = counted.instructions - uncounted.instructions
+            work = f"instructions, {counted.style}"
+            yield Row(section, "", work, counted.layer, figure, most=_MOST_FOR_COUNTING)
+
+
+def _measure(programs, cost, program="bench_own_cost"):
     arguments = [cost.layer, cost.style, cost.waiting]
     try:
-        few, many = (_count(programs / "bench_own_cost", arguments, count) for count in _COUNTS)
+        few, many = (_count(programs / program, arguments, count) for count in _COUNTS)
         if many.fabric <= few.fabric:
             raise _Failure("no work was seen in the fabric; is the program stripped?")
     except _Failure as failure:

@@ -1,11 +1,12 @@
 // Both ends on the simulated fabric, for callgrind to count what the library and Asio execute.
 //
-//   bench_own_cost connection|stream|channel callback|coroutine|ping-pong event|busy COUNT
+//   bench_own_cost connection|stream|channel|rpc callback|coroutine|ping-pong event|busy COUNT
 //
 // It makes COUNT sends of 64 bytes and COUNT receives, and prints the senders' posts and
 // completions. Posting each receive again is part of the count. With `callback` or `coroutine`,
 // `depth` of each are pending at a time. With `ping-pong`, two coroutines answer each other, so
-// that every message is alone.
+// that every message is alone. With `rpc` it makes COUNT calls instead, each of which has two
+// operations: the call and its reply.
 #include <array>
 #include <boost/asio/detached.hpp>
 #include <iostream>
@@ -208,11 +209,49 @@ void exchange(const std::string& style, wait_mode waiting, std::size_t count) {
   }
 }
 
+asio::awaitable<void> keep_calling(rpc::client& client, std::size_t& left, std::size_t& arrived) {
+  const bytes request{};
+  while (left != 0) {
+    --left;
+    const message reply = co_await client.async_call("echo", asio::buffer(request));
+    arrived += reply.size();
+  }
+}
+
+void make_calls(std::size_t at_once, wait_mode waiting, std::size_t count) {
+  asio::io_context io{1};
+  configure(io, {.waiting = wait_mode::event, .background_progress = false});
+  rpc::service methods;
+  methods.on("echo", [](rpc::call& call) -> asio::awaitable<void> {
+    co_await call.async_reply(call.request());
+  });
+  rpc::server server(io, "rdma://192.0.2.1:7471", methods);
+  rpc::client client(io, server.local_addresses());
+  std::size_t left = count;
+  std::size_t arrived = 0;
+  std::size_t callers = at_once;
+  client.async_connect([&](error_code /*shows in the calls*/) {
+    configure(io, {.waiting = waiting, .background_progress = false});
+    for (std::size_t i = 0; i < at_once; ++i) {
+      asio::co_spawn(io, keep_calling(client, left, arrived),
+                     [&](const std::exception_ptr& thrown) {
+                       rethrow(thrown);
+                       if (--callers == 0) {
+                         io.stop();
+                       }
+                     });
+    }
+  });
+  io.run();
+  require_all(arrived, count);
+  print(counters_of(io).traffic);
+}
+
 void run(std::span<char* const> arguments) {
   const std::vector<std::string> words(arguments.begin(), arguments.end());
   if (words.size() != 4) {
     throw std::invalid_argument(
-        "arguments: connection|stream|channel callback|coroutine|ping-pong event|busy COUNT");
+        "arguments: connection|stream|channel|rpc callback|coroutine|ping-pong event|busy COUNT");
   }
   const wait_mode waiting = words[2] == "busy" ? wait_mode::busy : wait_mode::event;
   const std::size_t count = std::stoul(words[3]);
@@ -220,6 +259,8 @@ void run(std::span<char* const> arguments) {
     exchange<connection>(words[1], waiting, count);
   } else if (words[0] == "stream") {
     exchange<stream>(words[1], waiting, count);
+  } else if (words[0] == "rpc") {
+    make_calls(words[1] == "ping-pong" ? 1 : depth, waiting, count);
   } else {
     exchange<channel>(words[1], waiting, count);
   }

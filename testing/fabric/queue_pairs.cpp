@@ -155,6 +155,7 @@ int create_queue_pair(call& c, ibv_qp_init_attr_ex& init, queue_pair*& out) {
   qp.sends.allocate(init.cap.max_send_wr, init.cap.max_send_sge);
   qp.receives.allocate(init.cap.max_recv_wr, init.cap.max_recv_sge);
   qp.inline_data.resize(std::size_t{init.cap.max_send_wr} * init.cap.max_inline_data);
+  qp.arrival_times.resize(qp.sends.requests.size());
   w.qp_numbers.emplace(qp.qp_num, &qp);
   ++pd->users;
   ++send_cq->users;

@@ -123,6 +123,9 @@ struct queue_pair : ibv_qp {
   work_queue<ibv_send_wr> sends;
   work_queue<ibv_recv_wr> receives;
   std::vector<std::byte> inline_data;
+  std::vector<time_point> arrival_times;  ///< of its sends, by slot, on a slow link
+  std::optional<time_point> retries_end;  ///< while its oldest request meets a cut link
+  bool peer_was_killed = false;
   std::uint64_t reported_sends = 0;                 ///< `sends.finished` at the last completion
   std::uint64_t last_read = 0;                      ///< `sends.posted` just after the last read
   std::optional<std::uint64_t> unfinished_receive;  ///< the `wr_id` that it took from its SRQ
@@ -225,6 +228,15 @@ ibv_wc arrival(const queue_pair& sender, const ibv_send_wr& wr, std::size_t size
 /// The attributes that lead from `here` on `dev` to `there`.
 ibv_ah_attr path_to(const device& dev, const host& here, const host& there);
 bool is_valid_path(const device& dev, const ibv_ah_attr& attr);
+
+// ---- links.cpp ----
+
+/// Notes when the request that is about to be queued will arrive.
+void schedule_arrival(queue_pair& qp, const ibv_send_wr& wr);
+/// Whether the oldest request is still under way. `progress` is called when it has arrived.
+bool is_under_way(const queue_pair& qp);
+/// What becomes of the oldest request while its peer is silent.
+outcome meet_silence(queue_pair& qp);
 
 // ---- windows.cpp ----
 

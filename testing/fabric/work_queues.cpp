@@ -193,6 +193,7 @@ void enqueue(queue_pair& qp, const ibv_send_wr& wr) {
       next = std::copy_n(reinterpret_cast<const std::byte*>(sge.addr), sge.length, next);
     }
   }
+  schedule_arrival(qp, wr);
   ibv_send_wr& kept = push(qp.sends, wr);
   if (wr.opcode == IBV_WR_BIND_MW) kept.invalidate_rkey = wr.bind_mw.mw->rkey;
   if (wr.opcode == IBV_WR_RDMA_READ) qp.last_read = qp.sends.posted;
@@ -268,7 +269,7 @@ int post_srq_recv(ibv_srq* handle, ibv_recv_wr* wr, ibv_recv_wr** bad) {
 
 void progress(queue_pair& qp) {
   while (qp.attr.qp_state == IBV_QPS_RTS && qp.sends.pending() && qp.dev->present &&
-         !world().data_held) {
+         !world().data_held && !is_under_way(qp)) {
     const outcome result = qp.qp_type == IBV_QPT_UD ? send_datagram(qp) : transfer(qp);
     if (result.waits) return;
     if (result.status != IBV_WC_SUCCESS) forget_unreported_sends(qp);

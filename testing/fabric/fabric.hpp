@@ -7,6 +7,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -141,7 +142,30 @@ void unsilence(std::string_view address);
 void mark_loop_thread();
 void unmark_loop_thread();
 
+// ---- Faults of one device, which last until `restore` ----
+
+/// Silences all addresses of a device. On InfiniBand and RoCE, a request fails once its retries
+/// would have been used up.
+void cut_link(std::string_view name);
+
+/// A request waits for those before it on the device, takes its size at `bytes_per_second` unless
+/// that is zero, and then `delay`; a read or an atomic takes the delay twice.
+void slow_link(std::string_view name, std::chrono::microseconds delay,
+               std::uint64_t bytes_per_second);
+
+/// Breaks the connections that have an end at that port of the device, or at any if it is zero, and
+/// refuses further ones.
+void kill_peer(std::string_view name, std::uint16_t port);
+
+/// Also plugs the device in again.
+void restore(std::string_view name);
+
 // ---- The machine ----
+
+/// The IPv4 address that a device starts with.
+[[nodiscard]] std::string address_of(std::string_view name);
+/// The device that starts with this IP address, whether it is present or not.
+[[nodiscard]] std::optional<std::string> device_with(std::string_view address);
 
 /// Whether `getrlimit` tells of a limit. It does not of one that the adapter's own queues use up.
 enum class limit_kind : std::uint8_t { stated, hidden };

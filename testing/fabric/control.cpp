@@ -126,6 +126,13 @@ void unsilence(std::string_view address) {
   resume();
 }
 
+void restore(std::string_view name) {
+  add_device(name);
+  const std::scoped_lock lock(world().mutex);
+  device_named(name).faults = {};
+  resume();
+}
+
 std::size_t blocked_calls() {
   const std::scoped_lock lock(world().mutex);
   return world().blocked_calls;

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -39,6 +40,18 @@ struct context_extension {
   alignas(verbs_context) std::array<std::byte, offsetof(verbs_context, context)> extension{};
 };
 
+using time_point = std::chrono::steady_clock::time_point;
+
+/// What `restore` ends.
+struct device_faults {
+  bool is_cut = false;
+  bool is_slow = false;
+  std::chrono::microseconds delay{};
+  std::uint64_t bytes_per_second = 0;
+  time_point busy_until;
+  std::vector<std::uint16_t> dead_ports;
+};
+
 /// One plugging-in of a model. Never freed: inline verbs read `ops` before any check can run.
 struct device : context_extension, ibv_context {
   device(const device_model& description, std::uint64_t serial);
@@ -59,6 +72,7 @@ struct device : context_extension, ibv_context {
   const device_model& model;
   const profile& rules;
   device_defects defects;
+  device_faults faults;
   ibv_mtu mtu = IBV_MTU_1024;
   std::uint32_t link_address = 0;  ///< stands for its MAC address or LID
   ibv_device identity{};

@@ -62,6 +62,11 @@ struct world_state {
   /// Signalled by acknowledgements and by the end of a stalled connect.
   std::condition_variable changed;
 
+  /// For the thread that lets time pass, which the first cut or slow link starts.
+  std::condition_variable alarm_changed;
+  time_point alarm = time_point::max();
+  bool has_clock = false;
+
   std::deque<device> devices;
   std::map<ibv_context**, std::vector<ibv_context*>> device_lists;
   registry<protection_domain, ibv_pd> pds{"protection domain"};
@@ -102,6 +107,7 @@ struct world_state {
   std::size_t unanswered_path_queries = 0;
   std::set<int> held_events;
   std::vector<host> silent_hosts;
+  bool has_cut_links = false;  ///< or has had
   std::size_t blocked_calls = 0;
   std::size_t locked_memory_limit = std::numeric_limits<std::size_t>::max();
   bool is_memory_limit_stated = true;

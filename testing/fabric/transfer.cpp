@@ -157,7 +157,9 @@ ibv_wc arrival(const queue_pair& sender, const ibv_send_wr& wr, std::size_t size
 outcome transfer(queue_pair& qp) {
   const ibv_wr_opcode opcode = qp.sends.oldest().opcode;
   if (opcode == IBV_WR_BIND_MW || opcode == IBV_WR_LOCAL_INV) return change_window(qp);
-  if (is_silent(qp.here) || is_silent(qp.there)) return {.waits = true};
+  if (is_silent(qp.here) || is_silent(qp.there)) return meet_silence(qp);
+  if (qp.peer_was_killed) return {.waits = true};  // The disconnect comes before the last retry.
+  qp.retries_end.reset();
   segments local;
   if (!add_payload(local, qp)) return {.status = IBV_WC_LOC_PROT_ERR};
   if (world().next_request_status != IBV_WC_SUCCESS) {

@@ -147,6 +147,7 @@ void device::restore_calls() {
 
 void device::restore_settings() {
   port_active = true;
+  faults = {};
   mtu = is(transport::infiniband) ? IBV_MTU_4096 : IBV_MTU_1024;
   addresses = {host::parse(model.ipv4)};
   if (model.ipv6) addresses.push_back(host::parse(model.ipv6));
@@ -253,6 +254,18 @@ void add_device(std::string_view name, device_defects defects) {
   const device& dev = device_named(name);
   if (dev.present) return;
   world().devices.emplace_back(dev.model, world().devices.size() + 1).defects = defects;
+}
+
+std::string address_of(std::string_view name) {
+  const std::scoped_lock lock(world().mutex);
+  return device_named(name).model.ipv4;
+}
+
+std::optional<std::string> device_with(std::string_view address) {
+  for (const device_model& model : models) {
+    if (address == model.ipv4 || (model.ipv6 && address == model.ipv6)) return model.name;
+  }
+  return std::nullopt;
 }
 
 const profile& profile_of(std::string_view name) {

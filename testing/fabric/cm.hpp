@@ -163,6 +163,10 @@ void close_stream(cm_id& id, tcp_close how = tcp_close::orderly);
 /// Waits as siw does for a connect in progress. `id` may be gone afterwards.
 void wait_for_connect(call& c, cm_id& id);
 
+// ---- dead_peers.cpp ----
+
+bool is_dead(const device& dev, std::uint16_t port);
+
 // ---- cm_queue_pairs.cpp ----
 
 /// What librdmacm does to `id->qp`, if there is one.

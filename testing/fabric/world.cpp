@@ -12,6 +12,10 @@ world_state& world() {
 void violation(std::string text) { world().violations.push_back(std::move(text)); }
 
 bool is_silent(const host& where) {
+  if (const device* owner = world().has_cut_links ? owner_of(where) : nullptr;
+      owner && owner->faults.is_cut) {
+    return true;
+  }
   return std::ranges::any_of(world().silent_hosts, [&](const host& silent) {
     // An InfiniBand port's GID and its IPoIB address fall silent together.
     const device* owner = owner_of(silent);

@@ -178,6 +178,7 @@ ibv_sa_path_rec path_record(const cm_id& id) {
 
 listener_match find_listener(const cm_id& client, const device& target) {
   listener_match match;
+  if (is_dead(target, client.remote.port())) return match;
   for (const auto& [key, id] : users_of(client.ps, client.remote.port())) {
     if (id->state != phase::listening || (id->dev && id->dev != &target)) continue;
     match.port_in_use = true;

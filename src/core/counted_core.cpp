@@ -1,0 +1,18 @@
+#include "core/counted_core.hpp"
+
+namespace rdmasio::detail {
+
+void counted_core::report_end(const diagnostics& cause, const error_code& loss,
+                              const counters& traffic) noexcept {
+  if (loss) {
+    engine().sockets().count_failure(loss);
+    if (account) {
+      count_failure(account->failures, loss);
+    }
+  }
+  log(engine(), loss ? events::connection_lost : events::closed, label(),
+      field("sent", traffic.bytes_sent), field("received", traffic.bytes_received),
+      field("cause", loss ? loss : cause.code), field("message", cause));
+}
+
+}  // namespace rdmasio::detail

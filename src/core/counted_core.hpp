@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/core.hpp"
+#include "core/log.hpp"
+#include "core/socket_totals.hpp"
+
+namespace rdmasio::detail {
+
+/// The core of a socket that has a part in its engine's totals.
+class counted_core : public core, public counted_socket {
+ public:
+  explicit counted_core(io_engine& engine) : core(engine) { engine.sockets().add(*this); }
+
+  /// Of its latest connection.
+  [[nodiscard]] virtual connection_label label() const noexcept { return {}; }
+
+ protected:
+  /// Logs the end of a connection. If `loss` is set, that is a warning, and counts as a failure.
+  void report_end(const diagnostics& cause, const error_code& loss,
+                  const counters& traffic) noexcept;
+
+ private:
+  void before_destruction() noexcept final { engine().sockets().remove(*this); }
+};
+
+}  // namespace rdmasio::detail
