@@ -116,7 +116,7 @@ class connected_socket : public detail::io_object {
   /// What ended the connection; until then, the last failure.
   [[nodiscard]] rdmasio::diagnostics diagnostics() const;
 
-  /// The traffic on the wire, the protocol's own included.
+  /// Its traffic so far.
   [[nodiscard]] rdmasio::counters counters() const;
 
   /// Null while there is none. Query it, but leave changes to the library.

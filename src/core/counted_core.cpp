@@ -2,6 +2,12 @@
 
 namespace rdmasio::detail {
 
+void report_failed_connect(io_engine& engine, std::string_view peer,
+                           const diagnostics& cause) noexcept {
+  engine.sockets().count_failure(cause.code);
+  log(engine, events::handshake_failed, field("peer", peer), cause);
+}
+
 void counted_core::report_end(const diagnostics& cause, const error_code& loss,
                               const counters& traffic) noexcept {
   if (loss) {

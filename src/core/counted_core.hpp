@@ -6,6 +6,11 @@
 
 namespace rdmasio::detail {
 
+/// Counts and logs a failed connect that no RDMA socket reports: one over TCP, or one that was
+/// cancelled because its time had passed. Needs the engine's lock.
+void report_failed_connect(io_engine& engine, std::string_view peer,
+                           const diagnostics& cause) noexcept;
+
 /// The core of a socket that has a part in its engine's totals.
 class counted_core : public core, public counted_socket {
  public:

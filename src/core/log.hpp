@@ -80,15 +80,13 @@ void log(io_engine& engine, const log_event& event, const Fields&... fields) noe
   }
 }
 
-/// The same for the executor's context. It takes the lock.
+/// The same for a caller that does not hold the lock.
 template <class... Fields>
-void log(const asio::any_io_executor& executor, const log_event& event,
-         const Fields&... fields) noexcept {
-  attempt([&] {
-    const std::shared_ptr<io_engine> engine = io_engine::of(executor);
-    const auto held = engine->lock();
-    log(*engine, event, fields...);
-  });
+void lock_and_log(io_engine& engine, const log_event& event, const Fields&... fields) noexcept {
+  if (!engine.is_abandoned()) {
+    const auto held = engine.lock();
+    log(engine, event, fields...);
+  }
 }
 
 }  // namespace rdmasio::detail

@@ -29,7 +29,8 @@ socket_totals process_share::sum_of_all() {
   const auto& all = never_destroyed<all_shares>();
   socket_totals sum = all.past;
   for (const process_share& each : all.live) {
-    if (!each.engine_.is_abandoned()) {
+    // Locking an engine that a forked child has not used would take it over.
+    if (!each.engine_.is_abandoned() && !each.engine_.mutex().has_heir()) {
       const auto engine_held = each.engine_.lock();
       each.engine_.sockets().add_to(sum);
     }

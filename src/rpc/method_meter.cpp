@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <rdmasio/rpc/error.hpp>
 #include <utility>
 
+#include "core/failure.hpp"
 #include "core/socket_totals.hpp"
 
 namespace rdmasio::detail::calls {
@@ -43,7 +45,11 @@ void method_meter::begin_timed(clock::time_point now) noexcept {
 }
 
 void method_meter::count_failure(const error_code& cause) noexcept {
-  detail::count_failure(totals_.failures, cause);
+  if (cause.category() == rpc::application_category()) {
+    detail::count_failure(totals_.failures, cause);
+  } else {
+    attempt([&] { ++totals_.failures[cause]; });  // The application's codes never crowd these out.
+  }
 }
 
 void method_meter::end_timed(clock::duration latency) noexcept {

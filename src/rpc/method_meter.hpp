@@ -11,6 +11,7 @@ namespace rdmasio::detail::calls {
 
 /// Counts the calls of one method on one engine, and times a sample of them. A call that is not
 /// timed costs a few instructions. The caller reads the clock, and this does no I/O.
+// NOLINTNEXTLINE(bugprone-random-generator-seed): the gaps only have to be irregular
 class method_meter {
  public:
   using clock = std::chrono::steady_clock;
@@ -46,7 +47,7 @@ class method_meter {
   clock::time_point period_start_;
   std::uint64_t calls_before_period_ = 0;
   double mean_gap_ = 1;
-  std::minstd_rand random_;  // NOLINT(cert-msc32-c,cert-msc51-cpp): it only has to be irregular
+  std::minstd_rand random_;
 };
 
 }  // namespace rdmasio::detail::calls

@@ -197,7 +197,8 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
         return;
       }
     } catch (...) {
-      on_failure(detail::describe_exception(std::current_exception(), "admit a client"));
+      on_failure(detail::events::accept_failed,
+                 detail::describe_exception(std::current_exception(), "admit a client"));
       return;
     }
     const std::scoped_lock lock(mutex_);
@@ -205,9 +206,9 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
     hand_out();
   }
 
-  void on_failure(const rdmasio::diagnostics& failure) {
+  void on_failure(const detail::log_event& event, const rdmasio::diagnostics& failure) {
     const std::scoped_lock lock(mutex_);
-    note(failure);
+    note(failure, event);
   }
 
   void look_again() {
@@ -267,9 +268,10 @@ class any_acceptor::state : public std::enable_shared_from_this<state> {
     return made;
   }
 
-  void note(const rdmasio::diagnostics& failure) {
+  void note(const rdmasio::diagnostics& failure,
+            const detail::log_event& event = detail::events::accept_failed) {
     last_failure_ = failure;
-    log(executor_, detail::events::accept_failed, failure);
+    detail::attempt([&] { lock_and_log(*detail::io_engine::of(executor_), event, failure); });
   }
 
   const executor_type executor_;

@@ -5,6 +5,7 @@
 #include <rdmasio/cm_id.hpp>
 
 #include "cm/local_addresses.hpp"
+#include "core/timeout_expiry.hpp"
 #include "service/address_use.hpp"
 #include "service/posting_timer.hpp"
 #include "service/shared_port.hpp"
@@ -192,16 +193,21 @@ diagnostics any_stream_state::start_connect(operation& op, const destination& to
                     addresses = plan.addresses](const address_list::entry* reached) {
       self->finish(number, reached != nullptr ? target.get() : nullptr, addresses);
     };
+    std::string peers = plan.addresses.to_string();
     const auto job = std::make_shared<dialler>(executor_, target, std::move(plan));
     stop_dialling_ = [executor = executor_,
                       stop = if_alive(job->weak_from_this(), &dialler::cancel)] {
       asio::post(executor, stop);
     };
     waiters_.emplace(executor_);
-    waiters_->on_cancellation([this] {
-      was_cancelled_ = true;
-      stop_dialling_();
-    });
+    waiters_->on_cancellation(
+        [this, &engine = *io_engine::of(executor_), peers = std::move(peers)] {
+          if (is_timeout_expiring()) {
+            report_failed_connect(engine, peers, {asio::error::timed_out});
+          }
+          was_cancelled_ = true;
+          stop_dialling_();
+        });
     job->start();
     waiters_->join(op, nothing_);
   });
@@ -245,11 +251,10 @@ void any_stream_state::note(unsigned number, const dial_step& step) {
 void any_stream_state::note(unsigned number, const dial_failure& each) {
   const std::scoped_lock lock(mutex);
   if (number == connects_) {
-    if (each.entry.scheme == scheme::tcp) {  // A `stream` reports its own.
+    if (each.entry.scheme == scheme::tcp || each.has_timed_out) {
       const std::shared_ptr<io_engine> engine = io_engine::of(executor_);
       const auto held = engine->lock();
-      engine->sockets().count_failure(each.cause.code);
-      log(*engine, events::handshake_failed, field("peer", each.entry.to_string()), each.cause);
+      report_failed_connect(*engine, each.entry.to_string(), each.cause);
     }
     passed_over.push_back(each.cause);
     if (each.refusal) {

@@ -323,6 +323,10 @@ void connection_pool_core::on_failure(unsigned number, const dial_failure& failu
   }
   connect_failure_ = failure.cause;
   count_failure(counters_.failures, failure.cause.code);
+  if (failure.has_timed_out) {
+    const auto held = account_.engine().lock();
+    report_failed_connect(account_.engine(), failure.entry.to_string(), failure.cause);
+  }
   note(failure.cause, &failure.entry);
 }
 
@@ -387,14 +391,14 @@ std::string connection_pool_core::checkout_failure_detail() const {
 void connection_pool_core::note_failed_checkouts(std::size_t waiting_before) {
   if (const std::size_t failed = waiting_before - waiters_.size(); failed != 0) {
     count_failure(counters_.failures, last_failure_.code, failed);
-    log(executor_, events::checkout_failed, field("count", failed), last_failure_);
+    lock_and_log(account_.engine(), events::checkout_failed, field("count", failed), last_failure_);
   }
 }
 
 void connection_pool_core::note(diagnostics failure, const address_list::entry* server) {
   attempt([&] {
-    log(executor_, events::connect_failed,
-        field("peer", server != nullptr ? server->to_string() : ""), failure);
+    lock_and_log(account_.engine(), events::connect_failed,
+                 field("peer", server != nullptr ? server->to_string() : ""), failure);
   });
   if (on_failure_) {
     attempt([&] { on_failure_(failure); });

@@ -157,7 +157,8 @@ void dialler::note_failure(diagnostics cause, std::string_view address, rejectio
   }
   const address_list::entry tried{current_.scheme, std::string(address)};
   cause.step = step_for(purpose::connect, tried.to_string());
-  const dial_failure failure{current_, std::move(cause), std::move(refusal), !endpoints_.empty()};
+  const dial_failure failure{current_, std::move(cause), std::move(refusal), !endpoints_.empty(),
+                             has_timed_out_};
   if (failure.is_by_application()) {
     endpoints_.clear();
     std::erase_if(entries_, [this](const address_list::entry& each) {

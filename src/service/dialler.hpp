@@ -37,6 +37,7 @@ struct dial_failure {
   diagnostics cause;
   rejection refusal{};
   bool has_more_addresses = false;  ///< Of the same entry.
+  bool has_timed_out = false;       ///< The dialler cancelled the step at its limit.
 
   /// Whether the server's application rejected the connect. A target may also report `rejected`
   /// itself, as for a failed login. A server with another protocol rejects with data too, but that

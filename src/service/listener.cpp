@@ -151,7 +151,9 @@ connection_label label_of(const arrival& client) {
 
 void refuse(arrival& client, std::string_view reason) {
   if (auto* const socket = std::get_if<tcp_socket>(&client)) {
-    log(socket->get_executor(), events::rejected, label_of(client));
+    attempt([&] {
+      lock_and_log(*io_engine::of(socket->get_executor()), events::rejected, label_of(client));
+    });
     reset(*socket);
   } else if (auto& request = std::get<connection_request>(client)) {
     request.reject(asio::buffer(reason));

@@ -120,7 +120,8 @@ void listener_set::listen(binding& where) {
                      : make_rdma_(executor_, where.local, options_);
     where.local.port(where.open->local_endpoint().port());
     where.failure = {};
-    log(executor_, events::listening, field("local", full_address{where.over, where.local}));
+    lock_and_log(*engine_, events::listening,
+                 field("local", full_address{where.over, where.local}));
   } catch (const std::exception&) {
     where.failure = with_scope_explained(
         describe_exception(std::current_exception(),
@@ -134,7 +135,7 @@ void listener_set::serve(owner callbacks) {
   owner_ = std::move(callbacks);
   for (const binding& each : bindings_) {
     if (each.failure.code) {
-      log(executor_, events::address_passed_over, each.failure);
+      lock_and_log(*engine_, events::address_passed_over, each.failure);
     }
   }
   retries_.restart(retry_schedule::clock::now());
@@ -213,7 +214,7 @@ void listener_set::collect(binding& where, client_wait& wait) {
   } else if (std::unique_lock lock(mutex_); outcome.code && !is_closed_) {
     const diagnostics failure = back_off(where, outcome);
     lock.unlock();
-    owner_.on_failure(failure);
+    owner_.on_failure(events::listen_failed, failure);
   }
 }
 
@@ -264,8 +265,9 @@ void listener_set::on_next(binding& where, error_code outcome, arrival client) {
   }
   if (outcome) {
     const diagnostics failure = back_off(where, error_for(outcome).diagnostics());
+    const log_event& event = where.open ? events::accept_failed : events::listen_failed;
     lock.unlock();
-    owner_.on_failure(failure);
+    owner_.on_failure(event, failure);
   } else {
     lock.unlock();
     owner_.on_arrival(std::move(client));

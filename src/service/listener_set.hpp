@@ -21,7 +21,7 @@ class listener_set : public std::enable_shared_from_this<listener_set> {
  public:
   struct owner {
     std::function<void(arrival)> on_arrival;
-    std::function<void(const diagnostics&)> on_failure;
+    std::function<void(const log_event&, const diagnostics&)> on_failure;
   };
 
   /// Throws if no address works. Without `may_pass_over`, also throws if any entry has no working

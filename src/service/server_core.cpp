@@ -34,9 +34,9 @@ server_core::server_core(const std::vector<asio::any_io_executor>& executors, bo
 
 void server_core::start() {
   listeners_->serve({if_alive(weak_from_this(), &server_core::on_arrival),
-                     [weak = weak_from_this()](const diagnostics& failure) {
+                     [weak = weak_from_this()](const log_event& event, const diagnostics& failure) {
                        if (const auto self = weak.lock()) {
-                         self->report(events::listen_failed, failure);
+                         self->report(event, failure);
                        }
                      }});
   listeners_->want_clients(true);
@@ -70,8 +70,9 @@ bool server_core::decide_on(arrival& client) {
   }
   count(&server_counters::refused);
   if (lacks_room) {
-    log(executor_, events::client_refused, label_of(client),
-        field("message", "the server has max_connections"), field("limit", plan_.max_connections));
+    lock_and_log(engine(), events::client_refused, label_of(client),
+                 field("message", "the server has max_connections"),
+                 field("limit", plan_.max_connections));
   }
   refuse(client, lacks_room ? server_is_full : "not admitted");
   return false;
@@ -124,7 +125,7 @@ void server_core::on_end(client_list::iterator place, const session_end& how) {
     report(events::session_failed, how.failure, how.client);
   }
   if (how.was_cut_off) {
-    log(executor_, events::cut_off, how.client);
+    lock_and_log(engine(), events::cut_off, how.client);
   }
   const std::scoped_lock lock(mutex_);
   counters_.failed += how.failure.code ? 1U : 0U;
@@ -141,7 +142,7 @@ void server_core::report(const log_event& event, const diagnostics& failure,
     const std::scoped_lock lock(mutex_);
     count_failure(counters_.failures, failure.code);
   }
-  log(executor_, event, client, failure);
+  lock_and_log(engine(), event, client, failure);
   try {
     if (plan_.on_failure) {
       plan_.on_failure(failure);
@@ -149,7 +150,8 @@ void server_core::report(const log_event& event, const diagnostics& failure,
   } catch (...) {
     const std::exception_ptr thrown = std::current_exception();
     attempt([&] {
-      log(executor_, events::handler_failed, client, describe_exception(thrown, "call on_failure"));
+      lock_and_log(engine(), events::handler_failed, client,
+                   describe_exception(thrown, "call on_failure"));
     });
   }
 }
@@ -158,8 +160,8 @@ void server_core::stop(std::chrono::milliseconds grace) {
   listeners_->close();
   const std::scoped_lock lock(mutex_);
   if (!is_stopping_.exchange(true)) {
-    log(executor_, events::stopping, field("open", clients_.size()),
-        field("grace_ms", grace.count()));
+    lock_and_log(engine(), events::stopping, field("open", clients_.size()),
+                 field("grace_ms", grace.count()));
     tell_all(&session::ask_to_finish);
   }
   deadline_ = std::min(deadline_, in(grace));

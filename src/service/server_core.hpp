@@ -66,6 +66,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   void on_arrival(arrival client);
   bool decide_on(arrival& client);
   [[nodiscard]] bool is_full() const;
+  [[nodiscard]] io_engine& engine() const noexcept { return workers_.front().account.engine(); }
   void count(std::uint64_t server_counters::* what);
   void on_end(client_list::iterator place, const session_end& how);
   void on_timer();

@@ -21,6 +21,8 @@ class socket_account {
 
   void add_to(socket_totals& sum) const noexcept;
 
+  [[nodiscard]] io_engine& engine() const noexcept { return *engine_; }
+
  private:
   connection_label add(counted_core& socket);
 

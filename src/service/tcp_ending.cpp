@@ -82,7 +82,7 @@ void tcp_ending::close_in_order(operation* op, tcp_meter& meter,
                                 std::chrono::milliseconds stall_limit, bool is_shared) noexcept {
   kept_.emplace(descriptor_, "close a TCP socket");
   stop_watching();
-  meter.leave_end_to_close();
+  reports_end_ = meter.leave_end_to_close();
   label_ = meter.label();
   traffic_ = meter.traffic();
   account = meter.account;
@@ -153,9 +153,9 @@ void tcp_ending::finish_close(error_code outcome, std::string detail, bool reset
   kept_.reset();
   timer_.cancel();
   attempt([&] { record({outcome, "end the connection to " + peer_, {}, std::move(detail)}); });
-  if (!outcome) {
+  if (reports_end_ && !outcome) {
     report_end({asio::error::eof}, {}, traffic_);
-  } else if (!forks_.is_in_child()) {
+  } else if (reports_end_ && !forks_.is_in_child()) {
     report_end(last_failure(), outcome != asio::error::operation_aborted ? outcome : error_code(),
                traffic_);
   }

@@ -72,6 +72,7 @@ class tcp_ending final : public counted_core, private deferred_task {
 
   connection_label label_;
   counters traffic_;
+  bool reports_end_ = false;
   operation* close_ = nullptr;
   std::optional<unique_descriptor> kept_;
   fork_detector forks_;  // Since the close began.

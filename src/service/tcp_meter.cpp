@@ -17,15 +17,23 @@ counters tcp_meter::traffic() const noexcept {
 }
 
 void tcp_meter::add_to(socket_totals& sum) const noexcept {
-  sum.tcp.open += is_open_ ? 1U : 0U;
+  sum.tcp.open += is_open_ && !was_reset() ? 1U : 0U;
   ++sum.tcp.established;
   sum.tcp.traffic += traffic();
 }
 
 void tcp_meter::end(const error_code& fault, const error_code& otherwise) noexcept {
   if (std::exchange(is_open_, false)) {
-    report_end({fault ? fault : otherwise}, fault, traffic());
+    const error_code loss = was_reset() ? asio::error::connection_reset : fault;
+    report_end({loss ? loss : otherwise}, loss, traffic());
   }
+}
+
+bool tcp_meter::leave_end_to_close() noexcept {
+  if (was_reset()) {
+    end({}, {});
+  }
+  return std::exchange(is_open_, false);
 }
 
 }  // namespace rdmasio::detail

@@ -22,13 +22,17 @@ class tcp_meter final : public counted_core {
   /// Reports the end, unless that is done. `fault` is the kernel's, if any, and is a loss.
   void end(const error_code& fault, const error_code& otherwise) noexcept;
 
-  /// A `tcp_ending` closes the connection, and reports its end.
-  void leave_end_to_close() noexcept { is_open_ = false; }
+  /// For a `tcp_ending` that closes the connection. Returns whether that is to report the end.
+  [[nodiscard]] bool leave_end_to_close() noexcept;
 
   void cancel(operation& /*op*/, asio::cancellation_type /*type*/) override {}
   void close() override {}
 
  private:
+  [[nodiscard]] bool was_reset() const noexcept {
+    return directions_[0].has_reported_reset || directions_[1].has_reported_reset;
+  }
+
   const std::array<tcp_direction, 2>& directions_;
   connection_label label_;
   bool is_open_ = true;

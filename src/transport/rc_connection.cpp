@@ -6,6 +6,7 @@
 #include "core/core.hpp"
 #include "core/log.hpp"
 #include "core/scope_exit.hpp"
+#include "core/timeout_expiry.hpp"
 #include "verbs/growth_budget.hpp"
 
 namespace rdmasio::detail {
@@ -148,6 +149,10 @@ bool rc_connection::cancel(operation& op, asio::cancellation_type type) {
   if (engine().abort_if_in(closes_, op)) {
     abort(local_cause(asio::error::connection_aborted, "closing was cancelled"));
   } else {
+    if (is_timeout_expiring()) {
+      engine().count_failed_handshake(asio::error::timed_out);
+      log(engine(), events::handshake_failed, label(), diagnostics{asio::error::timed_out});
+    }
     abort({asio::error::operation_aborted, handshake_step().text()});
   }
   return true;

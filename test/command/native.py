@@ -165,7 +165,7 @@ class Signals(Case):
         for _ in range(3):  # The proxy meets the new client in between.
             client.sendall(b"x")
             self.assertEqual(server.recv(1), b"x")
-        read_terminal(ours.fileno(), b"warning: listen on")
+        read_terminal(ours.fileno(), b"warning: accept_failed cause=no_descriptors")
 
     def test_what_was_ignored_at_the_start(self):
         # As for `nohup rdmasio proxy &` in a script, whose Ctrl-C is not meant for it.

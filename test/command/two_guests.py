@@ -41,7 +41,7 @@ class Pair(Case):
         self.assertIn(f"rdma://{THERE}:", proxy.stop().errors)
         ping.stop()
         if IS_ROCE:
-            narrow.wait_for(f"rejected {THERE}:.*{MISMATCH}")
+            narrow.wait_for(f"client_refused peer=rdma://{THERE}:.*{MISMATCH}")
 
     def visit(self):
         # That listener starts last.

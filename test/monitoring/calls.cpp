@@ -114,6 +114,8 @@ BOOST_AUTO_TEST_CASE(a_client_can_add_neither_names_nor_many_codes) {
   BOOST_TEST(host->counters().unknown_method_calls == 70U);
   BOOST_TEST(of("fail").failures.size() == 65U);
   BOOST_TEST(count_of(of("fail").failures, {}) == 6U);
+  BOOST_TEST(is(ask("fail", "no number").code, rpc::error::handler_failed));
+  BOOST_TEST(count_of(of("fail").failures, rpc::error::handler_failed) == 1U);
 }
 
 BOOST_AUTO_TEST_CASE(counts_are_exact_on_several_threads_and_while_only_a_sample_is_timed) {

@@ -204,6 +204,22 @@ BOOST_AUTO_TEST_CASE(a_pool_counts_each_failed_checkout_and_lost_connection_once
   BOOST_TEST(count_of(counters_of_process().failures, reset) - before == 1U);
 }
 
+BOOST_AUTO_TEST_CASE(a_reset_after_a_shutdown_is_a_loss) {
+  const error_code reset = asio::error::connection_reset;
+  const process_counters before = counters_of_process();
+  const server<any_stream> host(io, here(), [](any_stream& client) -> task {
+    co_await ending_of(client);
+    client.abort();
+  });
+  any_stream client = connected_to(io, host);
+  client.shutdown(any_stream::shutdown_send);
+  BOOST_TEST(is(result_of(io, ending_of(client)), reset));
+  run_until(io, [&] { return in_use(counters_of_process()).open == in_use(before).open; });
+  client.close();
+  BOOST_TEST(count_of(counters_of_process().failures, reset) ==
+             count_of(before.failures, reset) + 1);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace rdmasio::test

@@ -1,4 +1,6 @@
 // The lines that an operator reads, over RDMA and TCP alike.
+#include <spdlog/sinks/ringbuffer_sink.h>
+
 #include <regex>
 
 #include "monitoring/scenes.hpp"
@@ -92,6 +94,21 @@ BOOST_AUTO_TEST_CASE(an_address_that_a_server_cannot_use_is_named) {
   const std::string taken = first.local_addresses().to_string();
   const server<any_stream> second(io, taken + ',' + here(), echoing);
   line_with("info address_passed_over cause=address_in_use message=\"listen on " + taken);
+}
+
+BOOST_AUTO_TEST_CASE(a_server_with_threads_logs_to_the_logger_of_their_contexts) {
+  const auto lines = std::make_shared<spdlog::sinks::ringbuffer_sink_mt>(100);
+  const auto has = [&](const std::string& words) {
+    return std::ranges::any_of(lines->last_formatted(), [&](const std::string& each) {
+      return each.find(words) != std::string::npos;
+    });
+  };
+  const server<any_stream> echoes(
+      {.count = 2, .context = {.logger = std::make_shared<spdlog::logger>("server", lines)}},
+      here(), echoing);
+  for (const any_stream& each : {connected_to(io, echoes), connected_to(io, echoes)}) {
+    run_until(io, [&] { return has(" peer=" + with_scheme(each.local_endpoint()) + " local="); });
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_peers_text_can_forge_no_line_and_no_field) {

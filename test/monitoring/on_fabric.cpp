@@ -50,7 +50,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_peer_that_does_not_read_is_one_wait_for_credit, 
   const std::uint64_t heard = host.counters().rdma.traffic.bytes_received;
   for (unsigned i = 1; i <= 5; ++i) {
     result_of(io, send_all(client, pattern(kib)));
-    run_until(io, [&] { return host.counters().rdma.traffic.bytes_received == heard + i * kib; });
+    run_until(io, [&] { return host.counters().rdma.traffic.bytes_received == heard + (i * kib); });
   }
   BOOST_TEST(waits() == when_stalled);
   BOOST_TEST(client.counters().credit_waits == 0U);
@@ -100,6 +100,40 @@ BOOST_AUTO_TEST_CASE(locked_memory_is_shown_with_its_limit) {
   BOOST_TEST(now.locked_memory_limit.value_or(0) == 8192 * kib);
   BOOST_TEST(now.locked_memory > more.size());
   BOOST_TEST(now.locked_memory == fabric::locked_memory());
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(a_connect_that_runs_out_of_time_is_one_failure, Socket,
+                              socket_types) {
+  const captured_log log(io);
+  const auto timeouts = [] {
+    return count_of(counters_of_process().failures, asio::error::timed_out);
+  };
+  const std::uint64_t before = timeouts();
+  const server<Socket> host(io, here(), echoing);
+  const std::string peer = host.local_addresses().to_string();
+  fabric::cut_link("roce0");
+
+  Socket client(io);
+  BOOST_TEST(is(wait_for(io, client.async_connect(make_endpoint(host.local_addresses()[0].where),
+                                                  timeout(1ms, asio::deferred))),
+                asio::error::timed_out));
+  run_until(io, [&] { return log.has(" peer=" + peer + " cause=timed_out"); });
+  BOOST_TEST(timeouts() == before + 1);
+
+  const connection_pool<Socket> pool(
+      io, peer,
+      {.limits = {
+           .min_size = 1, .connect_timeout = 1ms, .first_backoff = 1h, .longest_backoff = 1h}});
+  run_until(io, [&] { return pool.counters().failed_connects != 0; });
+  BOOST_TEST(timeouts() == before + 1 + pool.counters().failed_connects);
+  fabric::restore("roce0");
+}
+
+BOOST_AUTO_TEST_CASE(an_rdma_server_can_be_asked_and_destroyed_after_its_context) {
+  auto own = std::make_unique<asio::io_context>();
+  const server<stream> host(*own, here(), echoing);
+  own.reset();
+  BOOST_TEST(host.counters().open == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_port_that_goes_down_and_up_is_logged) {

@@ -9,6 +9,7 @@
 #include "service/names.hpp"
 #include "service/retry_schedule.hpp"
 #include "service/scenes.hpp"
+#include "support/captured_log.hpp"
 #include "support/shell.hpp"
 
 namespace rdmasio::test {
@@ -166,6 +167,7 @@ BOOST_AUTO_TEST_CASE(so_does_a_server_on_a_thread_pool) {
 }
 
 BOOST_AUTO_TEST_CASE(a_client_waits_while_the_server_lacks_descriptors) {
+  const captured_log log(io);
   diagnostics failure;
   const server<any_stream> host(io, tcp_here, echoing,
                                 {.on_failure = [&](const diagnostics& each) { failure = each; }});
@@ -178,6 +180,7 @@ BOOST_AUTO_TEST_CASE(a_client_waits_while_the_server_lacks_descriptors) {
   BOOST_TEST(is(failure.code, asio::error::no_descriptors));
   BOOST_TEST(mentions(failure, host.local_addresses().to_string()));
   BOOST_TEST(result_of(io, ask(client, "hello")) == "hello");
+  BOOST_TEST(log.has("warning accept_failed cause=no_descriptors"), log.lines.str());
 }
 
 BOOST_AUTO_TEST_CASE(a_client_that_takes_the_last_descriptor_gets_its_whole_reply) {

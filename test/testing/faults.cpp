@@ -1,5 +1,7 @@
 // Each fault that a user can inject, on each profile.
 #include <rdma/rdma_cma.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -17,6 +19,16 @@ device device_of(const stream& connected) {
       std::ranges::find(all, connected.native_handle()->verbs, &device::native_handle);
   BOOST_TEST_REQUIRE((found != all.end()));
   return *found;
+}
+
+bool holds_in_child(const std::function<bool()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
 }
 
 error_code thrown_by(const std::function<void()>& call) {
@@ -112,6 +124,24 @@ BOOST_AUTO_TEST_CASE(a_cut_link_holds_data_back_and_loses_none) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_cut_link_hides_the_death_of_a_peer) {
+  for (const profile each : all_profiles()) {
+    BOOST_TEST_INFO_SCOPE(testing::address_of(each));
+    echo_scene scene(each, {.parameters = {.ack_timeout = 31}});
+    testing::cut_link(scene.where);
+    testing::kill_peer(scene.where);
+    error_code outcome;
+    char back = 0;
+    scene.client.async_read_some(
+        asio::buffer(&back, 1),
+        timeout(20ms, [&](error_code code, std::size_t /*size*/) { outcome = code; }));
+    scene.io.run();
+    BOOST_TEST(outcome == error_code(asio::error::timed_out));
+    testing::restore(scene.where);
+    BOOST_TEST(scene.round_trip() == error_code(asio::error::connection_reset));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_link_that_stays_cut_ends_by_retries_or_by_keepalive) {
   for (const profile each : all_profiles()) {
     BOOST_TEST_INFO_SCOPE(testing::address_of(each));
@@ -154,6 +184,27 @@ BOOST_AUTO_TEST_CASE(a_slow_link_takes_at_least_its_delay_and_its_rate) {
     asio::read(scene.client, asio::buffer(&back, 1));
     BOOST_TEST(back == '!');
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_forked_child_has_a_clock_of_its_own) {
+  const auto crosses_slow_link = [] {
+    echo_scene scene(profile::nvidia_roce);
+    testing::slow_link(scene.where, {.delay = 1ms});
+    return !scene.round_trip();
+  };
+  BOOST_TEST(crosses_slow_link());
+  BOOST_TEST(testing::finish() == "");
+  BOOST_TEST(holds_in_child(crosses_slow_link));
+}
+
+BOOST_AUTO_TEST_CASE(a_forked_childs_totals_leave_its_parents_contexts_alone) {
+  const echo_scene scene(profile::soft_roce);
+  const failure_counts before = counters_of_process().failures;
+  BOOST_TEST(holds_in_child([&] {
+    const process_counters now = counters_of_process();
+    return now.rdma.open == 0 &&
+           now.failures.contains(error::wrong_state) == before.contains(error::wrong_state);
+  }));
 }
 
 BOOST_AUTO_TEST_CASE(a_removed_device_ends_its_connections_and_serves_again_when_it_is_back) {

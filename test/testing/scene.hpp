@@ -56,7 +56,7 @@ struct echo_scene {
   error_code reconnect() {
     client = stream(io);
     error_code outcome;
-    client.connect(where, outcome);
+    std::ignore = client.connect(where, outcome);
     return outcome;
   }
 

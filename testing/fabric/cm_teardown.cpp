@@ -108,6 +108,10 @@ queue_pair* release_stream(cm_id& id) {
 }
 
 void close_stream(cm_id& id, tcp_close how) {
+  if (queue_pair* own = find_queue_pair(id.qp_num);
+      own != nullptr && std::exchange(own->misses_close, false)) {
+    enter_error(*own);
+  }
   if (id.state != phase::established) return;
   const std::array ends{&id, unlink(id)};
   for (cm_id* end : ends) {
@@ -116,7 +120,8 @@ void close_stream(cm_id& id, tcp_close how) {
     if (queue_pair* qp = release_stream(*end)) {
       qp->is_closing = how == tcp_close::orderly;
       qp->began_close = end == &id && !id.peer_seems_to_close;
-      enter_error(*qp);
+      qp->misses_close = end != &id && is_cut(*qp);
+      if (!qp->misses_close) enter_error(*qp);
     }
     if (!end->dev->present) continue;  // it gets DEVICE_REMOVAL instead
     const bool is_reset = how == tcp_close::abortive && end->dev->rules.reports_reset;

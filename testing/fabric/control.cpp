@@ -11,6 +11,9 @@ void resume() {
   for (const auto& [handle, id] : world().ids) {
     if (id->stall != nullptr && !is_silent(id->remote.where())) id->stall->ring();
   }
+  for (const auto& [number, qp] : world().qp_numbers) {
+    if (!is_cut(*qp) && std::exchange(qp->misses_close, false)) enter_error(*qp);
+  }
   retry_requests();
   report_parked_events();
   progress_all();

@@ -40,6 +40,7 @@ void start_clock() {
 /// Returns whether `due` is yet to come. Every QP then tries again at that time.
 bool wait_until(time_point due) {
   if (clock::now() >= due) return false;
+  start_clock();
   if (due < world().alarm) {
     world().alarm = due;
     world().alarm_changed.notify_one();
@@ -48,7 +49,7 @@ bool wait_until(time_point due) {
 }
 
 device_faults* slow_end_of(const queue_pair& qp) {
-  if (!world().has_clock) return nullptr;
+  if (!world().has_slow_links) return nullptr;
   if (qp.dev->faults.is_slow) return &qp.dev->faults;
   const queue_pair* peer =
       qp.qp_type == IBV_QPT_RC ? find_queue_pair(qp.attr.dest_qp_num) : nullptr;
@@ -62,10 +63,11 @@ bool is_cut(const host& where) {
 
 }  // namespace
 
+bool is_cut(const queue_pair& qp) { return is_cut(qp.here) || is_cut(qp.there); }
+
 void cut_link(std::string_view name) {
   const std::scoped_lock lock(world().mutex);
   device& dev = device_named(name);
-  start_clock();
   dev.faults.is_cut = world().has_cut_links = true;
 }
 
@@ -73,8 +75,7 @@ void slow_link(std::string_view name, std::chrono::microseconds delay,
                std::uint64_t bytes_per_second) {
   const std::scoped_lock lock(world().mutex);
   device_faults& link = device_named(name).faults;
-  start_clock();
-  link.is_slow = true;
+  link.is_slow = world().has_slow_links = true;
   link.delay = delay;
   link.bytes_per_second = bytes_per_second;
 }
@@ -97,8 +98,7 @@ bool is_under_way(const queue_pair& qp) {
 
 /// TCP gives up on iWARP only after a quarter of an hour, which no test waits for.
 outcome meet_silence(queue_pair& qp) {
-  if (qp.dev->is(transport::iwarp) || qp.attr.timeout == 0 ||
-      !(is_cut(qp.here) || is_cut(qp.there))) {
+  if (qp.dev->is(transport::iwarp) || qp.attr.timeout == 0 || !is_cut(qp)) {
     return {.waits = true};
   }
   const std::chrono::nanoseconds one_try(std::int64_t{4096} << qp.attr.timeout);

@@ -126,8 +126,9 @@ struct queue_pair : ibv_qp {
   std::vector<time_point> arrival_times;  ///< of its sends, by slot, on a slow link
   std::optional<time_point> retries_end;  ///< while its oldest request meets a cut link
   bool peer_was_killed = false;
-  std::uint64_t reported_sends = 0;                 ///< `sends.finished` at the last completion
-  std::uint64_t last_read = 0;                      ///< `sends.posted` just after the last read
+  bool misses_close = false;         ///< the peer has closed its iWARP stream behind a cut link
+  std::uint64_t reported_sends = 0;  ///< `sends.finished` at the last completion
+  std::uint64_t last_read = 0;       ///< `sends.posted` just after the last read
   std::optional<std::uint64_t> unfinished_receive;  ///< the `wr_id` that it took from its SRQ
   ibv_sge unfinished_buffer{};
 
@@ -235,6 +236,8 @@ bool is_valid_path(const device& dev, const ibv_ah_attr& attr);
 void schedule_arrival(queue_pair& qp, const ibv_send_wr& wr);
 /// Whether the oldest request is still under way. `progress` is called when it has arrived.
 bool is_under_way(const queue_pair& qp);
+/// Whether the link of either end is cut.
+bool is_cut(const queue_pair& qp);
 /// What becomes of the oldest request while its peer is silent.
 outcome meet_silence(queue_pair& qp);
 

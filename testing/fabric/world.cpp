@@ -1,11 +1,44 @@
 #include "fabric/world.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <atomic>
 
 namespace rdmasio::fabric {
+namespace {
+
+std::atomic<world_state*> made_world = nullptr;
+thread_local world_state* forking_world = nullptr;
+
+/// A process that has not used the fabric yet leaves each child to make its own.
+void before_fork() {
+  forking_world = made_world;
+  if (forking_world) forking_world->mutex.lock();
+}
+
+void after_fork_in_parent() {
+  if (forking_world) forking_world->mutex.unlock();
+}
+
+void after_fork_in_child() {
+  if (!forking_world) return;
+  std::construct_at(&forking_world->alarm_changed);  // Its waiter, the clock, is not in the child.
+  forking_world->alarm = time_point::max();
+  forking_world->has_clock = false;
+  forking_world->mutex.unlock();
+}
+
+/// The library calls in under its own locks, which it also takes for a fork. So `before_fork` must
+/// be registered before the library's handler, to run after it.
+[[gnu::constructor(101)]] void prepare_for_forks() {
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+}  // namespace
 
 world_state& world() {
-  static auto* const state = new world_state;
+  static auto* const state = made_world = new world_state;
   return *state;
 }
 

@@ -62,7 +62,7 @@ struct world_state {
   /// Signalled by acknowledgements and by the end of a stalled connect.
   std::condition_variable changed;
 
-  /// For the thread that lets time pass, which the first cut or slow link starts.
+  /// For the thread that lets time pass, which starts when something first waits for a time.
   std::condition_variable alarm_changed;
   time_point alarm = time_point::max();
   bool has_clock = false;
@@ -107,7 +107,8 @@ struct world_state {
   std::size_t unanswered_path_queries = 0;
   std::set<int> held_events;
   std::vector<host> silent_hosts;
-  bool has_cut_links = false;  ///< or has had
+  bool has_cut_links = false;   ///< or has had
+  bool has_slow_links = false;  ///< or has had
   std::size_t blocked_calls = 0;
   std::size_t locked_memory_limit = std::numeric_limits<std::size_t>::max();
   bool is_memory_limit_stated = true;

@@ -64,12 +64,15 @@ struct tcp_direction {
       bytes.fetch_add(size, std::memory_order_relaxed);
     } else if (outcome == boost::asio::error::eof) {
       has_reported_end.store(true, std::memory_order_relaxed);
+    } else if (outcome == boost::asio::error::connection_reset) {
+      has_reported_reset.store(true, std::memory_order_relaxed);
     }
   }
 
   std::optional<std::chrono::steady_clock::time_point> expiry;
   std::atomic<std::uint64_t> bytes = 0;
   std::atomic<bool> has_reported_end = false;
+  std::atomic<bool> has_reported_reset = false;  ///< The kernel reports a reset only once.
   std::atomic<unsigned> pending = 0;
   std::atomic<unsigned> cancels = 0;
 };

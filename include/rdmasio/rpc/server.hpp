@@ -56,6 +56,7 @@ class server : public server_base {
          const server_options& options = {});
 
   /// Those of every `server`, and those of each method. It is thread-safe.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it returns more of the same
   [[nodiscard]] server_counters counters() const;
 
  private:
