@@ -184,6 +184,12 @@ BOOST_AUTO_TEST_CASE(each_change_of_buffers_is_checked) {
   const auto is_grown = [](channel_protocol& end) { end.grow(12, 16); };
   BOOST_TEST(refuses({grow(15, 12)}, "out of range"));
   BOOST_TEST(refuses({grow(22, 12)}, "out of range"));
+  const auto has_larger_frames = [](channel_protocol& end) {
+    constexpr channel_hello eager{
+        .frames = 12, .max_message_size = 100'000, .eager_limit = 100'000, .budget = 1U << 20U};
+    end = channel_protocol(eager, eager);
+  };
+  BOOST_TEST(refuses({grow(16, 12)}, "out of range", has_larger_frames));
   BOOST_TEST(refuses({grow(16, 65535)}, "were used"));
   BOOST_TEST(refuses({grow(16, 12), grow(16, 12)}, "begun already"));
   BOOST_TEST(refuses({frame(frame_kind::shrink, 12), grow(16, 12)}, "being given back"));

@@ -210,6 +210,7 @@ BOOST_AUTO_TEST_CASE(one_that_cannot_take_effect_is_an_error) {
     };
     BOOST_TEST(is(code_for(socket_base::do_not_route(true)), error::not_supported));
     BOOST_TEST(is(code_for(socket_base::do_not_route(false)), {}));
+    BOOST_TEST(is(code_for(integer_option<IPPROTO_TCP, TCP_QUICKACK>(0)), {}));
     BOOST_TEST(is(code_for(socket_base::receive_low_watermark(100)), error::not_supported));
     BOOST_TEST(is(code_for(integer_option<SOL_SOCKET, SO_REUSEPORT>(1)), error::not_supported));
     BOOST_TEST(is(code_for(asio::ip::unicast::hops(3)), asio::error::no_protocol_option));
@@ -226,6 +227,7 @@ BOOST_AUTO_TEST_CASE(one_that_cannot_take_effect_is_an_error) {
   client.set_option(type_of_service(32));
   client.connect(listener.local_endpoint());
   BOOST_TEST(option_of<type_of_service>(client).value() == 32);
+  BOOST_TEST((option_of<integer_option<IPPROTO_IPV6, IPV6_TCLASS>>(client).value() == 32));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -127,9 +127,12 @@ BOOST_FIXTURE_TEST_CASE(a_body_is_copied_if_it_is_small_scattered_or_foreign, sl
 }
 
 BOOST_FIXTURE_TEST_CASE(a_client_that_never_reads_an_offer_loses_its_connection, rpc_scene) {
+  constexpr std::size_t size = std::size_t{64} << 20U;  // It earns a second close timeout.
   std::optional<error_code> replied;
+  std::chrono::steady_clock::time_point offered_at;
   methods.on("get", [&](rpc::call& call) -> task {
-    const memory_region value = call.domain().allocate(large);
+    const memory_region value = call.domain().allocate(size);
+    offered_at = std::chrono::steady_clock::now();
     std::tie(replied) = co_await call.async_reply(value, checked);
   });
   start({.rdma = {.timeouts = {.close = 200ms}}}, patient,
@@ -139,11 +142,12 @@ BOOST_FIXTURE_TEST_CASE(a_client_that_never_reads_an_offer_loses_its_connection,
   outcome connected;
   stalled.async_connect(connected.handler());
   run_until(io, [&] { return elsewhere.poll(), connected.calls != 0; });
-  const memory_region room = stalled.domain().allocate(large);
+  const memory_region room = stalled.domain().allocate(size);
   answer result;
   stalled.async_call("get", asio::const_buffer(), rpc::into(room), result.sized_handler());
   run_until(io, [&] { return !failures.empty(); });
   BOOST_TEST(mentions(failures[0], "did not read a reply that was offered"));
+  BOOST_TEST((std::chrono::steady_clock::now() - offered_at >= 400ms));
   BOOST_TEST((replied == asio::error::operation_aborted));
   BOOST_TEST(is(result.await(elsewhere).code, rpc::error::outcome_unknown));
 }
