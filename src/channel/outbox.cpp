@@ -37,9 +37,10 @@ std::byte* outbox::find_place(std::size_t size, bool is_alone) {
       !writer_.fits_record(size)) {
     return nullptr;
   }
-  charge(size);
   writer_.begin_record(size);
-  return writer_.append(size);
+  std::byte* const place = writer_.append(size);
+  charge(size);
+  return place;
 }
 
 void outbox::enqueue(outgoing_message& added, send_operation& op, std::size_t size,

@@ -175,7 +175,6 @@ void client_link::on_reply(outgoing_call& call, const frame& reply,
   if (call.outcome || call.in == receiving::done) {
     return;
   }
-  call.owned = {};
   if (reply.outcome == status::ok && !has_begun) [[likely]] {
     const bool fits = !call.has_callers_destination || body.size() <= call.destination.size();
     call.result_size = body.size();
@@ -185,6 +184,7 @@ void client_link::on_reply(outgoing_call& call, const frame& reply,
     call.outcome = fits ? error_code() : rpc::error::reply_too_long;
     return;
   }
+  call.owned = {};
   call.result_size = reply.outcome == status::too_long ? reply.size : 0;
   if (reply.outcome == status::application) {
     call.detail = escaped(body);

@@ -5,6 +5,15 @@
 
 namespace rdmasio::detail::calls {
 
+/// Inlined, the search takes so many registers that the caller spills its own.
+[[gnu::noinline]] served_method* engine_methods::find(std::string_view name) noexcept {
+  if (last_found == nullptr || last_found->name != name) {
+    const auto found = by_name.find(name);
+    last_found = found != by_name.end() ? &found->second : nullptr;
+  }
+  return last_found;
+}
+
 engine_methods& method_table::on(io_engine& engine) {
   const std::shared_ptr<io_engine> key = engine.shared_from_this();
   const std::scoped_lock lock(mutex_);

@@ -25,7 +25,11 @@ struct served_method {
 
 /// A service's methods on one engine, whose lock guards their meters.
 struct engine_methods {
+  /// Null if there is none.
+  [[nodiscard]] served_method* find(std::string_view name) noexcept;
+
   std::map<std::string_view, served_method> by_name;
+  served_method* last_found = nullptr;
   std::uint64_t unknown_method_calls = 0;
 };
 

@@ -76,12 +76,11 @@ void server_link::on_call(const frame& next) {
   call.incoming_size = next.size;
   call.is_held = next.body_size != next.size;
   call.may_offer_reply = next.may_offer;
-  const auto found = methods_.by_name.find(next.method);
-  if (found == methods_.by_name.end()) [[unlikely]] {
+  call.method = methods_.find(next.method);
+  if (call.method == nullptr) [[unlikely]] {
     refuse_unknown_method(call, next.method);
     return;
   }
-  call.method = &found->second;
   if (call.method->meter.begin(next.size)) [[unlikely]] {
     call.is_timed = true;
     call.arrival = method_meter::clock::now();
@@ -117,7 +116,6 @@ void server_link::on_call(const frame& next) {
 
 /// Only the first of a connection is logged, so that a client cannot fill the log.
 void server_link::refuse_unknown_method(served_call& call, std::string_view name) {
-  call.method = nullptr;
   ++methods_.unknown_method_calls;
   if (!std::exchange(has_logged_unknown_method_, true)) {
     log(engine(), events::unknown_method, label_, field("method", name));

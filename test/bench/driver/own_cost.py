@@ -93,7 +93,7 @@ def measure_counting(programs: Path, layers: list[str]) -> list[tuple[OwnCost, O
 
 def counting_rows(pairs: list[tuple[OwnCost, OwnCost]]) -> Iterator[Row]:
     """Yields the table's rows for the results of `measure_counting`."""
-    section = "What counting adds to a 64-byte operation, on the simulated fabric"
+    section = "What counting adds to a 64-byte send or receive, on the simulated fabric"
     for counted, uncounted in pairs:
         if counted.instructions and uncounted.instructions:
             figure = counted.instructions - uncounted.instructions

@@ -5,8 +5,8 @@
 // It makes COUNT sends of 64 bytes and COUNT receives, and prints the senders' posts and
 // completions. Posting each receive again is part of the count. With `callback` or `coroutine`,
 // `depth` of each are pending at a time. With `ping-pong`, two coroutines answer each other, so
-// that every message is alone. With `rpc` it makes COUNT calls instead, each of which has two
-// operations: the call and its reply.
+// that every message is alone. With `rpc` the messages are the requests and the replies of
+// COUNT / 2 calls.
 #include <array>
 #include <boost/asio/detached.hpp>
 #include <iostream>
@@ -260,7 +260,7 @@ void run(std::span<char* const> arguments) {
   } else if (words[0] == "stream") {
     exchange<stream>(words[1], waiting, count);
   } else if (words[0] == "rpc") {
-    make_calls(words[1] == "ping-pong" ? 1 : depth, waiting, count);
+    make_calls(words[1] == "ping-pong" ? 1 : depth, waiting, count / 2);
   } else {
     exchange<channel>(words[1], waiting, count);
   }
