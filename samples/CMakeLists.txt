@@ -14,6 +14,10 @@ set(samples
   http_server
   monitored_service)
 
+# g++ 12 can inline the operator new of Asio's coroutine frames but not their operator delete, and
+# then takes the two for a mismatch.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
+
 foreach(sample IN LISTS samples)
   rdmasio_add_program(${sample} ${sample}.cpp)
 endforeach()
