@@ -28,8 +28,8 @@ diagnostics explain_refused_post(int status, std::string_view step, const ibv_qp
 void queue_link::report_refused_post(int status, std::string_view step) const {
   diagnostics cause = explain_refused_post(status, step, *qp);
   // On a QP in the error state, some providers refuse a post that others would flush, so the errno
-  // says nothing about the cause.
-  if (has_stopped(*qp)) {
+  // says nothing about the cause. Soft-iWARP's `ENOTCONN` can come before the new state shows.
+  if (cause.code == boost::asio::error::not_connected || has_stopped(*qp)) {
     completions->events().read();  // An asynchronous event may give the cause.
     cause.code = code_for_flush();
     cause.detail = words_for_flush();

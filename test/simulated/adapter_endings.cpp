@@ -209,6 +209,15 @@ BOOST_AUTO_TEST_CASE(only_on_soft_iwarp_does_a_failed_send_stand_for_the_peers_c
   }
 }
 
+BOOST_AUTO_TEST_CASE(so_does_a_post_that_it_refuses_while_the_queue_pair_changes_state) {
+  link ends(io, iwarp0.options());
+  ends.client.post_send(asio::buffer("ping", 4));
+  fabric::fail_call("ibv_post_send", 1, ENOTCONN);
+  BOOST_TEST(is(wait_for(io, ends.client.async_disconnect()), error::undelivered));
+  BOOST_TEST(fabric::failed_call().has_value());
+  BOOST_TEST(mentions(ends.client.diagnostics(), "the peer disconnected"));
+}
+
 BOOST_AUTO_TEST_CASE(on_iwarp_a_flush_that_comes_before_the_event_reads_as_the_peers_close) {
   for (const simulated_device& on : {iwarp0, cxgb4, irdma_iwarp, erdma}) {
     BOOST_TEST_INFO_SCOPE(on.name);
