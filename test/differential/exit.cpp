@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <boost/test/data/test_case.hpp>
+
 #include "differential/sockets.hpp"
 #include "support/shell.hpp"
 
@@ -41,14 +43,14 @@ transcript leaving_by(const std::string& how) {
   return seen;
 }
 
-BOOST_FIXTURE_TEST_CASE(what_a_process_wrote_arrives_however_it_leaves, clean_slate) {
-  for (const std::string how :
-       {"close", "return", "handler", "static", "exit", "other_thread", "blocking"}) {
-    BOOST_TEST_INFO_SCOPE(how);
-    const transcript over_tcp = leaving_by<tcp_socket>(how);
-    BOOST_TEST(over_tcp.at(1) == line("the right bytes, then", asio::error::eof, size));
-    expect_same(over_tcp, leaving_by<stream>(how));
-  }
+constexpr std::array ways_to_leave{"close", "return",       "handler", "static",
+                                   "exit",  "other_thread", "blocking"};
+
+BOOST_DATA_TEST_CASE_F(clean_slate, what_a_process_wrote_arrives_however_it_leaves, ways_to_leave,
+                       how) {
+  const transcript over_tcp = leaving_by<tcp_socket>(how);
+  BOOST_TEST(over_tcp.at(1) == line("the right bytes, then", asio::error::eof, size));
+  expect_same(over_tcp, leaving_by<stream>(how));
 }
 
 }  // namespace
