@@ -8,15 +8,16 @@ void report_failed_connect(io_engine& engine, std::string_view peer,
   log(engine, events::handshake_failed, field("peer", peer), cause);
 }
 
-void counted_core::report_end(const diagnostics& cause, const error_code& loss,
-                              const counters& traffic) noexcept {
+void report_connection_end(io_engine& engine, const connection_label& label, socket_totals* account,
+                           const diagnostics& cause, const error_code& loss,
+                           const counters& traffic) noexcept {
   if (loss) {
-    engine().sockets().count_failure(loss);
-    if (account) {
+    engine.sockets().count_failure(loss);
+    if (account != nullptr) {
       count_failure(account->failures, loss);
     }
   }
-  log(engine(), loss ? events::connection_lost : events::closed, label(),
+  log(engine, loss ? events::connection_lost : events::closed, label,
       field("sent", traffic.bytes_sent), field("received", traffic.bytes_received),
       field("cause", loss ? loss : cause.code), field("message", cause));
 }

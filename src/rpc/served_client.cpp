@@ -133,8 +133,8 @@ class served_client final : public served_socket {
 std::unique_ptr<served_socket> open_client(const server_core& owner,
                                            std::shared_ptr<server_state> server,
                                            const asio::any_io_executor& workers,
-                                           const asio::any_io_executor& executor, arrival client) {
-  const connection_label label = label_of(client);
+                                           const asio::any_io_executor& executor, arrival client,
+                                           const connection_label& label) {
   const channel_options options = for_calls(server->options.rdma);
   if (auto* const over_tcp = std::get_if<tcp_socket>(&client)) {
     return std::make_unique<served_client<any_stream>>(

@@ -12,6 +12,7 @@ namespace rdmasio::detail::calls {
 std::unique_ptr<served_socket> open_client(const server_core& owner,
                                            std::shared_ptr<server_state> server,
                                            const asio::any_io_executor& workers,
-                                           const asio::any_io_executor& executor, arrival client);
+                                           const asio::any_io_executor& executor, arrival client,
+                                           const connection_label& label);
 
 }  // namespace rdmasio::detail::calls

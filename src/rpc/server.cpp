@@ -70,12 +70,12 @@ void server::start(const address_list& addresses, const service& methods,
          .admit = [admit = options.admit](
                       detail::arrival& client) { return !admit || admit(detail::peer_of(client)); },
          .open =
-             [state = state_, shared = io_.executor](const detail::server_core& owner,
-                                                     const executor_type& executor,
-                                                     detail::arrival client) {
+             [state = state_, shared = io_.executor](
+                 const detail::server_core& owner, const executor_type& executor,
+                 detail::arrival client, const detail::connection_label& label) {
                return detail::calls::open_client(owner, state,
                                                  state->needs_strands ? shared : executor, executor,
-                                                 std::move(client));
+                                                 std::move(client), label);
              },
          .on_failure = options.on_failure});
 }

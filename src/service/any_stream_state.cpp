@@ -184,16 +184,15 @@ diagnostics any_stream_state::start_connect(operation& op, const destination& to
   failure_ = attempt([&] {
     dial_plan plan = begin_dialling(to);
     if (expiry_ && *expiry_ <= std::chrono::steady_clock::now()) {
-      fail(asio::error::timed_out, step_for(purpose::connect, plan.addresses.to_string()), {},
-           "the expiry has passed");
+      fail(asio::error::timed_out, if_cancelled_.step, {}, "the expiry has passed");
     }
     const auto target = std::make_shared<candidate>(*this, to, executor_);
     plan.expiry = expiry_;
-    plan.on_done = [self = shared_from_this(), number = connects_, target,
-                    addresses = plan.addresses](const address_list::entry* reached) {
-      self->finish(number, reached != nullptr ? target.get() : nullptr, addresses);
+    plan.on_done = [self = shared_from_this(), number = connects_,
+                    target](const address_list::entry* reached) {
+      self->finish(number, reached != nullptr ? target.get() : nullptr);
     };
-    std::string peers = plan.addresses.to_string();
+    address_list peers = plan.addresses;
     const auto job = std::make_shared<dialler>(executor_, target, std::move(plan));
     stop_dialling_ = [executor = executor_,
                       stop = if_alive(job->weak_from_this(), &dialler::cancel)] {
@@ -203,7 +202,9 @@ diagnostics any_stream_state::start_connect(operation& op, const destination& to
     waiters_->on_cancellation(
         [this, &engine = *io_engine::of(executor_), peers = std::move(peers)] {
           if (is_timeout_expiring()) {
-            report_failed_connect(engine, peers, {asio::error::timed_out});
+            attempt([&] {
+              report_failed_connect(engine, peers.to_string(), {asio::error::timed_out});
+            });
           }
           was_cancelled_ = true;
           stop_dialling_();
@@ -219,7 +220,7 @@ void any_stream_state::connect(const destination& to) {
   require_unconnected();
   failure_ = attempt([&] {
     dial_plan plan = begin_dialling(to);
-    const std::string step = step_for(purpose::connect, plan.addresses.to_string());
+    const std::string step = if_cancelled_.step;
     asio::io_context own(1);
     const auto target = std::make_shared<candidate>(*this, to, own.get_executor());
     bool is_connected = false;
@@ -252,9 +253,7 @@ void any_stream_state::note(unsigned number, const dial_failure& each) {
   const std::scoped_lock lock(mutex);
   if (number == connects_) {
     if (each.entry.scheme == scheme::tcp || each.has_timed_out) {
-      const std::shared_ptr<io_engine> engine = io_engine::of(executor_);
-      const auto held = engine->lock();
-      report_failed_connect(*engine, each.entry.to_string(), each.cause);
+      each.report_to(*io_engine::of(executor_));
     }
     passed_over.push_back(each.cause);
     if (each.refusal) {
@@ -263,8 +262,7 @@ void any_stream_state::note(unsigned number, const dial_failure& each) {
   }
 }
 
-void any_stream_state::finish(unsigned number, candidate* connected,
-                              const address_list& addresses) {
+void any_stream_state::finish(unsigned number, candidate* connected) {
   const std::scoped_lock lock(mutex);
   if (number != connects_ || !waiters_ || waiters_->size() == 0) {
     return;
@@ -272,7 +270,7 @@ void any_stream_state::finish(unsigned number, candidate* connected,
   if (connected == nullptr && passed_over.empty()) {
     failure_ = {asio::error::no_memory};  // There was none for the cause either.
   } else if (connected == nullptr) {
-    failure_ = summary_of(passed_over, step_for(purpose::connect, addresses.to_string()));
+    failure_ = summary_of(passed_over, if_cancelled_.step);
   } else {
     waiters_->serve_first([&](no_result& /*unused*/) {
       failure_ = attempt([&] { take(*connected); });

@@ -118,7 +118,7 @@ class any_stream_state : public std::enable_shared_from_this<any_stream_state> {
   dial_plan begin_dialling(const destination& to);
   void note(unsigned number, const dial_step& step);
   void note(unsigned number, const dial_failure& each);
-  void finish(unsigned number, candidate* connected, const address_list& addresses);
+  void finish(unsigned number, candidate* connected);
   void take(candidate& connected);
   void stop_watching_output() noexcept;
   void report_tcp_end(const error_code& unless_lost) noexcept;

@@ -324,8 +324,7 @@ void connection_pool_core::on_failure(unsigned number, const dial_failure& failu
   connect_failure_ = failure.cause;
   count_failure(counters_.failures, failure.cause.code);
   if (failure.has_timed_out) {
-    const auto held = account_.engine().lock();
-    report_failed_connect(account_.engine(), failure.entry.to_string(), failure.cause);
+    failure.report_to(account_.engine());
   }
   note(failure.cause, &failure.entry);
 }
@@ -358,17 +357,13 @@ connection_pool_core::time_point connection_pool_core::fail_due_checkouts(time_p
   if (counters_.leased == 0 && dials_.size() == 0 && waiters_.size() != 0) {
     if (const error_code cause = backoff_.all_suspended_by(now)) {
       last_failure_ = {.code = cause, .step = step_, .detail = checkout_failure_detail()};
-      const std::size_t waiting = waiters_.size();
-      waiters_.fail_all(last_failure_);
-      note_failed_checkouts(waiting);
+      note_failed_checkouts(waiters_.fail_all(last_failure_));
     }
   }
   if (waiters_.next_expiry() <= now) {
     last_failure_ = {
         .code = asio::error::timed_out, .step = step_, .detail = checkout_failure_detail()};
-    const std::size_t waiting = waiters_.size();
-    waiters_.fail_expired(now, last_failure_);
-    note_failed_checkouts(waiting);
+    note_failed_checkouts(waiters_.fail_expired(now, last_failure_));
   }
   return waiters_.next_expiry();
 }
@@ -388,8 +383,8 @@ std::string connection_pool_core::checkout_failure_detail() const {
   return detail.empty() ? "no connect has finished yet" : detail;
 }
 
-void connection_pool_core::note_failed_checkouts(std::size_t waiting_before) {
-  if (const std::size_t failed = waiting_before - waiters_.size(); failed != 0) {
+void connection_pool_core::note_failed_checkouts(std::size_t failed) {
+  if (failed != 0) {
     count_failure(counters_.failures, last_failure_.code, failed);
     lock_and_log(account_.engine(), events::checkout_failed, field("count", failed), last_failure_);
   }

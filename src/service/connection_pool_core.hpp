@@ -94,7 +94,7 @@ class connection_pool_core : public std::enable_shared_from_this<connection_pool
   void dial(unsigned number, address_list servers);
   time_point fail_due_checkouts(time_point now);
   [[nodiscard]] std::string checkout_failure_detail() const;
-  void note_failed_checkouts(std::size_t waiting_before);
+  void note_failed_checkouts(std::size_t failed);
   void note(diagnostics failure, const address_list::entry* server = nullptr);
 
   const asio::any_io_executor executor_;

@@ -7,10 +7,16 @@
 #include <boost/assert.hpp>
 #include <rdmasio/detail/saturate.hpp>
 
+#include "core/counted_core.hpp"
 #include "service/address_use.hpp"
 #include "service/failure_report.hpp"
 
 namespace rdmasio::detail {
+
+void dial_failure::report_to(io_engine& engine) const {
+  const auto held = engine.lock();
+  report_failed_connect(engine, entry.to_string(), cause);
+}
 
 dialler::dialler(const asio::any_io_executor& executor, std::shared_ptr<dial_target> target,
                  dial_plan plan)

@@ -17,6 +17,8 @@
 
 namespace rdmasio::detail {
 
+class io_engine;
+
 /// The type-erased socket that a `dialler` connects.
 class dial_target {
  public:
@@ -47,6 +49,9 @@ struct dial_failure {
                ? refusal.refused_by() == refuser::application && cause.code != error::protocol_error
                : cause.code == error::rejected;
   }
+
+  /// Counts and logs it, for a failure that no socket reports. Takes the engine's lock.
+  void report_to(io_engine& engine) const;
 };
 
 /// Looking up an entry's name, or trying one of its addresses.

@@ -40,7 +40,7 @@ server_plan plan_for(typename server<Socket>::handler_type handler,
           .open =
               [serve = std::move(handler), chosen = options.socket](
                   const detail::server_core& /*owner*/, const asio::any_io_executor& executor,
-                  arrival client) {
+                  arrival client, const detail::connection_label& /*label*/) {
                 return std::make_unique<served<Socket>>(
                     open_socket<Socket>(executor, std::move(client), chosen), serve);
               },

@@ -34,12 +34,12 @@ server_core::server_core(const std::vector<asio::any_io_executor>& executors, bo
 
 void server_core::start() {
   listeners_->serve({if_alive(weak_from_this(), &server_core::on_arrival),
-                     [weak = weak_from_this()](const log_event& event, const diagnostics& failure) {
-                       if (const auto self = weak.lock()) {
-                         self->report(event, failure);
-                       }
-                     }});
+                     if_alive(weak_from_this(), &server_core::on_listener_failure)});
   listeners_->want_clients(true);
+}
+
+void server_core::on_listener_failure(const log_event& event, const diagnostics& failure) {
+  report(event, failure);
 }
 
 void server_core::on_arrival(arrival client) {
@@ -47,10 +47,10 @@ void server_core::on_arrival(arrival client) {
   try {
     label = label_of(client);
     const std::scoped_lock one_at_a_time(admission_);
-    if (decide_on(client)) {
+    if (decide_on(client, label)) {
       const std::scoped_lock lock(mutex_);
       if (!is_stopping_) {
-        start_session(std::move(client));
+        start_session(std::move(client), label);
       }
     }
   } catch (...) {
@@ -60,7 +60,7 @@ void server_core::on_arrival(arrival client) {
   }
 }
 
-bool server_core::decide_on(arrival& client) {
+bool server_core::decide_on(arrival& client, const connection_label& label) {
   if (is_stopping_) {
     return false;  // Dropped rather than rejected, so that the client retries after a restart.
   }
@@ -70,7 +70,7 @@ bool server_core::decide_on(arrival& client) {
   }
   count(&server_counters::refused);
   if (lacks_room) {
-    lock_and_log(engine(), events::client_refused, label_of(client),
+    lock_and_log(engine(), events::client_refused, label,
                  field("message", "the server has max_connections"),
                  field("limit", plan_.max_connections));
   }
@@ -89,7 +89,7 @@ void server_core::count(std::uint64_t server_counters::* what) {
 }
 
 /// The socket is created on the session's executor, which migrates the request to that context.
-void server_core::start_session(arrival client) {
+void server_core::start_session(arrival client, const connection_label& label) {
   worker& host = least_loaded();
   client_list added;
   added.push_back(
@@ -97,7 +97,7 @@ void server_core::start_session(arrival client) {
   const auto place = added.begin();
   const auto self = shared_from_this();
   auto made = std::make_shared<session>(
-      place->executor, [self, place](const session_end& how) { self->on_end(place, how); });
+      place->executor, label, [self, place](const session_end& how) { self->on_end(place, how); });
   place->taken_by = made;
   asio::post(place->executor,
              [self, &host, made = std::move(made), taken = std::move(client)]() mutable {

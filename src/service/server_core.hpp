@@ -24,7 +24,7 @@ struct server_plan {
 
   /// A `socket_opener` that also gets the server, which outlives the socket.
   std::function<std::unique_ptr<served_socket>(const server_core&, const asio::any_io_executor&,
-                                               arrival)>
+                                               arrival, const connection_label&)>
       open{};
   std::function<void(const diagnostics&)> on_failure{};
 };
@@ -63,8 +63,9 @@ class server_core : public std::enable_shared_from_this<server_core> {
   };
   using client_list = std::list<client_entry>;
 
+  void on_listener_failure(const log_event& event, const diagnostics& failure);
   void on_arrival(arrival client);
-  bool decide_on(arrival& client);
+  bool decide_on(arrival& client, const connection_label& label);
   [[nodiscard]] bool is_full() const;
   [[nodiscard]] io_engine& engine() const noexcept { return workers_.front().account.engine(); }
   void count(std::uint64_t server_counters::* what);
@@ -72,7 +73,7 @@ class server_core : public std::enable_shared_from_this<server_core> {
   void on_timer();
 
   // These need the lock.
-  void start_session(arrival client);
+  void start_session(arrival client, const connection_label& label);
   worker& least_loaded();
   void tell_all(void (session::*what)());
   void finish_if_empty();

@@ -32,8 +32,7 @@ void session::run(const socket_opener& open, socket_account& account, arrival cl
     return;
   }
   try {
-    client_ = label_of(client);
-    socket_ = open(executor_, std::move(client));
+    socket_ = open(executor_, std::move(client), client_);
     client_.number = socket_->count_in(account).number;
   } catch (const std::exception&) {
     end(describe(std::current_exception()));

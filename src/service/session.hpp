@@ -29,8 +29,8 @@ class served_socket {
   [[nodiscard]] virtual diagnostics explanation() const = 0;
 };
 
-using socket_opener =
-    std::function<std::unique_ptr<served_socket>(const asio::any_io_executor&, arrival)>;
+using socket_opener = std::function<std::unique_ptr<served_socket>(
+    const asio::any_io_executor&, arrival, const connection_label&)>;
 
 struct session_end {
   connection_label client{};
@@ -43,8 +43,9 @@ struct session_end {
 /// once.
 class session : public std::enable_shared_from_this<session> {
  public:
-  session(asio::any_io_executor executor, std::function<void(const session_end&)> on_end)
-      : executor_(std::move(executor)), on_end_(std::move(on_end)) {}
+  session(asio::any_io_executor executor, const connection_label& client,
+          std::function<void(const session_end&)> on_end)
+      : executor_(std::move(executor)), on_end_(std::move(on_end)), client_(client) {}
   session(const session&) = delete;
   session& operator=(const session&) = delete;
 

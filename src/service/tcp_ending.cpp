@@ -8,6 +8,7 @@
 #include <rdmasio/detail/saturate.hpp>
 #include <utility>
 
+#include "core/counted_core.hpp"
 #include "core/log.hpp"
 #include "service/tcp_state.hpp"
 
@@ -85,7 +86,7 @@ void tcp_ending::close_in_order(operation* op, tcp_meter& meter,
   reports_end_ = meter.leave_end_to_close();
   label_ = meter.label();
   traffic_ = meter.traffic();
-  account = meter.account;
+  account_ = meter.account;
   close_ = op;
   forks_ = {};
   stall_limit_ = stall_limit;
@@ -154,10 +155,11 @@ void tcp_ending::finish_close(error_code outcome, std::string detail, bool reset
   timer_.cancel();
   attempt([&] { record({outcome, "end the connection to " + peer_, {}, std::move(detail)}); });
   if (reports_end_ && !outcome) {
-    report_end({asio::error::eof}, {}, traffic_);
+    report_connection_end(engine(), label_, account_.get(), {asio::error::eof}, {}, traffic_);
   } else if (reports_end_ && !forks_.is_in_child()) {
-    report_end(last_failure(), outcome != asio::error::operation_aborted ? outcome : error_code(),
-               traffic_);
+    report_connection_end(engine(), label_, account_.get(), last_failure(),
+                          outcome != asio::error::operation_aborted ? outcome : error_code(),
+                          traffic_);
   }
   engine().complete_all(waits_, outcome);
   if (close_ != nullptr) {

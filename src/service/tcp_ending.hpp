@@ -6,7 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "core/counted_core.hpp"
+#include <memory>
+#include "core/core.hpp"
 #include "core/deadline.hpp"
 #include "core/descriptor_watch.hpp"
 #include "core/unique_descriptor.hpp"
@@ -18,13 +19,13 @@ namespace rdmasio::detail {
 /// The kernel answers input for a closed socket with a reset, and drops what it has not sent. So a
 /// close keeps the descriptor until the peer has everything. Meanwhile it counts as a connection
 /// of the engine, and can outlive its handle. Its members need the engine's lock.
-class tcp_ending final : public counted_core, private deferred_task {
+class tcp_ending final : public core, private deferred_task {
  public:
   /// `descriptor` must stay open until this is closed, or `close_in_order` has been called.
   /// `has_shut_down` is set before the socket's sending side is shut down, and must last as long.
   tcp_ending(io_engine& engine, int descriptor, std::string peer,
              const std::atomic<bool>* has_shut_down)
-      : counted_core(engine),
+      : core(engine),
         descriptor_(descriptor),
         peer_(std::move(peer)),
         has_shut_down_(has_shut_down) {}
@@ -41,9 +42,6 @@ class tcp_ending final : public counted_core, private deferred_task {
   void linger(std::chrono::seconds limit) noexcept;
 
   [[nodiscard]] bool is_closing() const noexcept { return kept_.has_value(); }
-
-  [[nodiscard]] connection_label label() const noexcept override { return label_; }
-  void add_to(socket_totals& /*sum*/) const noexcept override {}
 
   void cancel(operation& op, asio::cancellation_type type) override;
   void cancel_all();
@@ -72,6 +70,7 @@ class tcp_ending final : public counted_core, private deferred_task {
 
   connection_label label_;
   counters traffic_;
+  std::shared_ptr<socket_totals> account_;
   bool reports_end_ = false;
   operation* close_ = nullptr;
   std::optional<unique_descriptor> kept_;

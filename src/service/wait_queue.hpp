@@ -64,15 +64,18 @@ class wait_queue {
     self().locked([&] { self().finish_all(outcome); });
   }
 
-  void fail_all(const diagnostics& cause) { fail_expired(time_point::max(), cause); }
+  /// These two return how many waits they have failed.
+  std::size_t fail_all(const diagnostics& cause) { return fail_expired(time_point::max(), cause); }
 
-  void fail_expired(time_point now, const diagnostics& cause) {
+  std::size_t fail_expired(time_point now, const diagnostics& cause) {
     queue_core& state = self();
     const auto held = state.engine().lock();
     attempt([&] { state.record(cause); });
-    while (!state.waiters.empty() && state.waiters.front().expiry <= now) {
+    std::size_t failed = 0;
+    for (; !state.waiters.empty() && state.waiters.front().expiry <= now; ++failed) {
       state.finish_first(cause.code);
     }
+    return failed;
   }
 
   [[nodiscard]] time_point next_expiry() const {

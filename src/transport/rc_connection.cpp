@@ -150,8 +150,7 @@ bool rc_connection::cancel(operation& op, asio::cancellation_type type) {
     abort(local_cause(asio::error::connection_aborted, "closing was cancelled"));
   } else {
     if (is_timeout_expiring()) {
-      engine().count_failed_handshake(asio::error::timed_out);
-      log(engine(), events::handshake_failed, label(), diagnostics{asio::error::timed_out});
+      report_failed_handshake({asio::error::timed_out});
     }
     abort({asio::error::operation_aborted, handshake_step().text()});
   }
@@ -511,9 +510,13 @@ void rc_connection::fail_handshake() {
   const diagnostics cause = current() == state::request_lost ? cause_ : std::exchange(cause_, {});
   owner_.on_handshake_failed(cause);
   if (code != asio::error::operation_aborted) {
-    engine().count_failed_handshake(code);
-    log(engine(), events::handshake_failed, label(), cause);
+    report_failed_handshake(cause);
   }
+}
+
+void rc_connection::report_failed_handshake(const diagnostics& cause) {
+  engine().count_failed_handshake(cause.code);
+  log(engine(), events::handshake_failed, label(), cause);
 }
 
 /// After a peer's disconnect, the flush can show whether the unsignalled sends had arrived.

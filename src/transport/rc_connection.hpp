@@ -200,6 +200,7 @@ class rc_connection final : private connector_observer,
   void complete_handshake();
   void drop_native_objects();
   void fail_handshake();
+  void report_failed_handshake(const diagnostics& cause);
   void flush_sends();
   void disconnect();
   void report_ending();

@@ -103,7 +103,7 @@ BOOST_AUTO_TEST_CASE(a_connect_and_a_session_whose_handler_is_lost_still_end) {
   detail::socket_account account(io.get_executor());
   asio::post(io, [&] {
     const auto on_end = [&](const auto& how) { failures.push_back(how.failure.code); };
-    std::make_shared<detail::session>(io.get_executor(), on_end)
+    std::make_shared<detail::session>(io.get_executor(), detail::connection_label(), on_end)
         ->run([&](auto&&...) { return std::make_unique<frameless>(is_aborted); }, account,
               asio::ip::tcp::socket(io));
   });

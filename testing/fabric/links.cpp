@@ -56,11 +56,6 @@ device_faults* slow_end_of(const queue_pair& qp) {
   return peer && peer->dev->faults.is_slow ? &peer->dev->faults : nullptr;
 }
 
-bool is_cut(const host& where) {
-  const device* owner = owner_of(where);
-  return owner != nullptr && owner->faults.is_cut;
-}
-
 }  // namespace
 
 bool is_cut(const queue_pair& qp) { return is_cut(qp.here) || is_cut(qp.there); }

@@ -44,11 +44,13 @@ world_state& world() {
 
 void violation(std::string text) { world().violations.push_back(std::move(text)); }
 
+bool is_cut(const host& where) {
+  const device* owner = world().has_cut_links ? owner_of(where) : nullptr;
+  return owner != nullptr && owner->faults.is_cut;
+}
+
 bool is_silent(const host& where) {
-  if (const device* owner = world().has_cut_links ? owner_of(where) : nullptr;
-      owner && owner->faults.is_cut) {
-    return true;
-  }
+  if (is_cut(where)) return true;
   return std::ranges::any_of(world().silent_hosts, [&](const host& silent) {
     // An InfiniBand port's GID and its IPoIB address fall silent together.
     const device* owner = owner_of(silent);

@@ -118,6 +118,7 @@ struct world_state {
 world_state& world();
 
 void violation(std::string text);
+bool is_cut(const host& where);
 bool is_silent(const host& where);
 
 }  // namespace rdmasio::fabric
