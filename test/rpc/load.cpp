@@ -78,6 +78,7 @@ BOOST_AUTO_TEST_CASE(random_calls_with_deadlines_and_cancellations_share_one_con
 
 /// The server of the case below, as a process of its own.
 BOOST_AUTO_TEST_CASE(serve_until_killed, *boost::unit_test::disabled()) {
+  child_process::live_as_long_as_parent();
   const char* const descriptor = std::getenv(counts_variable);
   BOOST_TEST_REQUIRE(descriptor != nullptr);
   const shared_counts counts(std::stoi(descriptor));

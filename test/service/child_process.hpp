@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 
+#include <sys/prctl.h>
 #include "support/test.hpp"
 
 namespace rdmasio::test {
@@ -38,6 +39,13 @@ class child_process {
     const char* const text = std::getenv(variable);
     BOOST_TEST_REQUIRE(text != nullptr);
     return text;
+  }
+
+  /// In a child that runs until it is killed: it gives up its own time limit, which a slow parent
+  /// would outlast, and ends with the parent instead.
+  static void live_as_long_as_parent() {
+    BOOST_TEST_REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    alarm(0);
   }
 
  private:

@@ -394,6 +394,7 @@ BOOST_AUTO_TEST_SUITE_END()
 // Not a test: what a `child_process` runs.
 BOOST_AUTO_TEST_CASE(echo_server, *boost::unit_test::disabled()) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  child_process::live_as_long_as_parent();
   server<any_stream>({.count = 2}, child_process::where(), echoing).wait();
 }
 

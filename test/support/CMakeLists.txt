@@ -102,11 +102,13 @@ function(rdmasio_test_suite name cases)
     set(here "RDMASIO_TEST_ADDRESS=$${CMAKE_MATCH_2}")
     set(there "RDMASIO_TEST_PEER=$${CMAKE_MATCH_3}")
     # The sanitizers cannot cope with as many random address bits as the guests' kernel uses.
-    set(in_guest TIMEOUT 600 COMMAND sh -c "${here} exec setarch -R \"$0\"")
-    rdmasio_add_guest_test(NAME ${name}.guest.${device} ${in_guest} $<TARGET_FILE:${name}_real>)
+    set(in_guest COMMAND sh -c "${here} exec setarch -R \"$0\"")
+    rdmasio_add_guest_test(NAME ${name}.guest.${device} TIMEOUT 600
+      ${in_guest} $<TARGET_FILE:${name}_real>)
     if(RDMASIO_SANITIZED_SUITES AND device STREQUAL "roce")
-      rdmasio_add_guest_test(NAME ${name}.guest.roce.sanitized ${in_guest}
-        $<TARGET_FILE:${name}_real_sanitized>)
+      # Under emulation the sanitizers make a suite up to twenty times slower.
+      rdmasio_add_guest_test(NAME ${name}.guest.roce.sanitized TIMEOUT 1500
+        ${in_guest} $<TARGET_FILE:${name}_real_sanitized>)
       rdmasio_mark_repeats(${name}.guest.roce.sanitized)
     endif()
     if(arg_PAIR)
