@@ -38,6 +38,7 @@ void server_core::start() {
   listeners_->want_clients(true);
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): `if_alive` takes no const member.
 void server_core::on_listener_failure(const log_event& event, const diagnostics& failure) {
   report(event, failure);
 }
